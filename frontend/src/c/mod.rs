@@ -1,0 +1,1 @@
+//! Translates C to the loop IR.

@@ -1,0 +1,3 @@
+//! Source text to stripmine's loop IR.
+
+pub mod c;

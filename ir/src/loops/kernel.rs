@@ -1,0 +1,139 @@
+//! Kernels, and the variables and arrays that they declare.
+
+use std::sync::Arc;
+
+use super::{Block, Expr, ExprKind};
+use crate::{Arena, Element, Record, Scalar, Span, Value, define_id};
+
+define_id!(VarId);
+define_id!(ArrayId);
+define_id!(
+    /// Names one loop or block of a kernel. A copy of it gets a new label.
+    Label
+);
+
+/// What a source file holds once its functions and constants are inlined.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// Each with the span of its name.
+    pub records: Vec<(Arc<Record>, Span)>,
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    pub name: String,
+    /// The span of the name.
+    pub span: Span,
+    pub params: Vec<Param>,
+    /// The `i64` sizes, in the order in which they first stand alone as an extent.
+    pub sizes: Vec<VarId>,
+    pub results: Vec<Scalar>,
+    /// Every variable and local array is declared once, and used only in the rest of that block.
+    pub vars: Arena<VarId, Var>,
+    pub arrays: Arena<ArrayId, Array>,
+    /// The names of the labels, where the source gave one.
+    pub labels: Arena<Label, Option<String>>,
+    /// Runs after [`Kernel::entry_checks`].
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Param {
+    Scalar(VarId),
+    /// An array, or a record as an array of rank 0.
+    Array(ArrayId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Var {
+    /// Not unique; the printer makes it so.
+    pub name: String,
+    pub ty: Scalar,
+    /// Only a mutable variable may be assigned.
+    pub mutable: bool,
+    /// The only value that a caller may give for this size or scalar parameter.
+    pub fixed: Option<Value>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub name: String,
+    pub element: Element,
+    /// `i64` expressions of immutable variables and constants, so they never change while the array
+    /// lives. Those of a local array cannot fail.
+    pub shape: Vec<Expr>,
+    pub storage: Storage,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// May start at any address and overlap any other parameter.
+    Param { access: Access, restrict: bool },
+    /// Declared by a [`StmtKind::Alloc`](super::StmtKind::Alloc).
+    Local,
+    /// Read-only, with these bytes.
+    Constant(Arc<[u8]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Mut,
+    /// `Mut` that the caller may leave out.
+    Out,
+}
+
+impl Array {
+    pub fn is_param(&self) -> bool {
+        matches!(self.storage, Storage::Param { .. })
+    }
+
+    pub fn is_restrict(&self) -> bool {
+        matches!(self.storage, Storage::Param { restrict: true, .. })
+    }
+
+    pub fn is_writable(&self) -> bool {
+        !matches!(self.storage, Storage::Param { access: Access::Read, .. } | Storage::Constant(_))
+    }
+}
+
+impl Kernel {
+    pub fn new_var(&mut self, name: &str, ty: Scalar, mutable: bool, span: Span) -> VarId {
+        self.vars.push(Var { name: name.to_owned(), ty, mutable, fixed: None, span })
+    }
+
+    pub fn new_label(&mut self) -> Label {
+        self.labels.push(None)
+    }
+
+    /// An expression that reads `var`.
+    pub fn read(&self, var: VarId) -> Expr {
+        Expr::new(ExprKind::Var(var), self.vars[var].ty, self.vars[var].span)
+    }
+
+    pub fn array_params(&self) -> impl Iterator<Item = ArrayId> + Clone {
+        self.params.iter().filter_map(|param| match param {
+            Param::Array(array) => Some(*array),
+            Param::Scalar(_) => None,
+        })
+    }
+
+    /// The scalar parameters, then the sizes.
+    pub fn scalar_inputs(&self) -> impl Iterator<Item = VarId> {
+        let params = self.params.iter().filter_map(|param| match param {
+            Param::Scalar(var) => Some(*var),
+            Param::Array(_) => None,
+        });
+        params.chain(self.sizes.iter().copied())
+    }
+
+    /// Whether a write through one of two different arrays can show through the other.
+    pub fn may_overlap(&self, a: ArrayId, b: ArrayId) -> bool {
+        let shared = |array: &Array| array.is_param() && !array.is_restrict();
+        let (first, second) = (&self.arrays[a], &self.arrays[b]);
+        a != b && shared(first) && shared(second) && (first.is_writable() || second.is_writable())
+    }
+}

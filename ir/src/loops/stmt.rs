@@ -1,0 +1,140 @@
+//! Statements.
+
+use super::{ArrayId, Expr, Label, Place, VarId};
+use crate::{FaultKind, Span};
+
+pub type Block = Vec<Stmt>;
+
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    /// For a loop or an `if`, only the header. That of a loop is its origin.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum StmtKind {
+    /// Declares a variable for the rest of the block.
+    Let(VarId, Expr),
+    Assign(VarId, Expr),
+    Store(Place, Expr),
+    /// Declares a local array for the rest of the block, after its
+    /// [`extent_checks`](super::Kernel::extent_checks). One that is not `zeroed` is scratch memory
+    /// that a pass promises to write before it reads.
+    Alloc {
+        array: ArrayId,
+        zeroed: bool,
+    },
+    If {
+        condition: Expr,
+        then: Block,
+        otherwise: Block,
+    },
+    For(Box<For>),
+    While(Box<While>),
+    /// A block that `break` can leave, as an inlined `return` does.
+    Block(Label, Block),
+    Break(Label),
+    Continue(Label),
+    Return(Vec<Expr>),
+    Require(Box<Requirement>),
+}
+
+/// The bounds and the step are `i64`s, evaluated once on entry.
+#[derive(Clone, Debug)]
+pub struct For {
+    pub label: Label,
+    /// Declared by this loop, and immutable.
+    pub var: VarId,
+    pub start: Expr,
+    pub end: Expr,
+    pub inclusive: bool,
+    /// A non-zero [`Const`](super::ExprKind::Const), which counts down if it is negative. Any other
+    /// expression must turn out positive, or it is a fault.
+    pub step: Expr,
+    pub hints: Hints,
+    pub body: Block,
+}
+
+#[derive(Clone, Debug)]
+pub struct While {
+    pub label: Label,
+    pub condition: Expr,
+    pub hints: Hints,
+    pub body: Block,
+}
+
+/// The directives on a loop. `@fast` is not one of them: it is a flag on each operation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hints {
+    pub ivdep: bool,
+    pub vectorize: Vectorize,
+    pub unroll: Option<u32>,
+    pub tile: Vec<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Vectorize {
+    /// The cost model decides.
+    #[default]
+    Auto,
+    /// `@scalar`
+    Never,
+    /// `@vectorize` or `@vectorize(lanes)`
+    Always { lanes: Option<u32> },
+}
+
+/// A fault unless the condition holds.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    pub condition: Expr,
+    pub kind: FaultKind,
+    pub subject: String,
+    /// The `i64`s that the fault reports. They cannot fail themselves.
+    pub values: [Expr; 2],
+}
+
+impl Stmt {
+    pub fn new(kind: StmtKind, span: Span) -> Stmt {
+        Stmt { kind, span }
+    }
+
+    pub fn as_for(&self) -> Option<&For> {
+        if let StmtKind::For(for_loop) = &self.kind { Some(for_loop) } else { None }
+    }
+
+    pub fn is_loop(&self) -> bool {
+        matches!(self.kind, StmtKind::For(_) | StmtKind::While(_))
+    }
+
+    /// The label that this loop or block declares.
+    pub fn label(&self) -> Option<Label> {
+        match &self.kind {
+            StmtKind::For(for_loop) => Some(for_loop.label),
+            StmtKind::While(while_loop) => Some(while_loop.label),
+            StmtKind::Block(label, _) => Some(*label),
+            _ => None,
+        }
+    }
+
+    /// The variable that this `let` or `for` declares.
+    pub fn declared_var(&self) -> Option<VarId> {
+        match &self.kind {
+            StmtKind::Let(var, _) => Some(*var),
+            StmtKind::For(for_loop) => Some(for_loop.var),
+            _ => None,
+        }
+    }
+}
+
+impl For {
+    /// `for var in start..end { body }`
+    pub fn new(label: Label, var: VarId, start: Expr, end: Expr, body: Block) -> For {
+        let (inclusive, step, hints) = (false, Expr::int(1), Hints::default());
+        For { label, var, start, end, inclusive, step, hints, body }
+    }
+
+    pub fn counts_down(&self) -> bool {
+        self.step.as_int().is_some_and(|step| step < 0)
+    }
+}

@@ -1,0 +1,1 @@
+//! Checks the invariants of the loop IR.

@@ -1,0 +1,78 @@
+//! What a CPU offers, as data. Nothing else in the compiler asks the machine.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+/// The extensions of x86-64 that the code may use. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum X86Level {
+    Sse2,
+    /// x86-64-v2: SSE4.2 and POPCNT.
+    Sse4,
+    /// x86-64-v3: AVX2, FMA, BMI1, BMI2 and LZCNT.
+    Avx2,
+    /// x86-64-v4: AVX-512 F, VL, BW, DQ and CD.
+    Avx512,
+    /// AVX-512 as of Ice Lake and Zen 4: VBMI, VBMI2, VNNI, BITALG and VPOPCNTDQ too.
+    Avx512Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub arch: Arch,
+    /// `Sse2` on other architectures.
+    pub level: X86Level,
+    /// The widest vectors to use: 128, 256 or 512, or 0 for none.
+    pub vector_bits: u32,
+    /// The sizes in bytes of the first three levels of data cache.
+    pub caches: [u64; 3],
+}
+
+impl Target {
+    const USUAL_CACHES: [u64; 3] = [32 << 10, 512 << 10, 8 << 20];
+
+    /// An x86-64 CPU of this level, at its full width.
+    pub fn x86(level: X86Level) -> Target {
+        let vector_bits = match level {
+            X86Level::Sse2 | X86Level::Sse4 => 128,
+            X86Level::Avx2 => 256,
+            X86Level::Avx512 | X86Level::Avx512Bytes => 512,
+        };
+        Target { arch: Arch::X86_64, level, vector_bits, caches: Self::USUAL_CACHES }
+    }
+
+    pub fn aarch64() -> Target {
+        Target { arch: Arch::Aarch64, ..Target::x86(X86Level::Sse2) }
+    }
+
+    /// This CPU with vectors of `bits` bits, and the extensions that they need if it lacks them.
+    pub fn with_vector_bits(&self, bits: u32) -> Target {
+        let needed = match bits {
+            512 => X86Level::Avx512,
+            256 => X86Level::Avx2,
+            _ => X86Level::Sse2,
+        };
+        Target { level: self.level.max(needed), vector_bits: bits, ..self.clone() }
+    }
+
+    /// Whether vector code goes to the wide back end rather than to Cranelift.
+    pub fn is_wide(&self) -> bool {
+        self.vector_bits > 128
+    }
+
+    /// Whether masks live in registers of their own. Code of 256 bits is always plain AVX2.
+    pub fn has_mask_registers(&self) -> bool {
+        self.vector_bits == 512
+    }
+
+    pub fn has_fma(&self) -> bool {
+        self.arch == Arch::Aarch64 || self.level >= X86Level::Avx2
+    }
+
+    pub fn vector_registers(&self) -> u32 {
+        if self.arch == Arch::Aarch64 || self.has_mask_registers() { 32 } else { 16 }
+    }
+}

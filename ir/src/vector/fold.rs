@@ -1,0 +1,122 @@
+//! The algebra that the builder applies to each new operation.
+//!
+//! Every rule is exact, and gives an operand, a constant, or an operation of the same kind on the
+//! same types. Folding therefore never turns legal code into illegal code.
+
+use super::{Builder, Op, Type, Val};
+use crate::{BinOp, CmpOp, Scalar, UnOp, Value};
+
+/// A value that equals `op`, if there is a simpler one.
+pub(super) fn simplify(b: &mut Builder, op: &Op, ty: Type) -> Option<Val> {
+    if let Some(value) = evaluate(b, op, ty) {
+        return Some(b.constant(value, ty.lanes));
+    }
+    match *op {
+        Op::Unary(op, a) => unary(b, op, a),
+        Op::Binary(op, x, y) => binary(b, op, x, y),
+        Op::Select(mask, then, otherwise) => select(b, mask, then, otherwise),
+        Op::Cast(a) | Op::Bitcast(a) | Op::Splat(a) | Op::Extract(a, _) | Op::Reduce(_, a)
+            if b.ty(a) == ty =>
+        {
+            Some(a)
+        }
+        Op::Cast(a) => cast(b, a, ty),
+        Op::Bitcast(a) => match *b.op(a) {
+            Op::Bitcast(original) => Some(b.emit(Op::Bitcast(original), ty)),
+            _ => None,
+        },
+        Op::Extract(vector, lane) => match *b.op(vector) {
+            Op::Splat(scalar) if b.ty(scalar) == ty => Some(scalar),
+            Op::ConstLanes(ref lanes) => Some(b.emit(Op::Const(lanes[lane as usize]), ty)),
+            _ => None,
+        },
+        Op::Shuffle(ref sources, ref pattern) => {
+            let first = pattern[0];
+            let whole = b.ty(sources[0]) == ty && first % ty.lanes == 0;
+            let in_order = pattern.iter().copied().eq(first..first + ty.lanes);
+            (whole && in_order).then(|| sources[(first / ty.lanes) as usize])
+        }
+        _ => None,
+    }
+}
+
+/// The constant in every lane of the result, if the operands settle it.
+fn evaluate(b: &Builder, op: &Op, ty: Type) -> Option<Value> {
+    let known = |value| b.as_const(value);
+    Some(match *op {
+        Op::ConstLanes(ref lanes) if lanes.iter().all(|&lane| lane == lanes[0]) => {
+            Value::from_bits(ty.scalar, lanes[0])
+        }
+        Op::Unary(op, a) => op.eval(known(a)?),
+        Op::Binary(op, x, y) => op.eval(known(x)?, known(y)?)?,
+        Op::Compare(op, x, y) => Value::integer(ty.scalar, -i128::from(compare(b, op, x, y)?)),
+        Op::Fma(x, y, z) => crate::fma(known(x)?, known(y)?, known(z)?),
+        Op::Cast(a) => known(a)?.cast(ty.scalar),
+        Op::Bitcast(a) if b.ty(a).lanes == ty.lanes => known(a)?.bitcast(ty.scalar),
+        Op::Splat(a) | Op::Extract(a, _) => known(a)?,
+        Op::Reduce(BinOp::And | BinOp::Or | BinOp::Min | BinOp::Max, a) => known(a)?,
+        _ => return None,
+    })
+}
+
+fn compare(b: &Builder, op: CmpOp, x: Val, y: Val) -> Option<bool> {
+    if x == y && !b.ty(x).scalar.is_float() {
+        return Some(matches!(op, CmpOp::Eq | CmpOp::Le | CmpOp::Ge));
+    }
+    Some(op.eval(b.as_const(x)?, b.as_const(y)?))
+}
+
+fn unary(b: &mut Builder, op: UnOp, a: Val) -> Option<Val> {
+    match (op, b.op(a)) {
+        (UnOp::Not | UnOp::Neg, &Op::Unary(inner, original)) if inner == op => Some(original),
+        _ => None,
+    }
+}
+
+fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
+    use BinOp::*;
+    let ty = b.ty(x);
+    if b.as_const(x).is_some() && b.as_const(y).is_none() && op.is_commutative(ty.scalar) {
+        return Some(b.binary(op, y, x));
+    }
+    if ty.scalar.is_float() {
+        return None;
+    }
+    match op {
+        And | Or | Min | Max if x == y => return Some(x),
+        Sub | Xor if x == y => return Some(b.integer(ty, 0)),
+        _ => {}
+    }
+    let constant = b.as_const(y)?;
+    match (op, constant.as_i128()) {
+        _ if op.identity(ty.scalar) == Some(constant) => Some(x),
+        (Shl | Shr | Rotl | Rotr, 0) | (Div | FloorDiv, 1) => Some(x),
+        (Mul | And, 0) => Some(y),
+        (Or, _) if constant.bits() == ty.scalar.mask() => Some(y),
+        (Sub, amount) => Some(b.binary_with(Add, x, -amount)),
+        (Add | Mul | And | Or | Xor, _) => {
+            let &Op::Binary(inner_op, inner, first) = b.op(x) else { return None };
+            let both = op.eval(b.as_const(first).filter(|_| inner_op == op)?, constant)?;
+            Some(b.binary_with(op, inner, both.as_i128()))
+        }
+        _ => None,
+    }
+}
+
+fn select(b: &mut Builder, mask: Val, then: Val, otherwise: Val) -> Option<Val> {
+    if let Some(known) = b.as_const(mask) {
+        return Some(if known.is_true() { then } else { otherwise });
+    }
+    match *b.op(mask) {
+        _ if then == otherwise => Some(then),
+        Op::Unary(UnOp::Not, opposite) => Some(b.select(opposite, otherwise, then)),
+        _ => None,
+    }
+}
+
+/// Converting an integer and converting it back, when the first step lost nothing.
+fn cast(b: &mut Builder, a: Val, ty: Type) -> Option<Val> {
+    let &Op::Cast(original) = b.op(a) else { return None };
+    let lossless = |via: Scalar| via.is_integer() && via.bits() >= ty.scalar.bits();
+    (b.ty(original) == ty && ty.scalar.is_integer() && lossless(b.ty(a).scalar)).then_some(original)
+}

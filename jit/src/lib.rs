@@ -1,0 +1,3 @@
+//! Machine code for stripmine's vector IR.
+
+pub mod wide;

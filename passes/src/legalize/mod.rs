@@ -1,0 +1,1 @@
+//! Rewrites abstract vector IR into what the target has.

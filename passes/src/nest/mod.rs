@@ -1,0 +1,1 @@
+//! The passes that reorder the iterations of a loop nest.

@@ -1,0 +1,1 @@
+//! The passes from loop IR to loop IR.

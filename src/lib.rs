@@ -1,0 +1,1 @@
+//! An auto-vectorizing loop optimizer.

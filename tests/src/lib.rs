@@ -1,0 +1,1 @@
+//! The tests that span the whole of stripmine.
