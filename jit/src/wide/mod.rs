@@ -1,1 +1,42 @@
-//! The x86-64 back end for AVX2 and AVX-512.
+//! The back end for AVX2 and AVX-512.
+
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{Callee, Function, TableId};
+
+/// The machine code of one function, followed by its constants.
+#[derive(Clone, Debug)]
+pub struct Code {
+    pub bytes: Vec<u8>,
+    /// How many of the bytes are instructions.
+    pub text_len: usize,
+    pub alignment: u64,
+    pub relocations: Vec<Relocation>,
+}
+
+/// An instruction that reads the address of a symbol from memory, so that the symbol may be at any
+/// distance. A JIT writes the address to `slot`. A linker points `field` at its own table instead.
+#[derive(Clone, Copy, Debug)]
+pub struct Relocation {
+    pub symbol: Symbol,
+    /// The offset of the 32-bit displacement that ends the instruction and leads to `slot`.
+    pub field: u32,
+    /// The offset of eight bytes among the constants. Several relocations may share them.
+    pub slot: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Symbol {
+    Callee(Callee),
+    Table(TableId),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the wide back end has no instruction for {0}")]
+    Illegal(String),
+}
+
+/// Compiles a legal function with the System V calling convention.
+pub fn compile(function: &Function, _target: &Target) -> Result<Code, Error> {
+    Err(Error::Illegal(function.name.clone()))
+}
