@@ -1,1 +1,94 @@
-//! The passes from loop IR to loop IR.
+//! The loop passes: functions from the loop IR to the loop IR, and the one table that orders them.
+//!
+//! A pass treats different arrays as disjoint, and records in the [`Context`] what it relied on. It
+//! may leave constants unfolded and subscripts checked, as the kernel is tidied after each change.
+
+mod fold;
+mod simplify;
+
+use stripmine_ir::Diagnostic;
+use stripmine_ir::loops::Kernel;
+
+use crate::{Assumptions, Context, Options};
+
+/// Tells whether it changed the kernel.
+type Entry = fn(&mut Kernel, &mut Context) -> bool;
+
+/// These run first, and again after each pass that changes something.
+const TIDYING: &[(&str, Entry)] = &[("simplify", simplify::run)];
+
+/// The optional passes, in the order of the default pipeline.
+const PASSES: &[(&str, Entry)] = &[];
+
+/// The optional passes that are planned last and carried out by lowering.
+const PLANNED: &[&str] = &["vectorize", "peel"];
+
+/// The kernel as one pass left it, which is right under these assumptions.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub pass: &'static str,
+    pub kernel: Kernel,
+    pub assumptions: Assumptions,
+}
+
+/// The names that `--passes` and `--disable` accept, in the order of the default pipeline.
+pub fn names() -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for name in PASSES.iter().map(|(name, _)| name).chain(PLANNED) {
+        if !names.contains(name) {
+            names.push(*name);
+        }
+    }
+    names
+}
+
+/// Refuses options that name a pass which does not exist.
+pub fn check_names(options: &Options) -> Result<(), String> {
+    let mut given = options.passes.iter().flatten().chain(&options.disabled);
+    match given.find(|name| !names().contains(&name.as_str())) {
+        Some(name) => Err(format!("unknown pass `{name}`; the passes are {}", names().join(", "))),
+        None => Ok(()),
+    }
+}
+
+/// Runs the passes that the options select. The snapshots are empty unless they ask for them.
+pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
+    let options = context.options;
+    if let Err(message) = check_names(options) {
+        context.diagnostics.push(Diagnostic::error(kernel.span, message));
+        return Vec::new();
+    }
+    let selected: Vec<_> = match &options.passes {
+        None => PASSES.iter().collect(),
+        Some(names) if names.is_empty() => return Vec::new(),
+        Some(names) => {
+            names.iter().flat_map(|name| PASSES.iter().filter(move |pass| pass.0 == name)).collect()
+        }
+    };
+
+    let mut snapshots = Vec::new();
+    let mut record = |pass, kernel: &Kernel, context: &Context| {
+        if options.keep_snapshots {
+            let assumptions = context.assumptions.clone();
+            snapshots.push(Snapshot { pass, kernel: kernel.clone(), assumptions });
+        }
+    };
+    for &(name, entry) in TIDYING {
+        if apply(name, entry, kernel, context) {
+            record(name, kernel, context);
+        }
+    }
+    for &(name, entry) in selected {
+        if options.enables(name) && apply(name, entry, kernel, context) {
+            for &(name, entry) in TIDYING {
+                apply(name, entry, kernel, context);
+            }
+            record(name, kernel, context);
+        }
+    }
+    snapshots
+}
+
+fn apply(_name: &str, entry: Entry, kernel: &mut Kernel, context: &mut Context) -> bool {
+    entry(kernel, context)
+}
