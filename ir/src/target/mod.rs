@@ -1,5 +1,11 @@
 //! What a CPU offers, as data. Nothing else in the compiler asks the machine.
 
+mod legal;
+
+pub use legal::{InstructionSet, Resize};
+
+use crate::vector::Backend;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {
     X86_64,
@@ -66,6 +72,19 @@ impl Target {
     /// Whether masks live in registers of their own. Code of 256 bits is always plain AVX2.
     pub fn has_mask_registers(&self) -> bool {
         self.vector_bits == 512
+    }
+
+    /// What the functions that go to `backend` may use.
+    pub fn instruction_set(&self, backend: Backend) -> InstructionSet {
+        match (backend, self.arch, self.level) {
+            (_, Arch::Aarch64, _) => InstructionSet::Neon,
+            (Backend::Cranelift, _, X86Level::Sse2) => InstructionSet::Sse2,
+            (Backend::Cranelift, _, X86Level::Sse4) => InstructionSet::Sse4,
+            (Backend::Cranelift, ..) => InstructionSet::Sse4Fma,
+            _ if !self.has_mask_registers() => InstructionSet::Avx2,
+            (Backend::Wide, _, X86Level::Avx512Bytes) => InstructionSet::Avx512Bytes,
+            (Backend::Wide, ..) => InstructionSet::Avx512,
+        }
     }
 
     pub fn has_fma(&self) -> bool {

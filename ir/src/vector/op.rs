@@ -27,7 +27,8 @@ pub enum Op {
     Fma(Val, Val, Val),
     /// A mask with as many lanes as the result, the value where it is set, and the value elsewhere.
     Select(Val, Val, Val),
-    /// `as`, to the type of the result.
+    /// `as`, to the type of the result. In the legal form the operand and the result may differ in
+    /// their number of lanes: the low ones are converted, and any others are unspecified.
     Cast(Val),
     /// The same bytes as another type of the same size, vector for vector or scalar for scalar.
     Bitcast(Val),
@@ -49,7 +50,7 @@ pub enum Op {
     /// A vector, the lane to replace, and the scalar to put there.
     Insert(Val, u32, Val),
     /// Lane `k` of the result is lane `pattern[k]` of the sources laid end to end. They have one
-    /// type, and the result may have any number of lanes.
+    /// type, and the result may have any number of lanes. [`Op::ANY_LANE`] leaves one unspecified.
     Shuffle(Arc<[Val]>, Arc<[u32]>),
     /// Lane `k` is lane `indices[k]` of the table, and unspecified if there is none. The indices are
     /// unsigned integers as wide as the lanes of the table.
@@ -105,6 +106,40 @@ pub enum Op {
     },
     /// Takes and gives scalars.
     Call(Callee, Arc<[Val]>),
+
+    // The rest exist only in the legal form.
+    /// `a & !b`, of integer vectors or of masks.
+    AndNot(Val, Val),
+    /// `Div` or `Rem` of scalar integers as the machine does it. It would trap on a zero divisor and
+    /// on `MIN / -1`, so the operands are computed in a way that rules out both on every path.
+    Divide(BinOp, Val, Val),
+    /// Floats to integers as x86 does it: towards zero, and NaN or a value out of range gives `MIN`
+    /// if the result is signed and `MAX` if not. The lanes correspond as for a legal `Cast`.
+    Truncate(Val),
+    /// The full product of the low halves of 64-bit lanes, which are signed if the lanes are.
+    MulLowHalves(Val, Val),
+    /// Clamps signed lanes to the range of the result's, which are half as wide. Each 128-bit block
+    /// of the result has the lanes of that block of the first operand, then those of the second.
+    Pack(Val, Val),
+    /// A `Lookup` of `u8`s within each 128-bit block. An index of 128 or more gives zero, and one
+    /// from 16 to 127 something unspecified.
+    LookupBytes {
+        table: Val,
+        indices: Val,
+    },
+    /// Whether any lane of an integer mask is set, as a scalar `bool`.
+    Any(Val),
+    /// Reads 2, 4 or 8 bytes into the start of a 128-bit vector, and clears the rest.
+    LoadLow {
+        address: Address,
+        bytes: u8,
+    },
+    /// Writes the first 2, 4 or 8 bytes of a 128-bit vector.
+    StoreLow {
+        address: Address,
+        value: Val,
+        bytes: u8,
+    },
 }
 
 /// `base + index * scale + offset`, wrapping.
@@ -147,14 +182,18 @@ impl Address {
 }
 
 impl Op {
+    /// In the pattern of a shuffle, a lane that nothing reads.
+    pub const ANY_LANE: u32 = u32::MAX / 2;
+
     /// Whether the result depends on the operands alone, so that it can be shared and moved.
     pub fn is_pure(&self) -> bool {
-        !self.has_effect() && !matches!(self, Op::Param | Op::Load { .. } | Op::Gather { .. })
+        !self.has_effect()
+            && !matches!(self, Op::Param | Op::Load { .. } | Op::LoadLow { .. } | Op::Gather { .. })
     }
 
     /// Whether it must run even if nothing uses its result.
     pub fn has_effect(&self) -> bool {
-        matches!(self, Op::Store { .. } | Op::Scatter { .. } | Op::Call(..))
+        matches!(self, Op::Store { .. } | Op::StoreLow { .. } | Op::Scatter { .. } | Op::Call(..))
     }
 
     pub fn for_each_operand(&self, mut visit: impl FnMut(Val)) {
@@ -180,6 +219,8 @@ impl Op {
             | Op::Splat(a)
             | Op::Extract(a, _)
             | Op::Reduce(_, a)
+            | Op::Truncate(a)
+            | Op::Any(a)
             | Op::MaskToBits(a)
             | Op::MaskFromBits(a) => visit(a),
             Op::Binary(_, a, b)
@@ -188,6 +229,11 @@ impl Op {
             | Op::Average(a, b)
             | Op::MulAddPairs(a, b)
             | Op::SumAbsDiff(a, b)
+            | Op::AndNot(a, b)
+            | Op::Divide(_, a, b)
+            | Op::MulLowHalves(a, b)
+            | Op::Pack(a, b)
+            | Op::LookupBytes { table: a, indices: b }
             | Op::Insert(a, _, b)
             | Op::Lookup { table: a, indices: b }
             | Op::Compress { value: a, mask: b }
@@ -203,6 +249,11 @@ impl Op {
             Op::Store { address, value, mask } => {
                 address.for_each_operand_mut(&mut visit);
                 [value].into_iter().chain(mask).for_each(visit);
+            }
+            Op::LoadLow { address, .. } => address.for_each_operand_mut(&mut visit),
+            Op::StoreLow { address, value, .. } => {
+                address.for_each_operand_mut(&mut visit);
+                visit(value);
             }
             Op::Gather { base, indices, mask, .. } => {
                 [base, indices].into_iter().chain(mask).for_each(visit)
