@@ -1,0 +1,226 @@
+//! Affine forms: a constant plus multiples of terms.
+
+use std::ops::{Add, Mul, Neg, Sub};
+use std::sync::Arc;
+
+use stripmine_ir::loops::{Expr, ExprKind, VarId};
+use stripmine_ir::{BinOp, Scalar, Span, UnOp};
+
+/// An unknown of an affine form. Its value is that of its expression, converted as by `as i64`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Term {
+    /// A variable of type `i64`.
+    Var(VarId),
+    /// Anything else, such as `n / 2`, `i * k`, `idx[i]` or a narrower variable.
+    Opaque(Arc<Expr>),
+}
+
+impl Term {
+    pub fn new(expr: Expr) -> Term {
+        match expr.kind {
+            ExprKind::Var(var) if expr.ty == Scalar::I64 => Term::Var(var),
+            _ => Term::Opaque(Arc::new(expr)),
+        }
+    }
+
+    /// As an `i64` expression.
+    pub fn to_expr(&self) -> Expr {
+        match self {
+            Term::Var(var) => Expr::new(ExprKind::Var(*var), Scalar::I64, Span::default()),
+            Term::Opaque(expr) => Expr::clone(expr).cast(Scalar::I64),
+        }
+    }
+
+    pub fn reads_var(&self, var: VarId) -> bool {
+        match self {
+            Term::Var(own) => *own == var,
+            Term::Opaque(expr) => expr.reads_var(var),
+        }
+    }
+}
+
+/// `constant + Σ coefficient × term`, over the true integers.
+///
+/// The operators wrap, as `i64` arithmetic does, so they are always right modulo 2^64. The forms
+/// that [`Facts`](super::Facts) makes are small enough that the sum of a few is exact;
+/// [`Affine::checked_add_scaled`] is for everything else.
+#[derive(Clone, Debug, Default)]
+pub struct Affine {
+    pub constant: i64,
+    /// Each term once, with a coefficient that is not zero.
+    terms: Vec<(Term, i64)>,
+}
+
+impl Affine {
+    pub fn constant(constant: i64) -> Affine {
+        Affine { constant, terms: Vec::new() }
+    }
+
+    pub fn term(term: Term) -> Affine {
+        Affine { constant: 0, terms: vec![(term, 1)] }
+    }
+
+    /// A variable of type `i64`.
+    pub fn var(var: VarId) -> Affine {
+        Affine::term(Term::Var(var))
+    }
+
+    pub fn terms(&self) -> impl ExactSizeIterator<Item = (&Term, i64)> {
+        self.terms.iter().map(|(term, coefficient)| (term, *coefficient))
+    }
+
+    pub fn as_constant(&self) -> Option<i64> {
+        self.terms.is_empty().then_some(self.constant)
+    }
+
+    /// The coefficient of `var` itself. An opaque term may read it too: see [`Affine::split`].
+    pub fn coefficient(&self, var: VarId) -> i64 {
+        self.coefficient_of(&Term::Var(var))
+    }
+
+    pub fn coefficient_of(&self, term: &Term) -> i64 {
+        self.terms().find(|(own, _)| *own == term).map_or(0, |(_, coefficient)| coefficient)
+    }
+
+    pub fn reads_var(&self, var: VarId) -> bool {
+        self.terms().any(|(term, _)| term.reads_var(var))
+    }
+
+    pub fn without(&self, term: &Term) -> Affine {
+        let terms = self.terms.iter().filter(|(own, _)| own != term).cloned().collect();
+        Affine { constant: self.constant, terms }
+    }
+
+    /// The `c` and `rest` of `c × var + rest`, if `rest` does not read `var`.
+    pub fn split(&self, var: VarId) -> Option<(i64, Affine)> {
+        let rest = self.without(&Term::Var(var));
+        (!rest.reads_var(var)).then(|| (self.coefficient(var), rest))
+    }
+
+    /// Puts `value` in the place of `term`, but not inside opaque terms. Gives `None` on overflow.
+    pub fn substitute(&self, term: &Term, value: &Affine) -> Option<Affine> {
+        self.without(term).checked_add_scaled(value, self.coefficient_of(term))
+    }
+
+    /// `self + factor × other`, unless a coefficient overflows.
+    pub fn checked_add_scaled(mut self, other: &Affine, factor: i64) -> Option<Affine> {
+        (!self.add_scaled(other, factor)).then_some(self)
+    }
+
+    /// `self / divisor`, if that divides every coefficient and the constant.
+    pub fn divided_exactly(&self, divisor: i64) -> Option<Affine> {
+        let divide = |n: i64| (n.checked_rem(divisor)? == 0).then(|| n / divisor);
+        let terms = self.terms().map(|(term, c)| Some((term.clone(), divide(c)?)));
+        Some(Affine { constant: divide(self.constant)?, terms: terms.collect::<Option<_>>()? })
+    }
+
+    /// An `i64` expression that equals this form modulo 2^64, written as a person would.
+    pub fn to_expr(&self) -> Expr {
+        let multiple = |term: &Term, factor: i64| match factor {
+            1 => term.to_expr(),
+            _ => Expr::binary(BinOp::Mul, Expr::int(factor), term.to_expr()),
+        };
+        let subtracts = |n: i64| n < 0 && n != i64::MIN;
+        let added = self.terms().filter(|&(_, c)| !subtracts(c)).map(|(term, c)| multiple(term, c));
+        let mut sum = added.reduce(|sum, next| Expr::binary(BinOp::Add, sum, next));
+        let mut constant = self.constant;
+        if sum.is_none() && (constant > 0 || self.terms.is_empty()) {
+            sum = Some(Expr::int(std::mem::take(&mut constant)));
+        }
+        for (term, c) in self.terms().filter(|&(_, c)| subtracts(c)) {
+            sum = Some(match sum {
+                Some(sum) => Expr::binary(BinOp::Sub, sum, multiple(term, -c)),
+                None if c == -1 => Expr::unary(UnOp::Neg, term.to_expr()),
+                None => multiple(term, c),
+            });
+        }
+        let sum = sum.expect("a form has a term or a constant");
+        match constant {
+            0 => sum,
+            _ if subtracts(constant) => Expr::binary(BinOp::Sub, sum, Expr::int(-constant)),
+            _ => Expr::binary(BinOp::Add, sum, Expr::int(constant)),
+        }
+    }
+
+    /// Adds `factor × other` with wrapping, and tells whether anything wrapped.
+    fn add_scaled(&mut self, other: &Affine, factor: i64) -> bool {
+        let mut wrapped = false;
+        let mut accumulate = |sum: &mut i64, n: i64| {
+            let exact = i128::from(*sum) + i128::from(n) * i128::from(factor);
+            *sum = exact as i64;
+            wrapped |= i128::from(*sum) != exact;
+        };
+        accumulate(&mut self.constant, other.constant);
+        for (term, coefficient) in other.terms() {
+            let at = self.terms.iter().position(|(own, _)| own == term).unwrap_or_else(|| {
+                self.terms.push((term.clone(), 0));
+                self.terms.len() - 1
+            });
+            accumulate(&mut self.terms[at].1, coefficient);
+        }
+        self.terms.retain(|&(_, coefficient)| coefficient != 0);
+        wrapped
+    }
+}
+
+impl PartialEq for Affine {
+    fn eq(&self, other: &Affine) -> bool {
+        self.constant == other.constant
+            && self.terms.len() == other.terms.len()
+            && self.terms().all(|(term, coefficient)| other.coefficient_of(term) == coefficient)
+    }
+}
+
+impl Eq for Affine {}
+
+impl Add<&Affine> for Affine {
+    type Output = Affine;
+
+    fn add(mut self, other: &Affine) -> Affine {
+        self.add_scaled(other, 1);
+        self
+    }
+}
+
+impl Sub<&Affine> for Affine {
+    type Output = Affine;
+
+    fn sub(mut self, other: &Affine) -> Affine {
+        self.add_scaled(other, -1);
+        self
+    }
+}
+
+impl Add<i64> for Affine {
+    type Output = Affine;
+
+    fn add(self, constant: i64) -> Affine {
+        self + &Affine::constant(constant)
+    }
+}
+
+impl Sub<i64> for Affine {
+    type Output = Affine;
+
+    fn sub(self, constant: i64) -> Affine {
+        self - &Affine::constant(constant)
+    }
+}
+
+impl Mul<i64> for Affine {
+    type Output = Affine;
+
+    fn mul(self, factor: i64) -> Affine {
+        let mut product = Affine::default();
+        product.add_scaled(&self, factor);
+        product
+    }
+}
+
+impl Neg for Affine {
+    type Output = Affine;
+
+    fn neg(self) -> Affine {
+        self * -1
+    }
+}
