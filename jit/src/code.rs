@@ -1,0 +1,101 @@
+//! Machine code in executable memory.
+#![expect(unsafe_code)]
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
+use stripmine_ir::Arena;
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{FuncId, Module};
+
+use crate::cranelift::Compiler;
+use crate::machine::{self, Destination, MachineFunction};
+use crate::{Error, host, library, link};
+
+type Entry = unsafe extern "C" fn(*mut u64) -> i32;
+
+/// A compiled module. Its pages are writable while it is linked and executable afterwards, never
+/// both, and they are unmapped when it is dropped.
+pub struct Code {
+    entry: Entry,
+    functions: Vec<(String, Range<usize>)>,
+    _memory: Memory,
+}
+
+/// Frees what a `JITModule` would leak. Nothing locks the mutex, which only makes this `Sync`.
+struct Memory(Mutex<Option<JITModule>>);
+
+impl Code {
+    /// Compiles a legal module. Fails if this CPU lacks the instructions of `target`.
+    pub fn new(module: &Module, target: &Target) -> Result<Code, Error> {
+        host::require(target)?;
+        let mut compiler = Compiler::new(target, Destination::Memory);
+        let functions = machine::compile(module, &mut compiler)?;
+
+        // One reservation keeps everything within reach of a 32-bit displacement.
+        let arena = ArenaMemoryProvider::new_with_size(reservation(module, &functions))
+            .map_err(|error| Error::Memory(error.to_string()))?;
+        let mut builder =
+            JITBuilder::with_isa(compiler.any_isa(), cranelift_module::default_libcall_names());
+        builder.memory_provider(Box::new(arena)).symbol_lookup_fn(Box::new(library::address));
+        let mut linker = JITModule::new(builder);
+
+        let ids = link::define(&mut linker, module, &functions, None)?;
+        linker.finalize_definitions()?;
+
+        let start = |id| linker.get_finalized_function(ids[id]);
+        // SAFETY: the entry is finalized code, and `call` requires that it has this signature.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(start(Module::ENTRY)) };
+        let extent = |(id, function): (FuncId, &MachineFunction)| {
+            (function.name.clone(), start(id).addr()..start(id).addr() + function.bytes.len())
+        };
+        let functions = functions.iter().map(extent).collect();
+        Ok(Code { entry, functions, _memory: Memory(Mutex::new(Some(linker))) })
+    }
+
+    /// Runs the entry, and returns its status.
+    ///
+    /// # Safety
+    ///
+    /// The module has [`Convention::Frame`](stripmine_ir::vector::Convention::Frame), `frame` holds
+    /// the slots that it describes, and each array in it is valid for the extents in it.
+    #[inline]
+    pub unsafe fn call(&self, frame: *mut u64) -> i32 {
+        // SAFETY: `self` keeps the code mapped, and the caller vouches for the rest.
+        unsafe { (self.entry)(frame) }
+    }
+
+    /// The lines of `/tmp/perf-PID.map` from which `perf` learns the names of these functions.
+    pub fn perf_map(&self) -> String {
+        self.functions.iter().fold(String::new(), |mut map, (name, extent)| {
+            let _ = writeln!(map, "{:x} {:x} {name}", extent.start, extent.len());
+            map
+        })
+    }
+}
+
+impl std::fmt::Debug for Code {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Code").field("functions", &self.functions).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(linker) = self.0.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
+            // SAFETY: a call borrows the `Code` that owns this, so none is running.
+            unsafe { linker.free_memory() }
+        }
+    }
+}
+
+/// Enough address space for each piece to start a page, and for each call to need a veneer.
+fn reservation(module: &Module, functions: &Arena<FuncId, MachineFunction>) -> usize {
+    const LARGEST_PAGE: usize = 64 << 10;
+    const VENEER: usize = 24;
+    let code = functions.values().map(|code| code.bytes.len() + VENEER * code.relocations.len());
+    let tables = module.tables.values().map(|table| table.len());
+    code.chain(tables).map(|bytes| (bytes + 1).next_multiple_of(LARGEST_PAGE)).sum()
+}

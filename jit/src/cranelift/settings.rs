@@ -1,0 +1,81 @@
+//! How Cranelift is configured for a target, and how hard it tries on a function.
+
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable, Flags};
+use stripmine_ir::target::{Arch, Target, X86Level};
+use stripmine_ir::vector::Function;
+use target_lexicon::{Architecture, Triple, triple};
+
+use crate::machine::Destination;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// No optimizer, and registers are allocated in one pass.
+    Least,
+    /// No optimizer.
+    Linear,
+    Full,
+}
+
+/// The optimizer's time grows faster than the number of blocks and instructions.
+const MOST_BLOCKS_TO_OPTIMIZE: usize = 200;
+const MOST_INSTS_TO_OPTIMIZE: usize = 4000;
+/// Allocating in one pass gives many values a stack slot of their own.
+const MOST_INSTS_IN_ONE_PASS: usize = 2000;
+
+impl Effort {
+    pub fn for_function(function: &Function) -> Effort {
+        let (blocks, insts) = (function.order.len(), function.live_insts().count());
+        let small = blocks <= MOST_BLOCKS_TO_OPTIMIZE && insts <= MOST_INSTS_TO_OPTIMIZE;
+        match function.cold {
+            true if insts <= MOST_INSTS_IN_ONE_PASS => Effort::Least,
+            false if small => Effort::Full,
+            _ => Effort::Linear,
+        }
+    }
+}
+
+/// Cranelift's names for what each level adds.
+const EXTENSIONS: [(X86Level, &[&str]); 4] = [
+    (X86Level::Sse4, &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"]),
+    (X86Level::Avx2, &["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"]),
+    (X86Level::Avx512, &["has_avx512f", "has_avx512vl", "has_avx512dq"]),
+    (X86Level::Avx512Bytes, &["has_avx512vbmi", "has_avx512bitalg"]),
+];
+
+pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> OwnedTargetIsa {
+    let flag = |enabled| if enabled { "true" } else { "false" };
+    let mut shared = settings::builder();
+    for (name, value) in [
+        ("opt_level", if effort == Effort::Full { "speed" } else { "none" }),
+        (
+            "regalloc_algorithm",
+            if effort == Effort::Least { "single_pass" } else { "backtracking" },
+        ),
+        ("enable_verifier", flag(cfg!(debug_assertions))),
+        ("is_pic", flag(destination == Destination::Object)),
+        ("unwind_info", "false"),
+        // A large frame must not leap over the guard page of the stack.
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+    ] {
+        shared.set(name, value).expect("Cranelift has this setting");
+    }
+
+    let mut builder = isa::lookup(triple_of(target.arch)).expect("both architectures are built in");
+    let extensions = EXTENSIONS.iter().filter(|(level, _)| *level <= target.level);
+    for name in extensions.filter(|_| target.arch == Arch::X86_64).flat_map(|(_, names)| *names) {
+        builder.enable(name).expect("Cranelift knows this extension");
+    }
+    builder.finish(Flags::new(shared)).expect("the settings are consistent")
+}
+
+/// Code for the host's architecture is for the host's system. Cross-compiled code is for Linux.
+fn triple_of(arch: Arch) -> Triple {
+    let host = Triple::host();
+    match (arch, host.architecture) {
+        (Arch::X86_64, Architecture::X86_64) | (Arch::Aarch64, Architecture::Aarch64(_)) => host,
+        (Arch::X86_64, _) => triple!("x86_64-unknown-linux-gnu"),
+        (Arch::Aarch64, _) => triple!("aarch64-unknown-linux-gnu"),
+    }
+}

@@ -1,0 +1,87 @@
+//! Describes the CPU that this process runs on.
+
+use std::sync::LazyLock;
+
+use stripmine_ir::target::{Arch, Target, X86Level};
+
+use crate::Error;
+
+/// This CPU, at its full width.
+pub fn host() -> Target {
+    static HOST: LazyLock<Target> = LazyLock::new(detect);
+    HOST.clone()
+}
+
+/// Refuses a target whose instructions this CPU may lack.
+pub(crate) fn require(target: &Target) -> Result<(), Error> {
+    let host = host();
+    let needs = match (target.arch, target.level) {
+        (Arch::Aarch64, _) if host.arch == Arch::Aarch64 && !target.is_wide() => return Ok(()),
+        (Arch::X86_64, level) if host.arch == Arch::X86_64 && level <= host.level => return Ok(()),
+        (Arch::Aarch64, X86Level::Sse2) => "AArch64",
+        (_, X86Level::Sse2) => "x86-64",
+        (_, X86Level::Sse4) => "SSE4.2",
+        (_, X86Level::Avx2) => "AVX2",
+        (_, X86Level::Avx512) => "AVX-512",
+        (_, X86Level::Avx512Bytes) => "AVX-512 with VBMI2",
+    };
+    Err(Error::UnsupportedCpu(needs))
+}
+
+#[cfg(target_arch = "aarch64")]
+fn detect() -> Target {
+    Target::aarch64()
+}
+
+#[cfg(target_arch = "x86_64")]
+fn detect() -> Target {
+    let mut target = Target::x86(level());
+    read_caches(&mut target.caches);
+    target
+}
+
+#[cfg(target_arch = "x86_64")]
+fn level() -> X86Level {
+    macro_rules! has {
+        ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+    }
+    if !has!("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt") {
+        X86Level::Sse2
+    } else if !has!("avx", "avx2", "fma", "bmi1", "bmi2", "lzcnt") {
+        X86Level::Sse4
+    } else if !has!("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd") {
+        X86Level::Avx2
+    } else if !has!("avx512vbmi", "avx512vbmi2", "avx512vnni", "avx512bitalg", "avx512vpopcntdq") {
+        X86Level::Avx512
+    } else {
+        X86Level::Avx512Bytes
+    }
+}
+
+/// Overwrites the sizes that the CPU reports. Each `cpuid` traps in a virtual machine, so this asks
+/// as little as it can.
+#[cfg(target_arch = "x86_64")]
+fn read_caches(sizes: &mut [u64; 3]) {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+    const INTEL_LEAF: u32 = 4;
+    const AMD_LEAF: u32 = 0x8000_001d;
+    const INSTRUCTION_CACHE: u32 = 2;
+
+    let vendor = __cpuid(0);
+    let (leaf, highest) = match &vendor.ebx.to_le_bytes() {
+        b"Auth" | b"Hygo" => (AMD_LEAF, __cpuid(0x8000_0000).eax),
+        _ => (INTEL_LEAF, vendor.eax),
+    };
+    if highest < leaf {
+        return;
+    }
+    let caches = (0..4).map(|index| __cpuid_count(leaf, index));
+    for cache in caches.take_while(|cache| cache.eax & 31 != 0) {
+        let (kind, level) = (cache.eax & 31, cache.eax >> 5 & 7);
+        let factors = [cache.ebx >> 22, cache.ebx >> 12 & 1023, cache.ebx & 4095, cache.ecx];
+        let bytes = factors.iter().fold(1u64, |size, &n| size.saturating_mul(u64::from(n) + 1));
+        if kind != INSTRUCTION_CACHE && (1..=3).contains(&level) && bytes >= 4096 {
+            sizes[level as usize - 1] = bytes;
+        }
+    }
+}

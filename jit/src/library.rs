@@ -1,0 +1,69 @@
+//! The functions of the C library that generated code may call.
+
+use cranelift_codegen::ir::LibCall;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Import {
+    Calloc,
+    Malloc,
+    Free,
+    /// A float operation for which the CPU has no instruction.
+    Math(LibCall),
+}
+
+impl Import {
+    /// The function's name, and another that glibc has for it.
+    pub fn names(self) -> [&'static str; 2] {
+        match self {
+            Import::Calloc => ["calloc", "__libc_calloc"],
+            Import::Malloc => ["malloc", "__libc_malloc"],
+            Import::Free => ["free", "__libc_free"],
+            Import::Math(LibCall::CeilF32) => ["ceilf", "ceilf32"],
+            Import::Math(LibCall::CeilF64) => ["ceil", "ceilf64"],
+            Import::Math(LibCall::FloorF32) => ["floorf", "floorf32"],
+            Import::Math(LibCall::FloorF64) => ["floor", "floorf64"],
+            Import::Math(LibCall::TruncF32) => ["truncf", "truncf32"],
+            Import::Math(LibCall::TruncF64) => ["trunc", "truncf64"],
+            Import::Math(LibCall::NearestF32) => ["nearbyintf", "nearbyintf32"],
+            Import::Math(LibCall::NearestF64) => ["nearbyint", "nearbyintf64"],
+            Import::Math(LibCall::FmaF32) => ["fmaf", "fmaf32"],
+            Import::Math(LibCall::FmaF64) => ["fma", "fmaf64"],
+            Import::Math(call) => unreachable!("no translated instruction calls {call}"),
+        }
+    }
+}
+
+/// Finds an import in this process, which need not have libm loaded.
+pub(crate) fn address(name: &str) -> Option<*const u8> {
+    // SAFETY: these are the C library's declarations, and only their addresses are taken here.
+    #[expect(unsafe_code)]
+    unsafe extern "C" {
+        fn calloc(count: usize, size: usize) -> *mut u8;
+        fn malloc(size: usize) -> *mut u8;
+        fn free(memory: *mut u8);
+    }
+    macro_rules! method {
+        ($float:ident::$method:ident($first:ident $(, $rest:ident)*)) => {{
+            extern "C" fn function($first: $float $(, $rest: $float)*) -> $float {
+                $first.$method($($rest),*)
+            }
+            function as *const u8
+        }};
+    }
+    Some(match name {
+        "calloc" => calloc as *const u8,
+        "malloc" => malloc as *const u8,
+        "free" => free as *const u8,
+        "ceilf" => method!(f32::ceil(x)),
+        "ceil" => method!(f64::ceil(x)),
+        "floorf" => method!(f32::floor(x)),
+        "floor" => method!(f64::floor(x)),
+        "truncf" => method!(f32::trunc(x)),
+        "trunc" => method!(f64::trunc(x)),
+        "nearbyintf" => method!(f32::round_ties_even(x)),
+        "nearbyint" => method!(f64::round_ties_even(x)),
+        "fmaf" => method!(f32::mul_add(x, y, z)),
+        "fma" => method!(f64::mul_add(x, y, z)),
+        _ => return None,
+    })
+}
