@@ -1,7 +1,20 @@
-//! The back end for AVX2 and AVX-512.
+//! The back end for AVX2 and AVX-512, which Cranelift lacks.
+//!
+//! It compiles a whole legal function, scalar code included, in the steps that [`compile`] lists.
+//! For 256 bits it uses nothing beyond x86-64-v3, whatever else the CPU has.
+
+mod emit;
+mod frame;
+mod layout;
+mod machine;
+mod pool;
+mod select;
+mod x86;
 
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Callee, Function, TableId};
+
+const CACHE_LINE: usize = 64;
 
 /// The machine code of one function, followed by its constants.
 #[derive(Clone, Debug)]
@@ -34,9 +47,15 @@ pub enum Symbol {
 pub enum Error {
     #[error("the wide back end has no instruction for {0}")]
     Illegal(String),
+    #[error("the wide back end could not allocate registers: {0}")]
+    Registers(String),
 }
 
 /// Compiles a legal function with the System V calling convention.
-pub fn compile(function: &Function, _target: &Target) -> Result<Code, Error> {
-    Err(Error::Illegal(function.name.clone()))
+pub fn compile(function: &Function, target: &Target) -> Result<Code, Error> {
+    let machine = select::select(function, target)?;
+    let registers = machine.allocate_registers(target)?;
+    let (encoded, bodies) = emit::encode_blocks(&machine, &registers);
+    let text = layout::arrange(&machine, &encoded, &bodies);
+    Ok(machine.pool.append_to(text.bytes, text.references))
 }

@@ -1,0 +1,191 @@
+//! Puts encoded blocks in order and joins them with the fewest and shortest jumps.
+//!
+//! All jumps start short, and those that do not reach grow until none is left (Szymanski,
+//! "Assembling code for machines with span-dependent instructions", 1978).
+
+use std::ops::Range;
+
+use super::CACHE_LINE;
+use super::machine::{Action, Function};
+use super::x86::{Assembler, Condition, Reference};
+
+/// A block in its final place.
+struct Piece {
+    body: Range<usize>,
+    jumps: Vec<Jump>,
+    /// The last piece of the innermost loop that starts here.
+    loop_end: Option<usize>,
+    offset: usize,
+}
+
+struct Jump {
+    condition: Option<Condition>,
+    /// The position of a piece.
+    target: usize,
+    is_long: bool,
+}
+
+pub fn arrange(function: &Function, encoded: &Assembler, bodies: &[Range<usize>]) -> Assembler {
+    let destinations = destinations(function, bodies);
+    let order = order(function, &destinations);
+    let mut pieces = pieces(function, bodies, &destinations, &order);
+    loop {
+        assign_offsets(&mut pieces);
+        if !lengthen_jumps(&mut pieces) {
+            return join(&pieces, encoded);
+        }
+    }
+}
+
+/// For each block, where a jump to it should go: past it, if it holds nothing but a jump forwards
+/// or is an empty edge.
+fn destinations(function: &Function, bodies: &[Range<usize>]) -> Vec<usize> {
+    let mut destinations: Vec<usize> = (0..bodies.len()).collect();
+    for (index, block) in function.blocks.iter().enumerate().skip(1).rev() {
+        let is_header = block.predecessors.iter().any(|from| from.index() >= index);
+        if let [next] = block.successors[..]
+            && bodies[index].is_empty()
+            && !is_header
+        {
+            destinations[index] = destinations[next.index()];
+        }
+    }
+    destinations
+}
+
+/// The usual path comes first, then edges that would interrupt it, then the cold blocks.
+fn order(function: &Function, destinations: &[usize]) -> Vec<usize> {
+    let mut next_usual = usize::MAX;
+    let mut ranked = Vec::with_capacity(destinations.len());
+    for (index, block) in function.blocks.iter().enumerate().rev() {
+        if destinations[index] != index {
+            continue;
+        }
+        let interrupts = block.is_edge && {
+            let target = destinations[block.successors[0].index()];
+            target > index && target != next_usual
+        };
+        if !block.cold && !block.is_edge {
+            next_usual = index;
+        }
+        ranked.push((block.cold && index > 0, interrupts, index));
+    }
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(_, _, index)| index).collect()
+}
+
+fn pieces(
+    function: &Function,
+    bodies: &[Range<usize>],
+    destinations: &[usize],
+    order: &[usize],
+) -> Vec<Piece> {
+    let mut positions = vec![0; bodies.len()];
+    for (position, &index) in order.iter().enumerate() {
+        positions[index] = position;
+    }
+    let mut pieces: Vec<Piece> = Vec::with_capacity(order.len());
+    let mut latest_header = None;
+    for (position, &index) in order.iter().enumerate() {
+        let block = &function.blocks[index];
+        let destination = |edge: usize| destinations[block.successors[edge].index()];
+        let jump = |condition, edge| Jump {
+            condition,
+            target: positions[destination(edge)],
+            is_long: false,
+        };
+        let mut jumps = match function.insts[block.insts.end - 1].action {
+            Action::Jump => vec![jump(None, 0)],
+            Action::Branch(condition) => {
+                // Of two jumps the first is the quicker, and a loop deserves it.
+                let falls_to_first = positions[destination(0)] == position + 1;
+                let second_loops = destination(1) <= index;
+                if falls_to_first || second_loops {
+                    vec![jump(Some(!condition), 1), jump(None, 0)]
+                } else {
+                    vec![jump(Some(condition), 0), jump(None, 1)]
+                }
+            }
+            _ => Vec::new(),
+        };
+        jumps.pop_if(|last| last.target == position + 1);
+        pieces.push(Piece { body: bodies[index].clone(), jumps, loop_end: None, offset: 0 });
+        for header in (0..block.successors.len()).map(destination) {
+            let start = Some(positions[header]);
+            if header <= index && !block.cold && start >= latest_header && start <= Some(position) {
+                pieces[positions[header]].loop_end = Some(position);
+                latest_header = start;
+            }
+        }
+    }
+    pieces
+}
+
+impl Jump {
+    fn length(&self) -> usize {
+        Assembler::jump_length(self.condition, self.is_long)
+    }
+}
+
+impl Piece {
+    fn length(&self) -> usize {
+        self.body.len() + self.jumps.iter().map(Jump::length).sum::<usize>()
+    }
+}
+
+/// Instructions are fetched a cache line at a time, so a loop moves to the start of one if it then
+/// covers fewer. A long loop gains too little to pay for the padding.
+fn assign_offsets(pieces: &mut [Piece]) {
+    let mut offset = 0;
+    for position in 0..pieces.len() {
+        if let Some(end) = pieces[position].loop_end {
+            let length: usize = pieces[position..=end].iter().map(Piece::length).sum();
+            let lines = length.div_ceil(CACHE_LINE);
+            if lines <= 4 && (offset % CACHE_LINE + length).div_ceil(CACHE_LINE) > lines {
+                offset = usize::next_multiple_of(offset, CACHE_LINE);
+            }
+        }
+        pieces[position].offset = offset;
+        offset += pieces[position].length();
+    }
+}
+
+/// Whether any jump had to grow.
+fn lengthen_jumps(pieces: &mut [Piece]) -> bool {
+    let mut grew = false;
+    for position in 0..pieces.len() {
+        let mut end = pieces[position].offset + pieces[position].body.len();
+        for index in 0..pieces[position].jumps.len() {
+            let target = pieces[pieces[position].jumps[index].target].offset;
+            let jump = &mut pieces[position].jumps[index];
+            end += jump.length();
+            if !jump.is_long && i8::try_from(target as isize - end as isize).is_err() {
+                jump.is_long = true;
+                grew = true;
+            }
+        }
+    }
+    grew
+}
+
+fn join(pieces: &[Piece], encoded: &Assembler) -> Assembler {
+    let mut code = Assembler::default();
+    for piece in pieces {
+        code.pad(piece.offset - code.bytes.len());
+        code.bytes.extend(&encoded.bytes[piece.body.clone()]);
+        let moved = |offset: usize| offset - piece.body.start + piece.offset;
+        let first = encoded.references.partition_point(|r| r.field < piece.body.start);
+        for reference in encoded.references[first..].iter().take_while(|r| r.field < piece.body.end)
+        {
+            code.references.push(Reference {
+                constant: reference.constant,
+                field: moved(reference.field),
+                instruction_end: moved(reference.instruction_end),
+            });
+        }
+        for jump in &piece.jumps {
+            code.jump(jump.condition, jump.is_long, pieces[jump.target].offset);
+        }
+    }
+    code
+}
