@@ -1,3 +1,43 @@
 //! Source text to stripmine's loop IR.
+//!
+//! A `.loop` file goes through three steps. `syntax` builds a tree, `check` finds what every name
+//! means and what type every expression has, and `lower` evaluates the constants and inlines all
+//! calls into one [`Kernel`](stripmine_ir::loops::Kernel) each. [`c`] imports C.
 
+mod builtin;
 pub mod c;
+mod check;
+mod decode;
+mod limits;
+mod lower;
+mod math;
+mod render;
+mod stack;
+mod suggest;
+mod syntax;
+
+use stripmine_ir::loops::Program;
+use stripmine_ir::{Diagnostic, Source};
+
+pub use decode::decode;
+pub use limits::MAX_SOURCE_BYTES;
+pub use render::render;
+pub use suggest::closest;
+pub use syntax::parse_value;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// `@fast` on every kernel.
+    pub fast_math: bool,
+    /// Names with literals. Each overrides a `const`, or fixes a size or a scalar parameter.
+    pub constants: Vec<(String, String)>,
+    /// Lower only this kernel. The whole file is still checked.
+    pub kernel: Option<String>,
+}
+
+/// Translates `.loop` source. An error in the [`Options`] has the default span.
+pub fn parse(source: &Source, options: &Options) -> Result<Program, Vec<Diagnostic>> {
+    let file = syntax::parse(source.text())?;
+    let facts = check::check(&file)?;
+    lower::program(file, facts, options).map_err(|error| vec![*error])
+}

@@ -1,1 +1,74 @@
-//! Prints a kernel as `.loop` source.
+//! Loop IR as `.loop` source that parses back to the same meaning.
+//!
+//! The text leaves out what the reader, and the checker, can work out: parentheses that precedence
+//! implies, the types of literals that their context decides, labels that no jump needs.
+
+mod exprs;
+mod items;
+mod names;
+mod stmts;
+
+use super::{Expr, Kernel, Place, Program};
+use items::Items;
+use names::Names;
+
+/// The records, the constant arrays and the kernels.
+pub fn program(program: &Program) -> String {
+    let mut items = Items::default();
+    program.records.iter().for_each(|(record, _)| items.add_record(record));
+    items.print(&program.kernels)
+}
+
+/// The kernel, after the records and the constant arrays that it uses.
+pub fn kernel(kernel: &Kernel) -> String {
+    Items::default().print(std::slice::from_ref(kernel))
+}
+
+/// An expression for a message: with the names as they were declared, and silent about `fast`.
+pub fn expr(kernel: &Kernel, expr: &Expr) -> String {
+    let mut printer = Printer::for_messages(kernel);
+    printer.expr(expr, exprs::Context::Typed);
+    printer.text
+}
+
+/// A place for a message, like [`expr`].
+pub fn place(kernel: &Kernel, place: &Place) -> String {
+    let mut printer = Printer::for_messages(kernel);
+    printer.place(place);
+    printer.text
+}
+
+/// Prints one kernel.
+struct Printer<'k> {
+    kernel: &'k Kernel,
+    names: Names,
+    text: String,
+    indent: usize,
+    /// Whether a float operation that is written here is `fast`. `None` if that is not shown.
+    fast: Option<bool>,
+    /// The loops around the current statement.
+    loops: Vec<super::Label>,
+}
+
+impl<'k> Printer<'k> {
+    fn new(kernel: &'k Kernel, names: Names) -> Printer<'k> {
+        let (text, loops) = Default::default();
+        Printer { kernel, names, text, indent: 0, fast: Some(false), loops }
+    }
+
+    fn for_messages(kernel: &'k Kernel) -> Printer<'k> {
+        Printer { fast: None, ..Printer::new(kernel, Names::default()) }
+    }
+
+    fn put(&mut self, piece: impl std::fmt::Display) {
+        use std::fmt::Write;
+        write!(self.text, "{piece}").expect("a string takes any text");
+    }
+
+    fn separated<T>(&mut self, items: impl IntoIterator<Item = T>, print: impl Fn(&mut Self, T)) {
+        for (position, item) in items.into_iter().enumerate() {
+            self.put(if position == 0 { "" } else { ", " });
+            print(self, item);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The limits of the language.
+
+pub const MAX_SOURCE_BYTES: usize = 16 << 20;
+/// Of brackets and blocks.
+pub const MAX_NESTING: usize = 256;
+pub const MAX_LOOP_NESTING: usize = 32;
+/// In one kernel, after inlining.
+pub const MAX_OPERATIONS: usize = 1_000_000;
+pub const MAX_RANK: usize = 8;
+/// Nobody reads more errors than this, and stopping keeps a hopeless file quick.
+pub const MAX_ERRORS: usize = 20;

@@ -1,0 +1,37 @@
+//! Text to a syntax tree, with as many of the errors as can be told apart.
+
+pub mod ast;
+mod exprs;
+mod items;
+mod lexer;
+mod literal;
+mod parser;
+mod stmts;
+
+use stripmine_ir::{Diagnostic, Span};
+
+pub use literal::{Literal, parse_value};
+
+use crate::limits::MAX_SOURCE_BYTES;
+
+pub fn parse(text: &str) -> Result<ast::File<'_>, Vec<Diagnostic>> {
+    if text.len() > MAX_SOURCE_BYTES {
+        let message = format!(
+            "the source holds {} bytes, and the limit is {} MiB",
+            text.len(),
+            MAX_SOURCE_BYTES >> 20
+        );
+        return Err(vec![Diagnostic::error(Span::default(), message)]);
+    }
+    let mut file = ast::File::new(text);
+    parse_into(&mut file, Span::new(0, text.len()))?;
+    Ok(file)
+}
+
+/// Adds the items in one part of the file's text.
+pub fn parse_into(file: &mut ast::File, part: Span) -> Result<(), Vec<Diagnostic>> {
+    let (tokens, errors) = lexer::tokenize(file.text, part)?;
+    let mut parser = parser::Parser::new(file, tokens, errors);
+    parser.items();
+    parser.finish()
+}

@@ -1,0 +1,123 @@
+//! Gives every variable, array and label a name that no other has while it is in scope.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Scalar;
+use crate::loops::{ArrayId, Kernel, Label, Param, Stmt, StmtKind, VarId};
+
+const RESERVED: [&str; 17] = [
+    "as", "break", "const", "continue", "else", "false", "fn", "for", "if", "in", "inf", "let",
+    "mut", "nan", "return", "true", "while",
+];
+
+/// `name`, changed as little as makes it a name of the language.
+pub fn identifier(name: &str) -> String {
+    let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if name.is_empty() || name.starts_with(|c: char| c.is_ascii_digit()) {
+        name.insert(0, '_');
+    } else if RESERVED.contains(&&*name) || Scalar::from_name(&name).is_some() {
+        name.push('_');
+    }
+    name
+}
+
+/// The names in use.
+#[derive(Default)]
+pub struct Namespace {
+    taken: FxHashSet<String>,
+    /// The last number that each name was given, so that many of one name take linear time.
+    numbers: FxHashMap<String, usize>,
+    /// Each name in the order it was claimed, with what it was made from.
+    history: Vec<(String, String, usize)>,
+}
+
+impl Namespace {
+    /// Takes `wanted`, or else the first free one of `wanted_2`, `wanted_3`, …
+    pub fn claim(&mut self, wanted: &str) -> String {
+        let base = identifier(wanted);
+        let number = self.numbers.entry(base.clone()).or_insert(1);
+        let (mut name, earlier_number) = (base.clone(), *number);
+        while !self.taken.insert(name.clone()) {
+            *number += 1;
+            name = format!("{base}_{number}");
+        }
+        self.history.push((name.clone(), base, earlier_number));
+        name
+    }
+
+    pub fn mark(&self) -> usize {
+        self.history.len()
+    }
+
+    /// Frees the names that were claimed since `mark`.
+    pub fn rewind(&mut self, mark: usize) {
+        for (name, base, number) in self.history.drain(mark..).rev() {
+            self.taken.remove(&name);
+            self.numbers.insert(base, number);
+        }
+    }
+}
+
+/// Whatever is missing here goes by the name that it was declared with.
+#[derive(Default)]
+pub struct Names {
+    pub vars: FxHashMap<VarId, String>,
+    pub arrays: FxHashMap<ArrayId, String>,
+    /// Only those that a jump has to name.
+    pub labels: FxHashMap<Label, String>,
+}
+
+impl Names {
+    pub fn add_inputs(&mut self, kernel: &Kernel, values: &mut Namespace) {
+        for param in
+            kernel.params.iter().copied().chain(kernel.sizes.iter().copied().map(Param::Scalar))
+        {
+            match param {
+                Param::Scalar(var) => self.vars.insert(var, values.claim(&kernel.vars[var].name)),
+                Param::Array(id) => self.arrays.insert(id, values.claim(&kernel.arrays[id].name)),
+            };
+        }
+    }
+
+    pub fn add_locals(&mut self, kernel: &Kernel, block: &[Stmt], values: &mut Namespace) {
+        let outside = values.mark();
+        for stmt in block {
+            let before = values.mark();
+            if let Some(var) = stmt.declared_var() {
+                self.vars.insert(var, values.claim(&kernel.vars[var].name));
+            } else if let StmtKind::Alloc { array, .. } = stmt.kind {
+                self.arrays.insert(array, values.claim(&kernel.arrays[array].name));
+            }
+            stmt.blocks().for_each(|inner| self.add_locals(kernel, inner, values));
+            if stmt.is_loop() {
+                values.rewind(before);
+            }
+        }
+        values.rewind(outside);
+    }
+
+    /// `innermost` is the loop that a jump without a label would mean.
+    pub fn add_labels(
+        &mut self,
+        kernel: &Kernel,
+        block: &[Stmt],
+        innermost: Option<Label>,
+        labels: &mut Namespace,
+    ) {
+        for stmt in block {
+            let (label, usual) = match stmt.kind {
+                StmtKind::Block(label, _) => (Some(label), "done"),
+                StmtKind::Break(label) | StmtKind::Continue(label) => {
+                    (Some(label).filter(|&label| Some(label) != innermost), "outer")
+                }
+                _ => (None, ""),
+            };
+            if let Some(label) = label {
+                let wanted = kernel.labels[label].as_deref().unwrap_or(usual);
+                self.labels.entry(label).or_insert_with(|| labels.claim(wanted));
+            }
+            let innermost = if stmt.is_loop() { stmt.label() } else { innermost };
+            stmt.blocks().for_each(|inner| self.add_labels(kernel, inner, innermost, labels));
+        }
+    }
+}
