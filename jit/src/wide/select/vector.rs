@@ -94,7 +94,8 @@ impl Selector<'_> {
             UnOp::Neg => (BinOp::Xor, sign),
             UnOp::Abs if ty.scalar.is_float() => (BinOp::And, !sign),
             _ => {
-                return self.with_only_source(with_immediate(tables::unary(op, ty), size_of(ty)), a);
+                return self
+                    .with_only_source(with_immediate(tables::unary(op, ty), size_of(ty)), a);
             }
         };
         let bits = self.constant(ty.scalar.bytes(), [bits]);

@@ -170,7 +170,7 @@ pub fn vblendv(bytes: u32, float: bool) -> Opcode {
 }
 
 pub fn vblendm(bytes: u32, float: bool) -> Opcode {
-    let opcode = if bytes <= 2 { 0x66_0f_38_66 } else { 0x66_0f_38_64 + u32::from(float) };
+    let opcode = if bytes <= 2 { 0x66_0f_38_66 } else { 0x66_0f_38_65 - u32::from(!float) };
     Opcode::evex(opcode).w(bytes == 2).lanes_of(bytes)
 }
 

@@ -199,9 +199,15 @@ pub fn compare(op: CmpOp, operands: Type, to_mask_register: bool) -> (Opcode, Op
         let opcode = Opcode::evex(unsigned + u32::from(lane.is_signed())).w(bytes == 2);
         (opcode.lanes_of(bytes).gives_mask(), Some([0, 4, 1, 2, 6, 5][op as usize]))
     } else if op == CmpOp::Eq {
-        (Opcode::vex(by_size(lane, [0x66_0f_74, 0x66_0f_75, 0x66_0f_76, 0x66_0f_38_29])), None)
+        (
+            Opcode::vex(if bytes == 8 { 0x66_0f_38_29 } else { 0x66_0f_00 + 0x74 + bytes.ilog2() }),
+            None,
+        )
     } else {
-        (Opcode::vex(by_size(lane, [0x66_0f_64, 0x66_0f_65, 0x66_0f_66, 0x66_0f_38_37])), None)
+        (
+            Opcode::vex(if bytes == 8 { 0x66_0f_38_37 } else { 0x66_0f_00 + 0x64 + bytes.ilog2() }),
+            None,
+        )
     }
 }
 
