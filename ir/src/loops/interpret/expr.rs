@@ -16,20 +16,30 @@ impl Machine<'_> {
             ExprKind::Unary(op, a) => {
                 let a = self.eval(a)?;
                 self.wrapped |= *op == UnOp::Neg && a == Value::from(i64::MIN);
-                op.eval(a)
+                self.observe_operation(expr, &[a], op.eval(a))
             }
             ExprKind::Binary(op, a, b) => {
                 let (a, b) = (self.eval(a)?, self.eval(b)?);
                 self.wrapped |= expr.ty == Scalar::I64 && wraps(*op, a.bits(), b.bits());
-                op.eval(a, b).ok_or_else(|| fault(FaultKind::ZeroDivisor, expr.span, "", [0, 0]))?
+                let result = op
+                    .eval(a, b)
+                    .ok_or_else(|| fault(FaultKind::ZeroDivisor, expr.span, "", [0, 0]))?;
+                self.observe_operation(expr, &[a, b], result)
             }
             ExprKind::Compare(op, a, b) => op.eval(self.eval(a)?, self.eval(b)?).into(),
             ExprKind::Fma(parts) => {
-                let [a, b, c] = &**parts;
-                fma(self.eval(a)?, self.eval(b)?, self.eval(c)?)
+                let (a, b, c) =
+                    (self.eval(&parts[0])?, self.eval(&parts[1])?, self.eval(&parts[2])?);
+                self.observe_operation(expr, &[a, b, c], fma(a, b, c))
             }
-            ExprKind::Cast(a) => self.eval(a)?.cast(expr.ty),
-            ExprKind::Bitcast(a) => self.eval(a)?.bitcast(expr.ty),
+            ExprKind::Cast(a) => {
+                let a = self.eval(a)?;
+                self.observe_operation(expr, &[a], a.cast(expr.ty))
+            }
+            ExprKind::Bitcast(a) => {
+                let a = self.eval(a)?;
+                self.observe_operation(expr, &[a], a.bitcast(expr.ty))
+            }
             ExprKind::Select(parts) => {
                 let [condition, then, otherwise] = &**parts;
                 let chosen = if self.holds(condition)? { then } else { otherwise };

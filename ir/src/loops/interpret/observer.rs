@@ -1,7 +1,7 @@
 //! Watching a run. Nothing here affects what a kernel means.
 
 use super::{Halt, Machine, Step};
-use crate::loops::{ArrayId, Label, Place, Stmt, VarId};
+use crate::loops::{ArrayId, Expr, Label, Place, Stmt, VarId};
 use crate::{Span, Value};
 
 pub trait Observer {
@@ -12,6 +12,9 @@ pub trait Observer {
 
     /// A variable or an element was read or written.
     fn access(&mut self, _event: &Event) {}
+
+    /// An arithmetic operation, a cast or a bitcast was carried out.
+    fn operation(&mut self, _expr: &Expr, _operands: &[Value], _result: Value) {}
 
     /// A subscript of `place` that is marked as in bounds is not. The fault follows.
     fn false_proof(&mut self, _place: &Place) {}
@@ -63,6 +66,18 @@ impl Machine<'_> {
     pub(super) fn ask_to_continue(&mut self) -> Step<()> {
         let stopped = self.observer.as_mut().is_some_and(|observer| !observer.may_continue());
         if stopped { Err(Halt::Stopped) } else { Ok(()) }
+    }
+
+    pub(super) fn observe_operation(
+        &mut self,
+        expr: &Expr,
+        operands: &[Value],
+        result: Value,
+    ) -> Value {
+        if let Some(observer) = &mut self.observer {
+            observer.operation(expr, operands, result);
+        }
+        result
     }
 
     pub(super) fn observe_var(&mut self, var: VarId, write: bool, span: Span) {
