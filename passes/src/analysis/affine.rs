@@ -4,7 +4,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
 use stripmine_ir::loops::{Expr, ExprKind, VarId};
-use stripmine_ir::{BinOp, Scalar, Span, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span, UnOp};
 
 /// An unknown of an affine form. Its value is that of its expression, converted as by `as i64`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -91,6 +91,12 @@ impl Affine {
         Affine { constant: self.constant, terms }
     }
 
+    /// The constant and the terms that pass `test`, and then the other terms.
+    pub fn partition(&self, mut test: impl FnMut(&Term) -> bool) -> (Affine, Affine) {
+        let (passed, others) = self.terms.iter().cloned().partition(|(term, _)| test(term));
+        (Affine { constant: self.constant, terms: passed }, Affine { constant: 0, terms: others })
+    }
+
     /// The `c` and `rest` of `c × var + rest`, if `rest` does not read `var`.
     pub fn split(&self, var: VarId) -> Option<(i64, Affine)> {
         let rest = self.without(&Term::Var(var));
@@ -139,6 +145,22 @@ impl Affine {
             0 => sum,
             _ if subtracts(constant) => Expr::binary(BinOp::Sub, sum, Expr::int(-constant)),
             _ => Expr::binary(BinOp::Add, sum, Expr::int(constant)),
+        }
+    }
+
+    /// The condition `self >= 0`, with each term on the side where it is positive. It is that only
+    /// while neither side wraps.
+    pub fn is_not_negative(&self) -> Expr {
+        let (left, right) = self.partition(|term| self.coefficient_of(term) > 0);
+        let right = -right - left.constant;
+        let left = Affine { constant: 0, ..left };
+        match (left.terms.is_empty(), right.constant) {
+            (true, _) => {
+                let limit = Expr::int(right.constant.wrapping_neg());
+                Expr::compare(CmpOp::Le, Affine { constant: 0, ..right }.to_expr(), limit)
+            }
+            (false, 1) => Expr::compare(CmpOp::Gt, left.to_expr(), (right - 1).to_expr()),
+            (false, _) => Expr::compare(CmpOp::Ge, left.to_expr(), right.to_expr()),
         }
     }
 

@@ -117,11 +117,9 @@ impl Facts {
     pub fn enter_loop(&mut self, for_loop: &For) -> Mark {
         let mark = self.mark();
         let direction = if for_loop.counts_down() { -1 } else { 1 };
-        let short = if for_loop.inclusive { 0 } else { direction };
-        let first = self.exact(&for_loop.start);
-        let limit = self.exact(&for_loop.end) - short;
+        let [first, limit] = self.loop_bounds(for_loop);
         let firsts = self.range(&for_loop.start);
-        let limits = self.range(&for_loop.end).plus(Interval::point(-short));
+        let limits = self.range(&for_loop.end).plus(Interval::point(-shortfall(for_loop)));
         let range = match direction {
             1 => Interval::new(firsts.least, limits.greatest),
             _ => Interval::new(limits.least, firsts.greatest),
@@ -137,6 +135,11 @@ impl Facts {
             }
         }
         mark
+    }
+
+    /// The first value of a loop that starts here, and the one that it may reach but not pass.
+    pub fn loop_bounds(&self, for_loop: &For) -> [Affine; 2] {
+        [self.exact(&for_loop.start), self.exact(&for_loop.end) - shortfall(for_loop)]
     }
 
     /// Learns what holds for the rest of the block once control has come out of `stmt`.
@@ -374,8 +377,13 @@ impl Facts {
     }
 }
 
+/// How far the variable of a loop stays from its end.
+fn shortfall(for_loop: &For) -> i64 {
+    i64::from(!for_loop.inclusive) * if for_loop.counts_down() { -1 } else { 1 }
+}
+
 /// Whether control never comes out of the end of `block`.
-fn jumps(block: &[Stmt]) -> bool {
+pub(super) fn jumps(block: &[Stmt]) -> bool {
     use StmtKind::{Break, Continue, Return};
     block.last().is_some_and(|last| matches!(last.kind, Break(_) | Continue(_) | Return(_)))
 }

@@ -1,6 +1,7 @@
 //! What can be known about a kernel without changing it.
 
 mod affine;
+mod dependence;
 mod effects;
 mod facts;
 mod interval;
@@ -8,6 +9,11 @@ mod linearize;
 mod prove;
 
 pub use affine::{Affine, Term};
+pub use dependence::{
+    Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Guard, Loop,
+    LoopId, Query, Reference, ReferenceId, Region, Role, Statement, Test, TooLarge, Witness,
+    out_of_bounds_warnings,
+};
 pub use effects::Effects;
 pub use facts::{Facts, LoopFacts, Mark};
 pub use interval::Interval;

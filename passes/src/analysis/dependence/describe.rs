@@ -1,0 +1,127 @@
+//! Dependences in words.
+
+use stripmine_ir::Element;
+use stripmine_ir::loops::{Place, print};
+
+use super::region::{Accessed, ReferenceId, Region};
+use super::{Dependence, DependenceGraph, DependenceKind, Witness};
+
+impl DependenceGraph<'_> {
+    /// A clause such as "`a[i - 16]` reads what `a[i]` wrote 16 iterations earlier: iteration i=16
+    /// writes a[16], and i=32 reads it". It looks for a witness, so call it only to show it.
+    pub fn describe(&self, dependence: &Dependence) -> String {
+        let (region, kernel) = (&self.region, self.region.kernel);
+        let [from, to] = [dependence.from, dependence.to].map(|end| region.text(end));
+        let (does, did) = match (dependence.kind, dependence.proven) {
+            (DependenceKind::Raw, true) => ("reads", "wrote"),
+            (DependenceKind::Raw, false) => ("may read", "wrote"),
+            (DependenceKind::War, true) => ("overwrites", "read"),
+            (DependenceKind::War, false) => ("may overwrite", "read"),
+            (DependenceKind::Waw, true) => ("overwrites", "wrote"),
+            (DependenceKind::Waw, false) => ("may overwrite", "wrote"),
+        };
+        let when = match (dependence.distance(), &dependence.symbolic_distance) {
+            (Some(0), _) => "before it".to_owned(),
+            (Some(1), _) => "in the iteration before".to_owned(),
+            (Some(distance), _) => format!("{distance} iterations earlier"),
+            (None, Some(form)) => {
+                format!("`{}` iterations earlier", print::expr(kernel, &form.to_expr()))
+            }
+            (None, None) => "in an earlier iteration".to_owned(),
+        };
+        let mut text = format!("`{to}` {does} what `{from}` {did} {when}");
+        if region.references[dependence.from].accessed.array().is_some()
+            && let Some(witness) = self.witness(dependence)
+        {
+            text += &format!(": {}", self.describe_witness(dependence, &witness));
+        }
+        if !dependence.proven
+            && let Some(condition) = self.vanishes_if(dependence)
+        {
+            text += &format!(" (not if `{}`)", print::expr(kernel, &condition));
+        }
+        text
+    }
+
+    /// A clause such as "iteration i=16 writes a[16], and i=32 reads it".
+    pub fn describe_witness(&self, dependence: &Dependence, witness: &Witness) -> String {
+        let region = &self.region;
+        let [from, to] = [dependence.from, dependence.to].map(|end| &region.references[end]);
+        let element = match from.accessed.place().or(to.accessed.place()) {
+            Some(place) => region.element(place, &witness.element),
+            None => from.accessed.name(region.kernel).to_owned(),
+        };
+        let [first, second] = [from, to].map(|end| if end.write { "writes" } else { "reads" });
+        let earlier = region.iteration(dependence.from, &witness.from);
+        let later = region.iteration(dependence.to, &witness.to);
+        let story = match (earlier.is_empty(), later.is_empty()) {
+            (true, true) => format!("one statement {first} {element}, and a later one {second} it"),
+            (true, false) => {
+                format!("a statement {first} {element}, and iteration {later} {second} it")
+            }
+            (false, true) => {
+                format!("iteration {earlier} {first} {element}, and a later statement {second} it")
+            }
+            _ if earlier == later => {
+                format!("iteration {earlier} {first} {element}, then {second} it")
+            }
+            _ => format!("iteration {earlier} {first} {element}, and {later} {second} it"),
+        };
+        // The sizes matter to the reader only if they decide which element it is.
+        let subscripts = || from.subscripts.iter().chain(&to.subscripts);
+        let relevant = witness.inputs.iter().filter(|(input, _)| {
+            !region.kernel.sizes.contains(input) || subscripts().any(|s| s.form.reads_var(*input))
+        });
+        let given = region.assignments(relevant);
+        let given = if given.is_empty() { given } else { format!("with {given}, ") };
+        format!("{given}{story}{}", if witness.needs_data { ", if both run" } else { "" })
+    }
+}
+
+impl Region<'_> {
+    /// A reference, as the printer writes it.
+    pub fn text(&self, reference: ReferenceId) -> String {
+        match self.references[reference].accessed {
+            Accessed::Place(place) => print::place(self.kernel, place),
+            other => other.name(self.kernel).to_owned(),
+        }
+    }
+
+    /// Such as "i=1, j=2", for the loops around `reference`.
+    pub(super) fn iteration(&self, reference: ReferenceId, values: &[i64]) -> String {
+        let loops = self.loops_around(reference).iter().map(|&id| self.loops[id].var());
+        let parts = loops.zip(values).map(|(var, value)| match var {
+            Some(var) => format!("{}={value}", self.kernel.vars[var].name),
+            None => format!("#{value}"),
+        });
+        let text = parts.collect::<Vec<_>>().join(", ");
+        if values.len() > 1 { format!("({text})") } else { text }
+    }
+
+    pub(super) fn assignments<'v>(
+        &self,
+        values: impl Iterator<Item = &'v (stripmine_ir::loops::VarId, i64)>,
+    ) -> String {
+        let parts = values.map(|(var, value)| format!("{}={value}", self.kernel.vars[*var].name));
+        parts.collect::<Vec<_>>().join(", ")
+    }
+
+    /// `place` with these values for its subscripts, such as `p[3].pos[1]`.
+    pub(super) fn element(&self, place: &Place, values: &[i64]) -> String {
+        let array = &self.kernel.arrays[place.array];
+        let mut values = values.iter().map(i64::to_string);
+        let mut brackets = |rank: usize| match rank {
+            0 => String::new(),
+            _ => format!("[{}]", values.by_ref().take(rank).collect::<Vec<_>>().join(", ")),
+        };
+        let mut text = format!("{}{}", array.name, brackets(array.shape.len()));
+        let mut element = &array.element;
+        for &field in &place.fields {
+            let Element::Record(record) = element else { unreachable!("a scalar has no fields") };
+            let field = &record.fields[field];
+            text += &format!(".{}{}", field.name, brackets(field.shape.len()));
+            element = &field.element;
+        }
+        text
+    }
+}

@@ -1,0 +1,79 @@
+//! The exact test: the pairs of executions that meet, as an integer set.
+
+use super::encode::{Encoder, Piecewise};
+use super::equation::{Equations, Question};
+use super::quick::Finding;
+use super::{Component, Test};
+use crate::analysis::Term;
+use crate::sets::{Answer, Linear, Set};
+
+/// The pairs of executions that have a dependence, and maybe more.
+pub struct Meeting<'r, 'a> {
+    pub encoder: Encoder<'r, 'a>,
+    /// Whether the subscripts depend on nothing but loop variables and sizes.
+    pub is_exact: bool,
+    /// How far each common loop moves, in its own direction.
+    moves: Vec<Linear>,
+}
+
+impl<'r, 'a> Question<'r, 'a> {
+    pub fn meeting(&self, equations: &Equations) -> Answer<Meeting<'r, 'a>> {
+        let region = self.region;
+        let mut encoder = Encoder::new(region, self.carrier());
+        for equation in &equations.list {
+            let first = encoder.form(&equation.varying[0], 0)?;
+            let sum = first.combine(1, &encoder.form(&equation.fixed, 0)?, 1)?;
+            let difference = sum.minus(&encoder.form(&equation.varying[1], 1)?)?;
+            encoder.require(Set::zero(difference))?;
+        }
+        let is_index = |term: &Term| matches!(term, Term::Var(var) if region.is_index(*var));
+        let is_exact = !equations.incomplete
+            && !encoder.skipped_condition
+            && encoder.unknowns.iter().all(|(term, _)| is_index(term));
+        for (side, reference) in self.references().into_iter().enumerate() {
+            encoder.enter(reference.scope, side)?;
+        }
+        let mut moves = Vec::new();
+        for &id in self.common {
+            let sign = region.loops[id].sign();
+            moves.push(encoder.counter(id, 1)?.combine(sign, &encoder.counter(id, 0)?, -sign)?);
+        }
+        if let Some(depth) = self.level.checked_sub(1) {
+            encoder.require(Set::not_negative(moves[depth].scaled(1, -1)?))?;
+        }
+        Ok(Meeting { encoder, is_exact, moves })
+    }
+
+    /// Sharpens what the quick tests found. Gives `None` if there is no dependence.
+    pub fn test_exactly(&self, equations: &Equations, quick: &Finding) -> Answer<Option<Finding>> {
+        let meeting = self.meeting(equations)?;
+        let set = meeting.encoder.set()?;
+        if set.is_empty()? {
+            return Ok(None);
+        }
+        let mut finding = quick.clone();
+        for (depth, component) in finding.components.iter_mut().enumerate() {
+            if component.distance.is_none()
+                && let Some(bounds) = set.bounds(&meeting.moves[depth])?
+            {
+                let step = self.region.loops[self.common[depth]].step();
+                *component = Component::moving(bounds.least, bounds.greatest, step);
+            }
+        }
+        if finding.test == Test::Undecided && meeting.is_exact {
+            (finding.test, finding.proven) = (Test::Omega, true);
+        }
+        Ok(Some(finding))
+    }
+
+    /// Whether the sets could make anything of the subscripts, as they cannot of `idx[i]`.
+    pub fn is_piecewise_affine(&self, equations: &Equations) -> bool {
+        let mut parts = equations.list.iter().flat_map(|e| e.varying.iter().enumerate());
+        parts.all(|(side, form)| {
+            form.terms().all(|(term, _)| match term {
+                Term::Var(var) => self.depth_of(*var, side).is_some(),
+                Term::Opaque(_) => Piecewise::of(self.region, term).is_some(),
+            })
+        })
+    }
+}

@@ -1,0 +1,266 @@
+//! An example of a dependence, and the condition under which there is none.
+
+use stripmine_ir::loops::interpret::evaluate;
+use stripmine_ir::loops::{Expr, ExprKind, VarId};
+use stripmine_ir::{CmpOp, Value};
+
+use super::encode::Encoder;
+use super::equation::Question;
+use super::region::{ReferenceId, Region};
+use super::subscript::factors;
+use super::{Dependence, DependenceGraph};
+use crate::analysis::{Affine, Term};
+use crate::sets::{Answer, Linear, Set};
+
+/// In a region of no more references, a witness keeps those of other statements in bounds too.
+const MAX_BYSTANDERS: usize = 64;
+
+/// The values to try for the inputs that occur in products, such as the extent `m * n`.
+const TRIAL_VALUES: [i64; 10] = [1, 2, 3, 4, 5, 8, 16, 64, 256, 4096];
+
+/// A call, and two executions in it that touch one element.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Witness {
+    /// Every size, and the integer parameters that matter.
+    pub inputs: Vec<(VarId, i64)>,
+    /// The variables of the region's loops around the first access. A `while` counts from 0.
+    pub from: Vec<i64>,
+    pub to: Vec<i64>,
+    /// The subscripts; none for a variable.
+    pub element: Vec<i64>,
+    /// Whether it also takes the right data for control to get to both.
+    pub needs_data: bool,
+}
+
+impl DependenceGraph<'_> {
+    /// A small example, unless the subscripts depend on data. It takes tens of microseconds.
+    pub fn witness(&self, dependence: &Dependence) -> Option<Witness> {
+        let region = &self.region;
+        let question = Question::new(region, [dependence.from, dependence.to], dependence.level);
+        let attempt = |bystanders| question.witness(!self.guards.is_empty(), bystanders).ok()?;
+        attempt(true).or_else(|| attempt(false))
+    }
+
+    /// A condition on the inputs under which `dependence` does not occur, if no subscript overflows.
+    pub fn vanishes_if(&self, dependence: &Dependence) -> Option<Expr> {
+        let region = &self.region;
+        let question = Question::new(region, [dependence.from, dependence.to], dependence.level);
+        question.nonzero_stride().or_else(|| question.apart(!self.guards.is_empty()).ok()?)
+    }
+}
+
+impl Question<'_, '_> {
+    fn witness(&self, with_guards: bool, bystanders: bool) -> Answer<Option<Witness>> {
+        let (region, equations) = (self.region, self.equations(with_guards));
+        let parts = equations.list.iter().flat_map(|e| e.varying.iter().chain([&e.fixed]));
+        if equations.incomplete || !parts.flat_map(Affine::terms).all(|(t, _)| region.is_given(t)) {
+            return Ok(None);
+        }
+        let mut encoder = self.meeting(&equations)?.encoder;
+        let mut counters = [Vec::new(), Vec::new()];
+        for (side, end) in self.ends.into_iter().enumerate() {
+            for &id in region.loops_around(end) {
+                counters[side].push(encoder.counter(id, side)?);
+                if let Some(for_loop) =
+                    region.loops[id].as_for().filter(|f| f.step.as_int().is_none())
+                {
+                    let step = encoder.expr(&for_loop.step, side)?;
+                    encoder.require(Set::zero(step.scaled(1, -1)?))?;
+                }
+            }
+        }
+        for guard in equations.guards.iter().filter(|guard| !guard.against_overflow) {
+            encoder.assume(&guard.condition)?;
+        }
+        let side = usize::from(self.references()[0].accessed.place().is_none());
+        let subscripts = &self.references()[side].subscripts;
+        let element = subscripts.iter().map(|subscript| encoder.form(&subscript.form, side));
+        let element: Vec<Linear> = element.collect::<Answer<_>>()?;
+        let needs_data = region.needs_data(&encoder);
+        for (side, end) in self.ends.into_iter().enumerate() {
+            let others = if bystanders { region.bystanders(end) } else { vec![end] };
+            others
+                .into_iter()
+                .try_for_each(|other| region.keep_in_bounds(&mut encoder, other, side))?;
+        }
+
+        let Some(Example { point, inputs }) = region.example(&mut encoder)? else {
+            return Ok(None);
+        };
+        let values = |forms: &[Linear]| forms.iter().map(|f| f.at(&point)).collect::<Answer<_>>();
+        let (from, to, element) = (values(&counters[0])?, values(&counters[1])?, values(&element)?);
+        Ok(Some(Witness { inputs, from, to, element, needs_data }))
+    }
+
+    /// For `a[i * k]` against itself, `k != 0`.
+    fn nonzero_stride(&self) -> Option<Expr> {
+        let carrier = self.carrier()?;
+        self.equations(false).list.iter().find_map(|equation| {
+            let [first, second] = &equation.varying;
+            let (product, _) = first.terms().next()?;
+            let [a, b] = factors(product)?[..] else { return None };
+            let (index, stride) = if carrier.effects.is_invariant(b) { (a, b) } else { (b, a) };
+            let (_, offset) = self.region.facts.affine(index).split(carrier.var()?)?;
+            let is_stride = equation.fixed.as_constant() == Some(0)
+                && first == second
+                && first.terms().len() == 1
+                && index.reads_var(carrier.var()?)
+                && carrier.effects.is_invariant_form(&offset)
+                && carrier.effects.is_invariant(stride);
+            is_stride.then(|| Expr::compare(CmpOp::Ne, stride.clone(), Expr::int(0)))
+        })
+    }
+
+    /// The opposite of the projection of the dependence onto the inputs.
+    fn apart(&self, with_guards: bool) -> Answer<Option<Expr>> {
+        let (region, equations) = (self.region, self.equations(with_guards));
+        let encoder = self.meeting(&equations)?.encoder;
+        let input = |variable: usize| {
+            let found = encoder.unknowns.iter().find(|(_, own)| *own == variable);
+            found.map(|(term, _)| term).filter(|term| region.input_of(term).is_some())
+        };
+        let others = (0..encoder.variables).filter(|&variable| input(variable).is_none());
+        let mut conditions = Vec::new();
+        for piece in encoder.set()?.project_out(others)?.cover()? {
+            let forms = piece.iter().map(|row| {
+                row.terms().fold(Affine::constant(row.constant), |form, (variable, coefficient)| {
+                    let term = input(variable).expect("the others were projected out");
+                    form + &(Affine::term(term.clone()) * coefficient)
+                })
+            });
+            // That a loop is too short for a dependence is no help.
+            let is_parameter = |term: &Term| !matches!(term, Term::Var(v) if region.is_index(*v));
+            let escapes = forms
+                .filter(|form| form.terms().any(|(term, _)| is_parameter(term)))
+                .filter(|form| !region.facts.proves(form))
+                .filter(|form| {
+                    form.terms().any(|(term, _)| {
+                        equations.list.iter().any(|e| e.fixed.coefficient_of(term) != 0)
+                    })
+                })
+                .map(|form| (-form - 1).is_not_negative());
+            let Some(escape) = escapes.reduce(Expr::or) else { return Ok(None) };
+            conditions.extend((!conditions.contains(&escape)).then_some(escape));
+        }
+        Ok(conditions.into_iter().reduce(Expr::and))
+    }
+}
+
+/// A point of an encoder's set, and the inputs of the kernel that it stands for.
+pub(super) struct Example {
+    pub point: Vec<i64>,
+    pub inputs: Vec<(VarId, i64)>,
+}
+
+impl Region<'_> {
+    /// A point at which the terms that are not affine have their true values, as far as those follow
+    /// from the inputs and the loop variables.
+    pub(super) fn example(&self, encoder: &mut Encoder) -> Answer<Option<Example>> {
+        let kernel = self.kernel;
+        let products = encoder.nonlinear_unknowns();
+        let is_factor = |&input: &VarId| products.iter().any(|(expr, ..)| expr.reads_var(input));
+        let in_products: Vec<VarId> = kernel.scalar_inputs().filter(is_factor).collect();
+        if in_products.iter().any(|&input| !kernel.vars[input].ty.is_integer()) {
+            return Ok(None);
+        }
+        let mut inputs = Vec::new();
+        for input in kernel.scalar_inputs() {
+            let occurs =
+                encoder.unknowns.iter().any(|(term, _)| self.input_of(term) == Some(input));
+            if occurs || kernel.sizes.contains(&input) || in_products.contains(&input) {
+                inputs.push((input, encoder.expr(&kernel.read(input), 0)?));
+            }
+        }
+
+        let trials = if products.is_empty() { &TRIAL_VALUES[..1] } else { &TRIAL_VALUES };
+        for &trial in trials {
+            let mut attempt = encoder.clone();
+            let mut known = Vec::new();
+            for (input, value) in inputs.iter().filter(|(input, _)| in_products.contains(input)) {
+                attempt.require(Set::zero(value.scaled(1, -trial)?))?;
+                known.push((*input, Value::integer(kernel.vars[*input].ty, trial.into())));
+            }
+            // With its inputs fixed, `i * n` is affine.
+            for (expr, variable, side) in &products {
+                let mut expr = expr.clone();
+                expr.walk_mut(&mut |part| {
+                    if let Some(Ok(value)) = evaluate(kernel, part, &known) {
+                        part.kind = ExprKind::Const(value);
+                    }
+                });
+                let value = attempt.expr(&expr, *side)?;
+                attempt.require(Set::zero(value.minus(&Linear::variable(*variable))?))?;
+            }
+            if attempt.nonlinear_unknowns().len() > products.len() {
+                return Ok(None);
+            }
+            if let Some(point) = attempt.set()?.sample()? {
+                let values = inputs.iter().map(|(input, value)| Ok((*input, value.at(&point)?)));
+                return Ok(Some(Example { inputs: values.collect::<Answer<_>>()?, point }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the encoded scopes leave out anything that decides if control gets there.
+    pub(super) fn needs_data(&self, encoder: &Encoder) -> bool {
+        use stripmine_ir::loops::StmtKind::{Break, Continue, Return, While};
+        let leaves = |statement: &super::Statement| match statement.stmt.kind {
+            Return(_) => statement.parent.is_some(),
+            Break(_) | Continue(_) | While(_) => true,
+            _ => false,
+        };
+        encoder.skipped_condition
+            || !encoder.unknowns.iter().all(|(term, _)| self.is_given(term))
+            || self.statements.iter().any(leaves)
+    }
+
+    /// Whether the inputs and the loop variables alone determine `term`.
+    pub(super) fn is_given(&self, term: &Term) -> bool {
+        let is_given = |var: VarId| {
+            self.is_index(var)
+                || self.kernel.scalar_inputs().any(|input| input == var)
+                || self.loops.values().any(|own| own.var() == Some(var))
+        };
+        match term {
+            Term::Var(var) => is_given(*var),
+            Term::Opaque(expr) => {
+                !expr.reads_memory() && !expr.any(&mut |e| e.as_var().is_some_and(|v| !is_given(v)))
+            }
+        }
+    }
+
+    /// The size or parameter that `term` is.
+    pub(super) fn input_of(&self, term: &Term) -> Option<VarId> {
+        let var = match term {
+            Term::Var(var) => *var,
+            Term::Opaque(expr) => expr.as_var()?,
+        };
+        self.kernel.scalar_inputs().find(|&input| input == var)
+    }
+
+    /// The references that are evaluated whenever `reference` is.
+    fn bystanders(&self, reference: ReferenceId) -> Vec<ReferenceId> {
+        let own = &self.references[reference];
+        let runs_too = |&id: &ReferenceId| {
+            self.enclosing(own.scope).any(|scope| scope == self.references[id].scope)
+        };
+        match self.references.len() <= MAX_BYSTANDERS {
+            true => self.references.ids().filter(runs_too).collect(),
+            false => self.statement(own.statement).references().filter(runs_too).collect(),
+        }
+    }
+
+    fn keep_in_bounds(&self, encoder: &mut Encoder, id: ReferenceId, side: usize) -> Answer<()> {
+        let reference = &self.references[id];
+        let Some(place) = reference.accessed.place() else { return Ok(()) };
+        let dimensions = self.kernel.layout(place).dimensions;
+        for (subscript, dimension) in reference.subscripts.iter().zip(dimensions) {
+            let index = encoder.form(&subscript.form, side)?;
+            let room = encoder.expr(&dimension.extent, side)?.minus(&index)?;
+            encoder.require(Set::not_negative(room.scaled(1, -1)?))?;
+            encoder.require(Set::not_negative(index))?;
+        }
+        Ok(())
+    }
+}
