@@ -35,6 +35,8 @@ pub struct Target {
     pub vector_bits: u32,
     /// The sizes in bytes of the first three levels of data cache.
     pub caches: [u64; 3],
+    /// Whether the gather and scatter instructions beat an access for each lane. On AMD they do not.
+    pub fast_gather: bool,
 }
 
 impl Target {
@@ -47,7 +49,8 @@ impl Target {
             X86Level::Avx2 => 256,
             X86Level::Avx512 | X86Level::Avx512Bytes => 512,
         };
-        Target { arch: Arch::X86_64, level, vector_bits, caches: Self::USUAL_CACHES }
+        let fast_gather = level >= X86Level::Avx512;
+        Target { arch: Arch::X86_64, level, vector_bits, caches: Self::USUAL_CACHES, fast_gather }
     }
 
     pub fn aarch64() -> Target {

@@ -9,8 +9,11 @@ mod builder;
 mod dead_code;
 mod fold;
 mod function;
+pub mod interpret;
 mod op;
+pub mod print;
 mod types;
+pub mod verify;
 
 pub use builder::Builder;
 pub use function::{

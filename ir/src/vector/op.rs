@@ -121,8 +121,8 @@ pub enum Op {
     /// Clamps signed lanes to the range of the result's, which are half as wide. Each 128-bit block
     /// of the result has the lanes of that block of the first operand, then those of the second.
     Pack(Val, Val),
-    /// A `Lookup` of `u8`s within each 128-bit block. An index of 128 or more gives zero, and one
-    /// from 16 to 127 something unspecified.
+    /// A `Lookup` of `u8`s within each 128-bit block. An index of 128 or more gives zero. One from
+    /// 16 to 127 is taken modulo 16 by the wide back end, and gives anything with Cranelift.
     LookupBytes {
         table: Val,
         indices: Val,
@@ -194,6 +194,13 @@ impl Op {
     /// Whether it must run even if nothing uses its result.
     pub fn has_effect(&self) -> bool {
         matches!(self, Op::Store { .. } | Op::StoreLow { .. } | Op::Scatter { .. } | Op::Call(..))
+    }
+
+    /// Whether only the legal form has it.
+    pub fn is_legal_only(&self) -> bool {
+        use Op::*;
+        matches!(self, AndNot(..) | Divide(..) | Truncate(_) | MulLowHalves(..) | Pack(..) | Any(_))
+            || matches!(self, LookupBytes { .. } | LoadLow { .. } | StoreLow { .. })
     }
 
     pub fn for_each_operand(&self, mut visit: impl FnMut(Val)) {
