@@ -82,7 +82,9 @@ impl Selector<'_> {
         let arguments = self.arguments(args);
         let may_pass_slot = !self.function.slots.is_empty()
             && !args.iter().all(|arg| self.function.params().contains(arg));
-        if may_pass_slot || !arguments.on_stack.is_empty() {
+        // Arguments on the stack can only be left where this function's own caller put them.
+        let incoming = self.arguments(self.function.params()).on_stack;
+        if may_pass_slot || !incoming.starts_with(&arguments.on_stack) {
             return false;
         }
         let operands = self.pass_in_registers(&arguments);
