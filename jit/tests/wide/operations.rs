@@ -177,3 +177,40 @@ fn every_operation_of_avx512() {
 fn every_operation_of_avx512_with_its_byte_extensions() {
     check_all(X86Level::Avx512Bytes);
 }
+
+#[test]
+fn every_pair_of_bitwise_operations() {
+    let makers: [fn(Val, Val) -> Op; 4] = [
+        |a, b| Op::Binary(BinOp::And, a, b),
+        |a, b| Op::Binary(BinOp::Or, a, b),
+        |a, b| Op::Binary(BinOp::Xor, a, b),
+        Op::AndNot,
+    ];
+    let (mut p, ty) = (Program::new(&Target::x86(X86Level::Avx512), 0), Type::new(Scalar::U64, 8));
+    for (inner, outer) in makers.iter().flat_map(|inner| makers.map(|outer| (inner, outer))) {
+        for _ in 0..8 {
+            let inputs = [p.input(ty), p.input(ty), p.input(ty), p.b.integer(ty, 0x0ff0_3cc3)];
+            let [a, b, c] = [(); 3].map(|_| inputs[p.random.usize(..4)]);
+            let first = p.b.emit_as_is(inner(a, b), ty);
+            let second = if p.random.bool() { outer(first, c) } else { outer(c, first) };
+            let second = p.b.emit_as_is(second, ty);
+            p.output(second);
+        }
+    }
+    p.check(2);
+}
+
+#[test]
+fn additions_to_memory() {
+    let mut p = Program::new(&Target::x86(X86Level::Avx2), 0);
+    for ty in crate::numbers().filter(|scalar| scalar.is_integer()).map(Type::from) {
+        let description = format!("a sum of {ty}");
+        let address = p.output_address(Output { ty, specified: 1, description });
+        for amount in [p.input(ty), p.b.integer(ty, -3), p.b.integer(ty, 1000)] {
+            let old = p.b.load(ty, address, None);
+            let sum = p.b.binary(BinOp::Add, old, amount);
+            p.b.store(address, sum, None);
+        }
+    }
+    p.check(4);
+}

@@ -3,11 +3,11 @@
 use regalloc2::{Operand, VReg};
 use stripmine_ir::target::Resize;
 use stripmine_ir::vector::{Address, Op, Type, Val};
-use stripmine_ir::{CmpOp, Scalar};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use super::{Instruction, Memory, Selector, class_of};
 use crate::wide::machine::{GENERAL, MASK, VECTOR, physical};
-use crate::wide::x86::opcodes::{self as op, MaskOp};
+use crate::wide::x86::opcodes::{self as op, Arithmetic, MaskOp};
 use crate::wide::x86::{Base, tables};
 
 impl Selector<'_> {
@@ -75,6 +75,7 @@ impl Selector<'_> {
             {
                 op::MOV_IMMEDIATE.sized(ty.bytes()).full(bits)
             }
+            _ if let Some(addition) = self.adding_in_place(address, value) => addition,
             Op::Extract(vector, lane) if self.is_private(value) => {
                 return self.store_lane(address, vector, ty.bytes(), lane);
             }
@@ -90,6 +91,20 @@ impl Selector<'_> {
             _ => Self::storing(ty, address.align).reg(self.read(value)),
         };
         self.emit_store(store, address);
+    }
+
+    /// The instruction for `*address += x`, if `sum` is that of an integer.
+    fn adding_in_place(&mut self, address: Address, sum: Val) -> Option<Instruction> {
+        let Op::Binary(BinOp::Add, a, b) = *self.op(sum) else { return None };
+        let size = self.ty(sum).bytes();
+        let is_old = |value| self.foldable_load(value, size) == Some(address);
+        let (_, amount) = [(a, b), (b, a)].into_iter().find(|&(old, _)| is_old(old))?;
+        (class_of(self.ty(sum)) == GENERAL && self.is_private(sum)).then(|| {
+            match self.immediate(amount) {
+                Some(amount) => Arithmetic::Add.immediate(size, amount),
+                None => Arithmetic::Add.in_place().sized(size).reg(self.read(amount)),
+            }
+        })
     }
 
     fn emit_store(&mut self, store: Instruction, address: Address) {

@@ -10,6 +10,7 @@ mod control;
 mod facts;
 mod graph;
 mod lanes;
+mod logic;
 mod mask;
 mod memory;
 mod operands;

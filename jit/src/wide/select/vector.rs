@@ -19,6 +19,7 @@ impl Selector<'_> {
         let (lane, size) = (ty.scalar, size_of(ty));
         let instruction = match *self.op(value) {
             Op::Select(mask, then, otherwise) => return self.select_lanes(mask, then, otherwise),
+            _ if let Some(result) = self.ternary_logic(value) => return result,
             Op::Fma(a, b, c) => {
                 let (overwritten, instruction) = self.fusing([a, b, c], None);
                 return self.update(overwritten, instruction);

@@ -47,6 +47,11 @@ impl Arithmetic {
         Opcode::legacy(8 * self as u32 + 3)
     }
 
+    /// The form that leaves its result in `rm`.
+    pub fn in_place(self) -> Opcode {
+        Opcode::legacy(8 * self as u32 + 1)
+    }
+
     pub fn immediate<R: Copy>(self, size: u32, value: i32) -> Instruction<R> {
         match i8::try_from(value) {
             Ok(small) if size > 1 => {

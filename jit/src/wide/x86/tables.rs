@@ -52,6 +52,10 @@ pub fn and_not(lane: Scalar) -> Opcode {
     bitwise(lane, 0x55, 0x66_0f_df)
 }
 
+pub fn ternary_logic(lane: Scalar) -> Opcode {
+    Opcode::evex(0x66_0f_3a_25).lanes_of(lane.bytes().max(4))
+}
+
 /// The float `Min` and `Max` of x86 prefer their second operand, where ours prefer the first.
 pub fn binary(op: BinOp, ty: Type) -> Opcode {
     use BinOp::*;

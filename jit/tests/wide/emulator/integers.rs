@@ -33,6 +33,16 @@ impl Cpu {
                     clamp(value, width, name.starts_with("ackss"))
                 })
             }
+            "ternlogd" | "ternlogq" => {
+                let (width, old, table) =
+                    (sized_stem(name)?.1, self.read(0), self.immediate() as u64);
+                self.write_lanes(width, |k| {
+                    let row = |bit| {
+                        [old, a, b].iter().fold(0, |row, x| 2 * row + (x.lane(width, k) >> bit & 1))
+                    };
+                    (0..8 * width).map(|bit| (table >> row(bit) & 1) << bit).sum()
+                })
+            }
             "and" | "andn" | "or" | "xor" => self.lanewise(name, 4, a, b),
             _ if let Some(how) = name.strip_prefix("mov") => {
                 let (stem, width) = sized_stem(how)?;
