@@ -35,6 +35,11 @@ impl Assumptions {
         }
     }
 
+    /// Whether the two parameters are assumed to share no byte.
+    pub fn separate(&self, a: ArrayId, b: ArrayId) -> bool {
+        self.0.contains(&Assumption::Disjoint(a.min(b), a.max(b)))
+    }
+
     pub fn iter(&self) -> std::slice::Iter<'_, Assumption> {
         self.0.iter()
     }

@@ -6,11 +6,16 @@ pub mod analysis;
 mod assumptions;
 mod context;
 pub mod legalize;
+mod lower;
 pub mod nest;
+mod optimize;
 mod report;
 pub mod sets;
 pub mod transform;
+mod vectorize;
 
 pub use assumptions::{Assumption, Assumptions};
 pub use context::{Context, Options};
+pub use lower::{Lowered, lower};
+pub use optimize::{Optimized, optimize};
 pub use report::{AccessMode, AccessReport, LoopReport, Remark, VectorReport};

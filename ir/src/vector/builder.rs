@@ -124,6 +124,21 @@ impl Builder {
         self.current.is_some()
     }
 
+    /// The block being built, unless nothing reaches this point.
+    pub fn current(&self) -> Option<BlockId> {
+        self.current
+    }
+
+    /// Whether every path to this point passes through `block`.
+    pub fn is_dominated_by(&self, block: BlockId) -> bool {
+        self.current.is_some_and(|current| self.dominates(block, current))
+    }
+
+    /// Whether `value` can be used at this point.
+    pub fn is_available(&self, value: Val) -> bool {
+        self.is_dominated_by(self.homes[value])
+    }
+
     /// Continues in `block`, all of whose forward edges must exist by now.
     pub fn start(&mut self, block: BlockId) {
         debug_assert!(self.current.is_none(), "the previous block has no terminator");
@@ -259,6 +274,18 @@ impl Builder {
         value
     }
 
+    /// A load that runs once, before the innermost loop, if its address is known by then. The caller
+    /// vouches that it is safe there, and that the loop does not change what it reads.
+    pub fn load_before_loop(&mut self, ty: Type, address: Address) -> Val {
+        let op = Op::Load { address, mask: None };
+        match (self.current, self.preheaders.last()) {
+            (Some(current), Some(&preheader)) if self.outermost_home(&op, current) != current => {
+                self.append(op, ty, preheader)
+            }
+            _ => self.emit(op, ty),
+        }
+    }
+
     /// The block outside the most loops in which the operands of `op` are all defined.
     fn outermost_home(&self, op: &Op, current: BlockId) -> BlockId {
         if self.function.blocks[current].cold {
@@ -359,6 +386,19 @@ impl Builder {
         let pattern: Arc<[u32]> = pattern.into_iter().collect();
         let ty = self.ty(sources[0]).with_lanes(pattern.len() as u32);
         self.emit(Op::Shuffle(sources.into(), pattern), ty)
+    }
+
+    /// The `count` lanes of `vector` from lane `first` on.
+    pub fn slice(&mut self, vector: Val, first: u32, count: u32) -> Val {
+        match count {
+            1 => self.extract(vector, first),
+            _ => self.shuffle(&[vector], first..first + count),
+        }
+    }
+
+    /// Vectors of one type, laid end to end.
+    pub fn concat(&mut self, parts: &[Val]) -> Val {
+        self.shuffle(parts, 0..self.ty(parts[0]).lanes * parts.len() as u32)
     }
 
     pub fn reduce(&mut self, op: BinOp, vector: Val) -> Val {

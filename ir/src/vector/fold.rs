@@ -54,6 +54,9 @@ fn evaluate(b: &Builder, op: &Op, ty: Type) -> Option<Value> {
         Op::Cast(a) => known(a)?.cast(ty.scalar),
         Op::Bitcast(a) if b.ty(a).lanes == ty.lanes => known(a)?.bitcast(ty.scalar),
         Op::Splat(a) | Op::Extract(a, _) => known(a)?,
+        Op::Shuffle(ref sources, _) if sources.iter().all(|&source| source == sources[0]) => {
+            known(sources[0])?
+        }
         Op::Reduce(BinOp::And | BinOp::Or | BinOp::Min | BinOp::Max, a) => known(a)?,
         _ => return None,
     })
@@ -80,12 +83,25 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         return Some(b.binary(op, y, x));
     }
     if ty.scalar.is_float() {
-        return None;
+        let is_identity = matches!(op, Add | Mul) && op.identity(ty.scalar) == b.as_const(y);
+        return is_identity.then_some(x);
     }
     match op {
         And | Or | Min | Max if x == y => return Some(x),
         Sub | Xor if x == y => return Some(b.integer(ty, 0)),
         _ => {}
+    }
+    // A running sum takes a term away to get its exclusive form, and the source adds it back.
+    if let (Add, &Op::Binary(Sub, whole, part)) | (Xor, &Op::Binary(Xor, whole, part)) =
+        (op, b.op(x))
+        && part == y
+    {
+        return Some(whole);
+    }
+    if let (Add, &Op::Binary(Sub, whole, part)) = (op, b.op(y))
+        && part == x
+    {
+        return Some(whole);
     }
     let constant = b.as_const(y)?;
     match (op, constant.as_i128()) {

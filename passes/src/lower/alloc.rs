@@ -1,0 +1,104 @@
+//! Local arrays.
+
+use stripmine_ir::loops::{ArrayId, Expr, MAX_EXTENT, Place};
+use stripmine_ir::vector::{Address, Callee, Function, Op, Type, Val};
+use stripmine_ir::{BinOp, CmpOp, FaultKind, FaultSite};
+
+use super::Lowerer;
+
+/// The most bytes of one array, and of all arrays, that go on the stack.
+const STACK_ARRAY_BYTES: i64 = 4 << 10;
+const STACK_BYTES: u32 = 64 << 10;
+/// Heap arrays start on a cache line, so that no vector access to them splits one needlessly.
+const HEAP_ALIGN: i64 = 64;
+const WORD_BYTES: i64 = 8;
+
+impl Lowerer<'_> {
+    pub(super) fn allocate(&mut self, array: ArrayId, zeroed: bool) {
+        let kernel = self.kernel;
+        kernel.extent_checks(array).for_each(|check| self.stmt(&check));
+        let bytes = self.checked_size(array);
+        let stack_used: u32 = self.b.function().slots.values().sum();
+        let base = match self.b.as_const(bytes).map(|bytes| bytes.as_i64()) {
+            Some(bytes @ 0..=STACK_ARRAY_BYTES) if stack_used < STACK_BYTES => {
+                self.allocate_on_stack(bytes, zeroed)
+            }
+            _ => self.allocate_on_heap(array, bytes, zeroed),
+        };
+        self.bases.insert(array, base);
+        self.known.forget_loads(|read| read == array);
+    }
+
+    /// Frees all but the first `count` live allocations, on this path.
+    pub(super) fn free_down_to(&mut self, count: usize) {
+        for &memory in self.heap[count..].iter().rev() {
+            self.b.emit(Op::Call(Callee::Free, [memory].into()), Function::RESULT.into());
+        }
+    }
+
+    /// Records the range of a size that has passed its check.
+    pub(super) fn trust_extent(&mut self, extent: &Expr) {
+        let value = self.uniform(extent);
+        self.assume_range(value, (0, MAX_EXTENT.into()));
+    }
+
+    /// The address of `bytes` new bytes of stack.
+    pub(super) fn stack_memory(&mut self, bytes: u32) -> Val {
+        let slot = self.b.new_slot(bytes);
+        self.b.emit(Op::SlotAddress(slot), Type::I64)
+    }
+
+    /// The size of `array` in bytes, or a fault if it overflows.
+    fn checked_size(&mut self, array: ArrayId) -> Val {
+        let declared = &self.kernel.arrays[array];
+        let layout = self.kernel.layout(&Place::new(array, [], declared.span));
+        let mut bytes = self.b.int(layout.element.size() as i64);
+        let mut overflows = self.b.constant(false, 1);
+        let mut filled = self.b.constant(true, 1);
+        for extent in &declared.shape {
+            let extent = self.uniform(extent);
+            let product = self.b.binary(BinOp::Mul, bytes, extent);
+            let wraps = self.wraps(BinOp::Mul, bytes, extent, product);
+            let nonzero = self.b.compare_with(CmpOp::Ne, extent, 0);
+            overflows = self.b.binary(BinOp::Or, overflows, wraps);
+            filled = self.b.binary(BinOp::And, filled, nonzero);
+            bytes = product;
+        }
+        let too_large = self.b.binary(BinOp::And, overflows, filled);
+        self.fail_if(too_large, |this| (this.allocation_fault(array), vec![this.b.int(-1)]));
+        bytes
+    }
+
+    fn allocation_fault(&self, array: ArrayId) -> FaultSite {
+        let array = &self.kernel.arrays[array];
+        FaultSite { kind: FaultKind::Allocation, span: array.span, subject: array.name.clone() }
+    }
+
+    fn allocate_on_stack(&mut self, bytes: i64, zeroed: bool) -> Val {
+        let words = (bytes + WORD_BYTES - 1) / WORD_BYTES;
+        let base = self.stack_memory((words.max(1) * WORD_BYTES) as u32);
+        if zeroed {
+            let (zero, words) = (self.b.int(0), self.b.int(words));
+            self.repeat(zero, words, 1, |this, word| {
+                let address =
+                    Address { index: Some((word, WORD_BYTES as u8)), ..Address::new(base) };
+                this.b.store(address, zero, None);
+            });
+        }
+        base
+    }
+
+    fn allocate_on_heap(&mut self, array: ArrayId, bytes: Val, zeroed: bool) -> Val {
+        let padded = self.b.binary_with(BinOp::Add, bytes, HEAP_ALIGN);
+        let call = match zeroed {
+            true => Op::Call(Callee::Calloc, [padded, self.b.int(1)].into()),
+            false => Op::Call(Callee::Malloc, [padded].into()),
+        };
+        let memory = self.b.emit(call, Type::I64);
+        let failed = self.b.compare_with(CmpOp::Eq, memory, 0);
+        self.fail_if(failed, |this| (this.allocation_fault(array), vec![bytes]));
+        self.heap.push(memory);
+        let beyond = self.b.binary_with(BinOp::Add, memory, HEAP_ALIGN - 1);
+        self.b.binary_with(BinOp::And, beyond, -HEAP_ALIGN)
+    }
+}

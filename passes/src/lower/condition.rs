@@ -1,0 +1,101 @@
+//! Uniform conditions, as branches.
+
+use stripmine_ir::loops::{Expr, ExprKind, Place, Relation};
+use stripmine_ir::vector::{BlockId, Edge, Type, Val};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+
+use super::Lowerer;
+
+impl Lowerer<'_> {
+    /// Goes on if `condition` holds, and otherwise to `otherwise`.
+    pub(super) fn continue_if(&mut self, condition: &Expr, otherwise: BlockId) {
+        let then = self.b.new_block(&[]);
+        self.branch_on(condition, then, otherwise);
+        self.b.start(then);
+    }
+
+    /// Ends the current block.
+    pub(super) fn branch_on(&mut self, condition: &Expr, then: BlockId, otherwise: BlockId) {
+        if let Some((first, second)) = condition.as_and() {
+            self.continue_if(first, otherwise);
+            return self.branch_on(second, then, otherwise);
+        }
+        if let Some((first, second)) = condition.as_or() {
+            let is_rare = matches!(first.kind, ExprKind::Relation(Relation::Disjoint, _));
+            let rest = if is_rare { self.b.new_cold_block(&[]) } else { self.b.new_block(&[]) };
+            self.branch_on(first, then, rest);
+            self.b.start(rest);
+            return self.branch_on(second, then, otherwise);
+        }
+        match &condition.kind {
+            ExprKind::Unary(UnOp::Not, opposite) => self.branch_on(opposite, otherwise, then),
+            ExprKind::Relation(relation, places) => {
+                self.branch_on_relation(*relation, places, then, otherwise)
+            }
+            ExprKind::Exact(condition) => {
+                let outer = self.on_wrap;
+                self.on_wrap = outer.or(Some(otherwise));
+                self.branch_on(condition, then, otherwise);
+                self.on_wrap = outer;
+            }
+            _ => {
+                let holds = self.uniform(condition);
+                self.branch_unless_known(holds, then, otherwise);
+            }
+        }
+    }
+
+    /// Arrays often share an extent, so the entry checks ask the same question many times.
+    fn branch_unless_known(&mut self, holds: Val, then: BlockId, otherwise: BlockId) {
+        let fails = self.not(holds);
+        if !self.known.is_false(&self.b, fails) {
+            self.b.exit_if(fails, otherwise);
+            self.known.set_false(&self.b, fails);
+        }
+        self.b.jump(then);
+    }
+
+    /// A condition that is best lowered as branches, as a `bool`.
+    pub(super) fn truth_value(&mut self, condition: &Expr) -> Val {
+        let arms = [(); 2].map(|()| self.b.new_block(&[]));
+        let join = self.b.new_block(&[Type::BOOL]);
+        self.branch_on(condition, arms[0], arms[1]);
+        for (arm, truth) in arms.into_iter().zip([true, false]) {
+            self.b.start(arm);
+            let truth = self.b.constant(truth, 1);
+            self.b.jump(Edge::new(join, [truth]));
+        }
+        self.b.start(join);
+        self.b.params(join)[0]
+    }
+
+    fn branch_on_relation(
+        &mut self,
+        relation: Relation,
+        places: &[Place; 2],
+        then: BlockId,
+        otherwise: BlockId,
+    ) {
+        let [a, b] = places.each_ref().map(|place| self.start_of(place));
+        if relation == Relation::Identical {
+            let identical = self.b.compare(CmpOp::Eq, a, b);
+            return self.b.branch(identical, then, otherwise);
+        }
+        let on_wrap = self.on_wrap.take();
+        let sizes = places.each_ref().map(|place| self.uniform(&self.kernel.layout(place).bytes));
+        self.on_wrap = on_wrap;
+        // Neither starts inside the other. As unsigned, the distance to an earlier start is huge.
+        let starts_inside = self.b.new_cold_block(&[]);
+        for (from, to, bytes) in [(a, b, sizes[0]), (b, a, sizes[1])] {
+            let distance = self.b.binary(BinOp::Sub, to, from);
+            let [distance, bytes] = [distance, bytes].map(|value| self.b.cast(value, Scalar::U64));
+            let inside = self.b.compare(CmpOp::Lt, distance, bytes);
+            self.b.exit_if(inside, starts_inside);
+        }
+        self.b.jump(then);
+        self.b.start(starts_inside);
+        let smaller = self.b.binary(BinOp::Min, sizes[0], sizes[1]);
+        let one_is_empty = self.b.compare_with(CmpOp::Eq, smaller, 0);
+        self.b.branch(one_is_empty, then, otherwise);
+    }
+}

@@ -1,0 +1,146 @@
+//! The way into a kernel and out of it: arguments, the guard, and results.
+
+use stripmine_ir::loops::{Expr, Param, StmtKind};
+use stripmine_ir::vector::{Address, Callee, Convention, FuncId, Function, Op, Type, Val};
+use stripmine_ir::{FaultSite, Scalar};
+
+use super::{Data, Emitted, Job, Lowerer, Shape};
+
+/// The checked version follows the entry in its module.
+const CHECKED: FuncId = FuncId(1);
+const FRAME_SLOT_BYTES: i32 = 8;
+
+/// Where a function leaves its results and the details of a fault.
+#[derive(Default)]
+pub(super) struct Interface {
+    results: Vec<Address>,
+    /// Only under [`Convention::Frame`].
+    fault_values: Option<[Address; 2]>,
+}
+
+pub(super) fn function(
+    job: Job,
+    data: &mut Data,
+    convention: Convention,
+    name: String,
+) -> (Function, Emitted) {
+    let kernel = job.kernel;
+    let sizes = kernel.sizes.iter().map(|&size| Param::Scalar(size));
+    let inputs: Vec<Param> = kernel.params.iter().copied().chain(sizes).collect();
+    let type_of = |input: &Param| match *input {
+        Param::Scalar(var) => Type::from(kernel.vars[var].ty),
+        Param::Array(_) => Type::I64,
+    };
+    let signature: Vec<Type> = match convention {
+        Convention::C => {
+            inputs.iter().map(type_of).chain(kernel.results.iter().map(|_| Type::I64)).collect()
+        }
+        Convention::Frame => vec![Type::I64],
+    };
+    let mut lowerer = Lowerer::new(job, data, name, &signature);
+    let arguments = lowerer.b.function().params().to_vec();
+    match convention {
+        Convention::C => {
+            inputs.iter().zip(&arguments).for_each(|(&input, &value)| lowerer.bind(input, value));
+            lowerer.interface.results =
+                arguments[inputs.len()..].iter().copied().map(Address::new).collect();
+        }
+        Convention::Frame => {
+            let frame = Address::new(arguments[0]);
+            let slot = |index: usize| frame.advanced(index as i32 * FRAME_SLOT_BYTES);
+            for (index, input) in inputs.iter().enumerate() {
+                let value = lowerer.load_scalar(type_of(input).scalar, slot(index));
+                lowerer.bind(*input, value);
+            }
+            let end = inputs.len() + kernel.results.len();
+            let results = (inputs.len()..end).map(slot).collect();
+            lowerer.interface =
+                Interface { results, fault_values: Some([slot(end), slot(end + 1)]) };
+        }
+    }
+    lowerer.enter(&arguments);
+    lowerer.block(&kernel.body);
+    lowerer.leave(&[]);
+    (lowerer.b.finish(), lowerer.emitted)
+}
+
+impl Lowerer<'_> {
+    pub(super) fn bind(&mut self, input: Param, value: Val) {
+        match input {
+            Param::Scalar(var) => _ = self.vars.insert(var, Shape::Uniform(value)),
+            Param::Array(array) => _ = self.bases.insert(array, value),
+        }
+    }
+
+    /// The entry checks, and the guard if there is a checked version to fall back on. That version
+    /// then reports the faults of the entry checks too, which keeps this function small.
+    fn enter(&mut self, arguments: &[Val]) {
+        let (kernel, assumptions) = (self.kernel, self.job.assumptions);
+        let checks = kernel.entry_checks();
+        if assumptions.is_empty() {
+            self.block(&checks);
+            self.trust_entry_checks();
+            return;
+        }
+        let fallback = self.b.new_cold_block(&[]);
+        for check in &checks {
+            if let StmtKind::Require(requirement) = &check.kind {
+                self.continue_if(&requirement.condition, fallback);
+            }
+        }
+        self.trust_entry_checks();
+        for assumption in assumptions.iter() {
+            self.continue_if(&assumption.condition(kernel), fallback);
+        }
+        let fast = self.b.new_block(&[]);
+        self.b.jump(fast);
+        self.b.start(fallback);
+        let call = Op::Call(Callee::Function(CHECKED), arguments.into());
+        let status = self.b.emit(call, Function::RESULT.into());
+        self.b.ret(status);
+        self.b.start(fast);
+    }
+
+    fn trust_entry_checks(&mut self) {
+        let kernel = self.kernel;
+        for input in kernel.scalar_inputs() {
+            if let Some(value) = kernel.vars[input].fixed {
+                let value = self.b.constant(value, 1);
+                self.bind(Param::Scalar(input), value);
+            }
+        }
+        for &size in &kernel.sizes {
+            self.trust_extent(&kernel.read(size));
+        }
+    }
+
+    /// Returns successfully.
+    pub(super) fn leave(&mut self, results: &[Expr]) {
+        let values: Vec<Val> = results.iter().map(|result| self.uniform(result)).collect();
+        for (value, address) in values.into_iter().zip(self.interface.results.clone()) {
+            let value = self.as_stored(value);
+            self.b.store(address, value, None);
+        }
+        self.return_status(0);
+    }
+
+    /// Returns with a fault.
+    pub(super) fn raise(&mut self, site: FaultSite, values: &[Val]) {
+        let Some(slots) = self.interface.fault_values else {
+            return self.return_status(site.kind as i32);
+        };
+        for (index, slot) in slots.into_iter().enumerate() {
+            let value = values.get(index).copied().unwrap_or_else(|| self.b.int(0));
+            let value = self.b.cast(value, Scalar::I64);
+            self.b.store(slot, value, None);
+        }
+        self.data.faults.push(site);
+        self.return_status(self.data.faults.len() as i32);
+    }
+
+    fn return_status(&mut self, status: i32) {
+        self.free_down_to(0);
+        let status = self.b.constant(status, 1);
+        self.b.ret(status);
+    }
+}

@@ -1,0 +1,191 @@
+//! Loops that all lanes go round together, and scalar loops.
+
+use stripmine_ir::loops::{For, VarId, While};
+use stripmine_ir::vector::{Edge, Val};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
+
+use super::control::assigned_in;
+use super::range::{Range, union};
+use super::{Lowerer, Rounds, Shape};
+
+/// The iterations of a `for` loop that runs at least once.
+#[derive(Clone, Copy)]
+pub(super) struct Trips {
+    pub start: Val,
+    pub step: Val,
+    /// The value after the last, wrapping. Testing for it rather than comparing with the end is what
+    /// lets a loop finish at the largest `i64`.
+    pub stop: Val,
+    /// Unsigned, and 0 for the one loop with 2^64 of them.
+    pub count: Val,
+    /// Holds the variable in every iteration.
+    pub range: Range,
+}
+
+impl Lowerer<'_> {
+    pub(super) fn while_loop(&mut self, while_loop: &While, origin: Span) {
+        self.emitted.scalar_loop(origin, 1, self.group.is_some());
+        if self.varies(&while_loop.condition) {
+            return self.divergent_loop(while_loop);
+        }
+        let vars = assigned_in([&while_loop.body[..]]);
+        let after = self.enter_label(while_loop.label, vars.clone());
+        let (header, _) = self.start_loop(vars, &[], None);
+        let done = self.b.new_block(&[]);
+        self.continue_if(&while_loop.condition, done);
+        let at_test = self.shapes(&header.vars);
+        self.iteration(&while_loop.body);
+        self.jump_to(&header, &[]);
+        self.b.end_loop();
+        self.b.start(done);
+        self.set_shapes(&after.vars, &at_test);
+        self.leave_label();
+    }
+
+    pub(super) fn for_loop(&mut self, for_loop: &For, origin: Span) {
+        let [start, end, step] =
+            [&for_loop.start, &for_loop.end, &for_loop.step].map(|bound| self.uniform(bound));
+        if for_loop.step.as_const().is_none() {
+            self.check_step(step, for_loop.step.span);
+        }
+        let after = self.enter_label(for_loop.label, assigned_in([&for_loop.body[..]]));
+        let past_the_end = if for_loop.inclusive { CmpOp::Gt } else { CmpOp::Ge };
+        let empty = if for_loop.counts_down() { past_the_end.swapped() } else { past_the_end };
+        let empty = self.b.compare(empty, start, end);
+        let skip = self.edge_to(&after, &[]);
+        self.b.exit_if(empty, skip);
+        if self.b.is_reachable() {
+            let trips = self.trips(for_loop, start, end, step);
+            match self.job.plans.vector.get(&for_loop.label) {
+                Some(plan) => self.vector_loop(for_loop, origin, plan, trips),
+                None => self.unrolled_loop(for_loop, origin, trips),
+            }
+        }
+        self.leave_label();
+    }
+
+    pub(super) fn trips(&mut self, for_loop: &For, start: Val, end: Val, step: Val) -> Trips {
+        let excluded = i64::from(!for_loop.inclusive);
+        let direction = if for_loop.counts_down() { -1 } else { 1 };
+        let bounds = union(self.range(start), self.range(end));
+        let range = match for_loop.counts_down() {
+            true => (self.range(end).0 + i128::from(excluded), self.range(start).1),
+            false => (self.range(start).0, self.range(end).1 - i128::from(excluded)),
+        };
+        let range = if range.0 <= range.1 { range } else { bounds };
+        let (from, to) = if for_loop.counts_down() { (end, start) } else { (start, end) };
+        let distance = self.b.binary(BinOp::Sub, to, from);
+        let distance = self.b.binary_with(BinOp::Sub, distance, excluded);
+        let steps = self.iterations_in(distance, step, direction);
+        let count = self.b.binary_with(BinOp::Add, steps, 1);
+        let stop = match self.b.as_const(step) == Some(direction.into()) {
+            true => self.b.binary_with(BinOp::Add, end, direction * (1 - excluded)),
+            false => self.advanced(start, count, step),
+        };
+        Trips { start, step, stop, count, range }
+    }
+
+    /// The whole steps in an unsigned `distance`.
+    pub(super) fn iterations_in(&mut self, distance: Val, step: Val, direction: i64) -> Val {
+        let stride = self.b.binary_with(BinOp::Mul, step, direction);
+        if self.b.as_const(stride) == Some(1i64.into()) {
+            return distance;
+        }
+        let [distance, stride] = [distance, stride].map(|value| self.b.cast(value, Scalar::U64));
+        let steps = self.b.binary(BinOp::Div, distance, stride);
+        self.b.cast(steps, Scalar::I64)
+    }
+
+    /// `counter + count * step`
+    pub(super) fn advanced(&mut self, counter: Val, count: Val, step: Val) -> Val {
+        let distance = self.b.binary(BinOp::Mul, count, step);
+        self.b.binary(BinOp::Add, counter, distance)
+    }
+
+    /// Whether an unsigned `count` is less than `limit`.
+    pub(super) fn is_below(&mut self, count: Val, limit: impl Into<i128>) -> Val {
+        let count = self.b.cast(count, Scalar::U64);
+        self.b.compare_with(CmpOp::Lt, count, limit)
+    }
+
+    /// The loop with as many copies of its body per step as its plan says, then what remains.
+    fn unrolled_loop(&mut self, for_loop: &For, origin: Span, trips: Trips) {
+        let copies = self.job.plans.unrolled.get(&for_loop.label).copied().unwrap_or(1);
+        self.emitted.scalar_loop(origin, copies, self.group.is_some());
+        let mut rest = trips.start;
+        if copies > 1 {
+            let after = self.exits.last().expect("the loop is open").on_break.clone();
+            let remainder = self.new_join(after.vars.clone(), &[self.b.ty(rest)]);
+            let short = self.is_below(trips.count, copies);
+            let edge = self.edge_to(&remainder, &[rest]);
+            self.b.exit_if(short, edge);
+            let count = self.b.binary_with(BinOp::And, trips.count, -i64::from(copies));
+            let stop = self.advanced(trips.start, count, trips.step);
+            self.scalar_steps(for_loop, Trips { stop, ..trips }, copies);
+            let finished = self.b.compare(CmpOp::Eq, stop, trips.stop);
+            let edge = self.edge_to(&after, &[]);
+            self.b.exit_if(finished, edge);
+            self.jump_to(&remainder, &[stop]);
+            rest = self.start_join(&remainder)[0];
+        }
+        self.scalar_steps(for_loop, Trips { start: rest, ..trips }, 1);
+    }
+
+    /// Runs the innermost open loop from `trips.start` until `trips.stop`, and at least once.
+    pub(super) fn scalar_steps(&mut self, for_loop: &For, trips: Trips, copies: u32) {
+        if !self.b.is_reachable() {
+            return;
+        }
+        let vars = self.exits.last().expect("the loop is open").on_break.vars.clone();
+        let rounds = self.rounds(trips.count, copies);
+        let (header, carried) = self.start_loop(vars, &[trips.start], Some(rounds));
+        let mut counter = carried[0];
+        if let Some(step) = self.b.as_const(trips.step) {
+            self.assume_stride(counter, trips.start, step.as_i64().wrapping_mul(copies.into()));
+        }
+        self.assume_range(counter, trips.range);
+        for _ in 0..copies {
+            self.set_counter(for_loop.var, counter);
+            self.iteration(&for_loop.body);
+            counter = self.b.binary(BinOp::Add, counter, trips.step);
+        }
+        let back = self.edge_to(&header, &[counter]);
+        self.close_loop(CmpOp::Ne, counter, trips.stop, back);
+    }
+
+    pub(super) fn rounds(&self, count: Val, per_round: u32) -> Rounds {
+        Rounds { iterations: self.b.as_const(count).map(Value::bits), per_round }
+    }
+
+    pub(super) fn set_counter(&mut self, var: VarId, value: Val) {
+        self.vars.insert(var, Shape::Uniform(value));
+    }
+
+    /// Takes `back` while `counter op limit`, and then continues after the loop.
+    pub(super) fn close_loop(&mut self, op: CmpOp, counter: Val, limit: Val, back: Edge) {
+        let (again, after) = (self.b.compare(op, counter, limit), self.b.new_block(&[]));
+        self.b.branch(again, back, after);
+        self.b.end_loop();
+        self.b.start(after);
+    }
+
+    /// `for k in start..end step step { body(k) }`, for a body that changes no variable.
+    pub(super) fn repeat(
+        &mut self,
+        start: Val,
+        end: Val,
+        step: u32,
+        body: impl FnOnce(&mut Self, Val),
+    ) {
+        let (empty, after) = (self.b.compare(CmpOp::Ge, start, end), self.b.new_block(&[]));
+        self.b.exit_if(empty, after);
+        let rounds = Rounds { iterations: Some(1), per_round: 1 };
+        let (header, carried) = self.start_loop(Vec::new(), &[start], Some(rounds));
+        let counter = carried[0];
+        body(self, counter);
+        let next = self.b.binary_with(BinOp::Add, counter, step);
+        self.close_loop(CmpOp::Lt, next, end, Edge::new(header.block, [next]));
+        self.b.jump(after);
+        self.b.start(after);
+    }
+}

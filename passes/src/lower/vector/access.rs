@@ -1,0 +1,271 @@
+//! Chooses how a group loads or stores a place, from the shape of its address.
+
+use stripmine_ir::loops::{Expr, ExprKind, Place};
+use stripmine_ir::vector::{Address, Op, Type, Val};
+use stripmine_ir::{BinOp, Scalar};
+
+use super::StageKind;
+use crate::AccessMode;
+use crate::lower::address::{LaneOffsets, Location};
+use crate::lower::known::Cell;
+use crate::lower::{Lowerer, Shape};
+
+/// The largest table that is kept in registers and looked up by shuffles.
+const TABLE_BYTES: i64 = 64;
+
+impl Lowerer<'_> {
+    /// Gives a scalar if the place is the same in all lanes.
+    pub(in crate::lower) fn load_lanes(&mut self, place: &Place) -> Val {
+        let Location { address, lanes: offsets, ty } = self.locate(place);
+        let mask = self.mask().filter(|_| !self.is_speculable(place));
+        let cell = Cell { array: place.array, address, ty: Type::new(ty, self.lanes()), mask };
+        let size = i64::from(ty.bytes());
+        let (value, mode, note) = match offsets {
+            LaneOffsets::None => (self.load_uniform(place, cell), AccessMode::Invariant, None),
+            LaneOffsets::Regular(offsets)
+                if offsets.is_compact() && offsets.step() == Some(size) =>
+            {
+                let (address, mode, note) = self.consecutive(place, address, &offsets, cell.ty);
+                (self.load_cell(Cell { address, ..cell }), mode, Some(note))
+            }
+            LaneOffsets::Regular(offsets)
+                if offsets.is_compact() && offsets.step() == Some(-size) =>
+            {
+                let address = last_lane(address, &offsets);
+                let mask = mask.map(|mask| self.reversed(mask));
+                let backwards = self.load_cell(Cell { address, mask, ..cell });
+                (self.reversed(backwards), AccessMode::Reversed, None)
+            }
+            LaneOffsets::Regular(offsets) => match self.load_window(place, cell, &offsets) {
+                Some(value) => (value, AccessMode::Interleaved, Some("wide loads and shuffles")),
+                None => (self.load_apart(cell, &offsets), AccessMode::Strided, None),
+            },
+            LaneOffsets::Scaled(indices, scale) => {
+                match self.look_up(place, cell, indices, scale) {
+                    Some(value) => {
+                        (value, AccessMode::Gather, Some("a shuffle of the whole table"))
+                    }
+                    None => (self.gather(cell, indices, scale), AccessMode::Gather, None),
+                }
+            }
+        };
+        self.emitted.access(place, false, mode, note);
+        value
+    }
+
+    pub(in crate::lower) fn store_lanes(&mut self, place: &Place, value: &Expr) {
+        if self.group().body.serial.contains(place) {
+            return self.store_serially(place, value);
+        }
+        let Location { address, lanes: offsets, ty } = self.locate(place);
+        let value = self.expr(value);
+        let value = self.vector(&value);
+        let (value, mask) = (self.as_stored(value), self.mask());
+        let cell = Cell { array: place.array, address, ty: self.b.ty(value), mask };
+        let size = i64::from(ty.bytes());
+        let (mode, note) = match offsets {
+            LaneOffsets::Regular(offsets)
+                if offsets.is_compact() && offsets.step() == Some(size) =>
+            {
+                let (address, mode, note) = self.consecutive(place, address, &offsets, cell.ty);
+                self.store_cell(place.array, address, value, mask);
+                (mode, Some(note))
+            }
+            LaneOffsets::Regular(offsets)
+                if offsets.is_compact() && offsets.step() == Some(-size) =>
+            {
+                let (value, mask) = (self.reversed(value), mask.map(|mask| self.reversed(mask)));
+                self.store_cell(place.array, last_lane(address, &offsets), value, mask);
+                (AccessMode::Reversed, None)
+            }
+            LaneOffsets::Regular(offsets) if self.store_window(place, cell, &offsets, value) => {
+                (AccessMode::Interleaved, Some("shuffles and wide stores"))
+            }
+            LaneOffsets::Regular(offsets) => {
+                self.store_apart(cell, &offsets, value);
+                (AccessMode::Strided, None)
+            }
+            LaneOffsets::Scaled(indices, scale) => {
+                self.scatter(cell, indices, scale, value);
+                (AccessMode::Scatter, None)
+            }
+            LaneOffsets::None => {
+                let zeros = self.b.constant(0i64, self.lanes());
+                self.scatter(cell, zeros, 1, value);
+                (AccessMode::Scatter, Some("every lane stores to the same element"))
+            }
+        };
+        self.emitted.access(place, true, mode, note);
+    }
+
+    /// Whether `place` is in bounds even in the lanes that do not run this point.
+    pub(super) fn is_speculable(&mut self, place: &Place) -> bool {
+        let group = self.group();
+        group.kind != StageKind::Masked && group.body.speculable.contains(place)
+    }
+
+    /// Whether a load from `place` can be made once, before the innermost loop.
+    fn is_hoistable(&mut self, place: &Place) -> bool {
+        let group = self.group();
+        group.kind == StageKind::Repeated
+            && !group.body.written.contains(&place.array)
+            && group.body.speculable.contains(place)
+    }
+
+    /// The address of consecutive lanes, with what is known of its alignment.
+    fn consecutive(
+        &mut self,
+        place: &Place,
+        address: Address,
+        offsets: &Shape,
+        ty: Type,
+    ) -> (Address, AccessMode, &'static str) {
+        let address = lane_address(address, offsets, 0);
+        match self.group().aligned {
+            Some(aligned) if aligned == place => {
+                let align = ty.bytes().min(self.job.target.vector_bits / 8);
+                let note = "tested before the main loop, and reached by peeling";
+                (Address { align, ..address }, AccessMode::Aligned, note)
+            }
+            Some(_) => (address, AccessMode::Unaligned, "peeling aligns another access"),
+            None => (address, AccessMode::Unaligned, "the array may start at any address"),
+        }
+    }
+
+    fn reversed(&mut self, vector: Val) -> Val {
+        self.b.shuffle(&[vector], (0..self.lanes()).rev())
+    }
+
+    fn load_uniform(&mut self, place: &Place, cell: Cell) -> Val {
+        let ty = cell.ty.with_lanes(1);
+        let Some(mask) = cell.mask else {
+            return self.load_invariant(place, Cell { ty, ..cell });
+        };
+        // When no lane runs, the subscripts may be anything.
+        let (wanted, harmless) = (self.flattened(cell.address), self.stack_memory(ty.bytes()));
+        let runs = self.b.reduce(BinOp::Or, mask);
+        let address = self.b.select(runs, wanted, harmless);
+        self.b.load(ty, Address::new(address), None)
+    }
+
+    fn load_invariant(&mut self, place: &Place, cell: Cell) -> Val {
+        if !self.is_hoistable(place) {
+            return self.load_cell(cell);
+        }
+        self.known.content(&self.b, &cell).unwrap_or_else(|| {
+            let value = self.b.load_before_loop(cell.ty, cell.address);
+            self.known.remember(&self.b, cell, value);
+            value
+        })
+    }
+
+    /// An element of a small table that the loop does not change, by shuffling the table.
+    fn look_up(&mut self, place: &Place, cell: Cell, indices: Val, scale: i64) -> Option<Val> {
+        let (array, ty) = (&self.kernel.arrays[place.array], cell.ty.scalar);
+        let [extent] = &array.shape[..] else { return None };
+        let extent = self.uniform(extent);
+        let extent = self.b.as_const(extent)?.as_i64();
+        let is_table = place.fields.is_empty() && (2..=TABLE_BYTES / scale).contains(&extent);
+        if !is_table || self.group().body.written.contains(&place.array) {
+            return None;
+        }
+        // Two pieces that overlap cover any length without reading past the end.
+        let (base, extent) = (Address::new(self.base(place.array)), extent as u32);
+        let piece = Type::new(ty, 1 << extent.ilog2());
+        let second = extent - piece.lanes;
+        let pieces = [0, second].map(|first| {
+            let address = base.advanced((first * ty.bytes()) as i32);
+            match self.group().kind {
+                StageKind::Repeated => self.b.load_before_loop(piece, address),
+                _ => self.b.load(piece, address, None),
+            }
+        });
+        let source = |lane: u32| {
+            if lane < piece.lanes { lane } else { piece.lanes + lane.min(extent - 1) - second }
+        };
+        let table = self.b.shuffle(&pieces, (0..extent.next_power_of_two()).map(source));
+        // The part of the subscript that all lanes share has gone into the address.
+        let shared = self.flattened(cell.address);
+        let shared = self.b.binary(BinOp::Sub, shared, base.base);
+        let shared = self.b.binary_with(BinOp::Shr, shared, ty.bytes().ilog2());
+        let shared = self.b.splat(shared, cell.ty.lanes);
+        let indices = self.b.binary(BinOp::Add, indices, shared);
+        let indices = self.cast(indices, ty.unsigned());
+        Some(self.b.emit(Op::Lookup { table, indices }, cell.ty))
+    }
+
+    pub(super) fn gather(&mut self, cell: Cell, indices: Val, scale: i64) -> Val {
+        let (base, indices, scale) = self.indexed(cell.address, indices, scale);
+        self.b.emit(Op::Gather { base, indices, scale, mask: cell.mask }, cell.ty)
+    }
+
+    pub(super) fn scatter(&mut self, cell: Cell, indices: Val, scale: i64, value: Val) {
+        let (base, indices, scale) = self.indexed(cell.address, indices, scale);
+        self.b.emit(Op::Scatter { base, indices, scale, value, mask: cell.mask }, cell.ty);
+        self.forget_contents(cell.array);
+    }
+
+    /// The operands of a gather or a scatter, with 32-bit indices where they suffice.
+    fn indexed(&mut self, address: Address, indices: Val, factor: i64) -> (Val, Val, u8) {
+        let scale = 1 << factor.trailing_zeros().min(3);
+        let mut indices = self.b.binary_with(BinOp::Mul, indices, factor / scale);
+        if self.fits(indices, Scalar::I32) {
+            indices = self.cast(indices, Scalar::I32);
+        }
+        (self.flattened(address), indices, scale as u8)
+    }
+
+    /// Runs a statement such as `bins[j] += w` as scalar code for each lane in turn, so that lanes
+    /// with the same subscript see each other's stores.
+    fn store_serially(&mut self, place: &Place, value: &Expr) {
+        self.locate(place);
+        let mut operands = Vec::new();
+        for expr in place.indices().chain([value]) {
+            expr.walk(&mut |part| operands.extend(part.as_var()));
+        }
+        let shapes = self.shapes(&operands);
+        let (mut place, mut value) = (place.clone(), value.clone());
+        let checked = |place: &mut Place| {
+            place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = true)
+        };
+        checked(&mut place);
+        value.walk_mut(&mut |part| {
+            if let ExprKind::Load(place) = &mut part.kind {
+                checked(place);
+            }
+        });
+        let (lanes, mask) = (self.lanes(), self.mask());
+        let group = self.group.take();
+        for lane in 0..lanes {
+            let next = mask.map(|mask| {
+                let (next, runs) = (self.b.new_block(&[]), self.b.extract(mask, lane));
+                let idle = self.not(runs);
+                self.b.exit_if(idle, next);
+                next
+            });
+            for (&var, shape) in operands.iter().zip(&shapes) {
+                let value = self.lane(shape, lane);
+                self.vars.insert(var, Shape::Uniform(value));
+            }
+            self.store(&place, &value);
+            if let Some(next) = next {
+                self.b.jump(next);
+                self.b.start(next);
+            }
+        }
+        self.group = group;
+        self.set_shapes(&operands, &shapes);
+    }
+}
+
+/// The address in one lane of a compact spread of byte offsets.
+pub(super) fn lane_address(address: Address, offsets: &Shape, lane: usize) -> Address {
+    let Shape::Spread { offsets, .. } = offsets else {
+        unreachable!("a compact shape is a spread")
+    };
+    address.advanced(offsets[lane.min(offsets.len() - 1)] as i32)
+}
+
+fn last_lane(address: Address, offsets: &Shape) -> Address {
+    lane_address(address, offsets, usize::MAX)
+}

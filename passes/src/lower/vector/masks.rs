@@ -1,0 +1,126 @@
+//! Control flow that differs between the lanes.
+
+use stripmine_ir::loops::{Stmt, While, walk_exprs, walk_stmts};
+use stripmine_ir::vector::{Op, Type, Val};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+
+use crate::lower::control::assigned_in;
+use crate::lower::{Lowerer, Shape};
+
+/// An arm of more operations than this is skipped when no lane takes it.
+const OPERATIONS_WORTH_SKIPPING: usize = 48;
+
+impl Lowerer<'_> {
+    /// Runs `lower` for the running lanes in which `condition` is `when`.
+    pub(in crate::lower) fn where_lanes<T>(
+        &mut self,
+        condition: &Shape,
+        when: bool,
+        lower: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        if self.group.is_none() {
+            return lower(self);
+        }
+        let mut mask = self.vector(condition);
+        if !when {
+            mask = self.b.unary(UnOp::Not, mask);
+        }
+        if let Some(outer) = self.mask() {
+            mask = self.b.binary(BinOp::And, outer, mask);
+        }
+        self.with_mask(mask, lower)
+    }
+
+    pub(super) fn with_mask<T>(&mut self, mask: Val, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.group().mask.replace(mask);
+        let result = lower(self);
+        self.group().mask = outer;
+        result
+    }
+
+    /// The mask of the first `count` of `lanes` lanes, where `count` is an `i64` of at most `lanes`.
+    pub(super) fn first_lanes(&mut self, count: Val, lanes: u32, width: Scalar) -> Val {
+        if self.job.target.has_mask_registers() && lanes < 64 {
+            let (one, count) = (self.b.constant(1u64, 1), self.b.cast(count, Scalar::U64));
+            let bit = self.b.binary(BinOp::Shl, one, count);
+            let bits = self.b.binary(BinOp::Sub, bit, one);
+            return self.b.emit(Op::MaskFromBits(bits), Type::new(Scalar::Bool, lanes));
+        }
+        let count = self.b.cast(count, width.signed());
+        let count = self.b.splat(count, lanes);
+        let numbers = self.lane_numbers(self.b.ty(count));
+        self.b.compare(CmpOp::Gt, count, numbers)
+    }
+
+    /// Runs both arms, each for its own lanes, and then selects between what they assigned.
+    pub(in crate::lower) fn if_converted(
+        &mut self,
+        condition: &Shape,
+        then: &[Stmt],
+        otherwise: &[Stmt],
+    ) {
+        let vars = assigned_in([then, otherwise]);
+        let before = self.shapes(&vars);
+        let [then, otherwise] = [(then, true), (otherwise, false)].map(|(arm, when)| {
+            self.set_shapes(&vars, &before);
+            self.where_lanes(condition, when, |this| this.masked_arm(arm));
+            self.shapes(&vars)
+        });
+        for (var, (then, otherwise)) in vars.into_iter().zip(then.iter().zip(&otherwise)) {
+            let merged = self.select(condition, then, otherwise);
+            self.vars.insert(var, merged);
+        }
+    }
+
+    fn masked_arm(&mut self, arm: &[Stmt]) {
+        let (mut operations, mut has_loop) = (0, false);
+        walk_exprs(arm, &mut |_| operations += 1);
+        walk_stmts(arm, &mut |stmt| has_loop |= stmt.is_loop());
+        // A loop must be skipped: one that no lane would have entered might never end.
+        let skips = has_loop || operations > OPERATIONS_WORTH_SKIPPING;
+        let Some(mask) = self.mask().filter(|_| skips) else { return self.block(arm) };
+        let after = self.new_join(assigned_in([arm]), &[]);
+        let (idle, skip) = (self.no_lane(mask), self.edge_to(&after, &[]));
+        self.b.exit_if(idle, skip);
+        self.block(arm);
+        self.jump_to(&after, &[]);
+        self.start_join(&after);
+    }
+
+    fn no_lane(&mut self, mask: Val) -> Val {
+        let any = self.b.reduce(BinOp::Or, mask);
+        self.b.unary(UnOp::Not, any)
+    }
+
+    /// A loop that each lane leaves in its own time. It goes round until the last has.
+    pub(in crate::lower) fn divergent_loop(&mut self, while_loop: &While) {
+        let vars = assigned_in([&while_loop.body[..]]);
+        let entering = self.mask().unwrap_or_else(|| self.b.constant(true, self.lanes()));
+        let (header, running) = self.start_loop(vars.clone(), &[entering], None);
+        let condition = self.with_mask(running[0], |this| this.expr(&while_loop.condition));
+        let condition = self.vector(&condition);
+        let running = self.b.binary(BinOp::And, running[0], condition);
+        let (finished, after) = (self.no_lane(running), self.b.new_block(&[]));
+        self.b.exit_if(finished, after);
+        let before = self.shapes(&vars);
+        self.with_mask(running, |this| this.block(&while_loop.body));
+        for (&var, before) in vars.iter().zip(&before) {
+            if !self.group().body.dead_on_exit.contains(&var) {
+                let kept = self.select(&Shape::Varying(running), &self.vars[&var].clone(), before);
+                self.vars.insert(var, kept);
+            }
+        }
+        self.jump_to(&header, &[running]);
+        self.b.end_loop();
+        self.b.start(after);
+        self.set_shapes(&vars, &before);
+    }
+
+    /// A `break` in a look ahead: gives the group up if any lane gets here.
+    pub(in crate::lower) fn bail(&mut self) {
+        let always = self.b.constant(true, self.lanes());
+        let reached = self.in_any_running_lane(always);
+        let edge = self.group().bail.clone().expect("only a look ahead has exits");
+        self.b.exit_if(reached, edge);
+    }
+}

@@ -1,0 +1,61 @@
+//! Lowering for the loops that run in vector lanes.
+
+mod access;
+mod carried;
+mod cursor;
+mod masks;
+mod reduction;
+mod scan;
+mod selection;
+mod stages;
+mod strided;
+
+use stripmine_ir::Scalar;
+use stripmine_ir::loops::Place;
+use stripmine_ir::vector::{Edge, Val};
+
+use self::strided::WaitingStore;
+use super::Lowerer;
+use crate::vectorize::LaneBody;
+
+/// The iterations of a vector loop that run in lockstep.
+pub(super) struct Group<'a> {
+    pub body: &'a LaneBody,
+    pub lanes: u32,
+    /// The lanes that run this point, if not all do.
+    pub mask: Option<Val>,
+    /// While looking ahead, the edge that gives the group up to a narrower loop.
+    pub bail: Option<Edge>,
+    kind: StageKind,
+    /// The place whose address has been tested for alignment.
+    aligned: Option<&'a Place>,
+    waiting: Vec<WaitingStore>,
+}
+
+/// How often a piece of vector code runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StageKind {
+    /// For as long as a whole group remains.
+    Repeated,
+    /// Once, if a whole group remains.
+    Single,
+    /// Once, for all that remains, with the lanes past the end masked off.
+    Masked,
+}
+
+impl<'a> Lowerer<'a> {
+    fn group(&mut self) -> &mut Group<'a> {
+        self.group.as_mut().expect("this is inside a vector loop")
+    }
+
+    /// The lanes of this type that fill one register.
+    fn register_lanes(&self, ty: Scalar) -> u32 {
+        self.job.target.vector_bits / ty.bits()
+    }
+
+    /// `vector` repeated to fill `lanes` lanes.
+    fn repeated(&mut self, vector: Val, lanes: u32) -> Val {
+        let own = self.b.ty(vector).lanes;
+        self.b.shuffle(&[vector], (0..lanes).map(|lane| lane % own))
+    }
+}

@@ -1,0 +1,178 @@
+//! Reductions. Their accumulators last through all stages, and become scalars once, at the end.
+//!
+//! An integer sum is special. Its additions are so quick that one register of accumulators is enough,
+//! so each group's terms are *condensed* into it, by instructions that widen as they add.
+
+use stripmine_ir::loops::VarId;
+use stripmine_ir::vector::{Op, Type, Val};
+use stripmine_ir::{BinOp, Scalar, UnOp, Value};
+
+use crate::lower::range::{self, fits};
+use crate::lower::{Lowerer, Shape};
+use crate::vectorize::{Carried, LaneBody};
+
+fn reductions(body: &LaneBody) -> impl Iterator<Item = (VarId, BinOp)> {
+    body.carried.iter().filter_map(|carried| match *carried {
+        Carried::Reduction { var, op } => Some((var, op)),
+        _ => None,
+    })
+}
+
+fn is_condensed(op: BinOp, ty: Scalar) -> bool {
+    op == BinOp::Add && ty.is_integer()
+}
+
+impl Lowerer<'_> {
+    pub(super) fn identity(&mut self, op: BinOp, ty: Type) -> Val {
+        self.b.constant(op.identity(ty.scalar).expect("the operation reduces"), ty.lanes)
+    }
+
+    pub(super) fn new_accumulators(&mut self, body: &LaneBody, lanes: u32) -> Vec<Val> {
+        let accumulator = |(var, op): (VarId, BinOp)| {
+            let ty = self.kernel.vars[var].ty;
+            let lanes =
+                if is_condensed(op, ty) { lanes.min(self.register_lanes(ty)) } else { lanes };
+            self.identity(op, Type::new(ty, lanes))
+        };
+        reductions(body).map(accumulator).collect()
+    }
+
+    /// Folds the accumulators down for a stage of fewer lanes, as the end would have to anyway.
+    pub(super) fn shrink_accumulators(
+        &mut self,
+        body: &LaneBody,
+        accumulators: &mut [Val],
+        lanes: u32,
+    ) {
+        for ((_, op), accumulator) in reductions(body).zip(accumulators) {
+            *accumulator = self.resized(op, *accumulator, lanes.min(self.b.ty(*accumulator).lanes));
+        }
+    }
+
+    pub(super) fn finish_reductions(&mut self, body: &LaneBody, accumulators: &[Val]) {
+        for ((var, op), &accumulator) in reductions(body).zip(accumulators) {
+            let total = self.b.reduce(op, accumulator);
+            let result = self.b.binary(op, self.scalar_var(var), total);
+            self.vars.insert(var, Shape::Uniform(result));
+        }
+    }
+
+    pub(super) fn open_reduction(&mut self, op: BinOp, accumulator: Val, lanes: u32) -> Val {
+        match is_condensed(op, self.b.ty(accumulator).scalar) {
+            true => accumulator,
+            false => self.resized(op, accumulator, lanes),
+        }
+    }
+
+    /// The value with which each lane starts its iteration.
+    pub(super) fn reduction_start(&mut self, op: BinOp, accumulator: Val) -> Shape {
+        let ty = self.b.ty(accumulator).scalar;
+        match is_condensed(op, ty) {
+            true => Shape::Uniform(self.b.constant(Value::zero(ty), 1)),
+            false => Shape::Varying(accumulator),
+        }
+    }
+
+    /// The accumulator after a group that has left its result in `var`.
+    pub(super) fn accumulate(&mut self, var: VarId, op: BinOp, accumulator: Val) -> Val {
+        let mut result = self.vars[&var].clone();
+        if let Some(mask) = self.mask() {
+            let start = self.reduction_start(op, accumulator);
+            result = self.select(&Shape::Varying(mask), &result, &start);
+        }
+        let (result, ty) = (self.vector(&result), self.b.ty(accumulator));
+        if !is_condensed(op, ty.scalar) {
+            return result;
+        }
+        let sums = self.partial_sums(result).unwrap_or(result);
+        let sums = match self.b.ty(sums).scalar.bits() > ty.scalar.bits() {
+            // The sums are small, so the upper halves of their lanes add nothing.
+            true => self.b.bitcast(sums, ty.scalar),
+            false => self.b.cast(sums, ty.scalar),
+        };
+        let sums = self.resized(op, sums, ty.lanes);
+        self.b.binary(op, accumulator, sums)
+    }
+
+    /// A vector of `lanes` lanes that reduces to the same as `vector`.
+    pub(super) fn resized(&mut self, op: BinOp, mut vector: Val, lanes: u32) -> Val {
+        while self.b.ty(vector).lanes > lanes {
+            vector = self.halved(op, vector);
+        }
+        let ty = self.b.ty(vector);
+        let mut parts = vec![self.identity(op, ty); (lanes / ty.lanes) as usize];
+        parts[0] = vector;
+        self.b.concat(&parts)
+    }
+
+    fn halved(&mut self, op: BinOp, vector: Val) -> Val {
+        let half = self.b.ty(vector).lanes / 2;
+        let [low, high] = [0, half].map(|first| self.b.slice(vector, first, half));
+        self.b.binary(op, low, high)
+    }
+
+    /// Fewer lanes with the same sum as `terms`, if the terms are narrower than their type.
+    fn partial_sums(&mut self, terms: Val) -> Option<Val> {
+        let ty = self.b.ty(terms);
+        if ty.scalar.bits() < 32 {
+            return None;
+        }
+        let mut core = terms;
+        while let Op::Cast(inner) = *self.b.op(core)
+            && self.b.ty(inner).scalar.is_integer()
+            && self.range(inner) == self.range(core)
+            && self.fits(inner, ty.scalar)
+        {
+            core = inner;
+        }
+        if ty.lanes >= 16
+            && let Some([x, y]) = self.sums_of_bytes(core)
+        {
+            let sums = Type::new(Scalar::U64, self.b.ty(x).lanes / 8);
+            return Some(self.b.emit(Op::SumAbsDiff(x, y), sums));
+        }
+        let pairs = Type::new(Scalar::I32, ty.lanes / 2);
+        let factors = self.short_factors(core, ty.scalar).filter(|_| pairs.is_vector())?;
+        Some(self.b.emit(Op::MulAddPairs(factors[0], factors[1]), pairs))
+    }
+
+    /// Two vectors of bytes whose absolute differences have the same sum as `terms`.
+    fn sums_of_bytes(&mut self, terms: Val) -> Option<[Val; 2]> {
+        if let Op::Unary(UnOp::Abs, difference) = *self.b.op(terms)
+            && let Some((x, y, Scalar::U8)) = self.as_difference(difference, Scalar::U8)
+        {
+            return Some([x, y].map(|operand| self.cast(operand, Scalar::U8)));
+        }
+        let (least, mut greatest) = self.range(terms);
+        if !fits((least, greatest), Scalar::U8) {
+            return None;
+        }
+        // Small terms, such as the ones of a count, are added as bytes for as long as they fit.
+        let mut bytes = self.cast(terms, Scalar::U8);
+        while self.b.ty(bytes).lanes > self.register_lanes(Scalar::U8)
+            && 2 * greatest <= u8::MAX.into()
+        {
+            (bytes, greatest) = (self.halved(BinOp::Add, bytes), 2 * greatest);
+        }
+        Some([bytes, self.b.integer(self.b.ty(bytes), 0)])
+    }
+
+    /// Two vectors of `i16`s whose products are `terms`, if sums of two such are right as `i32`s.
+    fn short_factors(&mut self, terms: Val, sum: Scalar) -> Option<[Val; 2]> {
+        let ty = self.b.ty(terms);
+        let factors = match self.b.op(terms).clone() {
+            Op::Binary(BinOp::Mul, x, y)
+                if self.fits(x, Scalar::I16) && self.fits(y, Scalar::I16) =>
+            {
+                [x, y]
+            }
+            _ if self.fits(terms, Scalar::I16) => [terms, self.b.integer(ty, 1)],
+            _ => return None,
+        };
+        let (x, y) = (self.range(factors[0]), self.range(factors[1]));
+        let product = range::binary(BinOp::Mul, x, y, ty.scalar)?;
+        let pair_is_right = sum.bits() == 32 || fits((2 * product.0, 2 * product.1), Scalar::I32);
+        (fits(product, ty.scalar) && pair_is_right)
+            .then(|| factors.map(|factor| self.cast(factor, Scalar::I16)))
+    }
+}

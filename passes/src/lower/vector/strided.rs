@@ -1,0 +1,156 @@
+//! Accesses whose lanes are evenly spaced but not adjacent.
+//!
+//! Lanes that are close, like the channels of `rgb[i, c]`, come from a *window* of wide loads that
+//! the neighbouring accesses share. The window runs from the first element that one of them touches
+//! to the last and no further, so it cannot leave the array. Other lanes are moved one by one.
+
+use stripmine_ir::BinOp;
+use stripmine_ir::loops::Place;
+use stripmine_ir::vector::{Address, Op, Type, Val};
+
+use super::StageKind;
+use super::access::lane_address;
+use crate::lower::known::Cell;
+use crate::lower::{Lowerer, Shape};
+use crate::vectorize::Window;
+
+/// The most elements of a window for each lane.
+const WIDEST_GROUP: i64 = 8;
+/// Scalars are inserted into registers of this many bytes, which are then joined.
+const INSERTION_BYTES: u32 = 16;
+
+/// A store that waits for the others of its window.
+pub(super) struct WaitingStore {
+    /// Where the window starts.
+    start: Address,
+    /// The element of the window that each lane goes to.
+    elements: Vec<i64>,
+    value: Val,
+}
+
+/// The elements of a window that the lanes of one access touch.
+struct Positions {
+    start: Address,
+    elements: Vec<i64>,
+    length: i64,
+}
+
+impl Lowerer<'_> {
+    fn positions(&mut self, place: &Place, cell: Cell, shape: &Shape) -> Option<Positions> {
+        let Shape::Spread { offsets, .. } = shape else { return None };
+        let group = self.group();
+        let shared = group.body.interleaved.get(place).filter(|_| group.kind != StageKind::Masked);
+        let Window { before, after, .. } = shared.copied().unwrap_or(Window::ALONE);
+        let size = i64::from(cell.ty.scalar.bytes());
+        if cell.mask.is_some() || !shape.is_compact() {
+            return None;
+        }
+        let (first, last) = (offsets.iter().min()? - before, offsets.iter().max()? + after);
+        let length = (last - first) / size + 1;
+        let whole = offsets.iter().chain([&last]).all(|offset| (offset - first) % size == 0);
+        (whole && length <= WIDEST_GROUP * i64::from(cell.ty.lanes)).then(|| Positions {
+            start: cell.address.advanced(first as i32),
+            elements: offsets.iter().map(|offset| (offset - first) / size).collect(),
+            length,
+        })
+    }
+
+    pub(super) fn load_window(
+        &mut self,
+        place: &Place,
+        cell: Cell,
+        offsets: &Shape,
+    ) -> Option<Val> {
+        let Positions { start, elements, length } = self.positions(place, cell, offsets)?;
+        let lanes = cell.ty.lanes.min(self.register_lanes(cell.ty.scalar)).min(1 << length.ilog2());
+        let (ty, lanes) = (cell.ty.with_lanes(lanes), i64::from(lanes));
+        // The last piece is moved back to end with the window.
+        let first_of = |piece: i64| (piece * lanes).min(length - lanes);
+        let pieces: Vec<Val> = (0..(length + lanes - 1) / lanes)
+            .map(|piece| {
+                let address = start.advanced(first_of(piece) as i32 * ty.scalar.bytes() as i32);
+                self.load_cell(Cell { address, ty, ..cell })
+            })
+            .collect();
+        let source = |&element: &i64| {
+            let piece = element / lanes;
+            (piece * lanes + element - first_of(piece)) as u32
+        };
+        Some(self.b.shuffle(&pieces, elements.iter().map(source)))
+    }
+
+    /// Stores `value` together with the others of its window, if the plan allows that.
+    pub(super) fn store_window(
+        &mut self,
+        place: &Place,
+        cell: Cell,
+        offsets: &Shape,
+        value: Val,
+    ) -> bool {
+        let together =
+            self.group().body.interleaved.get(place).is_some_and(|it| it.stores_together);
+        let positions = self.positions(place, cell, offsets).filter(|_| together);
+        let Some(Positions { start, elements, length }) = positions else { return false };
+        let waiting = &mut self.group().waiting;
+        waiting.push(WaitingStore { start, elements, value });
+        let lanes = cell.ty.lanes;
+        let arrived = waiting.iter().filter(|store| store.start == start).count();
+        if arrived as i64 * i64::from(lanes) < length {
+            return true;
+        }
+        let stores: Vec<_> = waiting.extract_if(.., |store| store.start == start).collect();
+        let mut pattern = vec![0; length as usize];
+        for (source, &element) in stores.iter().flat_map(|store| &store.elements).enumerate() {
+            pattern[element as usize] = source as u32;
+        }
+        // Neighbouring fields may have different types of one size.
+        let sources: Vec<Val> =
+            stores.iter().map(|store| self.b.bitcast(store.value, cell.ty.scalar)).collect();
+        for (piece, pattern) in pattern.chunks(lanes as usize).enumerate() {
+            let value = self.b.shuffle(&sources, pattern.iter().copied());
+            let address = start.advanced(piece as i32 * cell.ty.bytes() as i32);
+            self.store_cell(cell.array, address, value, None);
+        }
+        true
+    }
+
+    pub(super) fn load_apart(&mut self, cell: Cell, offsets: &Shape) -> Val {
+        if cell.mask.is_some() {
+            let offsets = self.vector(offsets);
+            return self.gather(cell, offsets, 1);
+        }
+        let scalar = cell.ty.scalar;
+        let piece = Type::new(scalar, cell.ty.lanes.min(INSERTION_BYTES / scalar.bytes()));
+        let mut pieces = Vec::new();
+        for lane in 0..cell.ty.lanes {
+            let address = self.address_in_lane(cell.address, offsets, lane);
+            let element = self.b.load(scalar.into(), address, None);
+            let op = match lane % piece.lanes {
+                0 => Op::Splat(element),
+                at => Op::Insert(pieces.pop().expect("lane 0 began the piece"), at, element),
+            };
+            pieces.push(self.b.emit(op, piece));
+        }
+        self.b.concat(&pieces)
+    }
+
+    pub(super) fn store_apart(&mut self, cell: Cell, offsets: &Shape, value: Val) {
+        if cell.mask.is_some() {
+            let offsets = self.vector(offsets);
+            return self.scatter(cell, offsets, 1, value);
+        }
+        for lane in 0..cell.ty.lanes {
+            let address = self.address_in_lane(cell.address, offsets, lane);
+            let element = self.b.extract(value, lane);
+            self.store_cell(cell.array, address, element, None);
+        }
+    }
+
+    fn address_in_lane(&mut self, address: Address, offsets: &Shape, lane: u32) -> Address {
+        if offsets.is_compact() {
+            return lane_address(address, offsets, lane as usize);
+        }
+        let offset = self.lane(offsets, lane);
+        Address { base: self.b.binary(BinOp::Add, address.base, offset), ..address }
+    }
+}

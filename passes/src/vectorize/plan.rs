@@ -1,0 +1,172 @@
+//! A plan: all that lowering needs to know to run a loop in vector lanes.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::loops::{ArrayId, Block, Expr, Label, Place, VarId};
+use stripmine_ir::{BinOp, Scalar, Span};
+
+/// The decision for each loop of the fast version.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plans {
+    pub vector: FxHashMap<Label, VectorPlan>,
+    /// The scalar loops that run several copies of their body per step.
+    pub unrolled: FxHashMap<Label, u32>,
+    pub refusals: Vec<(Span, Refusal)>,
+}
+
+/// Why a loop stays scalar, and what its author can do about it.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub reason: String,
+    pub help: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(reason: impl Into<String>) -> Refusal {
+        Refusal { reason: reason.into(), help: None }
+    }
+
+    pub fn with_help(self, help: impl Into<String>) -> Refusal {
+        Refusal { help: Some(help.into()), ..self }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct VectorPlan {
+    pub body: LaneBody,
+    pub lanes: u32,
+    /// The main loop takes `lanes × unroll` iterations per step.
+    pub unroll: u32,
+    pub tail: Tail,
+    /// The store that scalar iterations are peeled off to align.
+    pub aligned: Option<Place>,
+}
+
+/// What runs the iterations that do not fill a vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tail {
+    /// One more step, with the lanes past the end masked off.
+    Masked,
+    /// One step at each smaller power of two down to this many lanes, then the scalar loop.
+    Narrowing { down_to: u32 },
+}
+
+/// The body of a loop, rewritten so that a *group* of iterations can run it in lockstep.
+#[derive(Clone, Debug)]
+pub(crate) struct LaneBody {
+    /// Has no `break`, `continue`, `return` or labelled block.
+    pub stmts: Block,
+    /// Runs once, before the first group.
+    pub prelude: Block,
+    /// Unless these all hold after the prelude, the scalar loop does the work.
+    pub entry_tests: Vec<Expr>,
+    /// Run-time distances of dependences, in iterations. None may be positive and less than a group.
+    pub distances: Vec<Expr>,
+    /// Whether to test that the loop variable fits 32 bits, so that its lanes can be narrow.
+    pub narrow_counter: bool,
+    /// The variables that may differ between the lanes.
+    pub varying: FxHashSet<VarId>,
+    /// Variables that nothing reads in a lane that has left the inner loop that assigns them.
+    pub dead_on_exit: FxHashSet<VarId>,
+    /// The variables that outlive an iteration. One that another reads comes before it.
+    pub carried: Vec<Carried>,
+    /// Holds the number of the group's first iteration, for the stamps of selections.
+    pub position: Option<VarId>,
+    /// What the exits depend on, with each exit as a `break`. It runs ahead of the body, and if any
+    /// iteration would leave the loop, the group is left to a narrower loop and at last to the scalar
+    /// one. So no lane ever has to be undone.
+    pub exit: Option<Block>,
+    /// The loads that are in bounds in every iteration, whatever the conditions around them.
+    pub speculable: FxHashSet<Place>,
+    pub interleaved: FxHashMap<Place, Window>,
+    /// The stores that must run lane after lane, each together with the load of the same place.
+    pub serial: FxHashSet<Place>,
+    pub written: FxHashSet<ArrayId>,
+    /// The types of the narrowest and the widest data.
+    pub widths: (Scalar, Scalar),
+}
+
+/// The neighbours of a strided access, which share its wide loads or stores.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Window {
+    /// The bytes from the first neighbour to this access, and from it to the last.
+    pub before: i64,
+    pub after: i64,
+    /// Whether the neighbours' stores leave no gap, and may wait for the last of them.
+    pub stores_together: bool,
+}
+
+impl Window {
+    pub const ALONE: Window = Window { before: 0, after: 0, stores_together: false };
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Carried {
+    /// Each lane combines its own iterations, and the lanes are combined at the end.
+    Reduction {
+        var: VarId,
+        op: BinOp,
+    },
+    /// Every iteration overwrites it, so the last lane has the result.
+    Last {
+        var: VarId,
+    },
+    Selection(Selection),
+    Scan(Scan),
+    Cursor(Cursor),
+    /// `var |= (flag as T) << shift`, where the shift rises by one with each iteration.
+    Bits {
+        var: VarId,
+        flag: VarId,
+        shift: Expr,
+    },
+}
+
+/// Variables that are assigned together, in the iteration that wins: argmin, or the last match.
+#[derive(Clone, Debug)]
+pub(crate) struct Selection {
+    /// The variable that decides, and whether `Min` or `Max` wins. Without one, all iterations tie.
+    pub key: Option<(VarId, BinOp)>,
+    pub last_tie_wins: bool,
+    /// Set to the position of the group whenever a lane assigns the variables, and -1 until then.
+    pub stamp: VarId,
+    /// The variables that are kept in lanes, the key among them.
+    pub kept: Vec<VarId>,
+    /// Those that are not, because their values can be computed again for the winner alone.
+    pub replayed: Vec<(VarId, Expr)>,
+}
+
+/// A variable whose value each iteration needs from the one before.
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    pub var: VarId,
+    /// The statements that update it, to run ahead of the body.
+    pub slice: Block,
+    pub step: ScanStep,
+}
+
+/// What one iteration does to a scanned variable `v`, given some `e` that does not depend on it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ScanStep {
+    /// `v = e`
+    Replace,
+    /// `v = v op e`
+    Fold(BinOp),
+    /// `v = if keeps { v op e } else { e }`, or `if keeps { v } else { e }` without an operation.
+    Segmented { op: Option<BinOp>, keeps: VarId },
+    /// `v = factor * v + e`
+    Linear { factor: VarId },
+}
+
+/// A counter that only serves to append to arrays and to consume them: compress and expand.
+#[derive(Clone, Debug)]
+pub(crate) struct Cursor {
+    pub var: VarId,
+    /// The `u8` to which the body adds instead. It starts each iteration at zero.
+    pub advance: VarId,
+    /// The statements that compute `advance`, if it is needed ahead of the body.
+    pub slice: Block,
+    /// The place of the next element, and the variable from which the body takes it.
+    pub reads: Vec<(Place, VarId)>,
+    /// The place of the next element, and the variables in which the body puts it and those after it.
+    pub writes: Vec<(Place, Vec<VarId>)>,
+}
