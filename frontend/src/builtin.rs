@@ -56,7 +56,8 @@ impl Builtin {
     }
 
     pub fn from_name(name: &str) -> Option<Builtin> {
-        Builtin::all().find(|&(known, _)| known == name).map(|(_, builtin)| builtin)
+        let simple = BUILTINS.iter().find(|&&(known, _)| known == name);
+        simple.map(|&(_, builtin)| builtin).or(MathFunction::from_name(name).map(Builtin::Math))
     }
 
     pub fn arity(self) -> usize {

@@ -1,8 +1,8 @@
 //! Inlines calls: binds the parameters, and checks what the callee's signature promises.
 
-use std::mem::replace;
+use std::mem::{replace, take};
 
-use stripmine_ir::loops::{Access, Expr, Relation, Requirement};
+use stripmine_ir::loops::{Access, Block, Expr, Kernel, Relation, Requirement};
 use stripmine_ir::{CmpOp, FaultKind, Span};
 
 use super::places::View;
@@ -11,6 +11,21 @@ use super::{Binding, Frame, Lowering, Result};
 use crate::check::Meaning;
 use crate::math::MathFunction;
 use crate::syntax::ast::{ExprId, ExprKind, Function, ItemId, Param};
+
+/// Inlines a math function into a kernel that another front end is building. Gives the statements
+/// to run first, and the result.
+pub fn inline_math(
+    kernel: &mut Kernel,
+    function: MathFunction,
+    args: Vec<Expr>,
+    span: Span,
+) -> (Block, Expr) {
+    let mut lowering = Lowering::new(function.definition(args[0].ty).0);
+    lowering.kernel = take(kernel);
+    let result = lowering.math_call(function, args, span).expect("one call passes no limit");
+    *kernel = lowering.kernel;
+    (lowering.block, result)
+}
 
 impl<'a> Lowering<'a> {
     /// The results of a call of a `fn` or a kernel, to be evaluated before any other effect.
@@ -33,9 +48,6 @@ impl<'a> Lowering<'a> {
         args: Vec<Expr>,
         span: Span,
     ) -> Result<Expr> {
-        if crate::math::PRELUDE_F32.is_empty() {
-            return super::error(span, "the math functions are not available");
-        }
         let (unit, item) = function.definition(args[0].ty);
         let frame = Frame { site: Some(span), ..Frame::new(unit) };
         let args = args.into_iter().map(Binding::Value).collect();

@@ -1,6 +1,6 @@
 //! Picks the kernels, and lowers their signatures.
 
-use stripmine_ir::loops::{Array, Expr, Kernel, MAX_EXTENT, Param, Program, Storage, VarId};
+use stripmine_ir::loops::{Array, Expr, Kernel, MAX_EXTENT, Param, Program, Storage, Var, VarId};
 use stripmine_ir::{Diagnostic, Scalar, Span, Value};
 
 use super::items::{ItemValue, bad_value, given};
@@ -79,7 +79,8 @@ impl<'a> Lowering<'a> {
         (self.kernel.name, self.kernel.span) = (name.text.to_owned(), name.span);
         self.kernel.results = function.results.clone();
         self.signature(item, function)?;
-        self.fix_inputs(function, options)?;
+        self.apply_fixed_directives(function)?;
+        fix_constants(&mut self.kernel, &options.constants)?;
         self.frame.fast = options.fast_math || function.is_fast();
         self.stmts(&function.body)?;
         Ok(Kernel { body: self.block, ..self.kernel })
@@ -130,35 +131,37 @@ impl<'a> Lowering<'a> {
         error(self.span(extent), message)
     }
 
-    /// Applies `@fixed`, and then the options.
-    fn fix_inputs(&mut self, function: &Function, options: &Options) -> Result<()> {
+    fn apply_fixed_directives(&mut self, function: &Function) -> Result<()> {
         for directive in &function.directives {
             if let [input, value] = directive.args[..]
                 && let Some(var) = self.expr(input)?.as_var()
             {
-                let value = self.frame.unit.evaluate(value)?;
-                self.fix(var, value, directive.span)?;
-            }
-        }
-        for var in self.kernel.scalar_inputs().collect::<Vec<_>>() {
-            let input = &self.kernel.vars[var];
-            if let Some((name, text)) = options.constants.iter().rfind(|set| set.0 == input.name) {
-                let value = given(Name { text: name, span: input.span }, text, input.ty)?;
-                self.fix(var, value, input.span)?;
+                fix(&mut self.kernel, var, self.frame.unit.evaluate(value)?, directive.span)?;
             }
         }
         Ok(())
     }
+}
 
-    fn fix(&mut self, var: VarId, value: Value, span: Span) -> Result<()> {
-        let input = &mut self.kernel.vars[var];
-        let problem = match input.fixed.replace(value) {
-            Some(fixed) if fixed != value => format!("it is fixed to {fixed} already"),
-            _ if self.kernel.sizes.contains(&var) && value.bits() > MAX_EXTENT as u64 => {
-                format!("a size lies in 0..=2^48, and {value} does not")
-            }
-            _ => return Ok(()),
-        };
-        Err(bad_value(&input.name, span, &problem))
+/// Fixes the sizes and scalar parameters that `constants` names. Other names are ignored.
+pub fn fix_constants(kernel: &mut Kernel, constants: &[(String, String)]) -> Result<()> {
+    for var in kernel.scalar_inputs().collect::<Vec<_>>() {
+        let Var { ref name, ty, span, .. } = kernel.vars[var];
+        if let Some((name, text)) = constants.iter().rfind(|(given, _)| given == name) {
+            fix(kernel, var, given(Name { text: name, span }, text, ty)?, span)?;
+        }
     }
+    Ok(())
+}
+
+fn fix(kernel: &mut Kernel, var: VarId, value: Value, span: Span) -> Result<()> {
+    let input = &mut kernel.vars[var];
+    let problem = match input.fixed.replace(value) {
+        Some(fixed) if fixed != value => format!("it is fixed to {fixed} already"),
+        _ if kernel.sizes.contains(&var) && value.bits() > MAX_EXTENT as u64 => {
+            format!("a size lies in 0..=2^48, and {value} does not")
+        }
+        _ => return Ok(()),
+    };
+    Err(bad_value(&input.name, span, &problem))
 }

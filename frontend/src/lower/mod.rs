@@ -22,8 +22,9 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Kernel, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp, Diagnostic, Scalar, Span, Value};
 
+pub use calls::inline_math;
 pub use items::Unit;
-pub use kernel::program;
+pub use kernel::{fix_constants, program};
 
 use crate::limits::{MAX_NESTING, MAX_OPERATIONS};
 use crate::syntax::ast::{self, ExprId};

@@ -113,12 +113,16 @@ impl Lowering<'_> {
 
     /// The scalar that an operand holds.
     pub(super) fn read(&mut self, operand: Binding) -> Result<Expr> {
-        let view = match operand {
+        let mut view = match operand {
             Binding::Value(value) => return Ok(value),
             Binding::Memory(view) => view,
         };
         let (ty, span) = (view.scalar().expect("the checker found a scalar"), view.place.span);
         self.spend(span)?;
+        // A math function limits its subscripts itself, and must not look as if it could fail.
+        for subscript in &mut view.place.subscripts {
+            subscript.in_bounds = self.frame.site.is_some();
+        }
         Ok(match self.constant_element(&view.place, ty) {
             Some(value) => Expr::constant(value).at(span),
             None => Expr::load(view.place, ty),

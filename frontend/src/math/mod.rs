@@ -1,8 +1,8 @@
 //! The math functions. They are written in the `.loop` language and inlined like any other `fn`, so
 //! the interpreter, scalar code and vectors of every width agree by construction.
 //!
-//! `exp` on `f32` is the `fn exp_f32`. A process reads only the functions that it uses, once: this
-//! module finds an item in the text by its first line, and then the items that it names.
+//! Each is written once for both float types, over the constants and polynomials of `f32.loop` and
+//! `f64.loop`. A process reads only the functions that it uses, once, and the items that they name.
 
 use std::sync::OnceLock;
 
@@ -13,8 +13,19 @@ use crate::lower::Unit;
 use crate::syntax::ast::{ExprKind, File, ItemId};
 use crate::{check, syntax};
 
-pub const PRELUDE_F32: &str = "";
-const PRELUDE_F64: &str = "";
+macro_rules! prelude {
+    ($constants:literal) => {
+        concat!(
+            include_str!($constants),
+            include_str!("exact.loop"),
+            include_str!("exponential.loop"),
+            include_str!("logarithm.loop"),
+            include_str!("trigonometry.loop"),
+        )
+    };
+}
+
+const PRELUDES: [&str; 2] = [prelude!("f32.loop"), prelude!("f64.loop")];
 
 const NAMES: [&str; 17] = [
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sin", "cos", "tan", "asin",
@@ -29,6 +40,10 @@ impl MathFunction {
         (0..NAMES.len()).map(MathFunction)
     }
 
+    pub fn from_name(name: &str) -> Option<MathFunction> {
+        NAMES.iter().position(|&known| known == name).map(MathFunction)
+    }
+
     pub fn name(self) -> &'static str {
         NAMES[self.0]
     }
@@ -39,29 +54,30 @@ impl MathFunction {
 
     /// The `fn` for the float type `ty`, in a unit with all that it needs.
     pub fn definition(self, ty: Scalar) -> (&'static Unit<'static>, ItemId) {
-        static UNITS: [[OnceLock<Unit>; 2]; NAMES.len()] =
+        static UNITS: [[OnceLock<Box<Unit>>; 2]; NAMES.len()] =
             [const { [const { OnceLock::new() }; 2] }; NAMES.len()];
-        let (slot, prelude) = if ty == Scalar::F32 { (0, PRELUDE_F32) } else { (1, PRELUDE_F64) };
-        let unit =
-            UNITS[self.0][slot].get_or_init(|| load(prelude, &format!("{}_{ty}", self.name())));
-        (unit, ItemId(0))
+        let version = usize::from(ty == Scalar::F64);
+        let load = || Box::new(load(PRELUDES[version], self.name(), ty));
+        (UNITS[self.0][version].get_or_init(load), ItemId(0))
     }
 }
 
 /// The function `name` as the first item, followed by those that it depends on.
-fn load(prelude: &'static str, name: &str) -> Unit<'static> {
+fn load(prelude: &'static str, name: &str, ty: Scalar) -> Unit<'static> {
     const VALID: &str = "the prelude is valid";
+    let aliases = [("float", ty), ("word", ty.unsigned()), ("signed", ty.signed())];
+    let mut unread = index(prelude);
     let mut file = File::new(prelude);
     let mut wanted = vec![name];
     while let Some(name) = wanted.pop() {
-        if file.items.values().any(|item| item.name.text == name) {
-            continue;
-        }
+        let Some(position) = unread.iter().position(|&(item, _)| item == name) else { continue };
         let known_exprs = file.exprs.len();
-        syntax::parse_into(&mut file, find_item(prelude, name).expect(VALID)).expect(VALID);
+        syntax::parse_into(&mut file, unread.swap_remove(position).1, &aliases).expect(VALID);
         wanted.extend(file.exprs.values().skip(known_exprs).filter_map(|expr| match expr.kind {
             ExprKind::Call(name, _) if Builtin::from_name(name.text).is_none() => Some(name.text),
-            ExprKind::Place(name, _) if is_constant(name.text) => Some(name.text),
+            ExprKind::Place(name, _) if name.text.starts_with(char::is_uppercase) => {
+                Some(name.text)
+            }
             _ => None,
         }));
     }
@@ -69,15 +85,18 @@ fn load(prelude: &'static str, name: &str) -> Unit<'static> {
     Unit::new(file, facts, &[]).expect(VALID)
 }
 
-fn is_constant(name: &str) -> bool {
-    name.starts_with(char::is_uppercase)
-}
-
-fn find_item(prelude: &str, name: &str) -> Option<Span> {
-    let (opening, ending) = match is_constant(name) {
-        true => (format!("\nconst {name}:"), ";"),
-        false => (format!("\nfn {name}("), "\n}"),
-    };
-    let start = prelude.find(&opening)?;
-    Some(Span::new(start, start + prelude[start..].find(ending)? + ending.len()))
+/// The name and the text of every item, found without parsing: each starts a line.
+fn index(prelude: &str) -> Vec<(&str, Span)> {
+    let mut items: Vec<(&str, Span)> = Vec::new();
+    for (start, _) in prelude.match_indices('\n') {
+        let line = &prelude[start + 1..];
+        let header = line.strip_prefix("fn ").or_else(|| line.strip_prefix("const "));
+        if let Some((name, _)) = header.and_then(|header| header.split_once(['(', ':'])) {
+            if let Some((_, previous)) = items.last_mut() {
+                previous.end = start as u32;
+            }
+            items.push((name, Span::new(start, prelude.len())));
+        }
+    }
+    items
 }
