@@ -1,1 +1,3 @@
 //! An auto-vectorizing loop optimizer.
+
+pub mod report;

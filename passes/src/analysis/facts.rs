@@ -89,6 +89,21 @@ impl Facts {
         facts
     }
 
+    /// Like [`Facts::new`], for calls in which no integer parameter is near the limits of its type.
+    /// That makes `k - 1` affine. It is for reports, as no guard tests it.
+    pub fn with_modest_parameters(kernel: &Kernel) -> Facts {
+        let mut facts = Facts::new(kernel);
+        for input in kernel.scalar_inputs() {
+            let limit = match kernel.vars[input].ty {
+                Scalar::I64 | Scalar::U64 => MAX_EXTENT,
+                Scalar::I32 | Scalar::U32 => 1 << 30,
+                _ => continue,
+            };
+            facts.narrow(input, Interval::new(-limit, limit));
+        }
+        facts
+    }
+
     pub fn mark(&self) -> Mark {
         let (trail, constraints) = (self.trail.len(), self.constraints.len());
         Mark { trail, constraints, loops: self.loops.len() }

@@ -10,9 +10,9 @@ mod prove;
 
 pub use affine::{Affine, Term};
 pub use dependence::{
-    Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Guard, Loop,
-    LoopId, Query, Reference, ReferenceId, Region, Role, Statement, Test, TooLarge, Witness,
-    out_of_bounds_warnings,
+    Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Guard,
+    IterationSpace, Loop, LoopId, Query, Reference, ReferenceId, Region, Role, Statement, Test,
+    TooLarge, Witness, out_of_bounds_warnings,
 };
 pub use effects::Effects;
 pub use facts::{Facts, LoopFacts, Mark};

@@ -195,7 +195,6 @@ impl<'r, 'a> Encoder<'r, 'a> {
             ExprKind::Const(value) if value.is_true() == holds => return Ok(Set::universe()),
             ExprKind::Const(_) => return Ok(Set::empty()),
             ExprKind::Unary(UnOp::Not, inner) => return self.condition(inner, !holds, side),
-            ExprKind::Exact(inner) if holds => return self.condition(inner, true, side),
             ExprKind::Var(var) if let Some(value) = facts.value(*var) => {
                 return self.condition(value, holds, side);
             }

@@ -11,7 +11,9 @@
 //! | `equation` | States when two references meet |
 //! | `quick` | ZIV, strong SIV, GCD and Banerjee, which settle most pairs |
 //! | `encode`, `exact` | Puts the rest to the integer sets |
-//! | `witness`, `roles`, `describe` | What people need: an example, a name and a sentence |
+//! | `build` | Asks about every pair |
+//! | `witness`, `roles`, `describe`, `space` | For people: an example, a name, words, a picture |
+//! | `out_of_bounds` | Warns, with the same sets |
 
 mod build;
 mod describe;
@@ -22,15 +24,17 @@ mod out_of_bounds;
 mod quick;
 mod region;
 mod roles;
+mod space;
 mod subscript;
 mod witness;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use stripmine_ir::loops::{ArrayId, Expr};
+use stripmine_ir::loops::{ArrayId, Expr, ExprKind};
 
 pub use out_of_bounds::out_of_bounds_warnings;
 pub use region::{Accessed, Loop, LoopId, Reference, ReferenceId, Region, Statement};
 pub use roles::Role;
+pub use space::IterationSpace;
 pub use witness::Witness;
 
 use super::Affine;
@@ -138,6 +142,13 @@ impl DependenceGraph<'_> {
     pub fn carrier(&self, dependence: &Dependence) -> Option<LoopId> {
         let loops = self.region.loops_around(dependence.from);
         dependence.level.checked_sub(1).map(|depth| loops[depth])
+    }
+}
+
+impl Guard {
+    /// The condition, as a statement about true integers.
+    pub fn inner(&self) -> &Expr {
+        if let ExprKind::Exact(inner) = &self.condition.kind { inner } else { &self.condition }
     }
 }
 

@@ -70,7 +70,7 @@ impl Question<'_, '_> {
             }
         }
         for guard in equations.guards.iter().filter(|guard| !guard.against_overflow) {
-            encoder.assume(&guard.condition)?;
+            encoder.assume(guard.inner())?;
         }
         let side = usize::from(self.references()[0].accessed.place().is_none());
         let subscripts = &self.references()[side].subscripts;

@@ -1,0 +1,306 @@
+//! The dependence graph of a kernel as written, in the terms of its source.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use stripmine_ir::loops::{Kernel, print};
+use stripmine_ir::{Source, Span};
+use stripmine_passes::analysis::{
+    self, Accessed, DependenceGraph, DependenceKind, Direction, Effects, Facts, Query, ReferenceId,
+    Region, Role,
+};
+
+use super::space::Space;
+use super::text::excerpt;
+
+/// Which accesses of a kernel must stay in which order.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Dependences {
+    pub name: String,
+    /// In source order, each after the loop or `if` that it is in.
+    pub statements: Vec<Statement>,
+    /// One for each pair of references and each level.
+    pub dependences: Vec<Dependence>,
+    /// The pairs of parameters that would have more dependences if they overlapped.
+    pub assumes_disjoint: Vec<(String, String)>,
+    /// The conditions under which flattened subscripts were read as several.
+    pub assumes: Vec<String>,
+    /// False if the kernel has too many pairs of references, so that none was tested.
+    pub complete: bool,
+    pub(super) spaces: Vec<Space>,
+}
+
+/// A statement, or the header of a loop or an `if`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Statement {
+    /// `S1`, `S2`, …, and `L1`, `L2`, … for loops.
+    pub label: String,
+    pub line: usize,
+    pub text: String,
+    /// The index of the loop or `if` that it is in.
+    pub parent: Option<usize>,
+    pub is_loop: bool,
+    /// Whether it is in the `else` of its parent.
+    pub is_else: bool,
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+}
+
+/// Two accesses to one element or variable, of which at least one is a write.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Dependence {
+    pub kind: DependenceKind,
+    /// The array or variable.
+    pub on: String,
+    /// The access that happens first.
+    pub from: Reference,
+    pub to: Reference,
+    /// The depth of the loop that carries it, from 1, or 0 if no loop does.
+    pub level: usize,
+    /// The variable of that loop, or its label if it is a `while`.
+    pub carrier: Option<String>,
+    /// One for each loop around both.
+    pub direction: Vec<Direction>,
+    /// In iterations, where it is a constant.
+    pub distance: Vec<Option<i64>>,
+    /// The distance at `level`, if it is an expression such as `d`.
+    pub symbolic_distance: Option<String>,
+    /// False if it could only be assumed.
+    pub proven: bool,
+    /// The test that decided it.
+    pub test: &'static str,
+    pub role: Option<Role>,
+    /// Whether it lies on a cycle that keeps the iterations of a loop from running side by side.
+    pub on_cycle: bool,
+    pub witness: Option<Witness>,
+    /// A condition under which an assumed dependence does not occur.
+    pub vanishes_if: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reference {
+    /// An index into [`Dependences::statements`].
+    pub statement: usize,
+    pub line: usize,
+    pub text: String,
+    /// Where it is in the source.
+    pub bytes: Range<usize>,
+}
+
+/// A call, and two executions in it that touch one element.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Witness {
+    /// The sizes, and the integer parameters that matter.
+    pub sizes: Vec<(String, i64)>,
+    /// The variables of the loops around the first access.
+    pub from: Vec<i64>,
+    pub to: Vec<i64>,
+    pub element: Vec<i64>,
+    /// All that as a clause.
+    pub text: String,
+}
+
+impl Dependences {
+    #[doc(hidden)]
+    pub fn new(source: &Source, kernel: &Kernel) -> Dependences {
+        let facts = Facts::with_modest_parameters(kernel);
+        let query = Query { guards: true, thorough: true, ..Query::default() };
+        let name = |array| kernel.arrays[array].name.clone();
+        let pairs = Effects::of(kernel, &kernel.body).overlapping_pairs(kernel).into_iter();
+        let mut report = Dependences {
+            name: kernel.name.clone(),
+            statements: Vec::new(),
+            dependences: Vec::new(),
+            assumes_disjoint: pairs.map(|(a, b)| (name(a.min(b)), name(a.max(b)))).collect(),
+            assumes: Vec::new(),
+            complete: false,
+            spaces: Vec::new(),
+        };
+        if let Ok(graph) = DependenceGraph::new(kernel, &facts, &kernel.body, &query) {
+            report.fill(source, &graph);
+        }
+        report
+    }
+
+    fn fill(&mut self, source: &Source, graph: &DependenceGraph) {
+        let region = &graph.region;
+        let translator = Translator::new(source, region);
+        self.complete = true;
+        self.statements = translator.statements();
+        let guards = graph.guards.iter().filter(|guard| !guard.against_overflow);
+        self.assumes = guards.map(|guard| print::expr(region.kernel, guard.inner())).collect();
+        self.spaces = Space::all(source, graph);
+
+        let roles = graph.roles();
+        let cycles = region.loops.ids().flat_map(|id| graph.cycles(id, &roles));
+        let on_cycle: BTreeSet<usize> = cycles.map(|edge| edge.index()).collect();
+        for (edge, dependence) in graph.dependences().enumerate() {
+            let [from, to] = [dependence.from, dependence.to].map(|end| translator.reference(end));
+            if from.statement == to.statement && dependence.level == 0 {
+                continue;
+            }
+            let accessed = region.references[dependence.from].accessed;
+            let witness = accessed.array().and_then(|_| witness(graph, dependence));
+            let proven = dependence.proven && (witness.is_some() || accessed.array().is_none());
+            let text = |expr| print::expr(region.kernel, &expr);
+            let carrier = graph.carrier(dependence).map(|id| match region.loops[id].var() {
+                Some(var) => region.kernel.vars[var].name.clone(),
+                None => {
+                    self.statements[translator.rows[region.loops[id].header.index()]].label.clone()
+                }
+            });
+            self.dependences.push(Dependence {
+                kind: dependence.kind,
+                on: accessed.name(region.kernel).to_owned(),
+                from,
+                to,
+                level: dependence.level,
+                carrier,
+                direction: dependence.components.iter().map(|along| along.direction).collect(),
+                distance: dependence.components.iter().map(|along| along.distance).collect(),
+                symbolic_distance: dependence.symbolic_distance.as_ref().map(|d| text(d.to_expr())),
+                proven,
+                test: dependence.test.name(),
+                role: roles[edge],
+                on_cycle: on_cycle.contains(&edge),
+                witness,
+                vanishes_if: (!proven).then(|| graph.vanishes_if(dependence)).flatten().map(text),
+            });
+        }
+        self.dependences.sort_by_key(|d| (d.from.statement, d.to.statement, d.level, d.kind));
+    }
+
+    /// A statement and those that it is in, from the inside out.
+    pub(super) fn ancestors(&self, statement: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(statement), |&index| self.statements[index].parent)
+    }
+}
+
+impl Dependence {
+    /// The distances, with a direction for each that varies: `16`, `(0, 1)` or `(<, *)`.
+    pub fn vector(&self) -> String {
+        let item = |(depth, distance): (usize, &Option<i64>)| match &self.symbolic_distance {
+            Some(symbolic) if depth + 1 == self.level => symbolic.clone(),
+            _ => distance.map_or(self.direction[depth].symbol().to_owned(), |n| n.to_string()),
+        };
+        let items = self.distance.iter().enumerate().map(item).collect::<Vec<_>>().join(", ");
+        if self.distance.len() > 1 { format!("({items})") } else { items }
+    }
+}
+
+fn witness(graph: &DependenceGraph, dependence: &analysis::Dependence) -> Option<Witness> {
+    let witness = graph.witness(dependence)?;
+    let text = graph.describe_witness(dependence, &witness);
+    let analysis::Witness { inputs, from, to, element, .. } = witness;
+    let vars = &graph.region.kernel.vars;
+    let sizes =
+        inputs.into_iter().map(|(input, value)| (vars[input].name.clone(), value)).collect();
+    Some(Witness { sizes, from, to, element, text })
+}
+
+/// From the statements of the loop IR to those of the source.
+struct Translator<'r, 'a> {
+    source: &'r Source,
+    region: &'r Region<'a>,
+    /// For each statement of the region, the index of the source statement that it is part of.
+    rows: Vec<usize>,
+}
+
+impl<'r, 'a> Translator<'r, 'a> {
+    /// A front end spells one statement as several when it inlines a math function or names a part
+    /// of a long expression. Those come just before it, and lie within its span.
+    fn new(source: &'r Source, region: &'r Region<'a>) -> Self {
+        let statements = &region.statements;
+        let mut is_helper = vec![false; statements.len()];
+        let mut host: Option<&analysis::Statement> = None;
+        for (index, statement) in statements.iter().enumerate().rev() {
+            is_helper[index] = host.is_some_and(|host| {
+                host.stmt.span.to(statement.stmt.span) == host.stmt.span
+                    && host.innermost == statement.innermost
+                    && !statement.stmt.is_loop()
+            });
+            host = if is_helper[index] { host } else { Some(statement) };
+        }
+        let rows = is_helper
+            .into_iter()
+            .scan(0, |row, is_helper| Some(std::mem::replace(row, *row + usize::from(!is_helper))));
+        Translator { source, region, rows: rows.collect() }
+    }
+
+    fn statements(&self) -> Vec<Statement> {
+        let mut counts = [0, 0];
+        let numbered: Vec<_> = self.region.statements.iter().zip(&self.rows).collect();
+        let groups = numbered.chunk_by(|a, b| a.1 == b.1).map(|group| {
+            let (host, &row) = group[group.len() - 1];
+            let is_loop = host.stmt.is_loop();
+            counts[usize::from(is_loop)] += 1;
+            // The outermost of the group knows where it is in the source.
+            let (outermost, _) = group[0];
+            let mut statement = Statement {
+                label: format!(
+                    "{}{}",
+                    if is_loop { 'L' } else { 'S' },
+                    counts[usize::from(is_loop)]
+                ),
+                line: self.source.position(host.stmt.span).line,
+                text: excerpt(self.source, host.stmt.span),
+                parent: outermost
+                    .parent
+                    .map(|parent| self.rows[parent.index()])
+                    .filter(|&p| p < row),
+                is_loop,
+                is_else: outermost.block == 1,
+                reads: Vec::new(),
+                writes: Vec::new(),
+            };
+            let helpers = &group[..group.len() - 1];
+            let temporaries: BTreeSet<_> =
+                helpers.iter().filter_map(|(helper, _)| helper.stmt.declared_var()).collect();
+            let mut seen = BTreeSet::new();
+            for id in group.iter().flat_map(|(part, _)| part.references()) {
+                let (reference, text) = (&self.region.references[id], self.text(id));
+                if !matches!(reference.accessed, Accessed::Var(var) if temporaries.contains(&var))
+                    && seen.insert((reference.write, text.clone()))
+                {
+                    if reference.write { &mut statement.writes } else { &mut statement.reads }
+                        .push(text);
+                }
+            }
+            statement
+        });
+        groups.collect()
+    }
+
+    fn text(&self, id: ReferenceId) -> String {
+        match self.region.references[id].accessed {
+            Accessed::Place(place) => excerpt(self.source, place.span),
+            other => other.name(self.region.kernel).to_owned(),
+        }
+    }
+
+    fn reference(&self, id: ReferenceId) -> Reference {
+        let (reference, text) = (&self.region.references[id], self.text(id));
+        let span = match reference.accessed {
+            Accessed::Place(_) => reference.span,
+            _ => self.word_in(reference.span, &text).unwrap_or(reference.span),
+        };
+        let statement = self.rows[reference.statement.index()];
+        Reference { statement, line: self.source.position(span).line, text, bytes: span.range() }
+    }
+
+    /// Where `word` first stands alone in `span`.
+    fn word_in(&self, span: Span, word: &str) -> Option<Span> {
+        let (text, is_letter) =
+            (self.source.slice(span), |c: char| c.is_alphanumeric() || c == '_');
+        let (at, _) = text.match_indices(word).find(|&(at, _)| {
+            !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)
+        })?;
+        let start = span.start as usize + at;
+        Some(Span::new(start, start + word.len()))
+    }
+}

@@ -1,0 +1,182 @@
+//! What was done to each loop, what was not, and why.
+
+use std::fmt;
+use std::time::Duration;
+
+use stripmine_ir::Source;
+use stripmine_ir::loops::{Kernel, print};
+use stripmine_ir::vector::Backend;
+use stripmine_passes::{AccessMode, Assumption, Assumptions, LoopReport, VectorReport};
+
+use super::text::{excerpt, paragraph};
+
+/// The account of one kernel. It is taken from the code that was emitted, so it cannot drift.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    pub name: String,
+    /// From source text to callable code.
+    pub compile_time: Duration,
+    /// What each call tests. If a test fails, the kernel runs as it was written.
+    pub guards: Vec<String>,
+    /// One for each loop of the source, in order.
+    pub loops: Vec<LoopExplanation>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoopExplanation {
+    pub line: usize,
+    pub header: String,
+    /// A `while` has no variable.
+    pub var: Option<String>,
+    /// The number of loops around it.
+    pub depth: usize,
+    /// `cranelift` or `wide`.
+    pub backend: &'static str,
+    /// Present if its iterations run in vector lanes, for at least one of its statements.
+    pub vector: Option<VectorReport>,
+    /// The name of each pass that changed it, with what it did.
+    pub remarks: Vec<(&'static str, String)>,
+    pub accesses: Vec<Access>,
+    /// Why it stays scalar, wholly or partly.
+    pub reason: Option<String>,
+    /// What the author can do about that.
+    pub help: Option<String>,
+}
+
+/// How one reference to an array is carried out.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Access {
+    pub line: usize,
+    pub text: String,
+    pub store: bool,
+    pub mode: AccessMode,
+    /// Why it is made that way, where that is not obvious.
+    pub note: Option<String>,
+}
+
+impl Explanation {
+    /// `kernel` is the version that the assumptions are about.
+    #[doc(hidden)]
+    pub fn new(
+        source: &Source,
+        kernel: &Kernel,
+        assumptions: &Assumptions,
+        loops: &[LoopReport],
+        compile_time: Duration,
+    ) -> Explanation {
+        let name = |array| &kernel.arrays[array].name;
+        let guard = |assumption: &Assumption| match *assumption {
+            Assumption::Disjoint(a, b) => format!("`{}` and `{}` do not overlap", name(a), name(b)),
+            Assumption::DisjointOrIdentical(a, b) => {
+                format!("`{}` and `{}` do not overlap, or are the same array", name(a), name(b))
+            }
+            Assumption::Holds(ref condition) => format!("`{}`", print::expr(kernel, condition)),
+        };
+        Explanation {
+            name: kernel.name.clone(),
+            compile_time,
+            guards: assumptions.iter().map(guard).collect(),
+            loops: loops.iter().map(|report| LoopExplanation::new(source, report)).collect(),
+        }
+    }
+}
+
+impl LoopExplanation {
+    fn new(source: &Source, report: &LoopReport) -> LoopExplanation {
+        let accesses = report.accesses.iter().map(|access| Access {
+            line: source.position(access.origin).line,
+            text: excerpt(source, access.origin),
+            store: access.store,
+            mode: access.mode,
+            note: access.note.clone(),
+        });
+        LoopExplanation {
+            line: source.position(report.origin).line,
+            header: excerpt(source, report.origin),
+            var: report.var.clone(),
+            depth: report.depth,
+            backend: if report.backend == Backend::Wide { "wide" } else { "cranelift" },
+            vector: report.vector.clone(),
+            remarks: report.remarks.iter().map(|r| (r.pass, r.text.clone())).collect(),
+            accesses: accesses.collect(),
+            reason: report.reason.clone(),
+            help: report.help.clone(),
+        }
+    }
+
+    /// The passes that changed it, each once, in order.
+    pub fn transforms(&self) -> Vec<&'static str> {
+        let mut names = Vec::new();
+        for (pass, _) in &self.remarks {
+            names.extend((!names.contains(pass)).then_some(*pass));
+        }
+        names
+    }
+
+    /// Such as "vectorized: 8 lanes in 256 bits, 4 vectors per step".
+    pub fn verdict(&self) -> String {
+        let Some(VectorReport { bits, lanes, unroll }) = self.vector else {
+            return "scalar".into();
+        };
+        let partly = if self.reason.is_some() { "partly " } else { "" };
+        let steps = if unroll > 1 { format!(", {unroll} vectors per step") } else { String::new() };
+        format!("{partly}vectorized: {lanes} lanes in {bits} bits{steps}")
+    }
+
+    /// The reason, the help and the remarks, each with its label.
+    pub(super) fn notes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let advice = [("reason", &self.reason), ("help", &self.help)];
+        let advice = advice.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
+        advice.chain(self.remarks.iter().map(|(pass, text)| (*pass, text.as_str())))
+    }
+
+    /// The accesses, unless all are plainly scalar.
+    pub(super) fn notable_accesses(&self) -> &[Access] {
+        let is_plain = |access: &Access| access.mode == AccessMode::Scalar && access.note.is_none();
+        if self.accesses.iter().all(is_plain) { &[] } else { &self.accesses }
+    }
+}
+
+impl Access {
+    pub(super) fn verb(&self) -> &'static str {
+        if self.store { "store" } else { "load" }
+    }
+
+    pub(super) fn manner(&self) -> String {
+        let note = self.note.as_ref().map_or(String::new(), |note| format!(": {note}"));
+        format!("{}{note}", self.mode.name())
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let none = if self.loops.is_empty() { " has no loops" } else { "" };
+        writeln!(f, "kernel {}{none}", self.name)?;
+        for explained in &self.loops {
+            let indent = "  ".repeat(explained.depth);
+            writeln!(f, "\n{:>5} | {indent}{}", explained.line, explained.header)?;
+            writeln!(f, "      = {indent}{}", explained.verdict())?;
+            for (label, text) in explained.notes() {
+                paragraph(f, &format!("      = {indent}{label}: "), text)?;
+            }
+            let accesses = explained.notable_accesses();
+            let lengths = accesses.iter().map(|access| access.text.chars().count().min(32));
+            let width = lengths.max().unwrap_or(0);
+            for access in accesses {
+                let (line, verb, text) = (access.line, access.verb(), &access.text);
+                let lead = format!("{line:>5} | {indent}  {verb:5} {text:width$}  ");
+                paragraph(f, &lead, &access.manner())?;
+            }
+        }
+        if !self.guards.is_empty() {
+            writeln!(
+                f,
+                "\n  Each call tests these guards, and runs the kernel as written if one fails:"
+            )?;
+        }
+        self.guards.iter().try_for_each(|guard| paragraph(f, "    ", guard))
+    }
+}

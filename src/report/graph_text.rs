@@ -1,0 +1,85 @@
+//! The dependence graph as text.
+
+use std::fmt;
+
+use super::text::paragraph;
+use super::{Dependence, Dependences};
+
+impl fmt::Display for Dependences {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "kernel {}\n", self.name)?;
+        if !self.complete {
+            return writeln!(f, "  It has too many pairs of references to test.");
+        }
+        self.write_statements(f)?;
+        writeln!(f, "{}", if self.dependences.is_empty() { "\n  no dependences" } else { "" })?;
+        for dependence in &self.dependences {
+            let [from, to] = [&dependence.from, &dependence.to]
+                .map(|end| format!("{} {}", self.statements[end.statement].label, end.text));
+            writeln!(f, "  {}  {from} -> {to}", dependence.kind.name())?;
+            dependence.details().iter().try_for_each(|detail| paragraph(f, "       ", detail))?;
+        }
+        let pairs = self.assumes_disjoint.iter().map(|(a, b)| format!("`disjoint({a}, {b})`"));
+        let assumed: Vec<_> = pairs.chain(self.assumes.iter().map(|c| format!("`{c}`"))).collect();
+        if !assumed.is_empty() {
+            writeln!(f)?;
+            paragraph(f, "  assumes ", &assumed.join(", "))?;
+        }
+        Ok(())
+    }
+}
+
+impl Dependences {
+    fn write_statements(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let code = |index: usize| {
+            let indent = "  ".repeat(self.ancestors(index).count() - 1);
+            format!("{indent}{}", self.heading(index))
+        };
+        let lengths = (0..self.statements.len()).map(|index| code(index).chars().count());
+        let width = lengths.filter(|&length| length <= 56).max().unwrap_or(0);
+        let label_width = self.statements.iter().map(|s| s.label.len()).max().unwrap_or(0);
+        for (index, statement) in self.statements.iter().enumerate() {
+            let sets = [("reads", &statement.reads), ("writes", &statement.writes)];
+            let sets = sets.iter().filter(|(_, set)| !set.is_empty());
+            let sets: Vec<_> =
+                sets.map(|(verb, set)| format!("{verb} {}", set.join(", "))).collect();
+            let (line, label) = (statement.line, &statement.label);
+            let row = format!("{line:>5} | {label:label_width$}  {:width$}", code(index));
+            writeln!(f, "{}", format!("{row}   {}", sets.join("; ")).trim_end())?;
+        }
+        Ok(())
+    }
+
+    /// The text of a statement, after `else` if it opens that branch.
+    pub(super) fn heading(&self, index: usize) -> String {
+        let statement = &self.statements[index];
+        let earlier = self.statements[..index].iter().rev();
+        let mut siblings = earlier.filter(|other| other.parent == statement.parent);
+        let opens_else = statement.is_else && siblings.next().is_none_or(|other| !other.is_else);
+        format!("{}{}", if opens_else { "else: " } else { "" }, statement.text)
+    }
+}
+
+impl Dependence {
+    /// What there is to say about it, a line at a time.
+    pub(super) fn details(&self) -> Vec<String> {
+        let is_constant = self.distance.iter().all(Option::is_some);
+        let measure =
+            if is_constant || self.symbolic_distance.is_some() { "distance" } else { "direction" };
+        let mut facts = vec![match &self.carrier {
+            Some(carrier) => format!("carried by {carrier}, {measure} {}", self.vector()),
+            None if self.distance.is_empty() => "not carried".to_owned(),
+            None => "within an iteration".to_owned(),
+        }];
+        facts.push(match self.test {
+            _ if !self.proven => "assumed".to_owned(),
+            "scalar" => "on a variable".to_owned(),
+            test => format!("proven by {test}"),
+        });
+        facts.extend(self.role.map(|role| role.name().to_owned()));
+        facts.extend(self.on_cycle.then(|| "on a cycle".to_owned()));
+        let witness = self.witness.as_ref().map(|witness| witness.text.clone());
+        let escape = self.vanishes_if.as_ref().map(|c| format!("vanishes if `{c}`"));
+        [facts.join("; ")].into_iter().chain(witness).chain(escape).collect()
+    }
+}

@@ -1,0 +1,25 @@
+//! What the compiler knows about a kernel, as data and in every form that people read.
+//!
+//! [`Dependences`] is the graph of a kernel as written, and [`Explanation`] is what became of each
+//! of its loops. Both print as text.
+
+mod arrows;
+mod dependences;
+mod dot;
+mod explanation;
+mod graph_text;
+mod html;
+mod json;
+mod markup;
+mod space;
+mod svg;
+mod text;
+
+pub use dependences::{Dependence, Dependences, Reference, Statement, Witness};
+pub use dot::dependences_dot;
+pub use explanation::{Access, Explanation, LoopExplanation};
+pub use html::{Section, page};
+pub use json::{dependences_json, explanations_json};
+pub use stripmine_passes::analysis::{DependenceKind, Direction, Role};
+pub use stripmine_passes::{AccessMode, VectorReport};
+pub use svg::dependences_svg;
