@@ -10,6 +10,7 @@
 //!   widening one always extends it. A scalar `bool` is a byte that holds 0 or 1.
 //! - A scalar shift takes its count modulo the width, as the machines do. In the wide sets the count
 //!   of a vector shift is already less than the width; it is a vector, or a scalar for all lanes.
+//! - A `Lookup` takes its indices modulo the length of the table.
 //! - Integer division is `Divide`, whose operands never make it trap.
 //! - Every `Shuffle` of one or two registers into one of the same type is legal, and so is every
 //!   [`Resize`]. The back end picks the instructions. A lane that must be zero comes from a second
@@ -79,6 +80,10 @@ impl InstructionSet {
         self >= Avx512
     }
 
+    pub fn has_fma(self) -> bool {
+        self >= Sse4Fma
+    }
+
     /// The size of the longest vector.
     pub fn vector_bytes(self) -> u32 {
         match self {
@@ -129,7 +134,7 @@ impl InstructionSet {
                     self.has_comparison(op, of(a)) && ty == self.mask_type(of(a))
                 }
                 // Without the instruction, a scalar one is a call to the C library.
-                Op::Fma(..) => !ty.is_vector() || self >= Sse4Fma,
+                Op::Fma(..) => !ty.is_vector() || self.has_fma(),
                 Op::Select(mask, ..) => (in_lanes || !ty.is_vector()) && governs(mask, ty),
                 Op::Cast(a) if !ty.is_vector() => self.has_scalar_cast(of(a).scalar, ty.scalar),
                 Op::Cast(a) => self.has_vector_cast(of(a).scalar, ty.scalar) && fit(of(a), ty),

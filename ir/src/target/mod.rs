@@ -1,8 +1,10 @@
 //! What a CPU offers, as data. Nothing else in the compiler asks the machine.
 
 mod legal;
+mod processor;
 
 pub use legal::{InstructionSet, Resize};
+pub use processor::Processor;
 
 use crate::vector::Backend;
 

@@ -1,4 +1,35 @@
-//! From the abstract vector IR to the legal one.
+//! From the abstract vector IR to the legal one, and what the legal one costs.
+//!
+//! The function is rebuilt through a [`Builder`](stripmine_ir::vector::Builder), which shares the
+//! pieces that several expansions have in common and hoists those that a loop does not change.
+//! There are three layers, and each calls only the ones below it:
+//!
+//! 1. `rebuild` and `translate` walk the abstract function, and `widths` plans its masks.
+//! 2. A [`Vector`](vector::Vector) is a value of any length as a list of registers. `convert`,
+//!    `masks`, `shuffle`, `memory` and the like move lanes between registers.
+//! 3. `arithmetic`, `bits`, `multiply` and `divide` work on one register or one scalar. Each of
+//!    their functions emits the instruction if there is one, and else calls the others.
+
+mod arithmetic;
+mod bits;
+mod compress;
+mod convert;
+mod cost;
+mod divide;
+mod emitter;
+mod gather;
+mod interleave;
+mod lookup;
+mod masks;
+mod memory;
+mod multiply;
+mod narrow;
+mod range;
+mod rebuild;
+mod shuffle;
+mod translate;
+mod vector;
+mod widths;
 
 use std::sync::Arc;
 
@@ -6,12 +37,24 @@ use stripmine_ir::Arena;
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Backend, Function, TableId};
 
+pub use cost::{LoopCost, cost};
+
+type Tables = Arena<TableId, Arc<[u8]>>;
+
 /// Rewrites `function` with the types and operations that `target` has, and picks its back end.
 /// Constant tables that the new code reads are added to `tables`.
-pub fn legalize(
-    function: &Function,
-    _target: &Target,
-    _tables: &mut Arena<TableId, Arc<[u8]>>,
-) -> Function {
-    Function { backend: Backend::Cranelift, ..function.clone() }
+pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Function {
+    let params = function.order.iter().flat_map(|&block| &function.blocks[block].params);
+    let values = params.copied().chain(function.live_insts());
+    let widest = values.map(|value| function.ty(value)).filter(|ty| ty.is_vector());
+    let widest = widest.map(|ty| ty.bytes()).max();
+    let wide = target.is_wide() && widest > Some(16);
+    let set = target.instruction_set(if wide { Backend::Wide } else { Backend::Cranelift });
+
+    let is_legal = |value| set.has(function, function.op(value), function.ty(value));
+    let legal = match widest.is_none() && function.live_insts().all(is_legal) {
+        true => function.clone(),
+        false => rebuild::rebuild(function, target, set, tables),
+    };
+    Function { backend: set.backend(), cold: function.cold, ..legal }
 }

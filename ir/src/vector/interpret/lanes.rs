@@ -118,6 +118,9 @@ fn lane(
             let (index, length) = (pattern[k] as usize, values[sources[0]].len());
             values[*sources.get(index / length)?][index % length]
         }
+        Op::Lookup { table, indices } if is_wide => {
+            values[table][at(indices).bits() as usize % values[table].len()]
+        }
         Op::Lookup { table, indices } => *values[table].get(at(indices).bits() as usize)?,
         Op::Expand { value, mask } => {
             let rank = values[mask][..k].iter().filter(|lane| lane.is_true()).count();

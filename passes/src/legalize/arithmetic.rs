@@ -1,0 +1,192 @@
+//! Operations on one register or one scalar: the dispatch, and the short expansions.
+
+use stripmine_ir::vector::{Op, Val};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+
+use super::emitter::Emitter;
+
+impl Emitter<'_> {
+    pub fn unary(&mut self, op: UnOp, x: Val) -> Val {
+        let ty = self.ty(x);
+        if self.set.has_unary(op, ty) || self.b.as_const(x).is_some() {
+            return self.b.unary(op, x);
+        }
+        match op {
+            UnOp::Neg => {
+                let zero = self.zero(ty);
+                self.binary(BinOp::Sub, zero, x)
+            }
+            UnOp::Abs if self.range(x).least >= 0 => x,
+            UnOp::Abs => {
+                let sign = self.sign_fill(x);
+                self.negate_where(sign, x)
+            }
+            UnOp::Popcount | UnOp::Clz | UnOp::Ctz => self.count_bits(op, x),
+            _ => self.round(op, x),
+        }
+    }
+
+    pub fn not(&mut self, x: Val) -> Val {
+        self.b.unary(UnOp::Not, x)
+    }
+
+    /// The value of which `x` is the complement, if that is how it is computed.
+    pub fn complemented(&self, x: Val) -> Option<Val> {
+        let &Op::Unary(UnOp::Not, original) = self.b.op(x) else { return None };
+        Some(original)
+    }
+
+    /// `-x` where `sign` is -1, and `x` where it is 0.
+    pub fn negate_where(&mut self, sign: Val, x: Val) -> Val {
+        let flipped = self.binary(BinOp::Xor, x, sign);
+        self.binary(BinOp::Sub, flipped, sign)
+    }
+
+    /// Rounds without an instruction for it. Adding 2^52 to an `f64` leaves no room for a fraction,
+    /// so the addition rounds it to the nearest integer.
+    fn round(&mut self, op: UnOp, x: Val) -> Val {
+        let fraction_bits = if self.ty(x).scalar == Scalar::F32 { 23 } else { 52 };
+        let limit = self.float_like(x, 2f64.powi(fraction_bits));
+        let size = self.unary(UnOp::Abs, x);
+        let shifted = self.binary(BinOp::Add, size, limit);
+        let mut nearest = self.binary(BinOp::Sub, shifted, limit);
+        if op != UnOp::Round {
+            let exact = if op == UnOp::Trunc { size } else { x };
+            if op != UnOp::Trunc {
+                nearest = self.binary(BinOp::CopySign, nearest, x);
+            }
+            let (past, back) = if op == UnOp::Ceil { (CmpOp::Lt, 1.0) } else { (CmpOp::Gt, -1.0) };
+            let overshot = self.compare(past, nearest, exact);
+            let (back, stay) = (self.float_like(x, back), self.float_like(x, 0.0));
+            let correction = self.select(overshot, back, stay);
+            nearest = self.binary(BinOp::Add, nearest, correction);
+        }
+        let rounded = self.binary(BinOp::CopySign, nearest, x);
+        let has_fraction = self.compare(CmpOp::Lt, size, limit);
+        self.select(has_fraction, rounded, x)
+    }
+
+    pub fn binary(&mut self, op: BinOp, x: Val, y: Val) -> Val {
+        let ty = self.ty(x);
+        if let (Some(a), Some(b)) = (self.b.as_const(x), self.b.as_const(y)) {
+            return self.b.constant(op.eval(a, b).unwrap_or(a), ty.lanes);
+        }
+        match op {
+            BinOp::Shl | BinOp::Shr => self.shift(op, x, y),
+            BinOp::Rotl | BinOp::Rotr => self.rotate(op, x, y),
+            BinOp::Mul if ty.scalar.is_integer() => self.multiply(x, y),
+            BinOp::And | BinOp::Or if ty.is_vector() => self.logic(op, x, y),
+            _ if self.set.has_binary(op, ty) => self.b.binary(op, x, y),
+            BinOp::Min | BinOp::Max => {
+                let better =
+                    self.compare(if op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt }, y, x);
+                self.select(better, y, x)
+            }
+            BinOp::MulHi => self.multiply_high(x, y),
+            BinOp::CopySign => {
+                let (size, sign) = (self.signed(x), self.signed(y));
+                let (least, greatest) = ty.scalar.signed().range();
+                let size = self.binary_with(BinOp::And, size, greatest);
+                let sign = self.binary_with(BinOp::And, sign, least);
+                let both = self.binary(BinOp::Or, size, sign);
+                self.bitcast_like(both, x)
+            }
+            _ => self.divide(op, x, y),
+        }
+    }
+
+    /// `And` or `Or`. A complement is absorbed, or moved to the result where its user may absorb it.
+    fn logic(&mut self, op: BinOp, x: Val, y: Val) -> Val {
+        let ty = self.ty(x);
+        let known = self.b.as_const(x).or(self.b.as_const(y));
+        let folds = known.is_some_and(|known| [0, ty.scalar.mask()].contains(&known.bits()));
+        match (op, self.complemented(x), self.complemented(y)) {
+            (_, Some(x), Some(y)) => {
+                let dual =
+                    self.b.binary(if op == BinOp::And { BinOp::Or } else { BinOp::And }, x, y);
+                self.not(dual)
+            }
+            (BinOp::And, None, Some(y)) if !folds => self.b.emit(Op::AndNot(x, y), ty),
+            (BinOp::And, Some(x), None) if !folds => self.b.emit(Op::AndNot(y, x), ty),
+            _ => self.b.binary(op, x, y),
+        }
+    }
+
+    pub fn fma(&mut self, x: Val, y: Val, z: Val) -> Val {
+        let (op, ty) = (Op::Fma(x, y, z), self.ty(x));
+        match self.set.has(self.b.function(), &op, ty) {
+            true => self.b.emit(op, ty),
+            false => self.scalarize([x, y, z], |e, [x, y, z]| e.fma(x, y, z)),
+        }
+    }
+
+    /// Gives a mask for the type of the operands. x86 before AVX-512 has only `==` and signed `>`.
+    pub fn compare(&mut self, op: CmpOp, x: Val, y: Val) -> Val {
+        let ty = self.ty(x);
+        if self.set.has_comparison(op, ty) {
+            return self.b.emit(Op::Compare(op, x, y), self.set.mask_type(ty));
+        }
+        let (least, greatest) = ty.scalar.range();
+        let constant = self.b.as_const(y).map(|value| value.as_i128());
+        let (signed, fits_signed) = (ty.scalar.is_signed(), ty.scalar.signed());
+        match (op, constant) {
+            _ if !signed && self.range(x).fits(fits_signed) && self.range(y).fits(fits_signed) => {
+                let (x, y) = (self.signed(x), self.signed(y));
+                self.compare(op, x, y)
+            }
+            (CmpOp::Lt, _) => self.compare(CmpOp::Gt, y, x),
+            (CmpOp::Gt, _) => {
+                let [x, y] = [x, y].map(|value| {
+                    let value = self.signed(value);
+                    self.binary_with(BinOp::Xor, value, fits_signed.range().0)
+                });
+                self.compare(CmpOp::Gt, x, y)
+            }
+            (CmpOp::Le | CmpOp::Ge, _) if !signed && self.set.has_binary(BinOp::Min, ty) => {
+                let bound =
+                    self.binary(if op == CmpOp::Le { BinOp::Min } else { BinOp::Max }, x, y);
+                self.compare(CmpOp::Eq, bound, x)
+            }
+            (CmpOp::Le, Some(y)) if y < greatest => self.compare_with(CmpOp::Lt, x, y + 1),
+            (CmpOp::Ge, Some(y)) if y > least => self.compare_with(CmpOp::Gt, x, y - 1),
+            _ => {
+                let opposite = op.negated(ty.scalar).expect("integers are totally ordered");
+                let opposite = self.compare(opposite, x, y);
+                self.not(opposite)
+            }
+        }
+    }
+
+    pub fn select(&mut self, mask: Val, then: Val, otherwise: Val) -> Val {
+        let (ty, lane) = (self.ty(then), self.ty(mask).scalar);
+        if let Some(opposite) = self.complemented(mask) {
+            return self.select(opposite, otherwise, then);
+        }
+        if lane == Scalar::Bool || self.b.as_const(mask).is_some() {
+            return self.b.select(mask, then, otherwise);
+        }
+        // A blend is dearer than logic, which a mask of integers allows.
+        if self.is_const(otherwise, 0) {
+            return self.binary_as(lane, BinOp::And, then, mask);
+        }
+        if self.is_const(then, 0) {
+            let clear = self.not(mask);
+            return self.binary_as(lane, BinOp::And, otherwise, clear);
+        }
+        if self.is_const(then, -1) {
+            return self.binary_as(lane, BinOp::Or, otherwise, mask);
+        }
+        match *self.b.op(then) {
+            Op::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Or | BinOp::Xor), old, change)
+                if old == otherwise && ty.scalar.is_integer() =>
+            {
+                if op == BinOp::Add && self.is_const(change, 1) {
+                    return self.binary_as(ty.scalar, BinOp::Sub, old, mask);
+                }
+                let change = self.binary_as(lane, BinOp::And, change, mask);
+                self.binary(op, old, change)
+            }
+            _ => self.b.select(mask, then, otherwise),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Estimates the cycles that an iteration of each loop of a legal function takes.
+//!
+//! A core that runs out of order is held back by its busiest resource or by the longest chain of
+//! operations that leads from one iteration to the next, whichever is slower. Data is taken to be in
+//! the first level of cache.
+
+mod prices;
+
+use stripmine_ir::Arena;
+use stripmine_ir::target::{InstructionSet, Processor, Target};
+use stripmine_ir::vector::{Block, BlockId, Function, Op, Terminator, Val};
+
+use prices::{Price, Usage};
+
+/// What a branch that depends on data loses, on average, to wrong predictions.
+const DATA_BRANCH: f32 = 2.0;
+/// The loop over lanes that stands in for an access with a mask, and its wrong prediction.
+const LANE_LOOP: f32 = 20.0;
+/// From a store to a load of the same place.
+const FORWARDING: f32 = 6.0;
+
+/// One iteration of a loop, without the loops inside it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoopCost {
+    pub header: BlockId,
+    pub depth: u32,
+    /// The greater of the next two, plus the cost of branches.
+    pub cycles: f32,
+    /// The cycles of the busiest resource. Values that do not fit the registers are priced in.
+    pub throughput: f32,
+    /// The cycles of the longest chain that the loop carries.
+    pub latency: f32,
+    /// The most values that are needed at once, apart from constants.
+    pub vector_registers: u32,
+    pub scalar_registers: u32,
+}
+
+/// The cost of each loop that is not cold, in the order of their headers.
+pub fn cost(function: &Function, target: &Target) -> Vec<LoopCost> {
+    let set = target.instruction_set(function.backend);
+    let mut positions = function.blocks.side_table(0);
+    (0..).zip(&function.order).for_each(|(position, &block)| positions[block] = position);
+    let mut latches = vec![None; function.order.len()];
+    for (position, &block) in function.order.iter().enumerate() {
+        let targets =
+            function.blocks[block].terminator.edges().iter().map(|edge| positions[edge.target]);
+        targets
+            .filter(|&target| target <= position)
+            .for_each(|header| latches[header] = Some(position));
+    }
+    let loops =
+        (0..).zip(latches).filter_map(|(header, latch)| Some(&function.order[header..=latch?]));
+    let hot = loops.filter(|blocks| !function.blocks[blocks[0]].cold);
+    hot.map(|blocks| Loop::new(function, blocks, set, target.processor(set)).cost()).collect()
+}
+
+struct Loop<'a> {
+    function: &'a Function,
+    set: InstructionSet,
+    processor: Processor,
+    header: BlockId,
+    /// The blocks that lead back to the header, with those of inner loops.
+    blocks: Vec<BlockId>,
+}
+
+/// The most values of each kind that are alive at once.
+#[derive(Clone, Copy, Default)]
+struct Pressure {
+    invariant: u32,
+    varying: u32,
+    constants: u32,
+}
+
+impl<'a> Loop<'a> {
+    fn new(
+        function: &'a Function,
+        span: &[BlockId],
+        set: InstructionSet,
+        processor: Processor,
+    ) -> Self {
+        let mut inside = function.blocks.side_table(false);
+        inside[span[0]] = true;
+        // The second round finds the latches of inner loops, which lead only backwards.
+        for &block in span.iter().rev().chain(span) {
+            inside[block] |=
+                function.blocks[block].terminator.edges().iter().any(|edge| inside[edge.target]);
+        }
+        let blocks = span.iter().copied().filter(|&block| inside[block]).collect();
+        Loop { function, set, processor, header: span[0], blocks }
+    }
+
+    fn depth(&self) -> u32 {
+        self.function.blocks[self.header].depth
+    }
+
+    fn hot_blocks(&self) -> impl Iterator<Item = &'a Block> {
+        self.blocks.iter().map(|&block| &self.function.blocks[block]).filter(|block| !block.cold)
+    }
+
+    fn price(&self, value: Val) -> Price {
+        prices::price(self.function, value, self.set, &self.processor)
+    }
+
+    fn cost(&self) -> LoopCost {
+        let (mut usage, branches) = self.usage();
+        let [scalars, vectors] = self.pressure();
+        usage.spill(scalars, self.processor.scalar_registers, false);
+        usage.spill(vectors, self.processor.vector_registers, true);
+        let (throughput, latency) = (usage.cycles(&self.processor), self.latency());
+        LoopCost {
+            header: self.header,
+            depth: self.depth(),
+            cycles: throughput.max(latency) + branches,
+            throughput,
+            latency,
+            vector_registers: vectors.invariant + vectors.varying,
+            scalar_registers: scalars.invariant + scalars.varying,
+        }
+    }
+
+    /// What the loop's own blocks use, and the cycles lost to branches. A block that some path
+    /// skips counts half.
+    fn usage(&self) -> (Usage, f32) {
+        let function = self.function;
+        let mut positions = function.blocks.side_table(None);
+        for (position, &block) in self.blocks.iter().enumerate() {
+            positions[block] = Some(position).filter(|_| !function.blocks[block].cold);
+        }
+        let (mut usage, mut lost, mut furthest) = (Usage::default(), 0.0, 0);
+        for (position, &id) in self.blocks.iter().enumerate() {
+            let block = &function.blocks[id];
+            if self.copies_lanes(id) && block.depth == self.depth() + 1 {
+                lost += LANE_LOOP;
+            }
+            if block.cold || block.depth > self.depth() {
+                continue;
+            }
+            let share = if furthest > position { 0.5 } else { 1.0 };
+            block.insts.iter().for_each(|&value| usage.add(&self.price(value).usage, share));
+            let onward = block.terminator.edges().iter().filter_map(|edge| positions[edge.target]);
+            furthest = onward.clone().fold(furthest, usize::max);
+            if let Terminator::Branch(..) = block.terminator {
+                usage.branches += share;
+                let goes_deeper = |next: &BlockId| function.blocks[*next].depth > self.depth();
+                let skipped = self.blocks.get(position..furthest).unwrap_or_default();
+                if onward.count() == 2 && !skipped.iter().any(goes_deeper) {
+                    lost += share * DATA_BRANCH;
+                }
+            }
+        }
+        (usage, lost)
+    }
+
+    /// Whether a block is the cold loop that copies lanes to or from the stack.
+    fn copies_lanes(&self, id: BlockId) -> bool {
+        let (function, block) = (self.function, &self.function.blocks[id]);
+        let on_stack = |&value: &Val| match *function.op(value) {
+            Op::Load { address, .. } | Op::Store { address, .. } => {
+                matches!(function.op(address.base), Op::SlotAddress(_))
+            }
+            _ => false,
+        };
+        let repeats = block.terminator.edges().iter().any(|edge| edge.target == id);
+        block.cold && repeats && block.insts.iter().any(on_stack)
+    }
+
+    /// Runs a few iterations with unlimited resources, and sees how much later each one ends.
+    fn latency(&self) -> f32 {
+        let function = self.function;
+        let mut ready: Arena<Val, f32> = function.insts.side_table(0.0);
+        let mut varies = function.insts.side_table(false);
+        let values = self.hot_blocks().flat_map(|block| block.params.iter().chain(&block.insts));
+        let mut latencies = ready.clone();
+        for &value in values {
+            (varies[value], latencies[value]) = (true, self.price(value).latency);
+        }
+        // The last store to each address that the loop does not change.
+        let mut cells = Vec::new();
+        let mut ends = [0.0f32; 4];
+        for end in &mut ends {
+            for block in self.hot_blocks() {
+                for &value in &block.insts {
+                    let mut start = 0.0f32;
+                    function
+                        .op(value)
+                        .for_each_operand(|operand| start = start.max(ready[operand]));
+                    match *function.op(value) {
+                        Op::Store { address, .. }
+                            if !varies[address.base]
+                                && address.index.is_none_or(|(index, _)| !varies[index]) =>
+                        {
+                            cells.retain(|&(cell, _)| cell != address);
+                            cells.push((address, start));
+                        }
+                        Op::Load { address, .. } => {
+                            let stored = cells.iter().find(|&&(cell, _)| cell == address);
+                            start = stored
+                                .map_or(start, |(_, time)| time + FORWARDING - latencies[value]);
+                        }
+                        _ => {}
+                    }
+                    ready[value] = start + latencies[value];
+                }
+                for edge in block.terminator.edges() {
+                    let times: Vec<f32> =
+                        edge.args.iter().map(|&argument| ready[argument]).collect();
+                    for (&param, time) in function.blocks[edge.target].params.iter().zip(times) {
+                        ready[param] = ready[param].max(time);
+                    }
+                }
+            }
+            let carried = function.blocks[self.header].params.iter().map(|&param| ready[param]);
+            *end = carried.chain(cells.iter().map(|&(_, time)| time)).fold(0.0, f32::max);
+        }
+        (ends[3] - ends[1]) / 2.0
+    }
+
+    /// For the scalar registers and for the vector ones, by a backward scan of the blocks in order.
+    fn pressure(&self) -> [Pressure; 2] {
+        let function = self.function;
+        let class = |value: Val| prices::register_class(function.ty(value)).map(usize::from);
+        // A change of type is no new value.
+        let original = |mut value: Val| {
+            while let (&Op::Bitcast(inner), true) =
+                (function.op(value), function.ty(value).is_vector())
+            {
+                value = inner;
+            }
+            value
+        };
+        let (mut inside, mut alive) =
+            (function.insts.side_table(false), function.insts.side_table(false));
+        for block in self.hot_blocks() {
+            block.params.iter().chain(&block.insts).for_each(|&value| inside[value] = true);
+        }
+        let (mut pressure, mut now) = ([Pressure::default(); 2], [0, 0]);
+        let mut step = |defined: Option<Val>, used: &[Val]| {
+            if let Some((value, class)) = defined.and_then(|value| Some((value, class(value)?))) {
+                now[class] -= u32::from(std::mem::take(&mut alive[value]));
+            }
+            for value in used.iter().map(|&value| original(value)) {
+                let Some(class) =
+                    class(value).filter(|_| !std::mem::replace(&mut alive[value], true))
+                else {
+                    continue;
+                };
+                match function.op(value) {
+                    _ if inside[value] => now[class] += 1,
+                    Op::Const(_) | Op::ConstLanes(_) => pressure[class].constants += 1,
+                    _ => pressure[class].invariant += 1,
+                }
+                pressure[class].varying = pressure[class].varying.max(now[class]);
+            }
+        };
+        let mut used = Vec::new();
+        for block in self.hot_blocks().collect::<Vec<_>>().into_iter().rev() {
+            let onward =
+                block.terminator.edges().iter().filter(|edge| self.blocks.contains(&edge.target));
+            onward.for_each(|edge| step(None, &edge.args));
+            for &value in block.insts.iter().rev() {
+                used.clear();
+                function.op(value).for_each_operand(|operand| used.push(operand));
+                step(Some(value), &used);
+            }
+            block.params.iter().for_each(|&param| step(Some(param), &[]));
+        }
+        pressure
+    }
+}

@@ -1,0 +1,173 @@
+//! Shuffles between groups of fields (`xyzxyz…`) and one vector for each field (`xx…`, `yy…`).
+//!
+//! Each field is a shuffle of its own, but the networks here have most of their steps in common,
+//! and the builder shares those. A group of even size is halved by zipping or unzipping pairs of
+//! registers. In a group of odd size, the lanes of one field all sit at different places in their
+//! registers, so blends and one permutation are enough. With four lanes:
+//!
+//! ```text
+//! x0 y0 z0 x1
+//! y1 z1 x2 y2   blend   x0 x3 x2 x1   permute   x0 x1 x2 x3
+//! z2 x3 y3 z3
+//! ```
+//!
+//! AVX2 moves lanes cheaply only within 128-bit blocks. There the networks work on each block by
+//! itself, and whole blocks are put in the right places before or after.
+
+use stripmine_ir::Scalar;
+use stripmine_ir::target::InstructionSet;
+use stripmine_ir::vector::{Type, Val};
+
+use super::emitter::Emitter;
+use super::vector::{Parts, Vector};
+
+/// The largest group to build a network for.
+const MAX_GROUP: u32 = 16;
+
+impl Emitter<'_> {
+    /// The lanes of a register of type `ty` that one instruction can move among each other.
+    fn unit(&self, ty: Type) -> u32 {
+        let crosses_blocks = self.set.has_mask_registers() && self.set.has_lookup(ty);
+        if crosses_blocks { ty.lanes } else { 16 / ty.scalar.bytes() }
+    }
+
+    /// The size of the group, if `pattern` takes one field from groups of which `total` lanes are
+    /// given, and fills whole registers of `lane`s with it.
+    fn group_taken_apart(lane: Scalar, total: u32, pattern: &[u32]) -> Option<u32> {
+        let lanes = pattern.len() as u32;
+        let group = total / lanes;
+        let is_field = (0..).zip(pattern).all(|(k, &from)| from == pattern[0] + k * group);
+        let fills = lanes * lane.bytes() >= 16 && total == group * lanes;
+        (fills && (2..=MAX_GROUP).contains(&group) && pattern[0] < group && is_field)
+            .then_some(group)
+    }
+
+    /// The step in which a shuffle would like its sources to be loaded.
+    pub fn preferred_step(&self, from: Type, sources: usize, pattern: &[u32]) -> Option<u32> {
+        Self::group_taken_apart(from.scalar, from.lanes * sources as u32, pattern)?;
+        let register = self.register(from.with_lanes(pattern.len() as u32));
+        Some(self.unit(register).min(from.lanes))
+    }
+
+    /// Gives `None` if the shuffle neither takes groups apart nor puts them together.
+    pub fn shuffle_groups(&mut self, sources: &[Vector], pattern: &[u32]) -> Option<Vector> {
+        let (from, count) = (sources[0].ty, sources.len() as u32);
+        let ty = from.with_lanes(pattern.len() as u32);
+        if let Some(group) = Self::group_taken_apart(from.scalar, from.lanes * count, pattern)
+            && from.lanes >= self.register(ty).lanes
+        {
+            return Some(self.take_field(sources, ty, group, pattern[0]));
+        }
+        // The place of the first lane among all the groups.
+        let start = pattern[0] % from.lanes * count + pattern[0] / from.lanes;
+        let is_next = |(k, &lane): (u32, &u32)| lane == k % count * from.lanes + k / count;
+        let register = self.register(ty);
+        let fills = ty.bytes() >= 16
+            && from.lanes >= register.lanes
+            && start.is_multiple_of(register.lanes);
+        let in_range = start + ty.lanes <= count * from.lanes;
+        (fills
+            && in_range
+            && (2..=MAX_GROUP).contains(&count)
+            && (start..).zip(pattern).all(is_next))
+        .then(|| self.make_groups(sources, ty, start))
+    }
+
+    fn take_field(&mut self, sources: &[Vector], ty: Type, group: u32, field: u32) -> Vector {
+        let register = self.register(ty);
+        let unit = self.unit(register);
+        let by_unit = sources.iter().all(|source| source.step == unit);
+        let step = if by_unit { unit } else { register.lanes };
+        let pieces: Parts =
+            sources.iter().flat_map(|source| self.recut(source, step).parts).collect();
+        self.generate(ty, |e, _, first| {
+            let own = &pieces[(first * group / step) as usize..];
+            // Unit `u` of input `i` is unit `i` of the `u`th run of groups.
+            let mut input = |i: u32| {
+                if !by_unit {
+                    return e.permute(own, |k| (k / unit * group + i) * unit + k % unit);
+                }
+                let units = (0..register.lanes / unit).map(|u| own[(u * group + i) as usize]);
+                e.standard(&Vector::new(register, units.collect())).parts[0]
+            };
+            let inputs: Parts = (0..group).map(&mut input).collect();
+            e.deinterleave(&inputs, field, unit)
+        })
+    }
+
+    fn make_groups(&mut self, sources: &[Vector], ty: Type, start: u32) -> Vector {
+        let (register, group) = (self.register(ty), sources.len() as u32);
+        let (lanes, unit) = (register.lanes, self.unit(register));
+        let fields: Vec<Vector> = sources.iter().map(|source| self.recut(source, lanes)).collect();
+        self.generate(ty, |e, _, first| {
+            let (part, index) = ((start + first) / lanes / group, (start + first) / lanes % group);
+            let inputs: Parts = fields.iter().map(|field| field.parts[part as usize]).collect();
+            let first_unit = index * lanes / unit;
+            let wanted = first_unit..first_unit + lanes / unit;
+            let outputs: Parts = wanted.map(|u| e.interleave(&inputs, u % group, unit)).collect();
+            e.permute(&outputs, |k| {
+                k / unit * lanes + (first_unit + k / unit) / group * unit + k % unit
+            })
+        })
+    }
+
+    /// One field of the groups that run through the same unit of all the inputs.
+    fn deinterleave(&mut self, inputs: &[Val], field: u32, unit: u32) -> Val {
+        let (group, ty) = (inputs.len() as u32, self.ty(inputs[0]));
+        if group % 2 == 1 {
+            let owner = |k: u32| (0..group).find(|i| (i * unit + k % unit) % group == field);
+            let blended = self.permute(inputs, |k| owner(k).unwrap_or(0) * ty.lanes + k);
+            return self
+                .permute(&[blended], |k| k / unit * unit + (k % unit * group + field) % unit);
+        }
+        // x86 unzips only lanes of 32 bits or more. Sorting narrower ones by field makes each field
+        // of a block one wide lane, and what remains is a transposition, which zipping does too.
+        let unzips = ty.scalar.bits() >= 32
+            || self.set == InstructionSet::Neon
+            || unit * ty.scalar.bytes() > 16;
+        if !unzips && group.is_power_of_two() && group <= unit {
+            let run = unit / group;
+            let wide = Scalar::integer(run * ty.scalar.bits(), false);
+            let mut sort = |&input: &Val| {
+                let sorted =
+                    self.permute(&[input], |k| k / unit * unit + k % run * group + k % unit / run);
+                self.bitcast(sorted, wide)
+            };
+            let sorted: Parts = inputs.iter().map(&mut sort).collect();
+            let transposed = self.interleave(&sorted, field, group);
+            return self.bitcast(transposed, ty.scalar);
+        }
+        let unzip = |pair: &[Val]| self.unzip([pair[0], pair[1]], field % 2, unit);
+        let halved: Parts = inputs.chunks(2).map(unzip).collect();
+        self.deinterleave(&halved, field / 2, unit)
+    }
+
+    /// Unit number `index` of the groups that the same unit of all the fields makes.
+    fn interleave(&mut self, fields: &[Val], index: u32, unit: u32) -> Val {
+        let (group, lanes) = (fields.len() as u32, self.ty(fields[0]).lanes);
+        if group % 2 == 1 {
+            let mut spread = |(field, &input): (u32, &Val)| {
+                let origin = |k: u32| (0..unit).find(|i| (i * group + field) % unit == k % unit);
+                self.permute(&[input], |k| k / unit * unit + origin(k).unwrap_or(0))
+            };
+            let spread: Parts = (0..).zip(fields).map(&mut spread).collect();
+            return self.permute(&spread, |k| (index * unit + k % unit) % group * lanes + k);
+        }
+        let (low, high) = fields.split_at(fields.len() / 2);
+        let first = index / (group / 2) * unit / 2;
+        let zip = |(&a, &b): (&Val, &Val)| {
+            self.permute(&[a, b], |k| k % 2 * lanes + k / unit * unit + first + k % unit / 2)
+        };
+        let halved: Parts = low.iter().zip(high).map(zip).collect();
+        self.interleave(&halved, index % (group / 2), unit)
+    }
+
+    /// In each unit, the even or the odd lanes of the first register and then those of the second.
+    pub fn unzip(&mut self, pair: [Val; 2], parity: u32, unit: u32) -> Val {
+        let lanes = self.ty(pair[0]).lanes;
+        self.permute(&pair, |k| {
+            let lane = k % unit * 2 + parity;
+            lane / unit * lanes + k / unit * unit + lane % unit
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Loads and stores of consecutive lanes. None touches a byte that the abstract one would not.
+
+use stripmine_ir::Scalar::I64;
+use stripmine_ir::vector::{Address, Edge, Op, Type, Val};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+
+use super::emitter::Emitter;
+use super::masks::low_bits;
+use super::vector::{Parts, Vector};
+
+impl Emitter<'_> {
+    /// Loads `step` lanes into each part.
+    pub fn load(&mut self, ty: Type, address: Address, step: u32) -> Vector {
+        let (register, bytes) = (self.register(ty.with_lanes(step)), step * ty.scalar.bytes());
+        let load = |k: u32| {
+            let address = address.advanced((k * bytes) as i32);
+            match bytes == register.bytes() {
+                true => self.b.load(register, address, None),
+                false => self.b.emit(Op::LoadLow { address, bytes: bytes as u8 }, register),
+            }
+        };
+        Vector::new(ty, (0..ty.lanes / step).map(load).collect())
+    }
+
+    pub fn store(&mut self, address: Address, x: &Vector) {
+        let x = self.standard(x);
+        let bytes = x.step * x.ty.scalar.bytes();
+        for (k, &value) in (0..).zip(&x.parts) {
+            let (address, ty) = (address.advanced((k * bytes) as i32), self.ty(value));
+            if bytes == ty.bytes() {
+                self.b.store(address, value, None);
+            } else {
+                self.b.emit(Op::StoreLow { address, value, bytes: bytes as u8 }, ty);
+            }
+        }
+    }
+
+    /// The address of new stack memory.
+    pub fn scratch(&mut self, bytes: u32) -> Address {
+        let slot = self.b.new_slot(bytes);
+        Address::new(self.b.emit(Op::SlotAddress(slot), Type::I64))
+    }
+
+    /// The address `index` lanes further on.
+    pub fn indexed(&mut self, address: Address, index: Val, lane: Scalar) -> Address {
+        let mut base = address.base;
+        if let Some((earlier, scale)) = address.index {
+            let bytes = self.binary_with(BinOp::Mul, earlier, scale);
+            base = self.binary_as(I64, BinOp::Add, base, bytes);
+        }
+        let index = Some((self.b.cast(index, I64), lane.bytes() as u8));
+        Address { base, index, offset: address.offset, align: 1 }
+    }
+
+    pub fn masked_load(&mut self, ty: Type, address: Address, mask: &Vector) -> Vector {
+        let size = ty.scalar.bytes();
+        if ty.is_vector() && self.set.has_masked_access(ty.scalar) {
+            let mask = self.exact_mask(mask);
+            return self.generate(ty, |e, register, first| {
+                let part = mask.parts[(first / mask.step) as usize];
+                e.b.load(register, address.advanced((first * size) as i32), Some(part))
+            });
+        }
+        let piece = ty.with_lanes(ty.lanes.min(64));
+        let mut parts = Parts::new();
+        for first in (0..ty.lanes).step_by(piece.lanes as usize) {
+            let (address, step) =
+                (address.advanced((first * size) as i32), self.standard_step(piece));
+            let zeros = self.generate(piece, |e, register, _| e.zero(register));
+            parts.extend(self.by_cases(
+                &self.slice(mask, first, piece.lanes),
+                &zeros.parts,
+                |e| e.load(piece, address, step).parts,
+                |e, bits| {
+                    let buffer = e.scratch(piece.bytes());
+                    e.store(buffer, &zeros);
+                    e.copy_lanes(bits, ty.scalar, address, buffer);
+                    e.load(piece, buffer, step).parts
+                },
+            ));
+        }
+        Vector::new(ty, parts)
+    }
+
+    /// `x` is in the standard layout.
+    pub fn masked_store(&mut self, address: Address, x: &Vector, mask: &Vector) {
+        let size = x.ty.scalar.bytes();
+        if x.ty.is_vector() && self.set.has_masked_access(x.ty.scalar) {
+            let mask = self.exact_mask(mask);
+            for (k, (&part, mask)) in (0..).zip(x.parts.iter().zip(mask.parts)) {
+                self.b.store(address.advanced((k * x.step * size) as i32), part, Some(mask));
+            }
+            return;
+        }
+        let lanes = x.ty.lanes.min(64);
+        for first in (0..x.ty.lanes).step_by(lanes as usize) {
+            let (address, piece) =
+                (address.advanced((first * size) as i32), self.slice(x, first, lanes));
+            self.by_cases(
+                &self.slice(mask, first, lanes),
+                &[],
+                |e| {
+                    e.store(address, &piece);
+                    Parts::new()
+                },
+                |e, bits| {
+                    let buffer = e.scratch(piece.ty.bytes());
+                    e.store(buffer, &piece);
+                    e.copy_lanes(bits, x.ty.scalar, buffer, address);
+                    Parts::new()
+                },
+            );
+        }
+    }
+
+    /// Branches on whether no lanes of a mask are set, or all, or some. The last case gets the bits.
+    fn by_cases(
+        &mut self,
+        mask: &Vector,
+        if_none: &[Val],
+        if_all: impl FnOnce(&mut Self) -> Parts,
+        if_some: impl FnOnce(&mut Self, Val) -> Parts,
+    ) -> Parts {
+        let types: Vec<Type> = if_none.iter().map(|&value| self.ty(value)).collect();
+        let (done, all) = (self.b.new_block(&types), self.b.new_block(&[]));
+        if mask.ty.is_vector() {
+            let (bits, some) = (self.mask_to_bits(mask), self.b.new_cold_block(&[]));
+            let is_empty = self.compare_with(CmpOp::Eq, bits, 0);
+            self.b.exit_if(is_empty, Edge::new(done, if_none));
+            let is_full = self.compare_with(CmpOp::Eq, bits, low_bits(mask.ty.lanes));
+            self.b.branch(is_full, all, some);
+            self.b.start(some);
+            let results = if_some(self, bits);
+            self.b.jump(Edge::new(done, &results[..]));
+        } else {
+            self.b.branch(mask.parts[0], all, Edge::new(done, if_none));
+        }
+        self.b.start(all);
+        let results = if_all(self);
+        self.b.jump(Edge::new(done, &results[..]));
+        self.b.start(done);
+        self.b.params(done).into()
+    }
+
+    /// A loop that copies the lanes whose bits are set, of which there is at least one.
+    fn copy_lanes(&mut self, bits: Val, lane: Scalar, from: Address, to: Address) {
+        let header = self.b.start_loop(&[bits]);
+        let bits = self.b.params(header)[0];
+        let index = self.unary(UnOp::Ctz, bits);
+        let (from, to) = (self.indexed(from, index, lane), self.indexed(to, index, lane));
+        let value = self.b.load(lane.unsigned().into(), from, None);
+        self.b.store(to, value, None);
+        let below = self.binary_with(BinOp::Add, bits, -1);
+        let rest = self.binary(BinOp::And, bits, below);
+        let (more, done) = (self.compare_with(CmpOp::Ne, rest, 0), self.b.new_block(&[]));
+        self.b.branch(more, Edge::new(header, [rest]), done);
+        self.b.end_loop();
+        self.b.start(done);
+    }
+}

@@ -1,0 +1,7 @@
+//! Interprets abstract functions against their legal forms, for every instruction set.
+
+mod cost;
+mod harness;
+mod lanewise;
+mod memory;
+mod movement;
