@@ -189,7 +189,6 @@ impl Lowerer<'_> {
 
     /// Whether `expr` reads a variable that may differ between the lanes.
     pub(super) fn varies(&self, expr: &Expr) -> bool {
-        self.group.is_some()
-            && expr.any(&mut |part| part.as_var().is_some_and(|var| self.is_varying(var)))
+        self.group.as_ref().is_some_and(|group| group.body.varies(expr))
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::Span;
 use stripmine_ir::loops::{ExprKind, Place, Stmt, StmtKind, walk_stmts};
-use stripmine_ir::vector::Backend;
+use stripmine_ir::vector::{Backend, BlockId};
 
 use crate::{AccessMode, AccessReport, LoopReport, Optimized, Remark, VectorReport};
 
@@ -21,8 +21,8 @@ pub(super) struct Emitted {
     /// The loops that run whole in each lane of a loop around them.
     inside_vector_loop: FxHashSet<Span>,
     remarks: Vec<Remark>,
-    /// For each loop of the function in turn, how often it goes round, if that is known.
-    pub rounds: Vec<Rounds>,
+    /// The header of each loop of the function in turn, and how often it goes round.
+    pub rounds: Vec<(BlockId, Rounds)>,
     accesses: FxHashMap<(Span, bool), AccessReport>,
 }
 

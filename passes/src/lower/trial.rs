@@ -10,7 +10,7 @@ use super::control::assigned_in;
 use super::{Data, Job, Lowerer, Rounds};
 use crate::legalize::legalize;
 
-/// Returns legal code, and how often each of its loops goes round.
+/// Returns legal code, and how often each of its loops that repeats goes round.
 pub(crate) fn trial(job: Job, stmt: &Stmt) -> (Function, Vec<Rounds>) {
     let (kernel, block) = (job.kernel, std::slice::from_ref(stmt));
     let mut data = Data::default();
@@ -40,7 +40,14 @@ pub(crate) fn trial(job: Job, stmt: &Stmt) -> (Function, Vec<Rounds>) {
     }
     lowerer.leave(&[]);
     let (function, rounds) = (lowerer.b.finish(), lowerer.emitted.rounds);
-    (legalize(&function, job.target, &mut data.tables), rounds)
+    let (mut started, mut repeated) = (FxHashSet::default(), FxHashSet::default());
+    for &block in &function.order {
+        started.insert(block);
+        let targets = function.blocks[block].terminator.edges().iter().map(|edge| edge.target);
+        repeated.extend(targets.filter(|target| started.contains(target)));
+    }
+    let rounds = rounds.into_iter().filter(|(header, _)| repeated.contains(header));
+    (legalize(&function, job.target, &mut data.tables), rounds.map(|(_, it)| it).collect())
 }
 
 /// The variables and arrays that `block` uses. Those that it declares itself do no harm.

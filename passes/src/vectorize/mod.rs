@@ -1,13 +1,235 @@
 //! Decides which loops run in vector lanes, and how.
+//!
+//! There are three steps, and only the last changes anything: [`draft`] finds what is legal,
+//! [`choose`] finds which plan is cheapest, and lowering emits it. Loops are visited from the inside
+//! out, and an outer loop takes the lanes from those inside it if that is cheaper.
 
+mod accesses;
+mod carried;
+mod choose;
+mod cursor;
 mod describe;
+mod divergence;
+mod draft;
+mod jumps;
+mod order;
 mod plan;
+mod recurrence;
+mod selection;
+mod serial;
+mod slice;
+mod stores;
+mod syntax;
 
-use stripmine_ir::loops::Kernel;
+use rustc_hash::FxHashMap;
+use stripmine_ir::loops::{
+    ExprKind, For, Kernel, Label, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
+};
+use stripmine_ir::{BinOp, Diagnostic};
 
+use self::choose::{Chooser, branch_penalty, price};
 pub(crate) use self::plan::*;
-use crate::Context;
+use self::syntax::{count_stmts, size, walk_places};
+use crate::analysis::Facts;
+use crate::{Assumption, Context};
 
-pub(crate) fn plan(_kernel: &mut Kernel, _context: &mut Context) -> Plans {
-    Plans::default()
+/// Vector code must be this much cheaper, to make up for what the prices leave out.
+const MARGIN: f32 = 0.9;
+/// The deepest nest whose outer loop is tried without being asked.
+const DEEPEST_NEST: usize = 3;
+/// A scalar loop is unrolled up to this size, and by at most this factor.
+const UNROLLED_SIZE: usize = 96;
+const MOST_COPIES: usize = 4;
+
+pub(crate) fn plan(kernel: &mut Kernel, context: &mut Context) -> Plans {
+    let mut facts = Facts::new(kernel);
+    let body = std::mem::take(&mut kernel.body);
+    let mut planner =
+        Planner { kernel, context, plans: Plans::default(), assumptions: FxHashMap::default() };
+    planner.block(&body, &mut facts);
+    let Planner { plans, mut assumptions, .. } = planner;
+    walk_stmts(&body, &mut |stmt| {
+        let needed = stmt.label().and_then(|label| assumptions.remove(&label));
+        needed.into_iter().flatten().for_each(|assumption| context.assumptions.add(assumption));
+    });
+    kernel.body = body;
+    plans
+}
+
+struct Planner<'a, 'o> {
+    kernel: &'a mut Kernel,
+    context: &'a mut Context<'o>,
+    plans: Plans,
+    /// What each plan relies on.
+    assumptions: FxHashMap<Label, Vec<Assumption>>,
+}
+
+/// What became of the loops in a block.
+#[derive(Clone, Copy, Default)]
+struct Inside {
+    depth: usize,
+    /// One of them might do better with the lanes on a loop around it.
+    wants_help: bool,
+    has_vector_loop: bool,
+    /// A directive put the lanes on one of them.
+    is_directed: bool,
+}
+
+impl Planner<'_, '_> {
+    fn block(&mut self, block: &[Stmt], facts: &mut Facts) -> Inside {
+        let mut all = Inside::default();
+        for stmt in block {
+            let mut inside = Inside::default();
+            for (index, inner) in stmt.blocks().enumerate() {
+                let mark = facts.enter(stmt, index);
+                inside = inside.and(self.block(inner, facts));
+                facts.rewind(mark);
+            }
+            all =
+                all.and(if stmt.is_loop() { self.visit_loop(stmt, facts, inside) } else { inside });
+            facts.pass(self.kernel, stmt);
+        }
+        all
+    }
+
+    fn visit_loop(&mut self, stmt: &Stmt, facts: &Facts, inside: Inside) -> Inside {
+        let options = self.context.options;
+        let directive = match &stmt.kind {
+            StmtKind::For(for_loop) => for_loop.hints.vectorize,
+            StmtKind::While(while_loop) => while_loop.hints.vectorize,
+            _ => unreachable!("it is a loop"),
+        };
+        let is_on = options.target.vector_bits > 0 && options.enables("vectorize");
+        let is_directed = is_on && matches!(directive, Vectorize::Always { .. });
+        let outcome = match stmt.as_for() {
+            _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
+            _ if directive == Vectorize::Never => Err(Refusal::new("it is marked `@scalar`")),
+            Some(source) => self.try_loop(stmt, source, facts, inside, is_directed),
+            None => Err(Refusal::new("the number of its iterations is not known when it starts")
+                .with_help(
+                    "count them with a variable that goes up by a constant to a fixed limit",
+                )),
+        };
+        self.unroll_if_scalar(stmt, inside);
+        let depth = inside.depth + 1;
+        match outcome {
+            Ok(wants_help) => Inside { depth, wants_help, has_vector_loop: true, is_directed },
+            Err(refusal) => {
+                if is_directed {
+                    let message = format!("cannot vectorize this loop: {}", refusal.reason);
+                    let help = refusal.help.clone();
+                    self.context
+                        .diagnostics
+                        .push(Diagnostic { help, ..Diagnostic::error(stmt.span, message) });
+                }
+                self.plans.refusals.push((stmt.span, refusal));
+                Inside { depth, wants_help: inside.wants_help || inside.depth == 0, ..inside }
+            }
+        }
+    }
+
+    /// Plans `source` for lanes. Returns whether a loop around it might still do better.
+    fn try_loop(
+        &mut self,
+        stmt: &Stmt,
+        source: &For,
+        facts: &Facts,
+        inside: Inside,
+        is_directed: bool,
+    ) -> Result<bool, Refusal> {
+        let options = self.context.options;
+        let ignores_cost = is_directed || options.passes.is_some();
+        let is_served = inside.has_vector_loop && (!inside.wants_help || options.passes.is_some());
+        if inside.is_directed || (is_served && !is_directed) {
+            return Err(Refusal::new("a loop inside it has the lanes"));
+        }
+        if inside.depth >= DEEPEST_NEST && !is_directed {
+            return Err(Refusal::new("the loops inside it are nested too deeply"));
+        }
+        let mut legal = draft::legal(self.kernel, facts, stmt, source)?;
+        let (assumptions, penalty) =
+            (std::mem::take(&mut legal.assumptions), branch_penalty(&legal.body));
+        let wants_help = self.has_costly_lanes(source, &legal);
+        let (plan, cycles) =
+            Chooser { kernel: self.kernel, options, stmt, source }.choose(legal)?;
+        if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
+            self.unroll_if_scalar(stmt, inside);
+            let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles + penalty;
+            if cycles > as_it_is * MARGIN {
+                let reason = format!(
+                    "it would take about {cycles:.1} cycles per iteration in {} lanes, against {as_it_is:.1} as it is",
+                    plan.lanes
+                );
+                return Err(Refusal::new(reason).with_help("`@vectorize` overrides this estimate"));
+            }
+        }
+        walk_stmts(std::slice::from_ref(stmt), &mut |inner| {
+            if let Some(label) = inner.label() {
+                self.plans.vector.remove(&label);
+                self.plans.unrolled.remove(&label);
+                self.assumptions.remove(&label);
+            }
+        });
+        self.plans.vector.insert(source.label, plan);
+        self.assumptions.insert(source.label, assumptions);
+        Ok(wants_help)
+    }
+
+    /// Whether some access is neither consecutive nor invariant, or the loop is known to be short.
+    fn has_costly_lanes(&self, source: &For, legal: &draft::Legal) -> bool {
+        let mut is_costly = false;
+        walk_places(&legal.body.stmts, &mut |place, _, _| {
+            let varies = |index| legal.body.varies(index);
+            is_costly |= place.indices().any(varies)
+                && !choose::is_consecutive(self.kernel, &legal.facts, source, place);
+        });
+        let range = legal.facts.range(&self.kernel.read(source.var));
+        is_costly || range.greatest.saturating_sub(range.least) < 32
+    }
+
+    /// Plans several copies per step of a small innermost loop that has no plan for lanes.
+    fn unroll_if_scalar(&mut self, stmt: &Stmt, inside: Inside) {
+        let options = self.context.options;
+        let Some(source) = stmt.as_for().filter(|_| inside.depth == 0) else { return };
+        let is_free =
+            source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
+        let allocates =
+            count_stmts(&source.body, |stmt| matches!(stmt.kind, StmtKind::Alloc { .. })) > 0;
+        let copies = (UNROLLED_SIZE / size(&source.body).max(1)).min(MOST_COPIES);
+        if is_free && !allocates && copies > 1 && !self.plans.vector.contains_key(&source.label) {
+            self.plans.unrolled.insert(source.label, 1 << copies.ilog2());
+        }
+    }
+}
+
+impl Inside {
+    fn and(self, other: Inside) -> Inside {
+        Inside {
+            depth: self.depth.max(other.depth),
+            wants_help: self.wants_help || other.wants_help,
+            has_vector_loop: self.has_vector_loop || other.has_vector_loop,
+            is_directed: self.is_directed || other.is_directed,
+        }
+    }
+}
+
+/// Whether the lanes do just what scalar code would, one instruction for one, so that they must win.
+fn is_plain(plan: &VectorPlan) -> bool {
+    let body = &plan.body;
+    let mut is_arithmetic = true;
+    walk_exprs(&body.stmts, &mut |expr| {
+        let is_slow = match expr.kind {
+            ExprKind::Binary(op, ..) => op.divides_integers(expr.ty) || op == BinOp::MulHi,
+            ExprKind::Cast(ref from) => from.ty.is_float() != expr.ty.is_float(),
+            ExprKind::Unary(..) | ExprKind::Fma(_) => true,
+            _ => false,
+        };
+        is_arithmetic &= !is_slow;
+    });
+    let is_branch = |stmt: &Stmt| matches!(stmt.kind, StmtKind::If { .. });
+    is_arithmetic
+        && plan.lanes >= 4
+        && body.recent_stores.is_empty()
+        && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }))
+        && count_stmts(&body.stmts, is_branch) == 0
 }

@@ -61,6 +61,8 @@ pub(crate) struct LaneBody {
     pub entry_tests: Vec<Expr>,
     /// Run-time distances of dependences, in iterations. None may be positive and less than a group.
     pub distances: Vec<Expr>,
+    /// The distances at which a load reads what was stored a few iterations before.
+    pub recent_stores: Vec<i64>,
     /// Whether to test that the loop variable fits 32 bits, so that its lanes can be narrow.
     pub narrow_counter: bool,
     /// The variables that may differ between the lanes.
@@ -169,4 +171,72 @@ pub(crate) struct Cursor {
     pub reads: Vec<(Place, VarId)>,
     /// The place of the next element, and the variables in which the body puts it and those after it.
     pub writes: Vec<(Place, Vec<VarId>)>,
+}
+
+impl LaneBody {
+    pub fn new(stmts: Block, written: FxHashSet<ArrayId>, widths: (Scalar, Scalar)) -> LaneBody {
+        LaneBody {
+            stmts,
+            written,
+            widths,
+            prelude: Vec::new(),
+            entry_tests: Vec::new(),
+            distances: Vec::new(),
+            recent_stores: Vec::new(),
+            narrow_counter: false,
+            varying: FxHashSet::default(),
+            dead_on_exit: FxHashSet::default(),
+            carried: Vec::new(),
+            position: None,
+            exit: None,
+            speculable: FxHashSet::default(),
+            interleaved: FxHashMap::default(),
+            serial: FxHashSet::default(),
+        }
+    }
+
+    /// Whether `expr` may differ between the lanes.
+    pub fn varies(&self, expr: &Expr) -> bool {
+        expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
+    }
+
+    /// The statements that run ahead of the body.
+    pub fn look_aheads(&self) -> impl Iterator<Item = &Block> {
+        self.carried.iter().filter_map(Carried::slice).chain(&self.exit)
+    }
+}
+
+impl Carried {
+    /// The variables of the source, and then those that were made to carry them.
+    pub fn vars(&self) -> Vec<VarId> {
+        match self {
+            Carried::Reduction { var, .. } | Carried::Last { var } => vec![*var],
+            Carried::Scan(scan) => vec![scan.var],
+            Carried::Bits { var, flag, .. } => vec![*var, *flag],
+            Carried::Selection(selection) => [&selection.kept[..], &[selection.stamp]].concat(),
+            Carried::Cursor(cursor) => {
+                let slots = cursor.writes.iter().flat_map(|(_, slots)| slots.iter().copied());
+                let elements = cursor.reads.iter().map(|(_, element)| *element);
+                [cursor.var, cursor.advance].into_iter().chain(slots).chain(elements).collect()
+            }
+        }
+    }
+
+    pub fn slice(&self) -> Option<&Block> {
+        match self {
+            Carried::Scan(Scan { slice, .. }) | Carried::Cursor(Cursor { slice, .. }) => {
+                Some(slice)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn slice_mut(&mut self) -> Option<&mut Block> {
+        match self {
+            Carried::Scan(Scan { slice, .. }) | Carried::Cursor(Cursor { slice, .. }) => {
+                Some(slice)
+            }
+            _ => None,
+        }
+    }
 }

@@ -113,7 +113,7 @@ impl<'a> Lowerer<'a> {
         if !self.b.is_reachable() {
             return next;
         }
-        debug_assert!(self.group().waiting.is_empty(), "a window of stores was left incomplete");
+        self.flush_waiting_stores();
         for (carried, state) in body.carried.iter().zip(&mut next.carried) {
             match *carried {
                 Carried::Reduction { var, op } => state[0] = self.accumulate(var, op, state[0]),

@@ -8,7 +8,7 @@ use crate::lower::control::assigned_in;
 use crate::lower::{Lowerer, Shape};
 
 /// An arm of more operations than this is skipped when no lane takes it.
-const OPERATIONS_WORTH_SKIPPING: usize = 48;
+const OPERATIONS_WORTH_SKIPPING: usize = 24;
 
 impl Lowerer<'_> {
     /// Runs `lower` for the running lanes in which `condition` is `when`.

@@ -187,6 +187,7 @@ impl<'a> Lowerer<'a> {
 
     /// Runs the prelude, and takes `bypass` unless all that the plan needs at run time holds.
     fn test_entry(&mut self, this: &mut VectorLoop, bypass: Edge) {
+        self.set_counter(this.source.var, this.trips.start);
         this.body.prelude.iter().for_each(|stmt| self.stmt(stmt));
         for test in &this.body.entry_tests {
             let holds = self.uniform(test);

@@ -26,6 +26,8 @@ pub(super) struct WaitingStore {
     /// The element of the window that each lane goes to.
     elements: Vec<i64>,
     value: Val,
+    cell: Cell,
+    offsets: Shape,
 }
 
 /// The elements of a window that the lanes of one access touch.
@@ -92,7 +94,7 @@ impl Lowerer<'_> {
         let positions = self.positions(place, cell, offsets).filter(|_| together);
         let Some(Positions { start, elements, length }) = positions else { return false };
         let waiting = &mut self.group().waiting;
-        waiting.push(WaitingStore { start, elements, value });
+        waiting.push(WaitingStore { start, elements, value, cell, offsets: offsets.clone() });
         let lanes = cell.ty.lanes;
         let arrived = waiting.iter().filter(|store| store.start == start).count();
         if arrived as i64 * i64::from(lanes) < length {
@@ -112,6 +114,13 @@ impl Lowerer<'_> {
             self.store_cell(cell.array, address, value, None);
         }
         true
+    }
+
+    /// Makes the stores whose neighbours turned out to have addresses of another shape.
+    pub(super) fn flush_waiting_stores(&mut self) {
+        for store in std::mem::take(&mut self.group().waiting) {
+            self.store_apart(store.cell, &store.offsets, store.value);
+        }
     }
 
     pub(super) fn load_apart(&mut self, cell: Cell, offsets: &Shape) -> Val {

@@ -1,0 +1,177 @@
+//! Finds the accesses that can be made more cheaply than one masked lane at a time.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
+
+use super::draft::Draft;
+use super::syntax::{count_stmts, own_places, walk_places};
+use super::{Carried, Window};
+use crate::analysis::{Affine, Effects, Facts};
+
+/// The most elements from one lane to the next that a window covers.
+const WIDEST_GROUP: i64 = 8;
+
+struct Speculation<'a> {
+    kernel: &'a Kernel,
+    /// What holds in every lane: the bounds of the loops, but no condition.
+    facts: Facts,
+    /// Variables that can change within an iteration, or are unspecified in a lane that is masked off.
+    unreliable: FxHashSet<VarId>,
+    safe: FxHashSet<Place>,
+}
+
+impl Speculation<'_> {
+    fn is_reliable(&self, expr: &Expr) -> bool {
+        !expr.any(&mut |part| match &part.kind {
+            ExprKind::Var(var) => self.unreliable.contains(var),
+            ExprKind::Load(_) => true,
+            ExprKind::Binary(op, _, divisor) if op.divides_integers(part.ty) => {
+                !self.is_reliable(divisor) || self.facts.range(divisor).least <= 0
+            }
+            _ => false,
+        })
+    }
+
+    /// `always` says that every lane runs the block.
+    fn block(&mut self, block: &[Stmt], always: bool) {
+        for stmt in block {
+            stmt.for_each_expr(|expr| self.expr(expr, always));
+            match &stmt.kind {
+                StmtKind::Store(place, _) => self.place(place, always),
+                StmtKind::Let(var, value) => {
+                    if !(always && !self.kernel.vars[*var].mutable || self.is_reliable(value)) {
+                        self.unreliable.insert(*var);
+                    }
+                    self.facts.pass(self.kernel, stmt);
+                }
+                StmtKind::For(for_loop) => {
+                    let mark = self.facts.enter_loop(for_loop);
+                    self.block(&for_loop.body, always);
+                    self.facts.rewind(mark);
+                }
+                _ => stmt.blocks().for_each(|inner| self.block(inner, false)),
+            }
+        }
+    }
+
+    fn expr(&mut self, expr: &Expr, always: bool) {
+        if let ExprKind::Select(parts) = &expr.kind {
+            return parts
+                .iter()
+                .enumerate()
+                .for_each(|(at, part)| self.expr(part, always && at == 0));
+        }
+        expr.for_each_operand(|operand| self.expr(operand, always));
+        if let ExprKind::Load(place) = &expr.kind {
+            self.place(place, always);
+        }
+    }
+
+    fn place(&mut self, place: &Place, always: bool) {
+        if self.safe.contains(place) || !place.indices().all(|index| self.is_reliable(index)) {
+            return;
+        }
+        let is_proven = || {
+            let dimensions = self.kernel.layout(place).dimensions;
+            place
+                .indices()
+                .zip(&dimensions)
+                .all(|(index, dimension)| self.facts.proves_in_bounds(index, &dimension.extent))
+        };
+        if (always && place.is_in_bounds()) || is_proven() {
+            self.safe.insert(place.clone());
+        }
+    }
+}
+
+/// A strided access, as `stride × iteration + offset` bytes from a start that others may share.
+struct Member<'a> {
+    place: &'a Place,
+    offset: i64,
+    /// Whether it is a store that every iteration makes.
+    always_stores: bool,
+}
+
+/// The array, the subscripts of rows whose length is unknown, the start, the stride, and the size.
+type Family = (ArrayId, Vec<Affine>, Affine, i64, i64);
+
+impl Draft<'_> {
+    pub fn find_speculable(&mut self) {
+        let unreliable = Effects::of(self.kernel, &self.body.stmts).vars_assigned;
+        let mut unreliable: FxHashSet<VarId> = unreliable.into_iter().collect();
+        unreliable.extend(self.body.carried.iter().flat_map(Carried::vars));
+        let facts = self.facts.clone();
+        let mut speculation =
+            Speculation { kernel: self.kernel, facts, unreliable, safe: FxHashSet::default() };
+        speculation.block(&self.body.stmts, self.body.exit.is_none());
+        (self.facts, self.body.speculable) = (speculation.facts, speculation.safe);
+    }
+
+    /// Groups the neighbouring strided accesses. `can_wait` tells whether a store may be delayed.
+    pub fn find_windows(&self, can_wait: impl Fn(&Place) -> bool) -> FxHashMap<Place, Window> {
+        let mut families: Vec<(Family, Vec<Member>)> = Vec::new();
+        let mut add = |place, size: u32, always_stores| {
+            let Some((family, offset)) = self.family(place, size.into()) else { return };
+            let member = Member { place, offset, always_stores };
+            match families.iter_mut().find(|known| known.0 == family) {
+                Some((_, members)) => members.push(member),
+                None => families.push((family, vec![member])),
+            }
+        };
+        for stmt in self
+            .body
+            .stmts
+            .iter()
+            .filter(|stmt| count_stmts(std::slice::from_ref(stmt), Stmt::is_loop) == 0)
+        {
+            own_places(stmt, &mut |place, ty, store| add(place, ty.bytes(), store));
+            stmt.blocks().for_each(|inner| {
+                walk_places(inner, &mut |place, ty, _| add(place, ty.bytes(), false))
+            });
+        }
+        let mut windows = FxHashMap::default();
+        for ((.., stride, size), mut members) in families {
+            members.sort_by_key(|member| member.offset);
+            let mut rest = &members[..];
+            while let Some(first) = rest.first().map(|member| member.offset) {
+                let near = rest.partition_point(|member| member.offset - first < stride.abs());
+                let (group, later) = rest.split_at(near);
+                let stores = group.iter().filter(|member| member.always_stores);
+                let stores_together = stores.clone().all(|member| can_wait(member.place))
+                    && stores
+                        .map(|member| member.offset)
+                        .eq((first..first + stride.abs()).step_by(size as usize));
+                let last = group[near - 1].offset;
+                windows.extend(group.iter().map(|member| {
+                    let (before, after) = (member.offset - first, last - member.offset);
+                    (member.place.clone(), Window { before, after, stores_together })
+                }));
+                rest = later;
+            }
+        }
+        windows
+    }
+
+    /// The family of a strided place that is in bounds in all lanes, and its offset in bytes.
+    fn family(&self, place: &Place, size: i64) -> Option<(Family, i64)> {
+        if !self.body.speculable.contains(place) {
+            return None;
+        }
+        let layout = self.kernel.layout(place);
+        let (mut rows, mut bytes) = (Vec::new(), Affine::constant(layout.offset as i64));
+        for (index, dimension) in place.indices().zip(&layout.dimensions) {
+            let form = self.facts.affine(index);
+            match dimension.stride.as_int() {
+                Some(stride) => bytes = bytes.checked_add_scaled(&form, stride)?,
+                None => rows.push(Some(form).filter(|row| self.effects.is_invariant_form(row))?),
+            }
+        }
+        let (coefficient, start) = bytes.split(self.source.var)?;
+        let stride = coefficient.checked_mul(self.source.step.as_int()?)?;
+        let offset = start.constant;
+        let is_group =
+            stride % size == 0 && (2..=WIDEST_GROUP).contains(&(stride / size).checked_abs()?);
+        (is_group && offset.unsigned_abs() < 1 << 48 && self.effects.is_invariant_form(&start))
+            .then(|| ((place.array, rows, start - offset, stride, size), offset))
+    }
+}

@@ -1,0 +1,150 @@
+//! Finds a way to carry each variable that outlives an iteration, or says why there is none.
+
+use stripmine_ir::BinOp;
+use stripmine_ir::loops::{ExprKind, Stmt, StmtKind, VarId, walk_exprs_mut};
+
+use super::describe::noun;
+use super::draft::Draft;
+use super::recurrence::{self, Form};
+use super::slice::{self, Vars};
+use super::syntax::{count_stmts, rewrite};
+use super::{Carried, Refusal, Scan, ScanStep};
+
+/// More variables than this would not stay in registers, and take quadratic time to analyse.
+const MOST_CARRIED: usize = 64;
+
+impl Draft<'_> {
+    pub fn carry_variables(&mut self) -> Result<(), Refusal> {
+        if self.outliving.len() > MOST_CARRIED {
+            return Err(Refusal::new(format!(
+                "it carries more than {MOST_CARRIED} variables between iterations"
+            )));
+        }
+        // What the other ways of carrying assign is as visible as the variables themselves.
+        let mut visible = self.outliving.clone();
+        visible.extend(self.body.carried.iter().flat_map(Carried::vars));
+        let analyze = |&var: &VarId| {
+            (var, recurrence::analyze(self.kernel, &self.body.stmts, var, &visible, false))
+        };
+        let recurrences: Vec<_> = self.outliving.iter().map(analyze).collect();
+        let mut scans = Vec::new();
+        for (var, recurrence) in recurrences {
+            let is_float = self.kernel.vars[var].ty.is_float();
+            let carried = match (recurrence.form, recurrence.observed) {
+                (Form::Other, _) => return Err(self.refuse_recurrence(var, &visible)),
+                (Form::Free, false) => Carried::Last { var },
+                (Form::Fold { op: Some(op @ (BinOp::Min | BinOp::Max)), resets: false }, false)
+                    if is_float =>
+                {
+                    Carried::Selection(self.select_extremum(var, op))
+                }
+                (Form::Fold { op: Some(op), resets: false }, false) => {
+                    Carried::Reduction { var, op }
+                }
+                (Form::Fold { op: None, .. }, false) if recurrence.only_overwritten => {
+                    Carried::Selection(self.select_last(var))
+                }
+                (form, _) => {
+                    scans.push((var, form));
+                    continue;
+                }
+            };
+            self.body.carried.push(carried);
+        }
+        self.order_look_aheads(scans)
+    }
+
+    /// Adds the scans, so that each look ahead comes after those whose results it reads.
+    fn order_look_aheads(&mut self, scans: Vec<(VarId, Form)>) -> Result<(), Refusal> {
+        let mut pending: Vec<(Carried, Vars)> = Vec::new();
+        for mut carried in std::mem::take(&mut self.body.carried) {
+            match &mut carried {
+                Carried::Cursor(cursor) if !cursor.reads.is_empty() => {
+                    let mut slice = slice::of_var(&self.body.stmts, cursor.advance);
+                    slice.inputs.remove(&cursor.advance);
+                    cursor.slice = slice.stmts;
+                    pending.push((carried, slice.inputs));
+                }
+                _ => self.body.carried.push(carried),
+            }
+        }
+        for (var, form) in scans {
+            let mut slice = slice::of_var(&self.body.stmts, var);
+            slice.inputs.remove(&var);
+            let mut survival =
+                |linear| recurrence::add_survival(self.kernel, &mut slice.stmts, var, linear);
+            let step = match form {
+                Form::Free => ScanStep::Replace,
+                Form::Fold { op: Some(op), resets: false } => ScanStep::Fold(op),
+                Form::Fold { op, .. } => ScanStep::Segmented { op, keeps: survival(false) },
+                _ => ScanStep::Linear { factor: survival(true) },
+            };
+            pending.push((Carried::Scan(Scan { var, slice: slice.stmts, step }), slice.inputs));
+        }
+        while !pending.is_empty() {
+            let unknown: Vars = pending.iter().flat_map(|(carried, _)| carried.vars()).collect();
+            let Some(ready) = pending.iter().position(|(_, inputs)| inputs.is_disjoint(&unknown))
+            else {
+                let name = |(carried, _): &(Carried, Vars)| {
+                    format!("`{}`", self.kernel.vars[carried.vars()[0]].name)
+                };
+                let names: Vec<String> = pending.iter().map(name).collect();
+                let reason = format!(
+                    "each iteration needs the one before it to know {}",
+                    names.join(" and ")
+                );
+                return Err(Refusal::new(reason));
+            };
+            self.body.carried.push(pending.remove(ready).0);
+        }
+        Ok(())
+    }
+
+    /// Moves the exits from the body to a look ahead. Their tests stay, and are dead code.
+    pub fn extract_exits(&mut self) {
+        self.body.exit = Some(slice::of_exits(&self.body.stmts)).filter(|exit| !exit.is_empty());
+        rewrite(&mut self.body.stmts, &mut |stmt, block| {
+            block.extend((!matches!(stmt.kind, StmtKind::Break(_))).then_some(stmt))
+        });
+    }
+
+    /// A look ahead also runs iterations after an exit, which the source never would.
+    pub fn guard_look_aheads(&mut self) -> Result<(), Refusal> {
+        if self.body.exit.is_none() {
+            return Ok(());
+        }
+        let is_while = |stmt: &Stmt| matches!(stmt.kind, StmtKind::While(_));
+        if self.body.look_aheads().any(|slice| count_stmts(slice, is_while) > 0) {
+            return Err(Refusal::new(
+                "whether it exits depends on an inner loop, which might not end in a lane past the exit",
+            ));
+        }
+        // These run before the exits, on which a proof of bounds may have relied.
+        for slice in self.body.carried.iter_mut().filter_map(Carried::slice_mut) {
+            walk_exprs_mut(slice, &mut |expr| {
+                if let ExprKind::Load(place) = &mut expr.kind
+                    && !self.body.speculable.contains(&**place)
+                {
+                    place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = false);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn refuse_recurrence(&self, var: VarId, visible: &Vars) -> Refusal {
+        let name = &self.kernel.vars[var].name;
+        let what = match recurrence::analyze(self.kernel, &self.body.stmts, var, visible, true).form
+        {
+            Form::Other => {
+                return Refusal::new(format!(
+                    "each iteration computes `{name}` from the value that the one before it left, in a way that cannot be regrouped"
+                ));
+            }
+            Form::Fold { op: Some(op), .. } => noun(op),
+            _ => "recurrence",
+        };
+        Refusal::new(format!("`{name}` is a floating-point {what}, and computing it in another order would change its rounding"))
+            .with_help(format!("add `@fast` to let this {what} be reordered"))
+    }
+}

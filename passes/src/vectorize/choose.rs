@@ -1,0 +1,258 @@
+//! The second step of vectorizing a loop: which of the legal plans is cheapest.
+//!
+//! A plan is priced by lowering and legalizing it, so the price is that of the code it really gives.
+
+use stripmine_ir::BinOp;
+use stripmine_ir::loops::{
+    Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, Vectorize, walk_exprs,
+};
+
+use super::draft::Legal;
+use super::syntax::{count_stmts, size, walk_places};
+use super::{Carried, LaneBody, Plans, Refusal, Tail, VectorPlan};
+use crate::analysis::Facts;
+use crate::legalize::cost;
+use crate::lower::{Job, trial};
+use crate::{Assumptions, Options};
+
+/// The iterations of a loop whose count is unknown.
+const USUAL_ITERATIONS: f32 = 64.0;
+/// The cycles lost when a load partly overlaps a store that has not reached the cache.
+const FORWARDING_STALL: f32 = 14.0;
+/// The cycles that scalar code loses on average at a branch on data.
+const MISPREDICTION: f32 = 2.0;
+/// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
+const SHORT_STEP: f32 = 6.0;
+const MOST_UNROLL: u32 = 8;
+
+/// The estimate for a loop.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Price {
+    /// For one of its iterations, with all the loops inside it.
+    pub cycles: f32,
+    /// For one step of the loop in which most time is spent, the limits that the ports and the chains
+    /// from step to step set.
+    pub throughput: f32,
+    pub latency: f32,
+    pub registers: u32,
+}
+
+/// Prices `stmt` as `plans` would have it run.
+pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> Price {
+    let job = Job { kernel, target: &options.target, plans, assumptions: &Assumptions::default() };
+    let (function, rounds) = trial(job, stmt);
+    let mut price = Price { cycles: 0.0, throughput: 0.0, latency: 0.0, registers: 0 };
+    let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
+    let own =
+        rounds.iter().find(|rounds| rounds.iterations != Some(1)).and_then(|own| own.iterations);
+    for (cost, rounds) in cost(&function, &options.target).into_iter().zip(rounds) {
+        frequencies.truncate(cost.depth as usize - 1);
+        let steps = rounds.iterations.map_or(USUAL_ITERATIONS, |count| count as f32)
+            / rounds.per_round as f32;
+        let frequency = frequencies.last().unwrap_or(&1.0) * steps;
+        frequencies.push(frequency);
+        price.cycles += cost.cycles * frequency;
+        price.registers = price.registers.max(cost.vector_registers);
+        if cost.cycles * frequency > hottest {
+            (hottest, price.throughput, price.latency) =
+                (cost.cycles * frequency, cost.throughput, cost.latency);
+        }
+    }
+    price.cycles /= own.map_or(USUAL_ITERATIONS, |count| count as f32);
+    price
+}
+
+/// What [`price`] cannot see in scalar code: its branches on data.
+pub(super) fn branch_penalty(body: &LaneBody) -> f32 {
+    let stores = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(..));
+    let appends = body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
+    let branches = count_stmts(&body.stmts, |stmt| {
+        matches!(&stmt.kind, StmtKind::If { condition, .. } if body.varies(condition))
+            && (appends || count_stmts(std::slice::from_ref(stmt), stores) > 0)
+    });
+    MISPREDICTION * branches as f32
+}
+
+pub(super) struct Chooser<'a> {
+    pub kernel: &'a Kernel,
+    pub options: &'a Options,
+    pub stmt: &'a Stmt,
+    pub source: &'a For,
+}
+
+impl Chooser<'_> {
+    /// The cheapest plan, and its cycles per iteration.
+    pub fn choose(&self, legal: Legal) -> Result<(VectorPlan, f32), Refusal> {
+        let most_lanes = self.iterations().map_or(legal.most_lanes, |count| {
+            legal.most_lanes.min(1 << count.max(2).ilog2().min(16))
+        });
+        let candidates = self.lane_candidates(&legal, most_lanes)?;
+        let aligned = self.store_to_align(&legal);
+        let (recent_stores, body) = (legal.body.recent_stores.clone(), legal.body);
+        let mut plans = Plans::default();
+        let label = self.source.label;
+        plans.vector.insert(
+            label,
+            VectorPlan { body, lanes: 0, unroll: 1, tail: Tail::Masked, aligned: None },
+        );
+        let mut price_of = |lanes: u32, unroll: u32| {
+            let plan = plans.vector.get_mut(&label).expect("it was just added");
+            (plan.lanes, plan.unroll) = (lanes, unroll);
+            let mut price = price(self.kernel, self.options, &plans, self.stmt);
+            let stalls = recent_stores.iter().any(|distance| distance % i64::from(lanes) != 0);
+            price.cycles += if stalls { FORWARDING_STALL / (lanes * unroll) as f32 } else { 0.0 };
+            price
+        };
+        let priced = candidates.into_iter().map(|lanes| (lanes, price_of(lanes, 1)));
+        let (lanes, mut best) =
+            priced.min_by(|a, b| a.1.cycles.total_cmp(&b.1.cycles)).expect("there is a candidate");
+
+        let mut unroll = self.wanted_unroll(best).min((most_lanes / lanes).max(1));
+        while unroll > 1 && self.source.hints.unroll.is_none() {
+            // Unrolling multiplies only some of the registers, so this bound spares most a trial.
+            if best.registers * unroll <= self.options.target.vector_registers()
+                && best.latency <= best.throughput
+            {
+                break;
+            }
+            let unrolled = price_of(lanes, unroll);
+            if unrolled.cycles <= best.cycles * 1.02 {
+                best = unrolled;
+                break;
+            }
+            unroll /= 2;
+        }
+        let body = plans.vector.remove(&label).expect("it was just added").body;
+        let tail = self.tail(&body, lanes);
+        let is_long = self.iterations().is_none_or(|count| count > u64::from(8 * lanes * unroll));
+        let aligned = aligned.filter(|_| is_long);
+        Ok((VectorPlan { body, lanes, unroll, tail, aligned }, best.cycles))
+    }
+
+    fn iterations(&self) -> Option<u64> {
+        let For { start, end, step, inclusive, .. } = self.source;
+        let distance =
+            start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
+        (distance / step.as_int()?.unsigned_abs()).checked_add(1)
+    }
+
+    /// Lanes follow the narrowest data. Where much wider data would crowd the registers, fewer compete.
+    fn lane_candidates(&self, legal: &Legal, most_lanes: u32) -> Result<Vec<u32>, Refusal> {
+        if let Vectorize::Always { lanes: Some(lanes) } = self.source.hints.vectorize {
+            if lanes < 2 || !lanes.is_power_of_two() {
+                return Err(Refusal::new(format!("{lanes} is not a number of lanes"))
+                    .with_help("use a power of two, from 2 up"));
+            }
+            if lanes > legal.most_lanes {
+                let because = legal
+                    .limit
+                    .as_ref()
+                    .map_or(String::new(), |limit| format!(": {}", limit.reason));
+                return Err(Refusal::new(format!(
+                    "at most {} iterations can run at once{because}",
+                    legal.most_lanes
+                )));
+            }
+            return Ok(vec![lanes]);
+        }
+        let (narrowest, widest) = legal.body.widths;
+        let full = (self.options.target.vector_bits / narrowest.bits()).min(most_lanes);
+        let fewer = (1..=2)
+            .map(|halvings| full >> halvings)
+            .filter(|lanes| lanes * widest.bits() > self.options.target.vector_bits);
+        Ok([full].into_iter().chain(fewer).collect())
+    }
+
+    /// Enough to hide the latency of the carried chains, and to make a step long.
+    fn wanted_unroll(&self, price: Price) -> u32 {
+        match self.source.hints.unroll {
+            Some(factor) => 1 << factor.max(1).ilog2(),
+            None if !self.options.enables("unroll") => 1,
+            None => {
+                let to_hide_latency = (price.latency / price.throughput).ceil() as u32;
+                let to_lengthen = ((SHORT_STEP / price.throughput).ceil() as u32).min(4);
+                to_hide_latency.max(to_lengthen).clamp(1, MOST_UNROLL).next_power_of_two()
+            }
+        }
+    }
+
+    /// The first store of consecutive lanes that every iteration makes, unless peeling would do harm.
+    fn store_to_align(&self, legal: &Legal) -> Option<Place> {
+        let body = &legal.body;
+        // Peeling moves the groups, which changes a fast sum and hides the low bits of the counter.
+        let regroups = body.carried.iter().any(|carried| match carried {
+            Carried::Reduction { var, .. } => self.kernel.vars[*var].ty.is_float(),
+            Carried::Scan(scan) => self.kernel.vars[scan.var].ty.is_float(),
+            _ => false,
+        });
+        let mut uses_low_bits = false;
+        walk_exprs(&body.stmts, &mut |expr| {
+            use BinOp::*;
+            uses_low_bits |= matches!(&expr.kind, ExprKind::Binary(Shr | And | Div | Rem | FloorDiv | FloorRem, a, _)
+                if a.reads_var(self.source.var) && !a.reads_memory())
+        });
+        let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
+        let pays = self.options.target.is_wide() || self.options.passes.is_some();
+        if regroups || uses_low_bits || has_loops || !pays || !self.options.enables("peel") {
+            return None;
+        }
+        // Its address is computed before the body runs.
+        let is_known_early = |index: &Expr| {
+            !index.any(&mut |part| {
+                part.as_var().is_some_and(|var| var != self.source.var && is_declared_in(body, var))
+            })
+        };
+        body.stmts.iter().find_map(|stmt| match &stmt.kind {
+            StmtKind::Store(place, _)
+                if body.speculable.contains(place)
+                    && place.indices().all(is_known_early)
+                    && is_consecutive(self.kernel, &legal.facts, self.source, place) =>
+            {
+                Some(place.clone())
+            }
+            _ => None,
+        })
+    }
+
+    /// A masked step is one step for any remainder, but masked stores are slow without mask registers,
+    /// and stall a load of the same array that follows them soon.
+    fn tail(&self, body: &LaneBody, lanes: u32) -> Tail {
+        let target = &self.options.target;
+        let mut is_simple = body.exit.is_none()
+            && body.interleaved.is_empty()
+            && body.serial.is_empty()
+            && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }));
+        let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
+        walk_places(&body.stmts, &mut |place, _, store| {
+            let in_place = !store && body.written.contains(&place.array);
+            is_simple &= body.speculable.contains(place) && (has_loops || !in_place);
+        });
+        let loads_masked = target.is_wide() && body.widths.0.bits() >= 32;
+        if is_simple
+            && (target.has_mask_registers()
+                || (loads_masked && (body.written.is_empty() || has_loops)))
+        {
+            return Tail::Masked;
+        }
+        let is_small = size(&body.stmts) <= 100;
+        Tail::Narrowing { down_to: if is_small { (lanes / 4).max(4).min(lanes) } else { lanes } }
+    }
+}
+
+fn is_declared_in(body: &LaneBody, var: VarId) -> bool {
+    body.varying.contains(&var)
+        || count_stmts(&body.stmts, |stmt| stmt.declared_var() == Some(var)) > 0
+}
+
+/// Whether `place` moves up by one element with each iteration of `source`.
+pub(super) fn is_consecutive(kernel: &Kernel, facts: &Facts, source: &For, place: &Place) -> bool {
+    let layout = kernel.layout(place);
+    let mut forms: Vec<_> = place.indices().map(|index| facts.affine(index)).collect();
+    let (Some(last), Some(dimension)) = (forms.pop(), layout.dimensions.last()) else {
+        return false;
+    };
+    let moves = last.split(source.var).zip(source.step.as_int());
+    moves.is_some_and(|((coefficient, _), step)| coefficient.checked_mul(step) == Some(1))
+        && dimension.stride.as_int() == Some(layout.element.size() as i64)
+        && forms.iter().all(|row| !row.reads_var(source.var))
+}

@@ -1,0 +1,108 @@
+//! Finds the variables that may differ between the lanes.
+//!
+//! A variable varies if it is given a varying value, or is assigned under a varying condition that is
+//! not also around its declaration. A `for` loop with varying bounds becomes a `while` loop.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId};
+
+use super::Carried;
+use super::draft::Draft;
+use super::jumps::as_while;
+use super::syntax::{count_assignments, count_reads, count_stmts};
+
+struct Divergence<'a> {
+    kernel: &'a mut Kernel,
+    varying: FxHashSet<VarId>,
+    /// The number of varying conditions around each declaration.
+    declared_under: FxHashMap<VarId, usize>,
+    has_divergent_loop: bool,
+}
+
+impl Draft<'_> {
+    /// Returns whether lanes leave some inner loop at different times.
+    pub fn find_varying(&mut self) -> bool {
+        let body = &mut self.body;
+        let mut varying: FxHashSet<VarId> = body.carried.iter().flat_map(Carried::vars).collect();
+        varying.extend([self.source.var].into_iter().chain(body.position));
+        for carried in &body.carried {
+            if let Carried::Cursor(cursor) = carried {
+                varying.remove(&cursor.var);
+            }
+        }
+        let declared_under = FxHashMap::default();
+        let mut divergence =
+            Divergence { kernel: self.kernel, varying, declared_under, has_divergent_loop: false };
+        let mut known = 0;
+        while std::mem::replace(&mut known, divergence.varying.len()) < divergence.varying.len() {
+            let slices = body.carried.iter_mut().filter_map(Carried::slice_mut);
+            for block in slices.chain(&mut body.exit).chain([&mut body.stmts]) {
+                divergence.block(block, 0);
+            }
+        }
+        body.varying = divergence.varying;
+        body.dead_on_exit = dead_on_exit(&body.stmts);
+        divergence.has_divergent_loop
+    }
+}
+
+impl Divergence<'_> {
+    fn varies(&self, expr: &Expr) -> bool {
+        expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
+    }
+
+    fn block(&mut self, block: &mut Block, conditions: usize) {
+        for stmt in std::mem::take(block) {
+            let mut diverges = false;
+            stmt.for_each_expr(|expr| diverges |= self.varies(expr));
+            let mut stmts = Vec::new();
+            let kind = match stmt.kind {
+                StmtKind::For(for_loop) if diverges => {
+                    StmtKind::While(Box::new(as_while(self.kernel, *for_loop, &mut stmts)))
+                }
+                kind => kind,
+            };
+            stmts.push(Stmt::new(kind, stmt.span));
+            stmts.iter_mut().for_each(|stmt| self.stmt(stmt, conditions));
+            block.append(&mut stmts);
+        }
+    }
+
+    fn stmt(&mut self, stmt: &mut Stmt, conditions: usize) {
+        let mut varies = false;
+        stmt.for_each_expr(|expr| varies |= self.varies(expr));
+        match stmt.kind {
+            StmtKind::Let(var, _) | StmtKind::Assign(var, _) => {
+                if stmt.declared_var().is_some() {
+                    self.declared_under.insert(var, conditions);
+                }
+                if varies || self.declared_under.get(&var).is_none_or(|&outer| outer < conditions) {
+                    self.varying.insert(var);
+                }
+            }
+            _ => {
+                self.has_divergent_loop |= varies && stmt.is_loop();
+                stmt.blocks_mut()
+                    .for_each(|inner| self.block(inner, conditions + usize::from(varies)));
+            }
+        }
+    }
+}
+
+/// The variables that are declared beside an innermost `while` loop and read only by it.
+fn dead_on_exit(block: &[Stmt]) -> FxHashSet<VarId> {
+    let mut dead: FxHashSet<VarId> =
+        block.iter().flat_map(Stmt::blocks).flat_map(|inner| dead_on_exit(inner)).collect();
+    for (at, stmt) in block.iter().enumerate() {
+        let own = std::slice::from_ref(stmt);
+        if matches!(stmt.kind, StmtKind::While(_)) && count_stmts(own, Stmt::is_loop) == 1 {
+            let declared = block[..at].iter().filter_map(Stmt::declared_var);
+            let is_private = |&var: &VarId| {
+                count_reads(block, var) == count_reads(own, var)
+                    && count_assignments(block, var) == count_assignments(own, var)
+            };
+            dead.extend(declared.filter(is_private));
+        }
+    }
+    dead
+}

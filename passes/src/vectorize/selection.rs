@@ -1,0 +1,317 @@
+//! Recognises the loops that pick an element, in their usual spellings.
+
+use stripmine_ir::loops::{Block, Expr, ExprKind, Stmt, StmtKind, VarId};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+
+use super::draft::Draft;
+use super::syntax::{
+    assign, count_assignments, count_reads, declare, named, rewrite, temporary, uncast, when,
+};
+use super::{Carried, Selection};
+
+/// `if candidate < key { key = candidate; … }`, or the same with another order.
+struct Contest {
+    key: VarId,
+    op: BinOp,
+    last_tie_wins: bool,
+    /// Where in the arm the key is assigned.
+    at: usize,
+}
+
+fn contest(test: &Expr, then: &[Stmt]) -> Option<Contest> {
+    let ExprKind::Compare(order, a, b) = &test.kind else { return None };
+    [(*order, a, b), (order.swapped(), b, a)].into_iter().find_map(|(order, candidate, key)| {
+        let key = key.as_var().filter(|&key| !candidate.reads_var(key) && candidate.ty != Scalar::Bool)?;
+        let takes = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Assign(var, value) if *var == key && value == &**candidate);
+        let at = then.iter().position(takes)?;
+        let disturbs = |stmt: &Stmt| match stmt.kind {
+            StmtKind::Let(..) => false,
+            StmtKind::Assign(var, _) => var == key || candidate.reads_var(var),
+            _ => true,
+        };
+        let op = match order {
+            CmpOp::Lt | CmpOp::Le => BinOp::Min,
+            CmpOp::Gt | CmpOp::Ge => BinOp::Max,
+            CmpOp::Eq | CmpOp::Ne => return None,
+        };
+        let last_tie_wins = matches!(order, CmpOp::Le | CmpOp::Ge);
+        (!then[..at].iter().any(disturbs)).then_some(Contest { key, op, last_tie_wins, at })
+    })
+}
+
+fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
+}
+
+impl Draft<'_> {
+    /// Rewrites the updates of carried variables into the few forms that the rest recognises.
+    pub fn normalize_updates(&mut self) {
+        let mut stmts = std::mem::take(&mut self.body.stmts);
+        let whole = stmts.clone();
+        rewrite(&mut stmts, &mut |stmt, block| match stmt.kind {
+            StmtKind::Assign(var, value) if self.outliving.contains(&var) => {
+                self.normalize_assignment(var, value, count_assignments(&whole, var) == 1, block)
+            }
+            _ => block.push(stmt),
+        });
+        if !self.effects.exits() {
+            stmts.iter_mut().for_each(|stmt| _ = self.name_the_best(stmt, &whole));
+        }
+        self.body.stmts = stmts;
+    }
+
+    fn normalize_assignment(&mut self, var: VarId, value: Expr, is_only: bool, block: &mut Block) {
+        let (own, is_float) = (self.kernel.read(var), value.ty.is_float());
+        let logic = [(BinOp::And, value.as_and()), (BinOp::Or, value.as_or())];
+        if let Some((op, (a, b))) = logic.into_iter().find_map(|(op, sides)| Some((op, sides?)))
+            && (*b == own || (*a == own && !b.can_fail()))
+        {
+            return block.push(assign(var, Expr::binary(op, a.clone(), b.clone())));
+        }
+        let (order, candidate) = match &value.kind {
+            ExprKind::Const(constant) if value.ty == Scalar::Bool && is_only => {
+                let op = if constant.is_true() { BinOp::Or } else { BinOp::And };
+                return block.push(assign(var, Expr::binary(op, own, value)));
+            }
+            ExprKind::Select(parts) if parts[2] == own => {
+                return block.push(when(parts[0].clone(), vec![assign(var, parts[1].clone())]));
+            }
+            ExprKind::Select(parts) if parts[1] == own => match &parts[0].kind {
+                ExprKind::Compare(order, a, b)
+                    if !is_float && let Some(opposite) = order.negated(a.ty) =>
+                {
+                    let test = Expr::compare(opposite, (**a).clone(), (**b).clone());
+                    return block.push(when(test, vec![assign(var, parts[2].clone())]));
+                }
+                ExprKind::Compare(order, a, b) if is_only && (&**a, &**b) == (&own, &parts[2]) => {
+                    (*order, &parts[2])
+                }
+                ExprKind::Compare(order, a, b) if is_only && (&**b, &**a) == (&own, &parts[2]) => {
+                    (order.swapped(), &parts[2])
+                }
+                _ => {
+                    let test = Expr::unary(UnOp::Not, parts[0].clone());
+                    return block.push(when(test, vec![assign(var, parts[2].clone())]));
+                }
+            },
+            ExprKind::Binary(op @ (BinOp::Min | BinOp::Max), a, b)
+                if is_float && is_only && **b == own =>
+            {
+                (if *op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt }, &**a)
+            }
+            _ => return block.push(assign(var, value)),
+        };
+        // Here the variable stays only if `own order candidate`, so a NaN displaces any value and is
+        // displaced by any. Without NaNs that is an ordinary contest; with them the scalar loop runs.
+        let opposite = order.negated(Scalar::I64).expect("integers have opposites");
+        let candidate = named(self.kernel, block, candidate.clone());
+        let is_nan = Expr::compare(CmpOp::Ne, candidate.clone(), candidate.clone());
+        block.push(when(is_nan, vec![Stmt::new(StmtKind::Break(self.source.label), value.span)]));
+        self.body.entry_tests.push(Expr::compare(CmpOp::Eq, own.clone(), own.clone()));
+        block.push(when(
+            Expr::compare(opposite, own, candidate.clone()),
+            vec![assign(var, candidate)],
+        ));
+    }
+
+    /// Gives `if x[i] < x[at] { at = i; }` a variable for `x[at]`.
+    fn name_the_best(&mut self, stmt: &mut Stmt, whole: &[Stmt]) -> Option<()> {
+        let StmtKind::If { condition, then, otherwise } = &mut stmt.kind else { return None };
+        let ([Stmt { kind: StmtKind::Assign(at, index), .. }], []) = (&then[..], &otherwise[..])
+        else {
+            return None;
+        };
+        let ExprKind::Compare(_, a, b) = &mut condition.kind else { return None };
+        let (at, counter) = (*at, self.source.var);
+        let (candidate, best) = if a.reads_var(at) { (&**b, &mut **a) } else { (&**a, &mut **b) };
+        let mut moved = best.clone();
+        moved.walk_mut(&mut |part| {
+            if part.ty == Scalar::I64 && uncast(part).as_var() == Some(at) {
+                *part = self.kernel.read(counter);
+            }
+        });
+        let mut otherwise_invariant = self.effects.clone();
+        otherwise_invariant.vars_assigned.remove(&at);
+        let takes_counter = uncast(index).as_var() == Some(counter)
+            && index.ty.is_signed()
+            && index.ty.bits() >= 32;
+        if !takes_counter
+            || moved != *candidate
+            || !otherwise_invariant.is_invariant(best)
+            || !self.outliving.contains(&at)
+            || count_assignments(whole, at) != 1
+        {
+            return None;
+        }
+        self.body.narrow_counter |= index.ty != Scalar::I64;
+        let key = self.kernel.new_var("best", best.ty, true, best.span);
+        self.body.prelude.push(declare(key, std::mem::replace(best, self.kernel.read(key))));
+        self.outliving.insert(key);
+        then.push(assign(key, candidate.clone()));
+        Some(())
+    }
+
+    /// Turns each contest into a selection if nothing else looks at its variables, and otherwise into
+    /// a `min` or `max`, which can be scanned.
+    pub fn find_contests(&mut self) {
+        let mut stmts = std::mem::take(&mut self.body.stmts);
+        let whole = stmts.clone();
+        rewrite(&mut stmts, &mut |mut stmt, block| {
+            if let StmtKind::If { condition, then, otherwise } = &mut stmt.kind {
+                let found = conjuncts(condition).into_iter().find_map(|test| contest(test, then));
+                let found = found.filter(|found| self.outliving.contains(&found.key));
+                if let Some(found) = found {
+                    let is_extremum =
+                        !(found.last_tie_wins && self.kernel.vars[found.key].ty.is_float());
+                    let is_plain = is_extremum && then.len() == 1;
+                    let selects = !is_plain
+                        && otherwise.is_empty()
+                        && self.select_by(&found, condition, then, &whole);
+                    if !selects
+                        && is_extremum
+                        && !self.as_extremum(&found, condition, then, otherwise, block)
+                    {
+                        return;
+                    }
+                }
+            }
+            block.push(stmt);
+        });
+        self.body.stmts = stmts;
+    }
+
+    fn select_by(
+        &mut self,
+        found: &Contest,
+        condition: &Expr,
+        then: &mut Block,
+        whole: &[Stmt],
+    ) -> bool {
+        // A lane's own winner may not be the true one, so nothing done for it may fail.
+        let mut after_contest =
+            conjuncts(condition).into_iter().skip_while(|test| !test.reads_var(found.key)).skip(1);
+        let is_private = |(at, stmt): (usize, &Stmt)| match &stmt.kind {
+            StmtKind::Assign(var, value) => {
+                let is_key = at == found.at;
+                self.outliving.contains(var)
+                    && count_assignments(whole, *var) == 1
+                    && count_reads(whole, *var) == usize::from(is_key)
+                    && (is_key || !value.can_fail())
+            }
+            StmtKind::Let(_, value) => !value.can_fail(),
+            _ => false,
+        };
+        if after_contest.any(Expr::can_fail) || !then.iter().enumerate().all(is_private) {
+            return false;
+        }
+        let mut selection = self.new_selection(Some((found.key, found.op)), found.last_tie_wins);
+        then.retain(|stmt| self.add_member(&mut selection, stmt));
+        then.push(self.stamping(&selection));
+        self.body.carried.push(Carried::Selection(selection));
+        true
+    }
+
+    /// Moves the update of the key ahead of the `if`. Returns whether the `if` has more to do.
+    fn as_extremum(
+        &mut self,
+        found: &Contest,
+        condition: &mut Expr,
+        then: &mut Block,
+        otherwise: &[Stmt],
+        block: &mut Block,
+    ) -> bool {
+        let StmtKind::Assign(key, candidate) = then[found.at].kind.clone() else {
+            unreachable!("it is the key")
+        };
+        let update = assign(key, Expr::binary(found.op, self.kernel.read(key), candidate));
+        let tests = conjuncts(condition);
+        let (last, earlier) = tests.split_last().expect("there is a test");
+        if contest(last, then).is_none()
+            || earlier.iter().any(|test| test.reads_var(key))
+            || count_reads(&then[..found.at], key) > 0
+        {
+            return true;
+        }
+        let update = match earlier.iter().map(|&test| test.clone()).reduce(Expr::and) {
+            Some(eligible) => when(eligible, vec![update]),
+            None => update,
+        };
+        then.remove(found.at);
+        let has_more = !then.is_empty() || !otherwise.is_empty();
+        if has_more {
+            *condition = named(self.kernel, block, condition.clone());
+        }
+        block.push(update);
+        has_more
+    }
+
+    /// A variable that some iterations overwrite, and that nothing in the loop reads.
+    pub fn select_last(&mut self, var: VarId) -> Selection {
+        let mut selection = self.new_selection(None, true);
+        let is_only = count_assignments(&self.body.stmts, var) == 1
+            && count_reads(&self.body.stmts, var) == 0;
+        let mut stmts = std::mem::take(&mut self.body.stmts);
+        rewrite(&mut stmts, &mut |stmt, block| {
+            if !matches!(stmt.kind, StmtKind::Assign(target, _) if target == var) {
+                return block.push(stmt);
+            }
+            block.push(self.stamping(&selection));
+            if !is_only || self.add_member(&mut selection, &stmt) {
+                block.push(stmt);
+            }
+        });
+        self.body.stmts = stmts;
+        selection.kept.extend((!is_only).then_some(var));
+        selection
+    }
+
+    /// A float minimum or maximum. Its stamps only decide between zeros of different signs.
+    pub fn select_extremum(&mut self, var: VarId, op: BinOp) -> Selection {
+        let mut selection = self.new_selection(Some((var, op)), false);
+        selection.kept.push(var);
+        let mut stmts = Vec::new();
+        let before = named(self.kernel, &mut stmts, self.kernel.read(var));
+        stmts.append(&mut self.body.stmts);
+        let order = if op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt };
+        stmts.push(when(
+            Expr::compare(order, self.kernel.read(var), before),
+            vec![self.stamping(&selection)],
+        ));
+        self.body.stmts = stmts;
+        selection
+    }
+
+    fn new_selection(&mut self, key: Option<(VarId, BinOp)>, last_tie_wins: bool) -> Selection {
+        // Stamps as wide as the data need no conversion of its masks.
+        let data = key.map_or(self.body.widths.0, |(key, _)| self.kernel.vars[key].ty);
+        let position = *self.body.position.get_or_insert_with(|| {
+            temporary(self.kernel, "position", Scalar::integer(data.bits().max(16), true))
+        });
+        let stamp = temporary(self.kernel, "stamp", self.kernel.vars[position].ty);
+        Selection { key, last_tie_wins, stamp, kept: Vec::new(), replayed: Vec::new() }
+    }
+
+    fn stamping(&self, selection: &Selection) -> Stmt {
+        assign(selection.stamp, self.kernel.read(self.body.position.expect("a selection made it")))
+    }
+
+    /// Adds the variable that `stmt` assigns. Returns whether the lanes must still run the statement.
+    fn add_member(&mut self, selection: &mut Selection, stmt: &Stmt) -> bool {
+        let StmtKind::Assign(var, value) = &stmt.kind else { return true };
+        self.outliving.remove(var);
+        let mut but_for_counter = self.effects.clone();
+        but_for_counter.vars_declared.remove(&self.source.var);
+        let is_known =
+            !value.any(&mut |part| part.as_var().is_some_and(|var| var >= self.first_new_var));
+        let replays = selection.key.is_none_or(|(key, _)| key != *var)
+            && is_known
+            && but_for_counter.is_invariant(value)
+            && !value.reads_memory()
+            && !value.can_fail();
+        match replays {
+            true => selection.replayed.push((*var, value.clone())),
+            false => selection.kept.push(*var),
+        }
+        !replays
+    }
+}
