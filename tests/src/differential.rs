@@ -1,0 +1,200 @@
+//! Compiles a kernel, and compares every stage of it with the reference interpreter.
+
+use std::collections::{BTreeSet, HashSet};
+
+use stripmine_ir::loops::verify::verify;
+use stripmine_ir::loops::{Kernel, print};
+use stripmine_ir::vector::{self, Convention, Module};
+use stripmine_ir::{Diagnostic, Source};
+use stripmine_jit::Code;
+use stripmine_passes::{Lowered, Optimized, lower, optimize};
+
+use crate::{Call, Failure, Recipe, Reference, Trial, run};
+
+/// The random calls of each kernel.
+const TURNS: u64 = 6;
+/// The statements and iterations that a random call may take before its sizes are halved.
+const RANDOM_BUDGET: u64 = 8_000;
+
+/// A kernel, and calls whose outcome is known.
+pub struct Subject<'a> {
+    /// What a failure calls it.
+    pub title: String,
+    pub kernel: &'a Kernel,
+    pub references: Vec<Reference>,
+    /// The optimized programs that have been interpreted. Most targets share one.
+    interpreted: HashSet<String>,
+}
+
+pub struct Compiled {
+    pub optimized: Optimized,
+    pub lowered: Lowered,
+}
+
+impl Compiled {
+    /// The passes that changed a loop.
+    pub fn fired(&self) -> BTreeSet<&'static str> {
+        let loops = || self.lowered.loops.iter();
+        let remarked = loops().flat_map(|report| &report.remarks).map(|remark| remark.pass);
+        let vectorized = loops().any(|report| report.vector.is_some());
+        remarked.chain(vectorized.then_some("vectorize")).collect()
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(title: impl Into<String>, kernel: &'a Kernel) -> Subject<'a> {
+        Subject { title: title.into(), kernel, references: Vec::new(), interpreted: HashSet::new() }
+    }
+
+    pub fn add_call(&mut self, call: Call) -> Result<&mut Reference, String> {
+        let reference = Reference::new(self.kernel, call, 10_000_000);
+        Ok(self.references.push_mut(reference.ok_or("the call is too large for a test")?))
+    }
+
+    /// Adds calls at odd sizes, addresses and overlaps.
+    pub fn add_random_calls(&mut self, recipe: &Recipe, seed: u64) -> Result<(), String> {
+        let mut problem = None;
+        for turn in 0..TURNS {
+            for halvings in 0..4 {
+                let call = Call::random(self.kernel, recipe, seed, turn, halvings);
+                let Ok(call) = call.map_err(|message| problem = Some(message)) else { break };
+                if let Some(reference) = Reference::new(self.kernel, call, RANDOM_BUDGET) {
+                    self.references.push(reference);
+                    break;
+                }
+            }
+        }
+        problem.filter(|_| self.references.is_empty()).map_or(Ok(()), Err)
+    }
+
+    /// Compiles and compares. The inner error is a refusal to compile, which may be right.
+    pub fn check(&mut self, trial: &Trial) -> Result<Result<Compiled, Vec<Diagnostic>>, Failure> {
+        let optimized = match self.optimize(trial)? {
+            Ok(optimized) => optimized,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        self.check_optimized(trial, &optimized)?;
+        let lowered = self.check_lowering(trial, &optimized)?;
+        Ok(Ok(Compiled { optimized, lowered }))
+    }
+
+    /// Like [`Subject::check`], for a kernel that must compile.
+    pub fn require(&mut self, trial: &Trial) -> Result<Compiled, Failure> {
+        self.check(trial)?.map_err(|refusal| self.refused(trial, &refusal))
+    }
+
+    pub fn refused(&self, trial: &Trial, refusal: &[Diagnostic]) -> Failure {
+        let messages: Vec<_> =
+            refusal.iter().map(|diagnostic| diagnostic.message.as_str()).collect();
+        self.failure("a refusal to compile", trial, None, &messages.join("\n"))
+    }
+
+    pub fn optimize(&self, trial: &Trial) -> Result<Result<Optimized, Vec<Diagnostic>>, Failure> {
+        self.step("optimizing", trial, None, || Ok(optimize(self.kernel, &trial.options())))
+    }
+
+    /// Interprets the optimized program, as it is and after printing and parsing it.
+    pub fn check_optimized(&mut self, trial: &Trial, optimized: &Optimized) -> Result<(), Failure> {
+        for snapshot in &optimized.snapshots {
+            self.step(&format!("the pass `{}`", snapshot.pass), trial, None, || {
+                verify(&snapshot.kernel)
+            })?;
+        }
+        let (program, text) = self.step("printing", trial, None, || {
+            let program = optimized.to_kernel();
+            verify(&program)?;
+            let text = print::kernel(&program);
+            Ok((program, text))
+        })?;
+        if !self.interpreted.insert(text.clone()) {
+            return Ok(());
+        }
+        for reference in &self.references {
+            let call = Some(&reference.call);
+            self.step("planning", trial, call, || reference.check_version(&program)).map_err(
+                |failure| self.first_wrong_pass(trial, optimized, reference).unwrap_or(failure),
+            )?;
+        }
+        self.step("printing", trial, None, || {
+            let parsed = reparse(&text)?;
+            // The last calls are small, and one of them overlaps.
+            let mut some = self.references.iter().rev().take(2);
+            some.try_for_each(|reference| reference.check_version(&parsed))
+                .map_err(|problem| format!("{problem}\n{text}"))
+        })
+    }
+
+    fn first_wrong_pass(
+        &self,
+        trial: &Trial,
+        optimized: &Optimized,
+        reference: &Reference,
+    ) -> Option<Failure> {
+        optimized.snapshots.iter().find_map(|snapshot| {
+            let (pass, kernel) = (snapshot.pass, optimized.snapshot_to_kernel(snapshot));
+            let problem = reference.check_version(&kernel).err()?;
+            let detail = format!("{problem}\nThe pass left this:\n{}", print::kernel(&kernel));
+            Some(self.failure(&format!("the pass `{pass}`"), trial, Some(&reference.call), &detail))
+        })
+    }
+
+    /// Lowers the optimized program, and runs it.
+    pub fn check_lowering(&self, trial: &Trial, optimized: &Optimized) -> Result<Lowered, Failure> {
+        let lowered = self.step("lowering", trial, None, || {
+            let lowered = lower(optimized, Convention::Frame);
+            vector::verify::verify(&lowered.module, Some(&trial.machine.target())).map(|()| lowered)
+        })?;
+        self.check_module(trial, &lowered.module).map(|()| lowered)
+    }
+
+    fn check_module(&self, trial: &Trial, module: &Module) -> Result<(), Failure> {
+        let target = trial.machine.target();
+        let simulate = |reference: &Reference| {
+            self.step("the vector IR", trial, Some(&reference.call), || {
+                reference.check(&run::simulated(self.kernel, module, &reference.call)?)
+            })
+        };
+        if !trial.machine.is_native() {
+            self.references.iter().try_for_each(simulate)?;
+            return self.step("the back end", trial, None, || {
+                let object = stripmine_jit::object(std::slice::from_ref(module), &target);
+                object.map(drop).map_err(|error| error.to_string())
+            });
+        }
+        let code = self.step("the back end", trial, None, || {
+            Code::new(module, &target).map_err(|error| error.to_string())
+        })?;
+        self.references.iter().try_for_each(|reference| {
+            let verdict = self.step("the machine code", trial, Some(&reference.call), || {
+                reference.check(&run::native(self.kernel, module, &code, &reference.call)?)
+            });
+            // The back end is to blame only if what it was given is right.
+            verdict.or_else(|failure| simulate(reference).and(Err(failure)))
+        })
+    }
+
+    fn step<T>(
+        &self,
+        culprit: &str,
+        trial: &Trial,
+        call: Option<&Call>,
+        step: impl FnOnce() -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        let outcome = self.failure(culprit, trial, call, "").watch(step)?;
+        outcome.map_err(|problem| self.failure(culprit, trial, call, &problem))
+    }
+
+    fn failure(&self, culprit: &str, trial: &Trial, call: Option<&Call>, problem: &str) -> Failure {
+        let call = call.map(|call| format!(", called with {call}")).unwrap_or_default();
+        let detail = format!("{}{call}\n{problem}", self.title);
+        Failure { culprit: culprit.to_owned(), trial: trial.to_string(), detail }
+    }
+}
+
+/// The one kernel in printed `text`.
+fn reparse(text: &str) -> Result<Kernel, String> {
+    let source = Source::new("printed.loop", text);
+    let program = stripmine_frontend::parse(&source, &Default::default())
+        .map_err(|errors| stripmine_frontend::render(&source, &errors, false))?;
+    program.kernels.into_iter().next().ok_or_else(|| format!("no kernel in\n{text}"))
+}

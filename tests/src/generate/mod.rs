@@ -1,0 +1,118 @@
+//! Random well-typed kernels, as the text of a test case.
+//!
+//! A kernel is a few loops of the kinds that the passes look for (see [`template`]), or a free-form
+//! program, or both. They all work on the same [`stock`] of arrays and variables, so neighbouring
+//! loops depend on each other.
+
+mod expr;
+mod free;
+mod stock;
+mod template;
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use stripmine_ir::Scalar;
+
+/// A generated case, and the kinds of loop in it.
+pub struct Generated {
+    pub text: String,
+    pub kinds: Vec<&'static str>,
+}
+
+/// The names of all kinds of loop.
+pub fn kinds() -> impl Iterator<Item = &'static str> {
+    template::kinds().iter().map(|kind| kind.name)
+}
+
+/// Consecutive seeds take the kinds in turn, so that a short run meets them all.
+pub fn generate(seed: u64) -> Generated {
+    let all = template::kinds();
+    let turn = (seed % (all.len() + all.len() / 4) as u64) as usize;
+    let first = all.get(turn);
+    let mut generator = Generator::new(seed, first.map_or("number", |kind| kind.class));
+
+    let mut parts = vec![first];
+    if generator.chance(25) {
+        let suitable = all.iter().filter(|kind| class(kind.class).contains(&generator.ty("T")));
+        let suitable: Vec<_> = suitable.collect();
+        parts.push(generator.chance(85).then(|| generator.pick(&suitable)));
+        generator.rng.shuffle(&mut parts);
+    }
+    let mut body = String::new();
+    for part in &parts {
+        body += &match part {
+            Some(kind) => generator.instantiate(kind),
+            None => generator.free_form(),
+        };
+    }
+    let kinds: Vec<_> =
+        parts.iter().map(|part| part.map_or("free form", |kind| kind.name)).collect();
+    let kernel = generator.kernel_around(&body);
+    Generated { text: format!("// Kinds: {}\n// seed: {seed}\n{kernel}", kinds.join("; ")), kinds }
+}
+
+/// The types that a word such as `integer` stands for, with the common ones more than once.
+fn class(name: &str) -> &'static [Scalar] {
+    use Scalar::*;
+    match name {
+        "number" => &[I8, I16, I32, I32, I64, U8, U16, U32, U64, F32, F32, F32, F64, F64],
+        "integer" => &[I8, I16, I32, I32, I64, U8, U16, U32, U64],
+        "narrow" => &[I8, I16, U8, U8, U16],
+        "float" => &[F32, F64],
+        _ => panic!("no class of types is called `{name}`"),
+    }
+}
+
+/// Something that an expression may read.
+#[derive(Clone)]
+struct Leaf {
+    text: String,
+    ty: Scalar,
+}
+
+struct Generator {
+    rng: Rng,
+    /// What `$name` stands for in a template.
+    bindings: HashMap<String, String>,
+    leaves: Vec<Leaf>,
+    /// Whether the kernel is `@fast`, so that its arithmetic had better be exact.
+    fast: bool,
+    names: usize,
+}
+
+impl Generator {
+    fn new(seed: u64, main_class: &str) -> Generator {
+        let rng = Rng::with_seed(seed).fork();
+        let mut this =
+            Generator { rng, bindings: HashMap::new(), leaves: Vec::new(), fast: false, names: 0 };
+        let main = this.pick(class(main_class));
+        let other = if this.chance(50) { main } else { this.pick(class("number")) };
+        let index = this.pick(&[Scalar::I32, Scalar::I32, Scalar::I64, Scalar::U8, Scalar::U32]);
+        let wide = this.pick(&[Scalar::I32, Scalar::I32, Scalar::U32, Scalar::I64, Scalar::U64]);
+        for (name, ty) in [("T", main), ("U", other), ("I", index), ("W", wide)] {
+            this.bindings.insert(name.to_owned(), ty.to_string());
+        }
+        let group = this.pick(&[2, 2, 3, 3, 4, 4, 5, 6, 7, 8]);
+        this.bindings.insert("G".to_owned(), group.to_string());
+        this.fast = main.is_float() && this.chance(40);
+        this
+    }
+
+    fn ty(&self, binding: &str) -> Scalar {
+        template::scalar(&self.bindings[binding])
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.rng.u32(..100) < percent
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.u32(..choices.len() as u32) as usize].clone()
+    }
+
+    fn fresh(&mut self, prefix: &str) -> String {
+        self.names += 1;
+        format!("{prefix}{}", self.names)
+    }
+}

@@ -1,0 +1,107 @@
+//! The harness can fail, and fails for the right reasons.
+
+use stripmine_tests::case::{Case, Settings};
+use stripmine_tests::shrink::shrink;
+use stripmine_tests::{Failure, Recipe, Subject};
+
+/// What the harness has against `other` as a version of `original`. Both are bodies of one kernel.
+fn objection(directive: &str, original: &str, other: &str) -> Option<String> {
+    let signature = "kernel k(x: f32[n], y: mut f32[n], z: mut u32[n])";
+    let [original, other] = [original, other]
+        .map(|body| crate::kernel(&format!("{directive} {signature} {{ {body} }}")));
+    let mut subject = Subject::new("k", &original);
+    for seed in 0..8 {
+        subject.add_random_calls(&Recipe::default(), seed).unwrap();
+    }
+    subject.references.iter().find_map(|reference| reference.check_version(&other).err())
+}
+
+fn map(statement: &str) -> String {
+    format!("for i in 0..n {{ {statement} }}")
+}
+
+#[test]
+fn it_notices_the_usual_mistakes() {
+    let copy = map("y[i] = x[i];");
+    for (mistake, original, other) in [
+        ("a short loop", &copy, "for i in 0..n - n % 2 { y[i] = x[i]; }"),
+        ("a long loop", &copy, "for i in 0..=n { y[i] = x[i]; }"),
+        ("an ignored overlap", &copy, "for i in n - 1..=0 step -1 { y[i] = x[i]; }"),
+        ("a quieted NaN", &copy, &map("y[i] = x[i] * 1.0;")),
+        ("a lost sign of zero", &map("y[i] = x[i] * 1.0;"), &map("y[i] = x[i] + 0.0;")),
+        ("swapped operands", &map("y[i] = min(x[i], y[i]);"), &map("y[i] = min(y[i], x[i]);")),
+        ("a lost fault", &map("let unused = 1 / z[i];"), ""),
+        ("reassociation", &map("y[i] = x[i] + y[i] + 3.0;"), &map("y[i] = x[i] + (y[i] + 3.0);")),
+    ] {
+        assert!(objection("", original, other).is_some(), "{mistake} goes unnoticed");
+    }
+    assert!(objection("@fast", &map("y[i] += x[i];"), &map("y[i] -= x[i];")).is_some());
+}
+
+#[test]
+fn it_allows_what_the_language_leaves_open() {
+    let negated_nan = "let v = x[i] * y[i]; let w = if v != v { -v } else { v };";
+    for (directive, original, other) in [
+        ("", "y[i] = x[i] * y[i];", &*format!("{negated_nan} y[i] = w;")),
+        ("", "z[i] = to_bits(x[i] * y[i]);", &format!("{negated_nan} z[i] = to_bits(w);")),
+        ("@fast", "y[i] = (x[i] + y[i]) * 3.0;", "y[i] = x[i] * 3.0 + y[i] * 3.0;"),
+    ] {
+        assert_eq!(objection(directive, &map(original), &map(other)), None, "{other}");
+    }
+}
+
+#[test]
+fn a_false_expectation_fails() {
+    for (above, beside, complaint) in [
+        ("// run: x=1,2 => x=2,4", "", "x=2,3"),
+        ("// run: x=1,2 => error: zero", "", "it succeeds"),
+        ("// loop has: while", "", "should have `while`"),
+        ("// pases: unroll", "", "is no setting"),
+        ("// args: y=3", "", "no parameter or size `y`"),
+        ("", "//~ vectorized", "expected `vectorized`"),
+        ("", "//~ access x[i] gather", "expected `access x[i] gather`"),
+        ("", "//~ error type", "expected `error type`"),
+        ("", "//~^ scalar", "found nothing"),
+        ("", "oops", "oops"),
+    ] {
+        let text = format!(
+            "// targets: avx2\n{above}\nkernel k(x: mut i32[n]) {{\n\
+             @scalar for i in 0..n {{ x[i] += 1; }} {beside}\n}}"
+        );
+        let failures =
+            Case::parse("k.loop", &text).map_or_else(|one| vec![one], |case| case.check(None));
+        let said: String = failures.iter().map(Failure::to_string).collect();
+        assert!(said.contains(complaint), "for\n{text}\nit says: {said}");
+    }
+}
+
+#[test]
+fn a_panic_becomes_a_failure_that_survives_printing() {
+    let (culprit, trial) = ("a pass".to_owned(), "// targets: avx2\n".to_owned());
+    let watched = Failure { culprit, trial: trial.clone(), detail: "seed 7".to_owned() };
+    let failure = watched.watch(|| panic!("no such lane")).unwrap_err();
+    let read = Failure::parse(&format!("noise\n{failure}")).unwrap();
+    assert!(read.culprit.contains("harness.rs"), "{read}");
+    assert_eq!((read.trial, &*read.detail), (trial, "seed 7\nno such lane"));
+}
+
+#[test]
+fn shrinking_keeps_only_what_matters() {
+    let kernel = crate::kernel(
+        "kernel k(a: i32, x: i32[n], y: mut i32[n], z: mut f32[m]) -> i32 {
+            let mut sum = a;
+            for j in 0..m { z[j] *= 2.0; }
+            @unroll(4) for i in 0..n {
+                sum += x[i];
+                if x[i] > a { y[i] = (popcount(y[i] * 3 + sum) - a) * x[i]; } else { continue; }
+            }
+            return sum;
+        }",
+    );
+    let fails = |text: &str| text.contains("popcount(y[") && text.contains("split");
+    let shrunk =
+        shrink(&kernel, &Settings::default(), "// passes: fuse,split,unroll\n", fails).unwrap();
+    let words: String = shrunk.split_whitespace().collect();
+    assert!(words.starts_with("//passes:split//"), "{shrunk}");
+    assert!(words.ends_with("kernelk(y:muti32[n]){leti:i64=0;y[i]=popcount(y[i]);}"), "{shrunk}");
+}
