@@ -20,6 +20,8 @@ pub use dot::dependences_dot;
 pub use explanation::{Access, Explanation, LoopExplanation};
 pub use html::{Section, page};
 pub use json::{dependences_json, explanations_json};
+#[doc(hidden)]
+pub use markup::escape;
 pub use stripmine_passes::analysis::{DependenceKind, Direction, Role};
 pub use stripmine_passes::{AccessMode, VectorReport};
 pub use svg::dependences_svg;

@@ -1,1 +1,105 @@
-fn main() {}
+//! The `stripmine` command.
+
+mod arguments;
+mod bench;
+mod c;
+mod compile;
+mod console;
+mod data;
+mod failure;
+mod input;
+mod layout;
+mod output;
+mod reports;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// An auto-vectorizing loop optimizer and JIT compiler that explains its decisions.
+#[derive(Parser)]
+#[command(name = "stripmine", version, after_help = EXAMPLES, args_override_self = true)]
+enum Command {
+    /// Compile a kernel, run it, and print its results and the arrays that it writes
+    #[command(after_help = [VALUES, RUN_EXAMPLES].join("\n\n"))]
+    Run(run::Run),
+
+    /// Compile, and print one line for each kernel or the stage asked for
+    #[command(after_help = COMPILE_EXAMPLES)]
+    Compile(compile::Compile),
+
+    /// Show the dependence graph of each kernel as written
+    #[command(after_help = DEPS_EXAMPLES)]
+    Deps(reports::Deps),
+
+    /// Say what was done to each loop, what was not, and why
+    #[command(after_help = EXPLAIN_EXAMPLES)]
+    Explain(reports::Explain),
+
+    /// Time a kernel beside its own scalar version and beside C compilers
+    #[command(after_help = [VALUES, BENCH_EXAMPLES].join("\n\n"))]
+    Bench(bench::Bench),
+
+    /// Show the offset, size, alignment and padding of every record
+    Layout(layout::Layout),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  stripmine run examples/saxpy.loop a=2 x=1,2,3 y=4,5,6
+  stripmine explain examples/saxpy.loop
+  stripmine compile examples/saxpy.loop --emit asm
+
+The exit status is 0 for success, 1 for an error in the source, the inputs or the run, and 2 for
+wrong usage.";
+
+const VALUES: &str = "\
+Values:
+  a=2.5  n=64K  flag=true        a scalar or a size
+  x=data.npy  x=data.npz:key     NumPy files
+  x=data.bin                     any other file: raw little-endian elements
+  x=1,2,3  x=[[1,2],[3,4]]       inline
+  x=zeros|ones|iota|perm|random  generated; also random:LO:HI, sorted:LO:HI and dominant
+  y=@x  y=@x+3                   the memory of x, from its start or from its element 3
+A comment `// args: n=4096 a=1.5` above the kernel gives defaults in the same forms.";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  stripmine run examples/saxpy.loop a=2 x=1,2,3 y=4,5,6
+  stripmine run examples/saxpy.loop a=2 x=x.npy y=y.npy --save y=result.npy
+  stripmine run examples/saxpy.loop n=1M x=iota y=@x --misalign 4 --verify";
+
+const COMPILE_EXAMPLES: &str = "\
+Examples:
+  stripmine compile examples/saxpy.loop --emit loop --passes unroll
+  stripmine compile examples/saxpy.loop --emit asm --simd 512
+  stripmine compile examples/saxpy.loop --emit obj -o saxpy.o --target aarch64-unknown-linux-gnu";
+
+const DEPS_EXAMPLES: &str = "\
+Examples:
+  stripmine deps examples/echo.loop
+  stripmine deps examples/echo.loop --format svg -o echo.svg";
+
+const EXPLAIN_EXAMPLES: &str = "\
+Examples:
+  stripmine explain examples/saxpy.loop
+  stripmine explain examples/saxpy.loop --simd 512 --format json
+  stripmine explain examples/echo.loop --format html -o echo.html";
+
+const BENCH_EXAMPLES: &str = "\
+Examples:
+  stripmine bench examples/saxpy.loop --against gcc --against clang
+  stripmine bench examples/saxpy.loop n=16..16M --plot saxpy.svg";
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(run) => run.execute(),
+        Command::Compile(compile) => compile.execute(),
+        Command::Deps(deps) => deps.execute(),
+        Command::Explain(explain) => explain.execute(),
+        Command::Bench(bench) => bench.execute(),
+        Command::Layout(layout) => layout.execute(),
+    };
+    outcome.map_or_else(console::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,89 @@
+//! The forms that one value can take.
+
+use stripmine::raw::Binding;
+use stripmine::{Scalar, Signature, Value};
+
+use super::{Given, array_index};
+use crate::data::generate::Generator;
+use crate::data::inline::{self, Inline};
+use crate::data::load::{Extent, Stored};
+use crate::failure::{Failure, Result};
+
+/// Where the elements of an array come from.
+pub enum Form {
+    Inline(Inline),
+    Stored(Box<Stored>, Extent),
+    Generated(Generator),
+    /// The memory of another parameter, from one of its elements on.
+    Inside {
+        host: usize,
+        element: u64,
+    },
+}
+
+impl Given<'_> {
+    pub(super) fn scalar(self, name: &str, ty: Scalar) -> Result<Value> {
+        match self {
+            Given::Stored(stored) => stored.scalar(ty),
+            Given::Text(text, folder) => inline::scalar(text, ty).or_else(|failure| {
+                let is_file = text.contains(".np") || folder.join(text).is_file();
+                if is_file { Stored::open(text, folder, name)?.scalar(ty) } else { Err(failure) }
+            }),
+        }
+    }
+
+    pub(super) fn array(self, signature: &Signature, index: usize) -> Result<Form> {
+        let parameter = &signature.parameters()[index];
+        let stored = |stored: Stored| {
+            let extent = stored.extent(parameter.element())?;
+            Ok(Form::Stored(Box::new(stored), extent))
+        };
+        let (text, folder) = match self {
+            Given::Stored(array) => return stored(array),
+            Given::Text(text, folder) => (text, folder),
+        };
+        if let Some(host) = text.strip_prefix('@') {
+            return inside(signature, host);
+        }
+        if let Some(generator) = Generator::parse(text) {
+            return generator.map(Form::Generated);
+        }
+        if inline::looks_inline(text) {
+            let values = inline::array(text, parameter.element(), parameter.rank());
+            // Only if they are no values can `2024,01.npy` or `[old].npy` be a file.
+            if values.is_ok() || !folder.join(text).is_file() {
+                return values.map(Form::Inline);
+            }
+        }
+        stored(Stored::open(text, folder, parameter.name())?)
+    }
+}
+
+/// Reads the `x+3` of `@x+3`.
+fn inside(signature: &Signature, text: &str) -> Result<Form> {
+    let (host, element) = text.split_once('+').unwrap_or((text, "0"));
+    let element = inline::integer(element).and_then(|element| u64::try_from(element).ok());
+    let malformed =
+        || Failure::new(format!("expected `@NAME` or `@NAME+ELEMENT`, found `@{text}`"));
+    let element = element.filter(|_| !host.contains('-')).ok_or_else(malformed)?;
+    Ok(Form::Inside { host: array_index(signature, host)?, element })
+}
+
+impl Form {
+    /// Whether the elements are the user's own.
+    pub(super) fn is_data(&self) -> bool {
+        matches!(self, Form::Inline(_) | Form::Stored(..))
+    }
+
+    /// Tells the binding what the form itself says about the size of the array.
+    pub(super) fn state_extent(&self, binding: &mut Binding, index: usize) -> Result<()> {
+        match self {
+            Form::Inline(Inline { shape, .. }) | Form::Stored(_, Extent::Shape(shape)) => {
+                binding.set_shape(index, shape)?;
+            }
+            Form::Stored(_, Extent::Length(length)) => binding.set_length(index, *length)?,
+            Form::Generated(_) | Form::Inside { .. } => {}
+        }
+        Ok(())
+    }
+}

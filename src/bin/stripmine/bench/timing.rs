@@ -1,0 +1,124 @@
+//! Timing calls.
+//!
+//! Every contender makes the same number of calls from the same data in the same memory, and they
+//! take turns, so that a slow spell of the machine falls on all of them.
+
+use std::time::{Duration, Instant};
+
+use stripmine::{Kernel, Value};
+
+use super::peer::Peer;
+use crate::arguments::Call;
+use crate::failure::Result;
+
+/// Long enough that reading the clock does not matter.
+const BATCH: Duration = Duration::from_micros(200);
+const LEAST_TURNS: usize = 3;
+const MOST_TURNS: usize = 1000;
+
+#[derive(Clone, Copy)]
+pub enum Contender<'a> {
+    Ours(&'a Kernel),
+    /// With a kernel of the same signature, which checks the arguments.
+    Peer(&'a Peer, &'a Kernel),
+}
+
+impl Contender<'_> {
+    /// Makes some calls, and leaves the last results in `call`.
+    pub fn time(self, call: &mut Call, calls: u32) -> Result<Duration> {
+        let (Contender::Ours(kernel) | Contender::Peer(_, kernel)) = self;
+        let mut prepared = kernel.prepare(call.args())?;
+        let (took, results): (_, Vec<Value>) = match self {
+            Contender::Ours(_) => {
+                let start = Instant::now();
+                (0..calls).try_for_each(|_| prepared.run())?;
+                (start.elapsed(), prepared.binding().results().collect())
+            }
+            Contender::Peer(peer, _) => peer.time(&prepared, calls)?,
+        };
+        call.set_results(&results);
+        Ok(took)
+    }
+}
+
+/// The seconds that one call took, in each turn.
+pub struct Times {
+    sorted: Vec<f64>,
+}
+
+impl Times {
+    pub fn minimum(&self) -> f64 {
+        self.sorted[0]
+    }
+
+    pub fn median(&self) -> f64 {
+        self.sorted[self.sorted.len() / 2]
+    }
+
+    /// The range of the middle half, as a fraction of the median.
+    pub fn spread(&self) -> f64 {
+        let quartile = |k: usize| self.sorted[self.sorted.len() * k / 4];
+        (quartile(3) - quartile(1)) / self.median()
+    }
+
+    pub fn turns(&self) -> usize {
+        self.sorted.len()
+    }
+}
+
+/// The number of calls that fill a batch. A kernel that feeds on its own output gets fewer if it
+/// would fail, or if its floats would decay: subnormals time the data and not the code.
+pub fn calls_per_batch(ours: Contender, call: &mut Call, original: &Call) -> Result<u32> {
+    call.restore(original);
+    ours.time(call, 1)?;
+    let tiny_at_first = tiny_floats(call);
+    let mut calls = 1;
+    loop {
+        call.restore(original);
+        match ours.time(call, calls * 2) {
+            Ok(took) if took < 2 * BATCH && tiny_floats(call) <= 2 * tiny_at_first + 1 => {
+                calls *= 2
+            }
+            _ => return Ok(calls),
+        }
+    }
+}
+
+/// How many of the floats that the kernel writes are zero or subnormal.
+fn tiny_floats(call: &Call) -> usize {
+    let mut count = 0;
+    for (_, array) in call.outputs() {
+        array.for_each_value(|_, value| {
+            let least =
+                if value.ty().bits() == 32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            count += usize::from(value.ty().is_float() && value.as_f64().abs() < least);
+        });
+    }
+    count
+}
+
+pub fn in_turns(
+    contenders: &[Contender],
+    call: &mut Call,
+    original: &Call,
+    calls: u32,
+    budget: Duration,
+) -> Result<Vec<Times>> {
+    let mut samples = vec![Vec::new(); contenders.len()];
+    let start = Instant::now();
+    for turn in 0..MOST_TURNS {
+        if turn >= LEAST_TURNS && start.elapsed() >= budget {
+            break;
+        }
+        for (contender, samples) in contenders.iter().zip(&mut samples) {
+            call.restore(original);
+            let took = contender.time(call, calls)?.max(Duration::from_nanos(1));
+            samples.push(took.as_secs_f64() / f64::from(calls));
+        }
+    }
+    let sorted = |mut sorted: Vec<f64>| {
+        sorted.sort_by(f64::total_cmp);
+        Times { sorted }
+    };
+    Ok(samples.into_iter().map(sorted).collect())
+}

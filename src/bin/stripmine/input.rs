@@ -1,0 +1,162 @@
+//! The source file and the options for compiling, which every subcommand takes.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use stripmine::raw::Plan;
+use stripmine::{Diagnostics, Options, Program, Simd};
+use stripmine_frontend::MAX_SOURCE_BYTES;
+use stripmine_ir::Source;
+use stripmine_ir::vector::Convention;
+
+use crate::arguments::assignment;
+use crate::console;
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for compiling")]
+pub struct Input {
+    /// A .loop file, or `-` for standard input
+    #[arg(help_heading = None)]
+    pub file: PathBuf,
+
+    /// Only this kernel
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+
+    /// The widest vectors to use
+    #[arg(long, value_name = "BITS", default_value = "native")]
+    simd: Width,
+
+    /// `-O0` means no loop passes and no vectors; any other level is the default
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=3))]
+    level: Option<u8>,
+
+    /// Run only these optional passes, in this order, wherever they are legal
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', value_parser = pass_name())]
+    passes: Option<Vec<String>>,
+
+    /// Leave these optional passes out
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', value_parser = pass_name())]
+    #[arg(hide_possible_values = true)]
+    disable: Vec<String>,
+
+    /// Put `@fast` on every kernel
+    #[arg(long)]
+    fast_math: bool,
+
+    /// Fix a size or a scalar parameter, or override a `const`
+    #[arg(long = "const", value_name = "NAME=VALUE", value_parser = assignment)]
+    constants: Vec<(String, String)>,
+
+    /// The number of threads that a call may use
+    #[arg(long, value_name = "N|auto", default_value = "1", value_parser = threads)]
+    threads: NonZeroUsize,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Width {
+    Off,
+    #[value(name = "128")]
+    Bits128,
+    #[value(name = "256")]
+    Bits256,
+    #[value(name = "512")]
+    Bits512,
+    Native,
+}
+
+/// An empty name lets `--passes ''` ask for none.
+fn pass_name() -> impl TypedValueParser<Value = String> {
+    let names = stripmine_passes::transform::names().into_iter().map(Into::into);
+    PossibleValuesParser::new(names.chain([clap::builder::PossibleValue::new("").hide(true)]))
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, &'static str> {
+    match text {
+        "auto" => Ok(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)),
+        _ => text.parse().map_err(|_| "expected a positive number or `auto`"),
+    }
+}
+
+impl Input {
+    pub fn simd(&self) -> Simd {
+        match self.simd {
+            Width::Off => Simd::Off,
+            Width::Bits128 => Simd::Bits128,
+            Width::Bits256 => Simd::Bits256,
+            Width::Bits512 => Simd::Bits512,
+            Width::Native => Simd::Native,
+        }
+    }
+
+    fn options(&self) -> Options {
+        let mut options =
+            Options::new().simd(self.simd()).fast_math(self.fast_math).threads(self.threads.get());
+        if let Some(name) = &self.kernel {
+            options = options.kernel(name);
+        }
+        if let Some(passes) = &self.passes {
+            options = options.passes(passes.iter().filter(|name| !name.is_empty()));
+        }
+        for name in self.disable.iter().filter(|name| !name.is_empty()) {
+            options = options.disable(name);
+        }
+        for (name, value) in &self.constants {
+            options = options.constant(name, value);
+        }
+        if self.level == Some(0) { options.unoptimized() } else { options }
+    }
+
+    /// The one place where a file becomes a program.
+    pub fn load(&self) -> Result<Program> {
+        Ok(Program::parse(read_source(&self.file)?, &self.options())?)
+    }
+}
+
+fn read_source(path: &Path) -> Result<Source> {
+    let is_stdin = path == Path::new("-");
+    // UTF-16 takes two bytes for each. What is longer than that is refused by the parser.
+    let limit = 2 * MAX_SOURCE_BYTES as u64 + 4;
+    let mut bytes = Vec::new();
+    let read = match is_stdin {
+        true => io::stdin().take(limit).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    read.map_err(|error| Failure::io("read", path, &error))?;
+    let name = if is_stdin { "<stdin>".into() } else { path.to_string_lossy() };
+    Ok(Source::new(name, stripmine_frontend::decode(&bytes)))
+}
+
+/// Plans every kernel, and prints the warnings. The errors of all kernels are reported together.
+pub fn plan_all(program: &Program, convention: Convention) -> Result<Vec<Plan>> {
+    let (mut plans, mut errors) = (Vec::new(), Vec::new());
+    for kernel in program.kernels() {
+        match program.plan(kernel, convention) {
+            Ok(plan) => {
+                console::diagnostics(&plan.warnings());
+                plans.push(plan);
+            }
+            Err(stripmine::Error::Compile(own)) => {
+                errors.extend(own.iter().map(|(_, error)| error.clone()));
+            }
+            Err(other) => return Err(other.into()),
+        }
+    }
+    match errors.is_empty() {
+        true => Ok(plans),
+        false => Err(Failure::Source(Diagnostics::new(program.source(), errors))),
+    }
+}
+
+/// Prints the warnings about kernels that are not being compiled.
+pub fn warn(program: &Program) {
+    for kernel in program.kernels() {
+        let warnings = stripmine_passes::analysis::out_of_bounds_warnings(kernel);
+        console::diagnostics(&Diagnostics::new(program.source(), warnings));
+    }
+}

@@ -1,0 +1,144 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use signal_hook::consts::TERM_SIGNALS;
+use tempfile::NamedTempFile;
+
+use crate::console;
+use crate::failure::{Failure, Result};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Writes `bytes` to `path`, or to standard output if there is none.
+pub fn write(path: Option<&Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let Some(path) = path else { return console::print(bytes) };
+    let mut files = Files::new();
+    files.add(path, |file| file.write_all(bytes.as_ref()))?;
+    files.commit()
+}
+
+/// Each file is written under a temporary name, and all take their own once the last is complete.
+pub struct Files {
+    written: Vec<(NamedTempFile, PathBuf)>,
+    /// Declared last, so that the temporary files are gone before a signal takes effect.
+    signals: HeldSignals,
+}
+
+impl Files {
+    pub fn new() -> Files {
+        Files { written: Vec::new(), signals: HeldSignals::new() }
+    }
+
+    pub fn add(
+        &mut self,
+        path: &Path,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        self.try_add(path, contents).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+            _ => Failure::io("write", path, &error),
+        })
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        for (file, path) in self.written.drain(..) {
+            file.persist(&path).map_err(|failed| Failure::io("write", &path, &failed.error))?;
+        }
+        Ok(())
+    }
+
+    fn try_add(
+        &mut self,
+        path: &Path,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let fill = |inner: &mut dyn Write| {
+            let mut sink = BufWriter::new(Sink { inner, signals: &self.signals });
+            contents(&mut sink).and_then(|()| sink.flush())
+        };
+        let existing = fs::metadata(path).ok();
+        if path == Path::new("-") {
+            return fill(&mut io::stdout().lock());
+        }
+        // A pipe or a device cannot be replaced.
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return fill(&mut File::create(path)?);
+        }
+        // Through a symbolic link, it is the file behind it that changes.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let create = |path: &Path| File::options().write(true).create_new(true).open(path);
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::Builder::new().prefix(".stripmine").make_in(folder, create)?;
+        if let Some(existing) = existing {
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        fill(file.as_file_mut())?;
+        file.as_file().sync_data()?;
+        self.written.push((file, path));
+        Ok(())
+    }
+}
+
+/// Writes in pieces, and gives up when a signal asks the process to end.
+struct Sink<'a> {
+    inner: &'a mut dyn Write,
+    signals: &'a HeldSignals,
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.signals.arrived().is_some() {
+            return Err(io::Error::other("interrupted"));
+        }
+        self.inner.write(&bytes[..bytes.len().min(8 << 20)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+/// While this lives, Ctrl-C and its kin wait. They end the process when it is dropped, or at once if
+/// they come a second time.
+struct HeldSignals {
+    released: Arc<AtomicBool>,
+    arrived: Arc<AtomicUsize>,
+}
+
+impl HeldSignals {
+    fn new() -> HeldSignals {
+        use signal_hook::flag;
+        let held = HeldSignals { released: Arc::default(), arrived: Arc::default() };
+        for &signal in TERM_SIGNALS {
+            // Without the handlers, the worst that a signal leaves behind is a temporary file.
+            let _ = flag::register_conditional_default(signal, Arc::clone(&held.released))
+                .and_then(|_| flag::register(signal, Arc::clone(&held.released)))
+                .and_then(|_| {
+                    flag::register_usize(signal, Arc::clone(&held.arrived), signal as usize)
+                });
+        }
+        held
+    }
+
+    fn arrived(&self) -> Option<i32> {
+        Some(self.arrived.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
+    }
+}
+
+impl Drop for HeldSignals {
+    fn drop(&mut self) {
+        self.released.store(true, Ordering::SeqCst);
+        if let Some(signal) = self.arrived() {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! `stripmine deps` and `stripmine explain`
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use stripmine::raw::Plan;
+use stripmine::report::{self, Dependences, Section};
+use stripmine_ir::loops::print;
+use stripmine_ir::vector::Convention;
+
+use crate::failure::Result;
+use crate::input::{self, Input, plan_all};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Deps {
+    #[arg(long, default_value = "text")]
+    format: GraphFormat,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum GraphFormat {
+    Text,
+    Json,
+    Dot,
+    Svg,
+}
+
+#[derive(clap::Args)]
+pub struct Explain {
+    #[arg(long, default_value = "text")]
+    format: ExplanationFormat,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum ExplanationFormat {
+    Text,
+    Json,
+    Html,
+}
+
+impl Deps {
+    pub fn execute(&self) -> Result<()> {
+        let program = self.input.load()?;
+        input::warn(&program);
+        let kernels = program.kernels().iter();
+        let graphs: Vec<_> =
+            kernels.map(|kernel| Dependences::new(program.source(), kernel)).collect();
+        let text = match self.format {
+            GraphFormat::Text => paragraphs(&graphs),
+            GraphFormat::Json => report::dependences_json(&graphs),
+            GraphFormat::Dot => report::dependences_dot(&graphs),
+            GraphFormat::Svg => report::dependences_svg(&graphs),
+        };
+        output::write(self.output.as_deref(), text)
+    }
+}
+
+impl Explain {
+    pub fn execute(&self) -> Result<()> {
+        let is_page = self.format == ExplanationFormat::Html;
+        let program = self.input.load()?.with_options(|options| options.keep_snapshots(is_page));
+        let mut plans = plan_all(&program, Convention::Frame)?;
+        plans.iter_mut().try_for_each(Plan::complete)?;
+        let explanations = || plans.iter().map(Plan::explanation).collect::<Vec<_>>();
+        let text = match self.format {
+            ExplanationFormat::Text => paragraphs(&explanations()),
+            ExplanationFormat::Json => report::explanations_json(&explanations()),
+            ExplanationFormat::Html => {
+                let sections = plans.iter().map(section).collect::<Result<Vec<_>>>()?;
+                report::page(program.source(), &sections)
+            }
+        };
+        output::write(self.output.as_deref(), text)
+    }
+}
+
+fn paragraphs(kernels: &[impl Display]) -> String {
+    kernels.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+}
+
+fn section(plan: &Plan) -> Result<Section> {
+    let stages = plan.optimized.snapshots.iter().map(|snapshot| {
+        (snapshot.pass.to_owned(), print::kernel(&plan.optimized.snapshot_to_kernel(snapshot)))
+    });
+    Ok(Section {
+        origin: plan.kernel.span,
+        explanation: plan.explanation(),
+        dependences: Dependences::new(&plan.source, &plan.kernel),
+        stages: stages.collect(),
+        assembly: stripmine_jit::assembly(&plan.lowered.module, &plan.target)?,
+    })
+}

@@ -1,0 +1,140 @@
+//! A kernel that can be called.
+
+use std::fmt;
+use std::time::Duration;
+
+use stripmine_ir::Fault;
+use stripmine_jit::Code;
+
+use crate::call::Binding;
+use crate::plan::Plan;
+use crate::report::{Dependences, Explanation};
+use crate::{Arguments, Diagnostics, Error, Prepared, Results, RuntimeError, Signature};
+
+/// A kernel in machine code. Any number of threads may call it at once, and dropping it frees the
+/// code.
+pub struct Kernel {
+    code: Code,
+    signature: Signature,
+    plan: Plan,
+}
+
+impl Kernel {
+    pub(crate) fn new(mut plan: Plan) -> Result<Kernel, Error> {
+        let code = plan.timed(Code::new)?;
+        Ok(Kernel { code, signature: Signature::new(&plan.kernel), plan })
+    }
+
+    /// Checks the types and shapes of the arguments, runs the kernel, and drops any results.
+    #[inline]
+    pub fn run<'a>(&'a self, arguments: impl Arguments<'a>) -> Result<(), Error> {
+        self.prepare(arguments)?.run()
+    }
+
+    /// Like [`Kernel::run`], and gives the results.
+    ///
+    /// ```
+    /// let peak = stripmine::compile(
+    ///     "kernel peak(x: f32[n]) -> (f32, i64) {
+    ///          let mut best = -inf;
+    ///          let mut at = -1;
+    ///          for i in 0..n { if x[i] > best { best = x[i]; at = i; } }
+    ///          return (best, at);
+    ///      }",
+    /// )?;
+    /// let (best, at): (f32, i64) = peak.call([&[1.0f32, 4.0, 2.0]])?;
+    /// assert_eq!((best, at), (4.0, 1));
+    /// # Ok::<(), stripmine::Error>(())
+    /// ```
+    #[inline]
+    pub fn call<'a, R: Results>(&'a self, arguments: impl Arguments<'a>) -> Result<R, Error> {
+        self.prepare(arguments)?.call()
+    }
+
+    /// Checks the arguments once, for any number of calls.
+    #[inline]
+    pub fn prepare<'a>(&'a self, arguments: impl Arguments<'a>) -> Result<Prepared<'a>, Error> {
+        Ok(Prepared::new(self, arguments)?)
+    }
+
+    /// What it takes and gives.
+    #[inline]
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// What was done to each loop, what was not, and why.
+    ///
+    /// ```
+    /// let sum = stripmine::compile(
+    ///     "kernel sum(x: f32[n]) -> f32 {
+    ///          let mut total = 0.0;
+    ///          for i in 0..n { total += x[i]; }
+    ///          return total;
+    ///      }",
+    /// )?;
+    /// let explanation = sum.explain();
+    /// assert!(explanation.loops[0].vector.is_none());
+    /// assert!(explanation.loops[0].help.as_ref().unwrap().contains("@fast"));
+    /// # Ok::<(), stripmine::Error>(())
+    /// ```
+    pub fn explain(&self) -> Explanation {
+        self.plan.explanation()
+    }
+
+    /// The dependence graph of the kernel as written.
+    ///
+    /// ```
+    /// let echo = stripmine::compile("kernel echo(a: mut f32[n]) { for i in 16..n { a[i] += a[i - 16]; } }")?;
+    /// let graph = echo.dependences();
+    /// assert_eq!(graph.dependences[0].distance, [Some(16)]);
+    /// # Ok::<(), stripmine::Error>(())
+    /// ```
+    pub fn dependences(&self) -> Dependences {
+        Dependences::new(&self.plan.source, &self.plan.kernel)
+    }
+
+    /// What the compiler found suspect, such as an access that is always out of bounds.
+    pub fn warnings(&self) -> Diagnostics {
+        self.plan.warnings()
+    }
+
+    /// The time from source text to callable code.
+    pub fn compile_time(&self) -> Duration {
+        self.plan.compile_time
+    }
+
+    #[doc(hidden)]
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Runs the kernel on raw memory, and leaves the results in the binding.
+    ///
+    /// # Safety
+    ///
+    /// The binding is of this kernel's signature and is resolved. Each array's address is that of as
+    /// many elements as its shape says, which nothing else writes, or reads if the kernel writes them.
+    #[doc(hidden)]
+    #[inline]
+    #[expect(unsafe_code)]
+    pub unsafe fn call_bound(&self, binding: &mut Binding) -> Result<(), RuntimeError> {
+        // SAFETY: the frame has this kernel's layout, and the caller vouches for the arrays in it.
+        match unsafe { self.code.call(binding.frame()) } {
+            0 => Ok(()),
+            status => Err(self.fault(status, binding)),
+        }
+    }
+
+    #[cold]
+    fn fault(&self, status: i32, binding: &Binding) -> RuntimeError {
+        let site = self.plan.lowered.module.faults[status as usize - 1].clone();
+        RuntimeError::new(&self.plan.source, Fault { site, values: binding.fault_values() })
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel {}", self.signature)
+    }
+}

@@ -1,0 +1,83 @@
+//! One kernel, taken through the passes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{Convention, Module};
+use stripmine_ir::{Source, loops};
+use stripmine_passes::analysis::out_of_bounds_warnings;
+use stripmine_passes::{Lowered, Optimized};
+
+use crate::report::Explanation;
+use crate::{Diagnostics, Error, Options};
+
+/// All that is decided about a kernel before machine code is generated. It may be for any CPU.
+pub struct Plan {
+    pub source: Arc<Source>,
+    /// As written.
+    pub kernel: Arc<loops::Kernel>,
+    pub optimized: Optimized,
+    pub lowered: Lowered,
+    pub target: Target,
+    /// The time so far, from the source text on. It includes parsing the whole source.
+    pub compile_time: Duration,
+}
+
+impl Plan {
+    pub(crate) fn new(
+        source: &Arc<Source>,
+        kernel: &Arc<loops::Kernel>,
+        options: &Options,
+        convention: Convention,
+        parse_time: Duration,
+    ) -> Result<Plan, Error> {
+        let start = Instant::now();
+        let options = options.for_passes()?;
+        let optimized = stripmine_passes::optimize(kernel, &options)
+            .map_err(|errors| Diagnostics::new(source, errors))?;
+        let lowered = stripmine_passes::lower(&optimized, convention);
+        Ok(Plan {
+            source: Arc::clone(source),
+            kernel: Arc::clone(kernel),
+            optimized,
+            lowered,
+            target: options.target,
+            compile_time: parse_time + start.elapsed(),
+        })
+    }
+
+    /// The search for accesses that are sure to fail is only made for those who ask.
+    pub fn warnings(&self) -> Diagnostics {
+        let mut warnings = out_of_bounds_warnings(&self.kernel);
+        warnings.extend_from_slice(&self.optimized.warnings);
+        Diagnostics::new(&self.source, warnings)
+    }
+
+    pub fn explanation(&self) -> Explanation {
+        let Optimized { fast, assumptions, .. } = &self.optimized;
+        Explanation::new(&self.source, fast, assumptions, &self.lowered.loops, self.compile_time)
+    }
+
+    /// Generates the machine code and drops it, so that `compile_time` is that of the whole job.
+    /// The code is also mapped, if this CPU can run it.
+    pub fn complete(&mut self) -> Result<(), Error> {
+        let host = stripmine_jit::host();
+        if host.arch == self.target.arch && host.level >= self.target.level {
+            return self.timed(stripmine_jit::Code::new).map(drop);
+        }
+        self.timed(|module, target| stripmine_jit::object(std::slice::from_ref(module), target))
+            .map(drop)
+    }
+
+    /// Runs a back end, and adds its time to the total.
+    pub(crate) fn timed<T>(
+        &mut self,
+        back_end: impl FnOnce(&Module, &Target) -> Result<T, stripmine_jit::Error>,
+    ) -> Result<T, Error> {
+        let start = Instant::now();
+        let code = back_end(&self.lowered.module, &self.target);
+        self.compile_time += start.elapsed();
+        code.map_err(|error| Error::Codegen(error.to_string()))
+    }
+}
