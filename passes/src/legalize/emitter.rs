@@ -1,5 +1,6 @@
 //! The builder of the legal function, with the shorthands that all expansions use.
 
+use rustc_hash::FxHashMap;
 use stripmine_ir::target::InstructionSet;
 use stripmine_ir::vector::{Builder, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
@@ -15,6 +16,8 @@ pub(super) struct Emitter<'a> {
     pub tables: &'a mut Tables,
     /// The number of loops that work can be hoisted out of, which is none in cold code.
     pub hot_loops: u32,
+    /// For the first part of each mask that this block made from bits, those bits.
+    pub mask_bits: FxHashMap<Val, Val>,
 }
 
 impl Emitter<'_> {

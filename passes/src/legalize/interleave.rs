@@ -16,13 +16,58 @@
 
 use stripmine_ir::Scalar;
 use stripmine_ir::target::InstructionSet;
-use stripmine_ir::vector::{Type, Val};
+use stripmine_ir::vector::{Op, Type, Val};
 
 use super::emitter::Emitter;
 use super::vector::{Parts, Vector};
 
 /// The largest group to build a network for.
 const MAX_GROUP: u32 = 16;
+
+/// A pattern that takes one field from each group.
+struct Field {
+    group: u32,
+    index: u32,
+    /// The lanes that the last source shares with the one before. It is loaded from further back if
+    /// the end of the last group may not be read.
+    overlap: u32,
+}
+
+impl Field {
+    fn of(from: Type, sources: u32, pattern: &[u32]) -> Option<Field> {
+        let (total, lanes, index) = (sources * from.lanes, pattern.len() as u32, pattern[0]);
+        let group = total / lanes;
+        let is_plausible =
+            total == group * lanes && (2..=MAX_GROUP).contains(&group) && index < group;
+        if !is_plausible || lanes * from.scalar.bytes() < 16 {
+            return None;
+        }
+        let overlap = pattern.last()?.checked_sub(index + total - group)?;
+        let place = |lane: u32| if lane < total - from.lanes { lane } else { lane + overlap };
+        let fits = (0..).zip(pattern).all(|(k, &lane)| lane == place(index + k * group));
+        (fits && overlap < group).then_some(Field { group, index, overlap })
+    }
+}
+
+/// If `pattern` is a run of groups with a field from each of `count` sources: the source of each
+/// field, and the place of the first lane among all the groups.
+fn groups_put_together(lanes: u32, count: u32, pattern: &[u32]) -> Option<(Vec<u32>, u32)> {
+    if !(2..=MAX_GROUP).contains(&count) || pattern.iter().any(|&lane| lane >= count * lanes) {
+        return None;
+    }
+    let mut order: Vec<u32> = (0..count).collect();
+    let mut start = pattern[0] % lanes * count + pattern[0] / lanes;
+    // Only a pattern that shows every field can tell that the sources come in another order.
+    if let Some(round) = pattern.get(..count as usize) {
+        let in_first_group = round.iter().take_while(|&lane| lane % lanes == pattern[0] % lanes);
+        start = (pattern[0] % lanes + 1) * count - in_first_group.count() as u32;
+        (start..).zip(round).for_each(|(k, lane)| order[(k % count) as usize] = lane / lanes);
+    }
+    let is_next = |(k, &lane): (u32, &u32)| {
+        k / count < lanes && lane == order[(k % count) as usize] * lanes + k / count
+    };
+    (start..).zip(pattern).all(is_next).then_some((order, start))
+}
 
 impl Emitter<'_> {
     /// The lanes of a register of type `ty` that one instruction can move among each other.
@@ -31,20 +76,9 @@ impl Emitter<'_> {
         if crosses_blocks { ty.lanes } else { 16 / ty.scalar.bytes() }
     }
 
-    /// The size of the group, if `pattern` takes one field from groups of which `total` lanes are
-    /// given, and fills whole registers of `lane`s with it.
-    fn group_taken_apart(lane: Scalar, total: u32, pattern: &[u32]) -> Option<u32> {
-        let lanes = pattern.len() as u32;
-        let group = total / lanes;
-        let is_field = (0..).zip(pattern).all(|(k, &from)| from == pattern[0] + k * group);
-        let fills = lanes * lane.bytes() >= 16 && total == group * lanes;
-        (fills && (2..=MAX_GROUP).contains(&group) && pattern[0] < group && is_field)
-            .then_some(group)
-    }
-
     /// The step in which a shuffle would like its sources to be loaded.
     pub fn preferred_step(&self, from: Type, sources: usize, pattern: &[u32]) -> Option<u32> {
-        Self::group_taken_apart(from.scalar, from.lanes * sources as u32, pattern)?;
+        Field::of(from, sources as u32, pattern)?;
         let register = self.register(from.with_lanes(pattern.len() as u32));
         Some(self.unit(register).min(from.lanes))
     }
@@ -53,24 +87,27 @@ impl Emitter<'_> {
     pub fn shuffle_groups(&mut self, sources: &[Vector], pattern: &[u32]) -> Option<Vector> {
         let (from, count) = (sources[0].ty, sources.len() as u32);
         let ty = from.with_lanes(pattern.len() as u32);
-        if let Some(group) = Self::group_taken_apart(from.scalar, from.lanes * count, pattern)
-            && from.lanes >= self.register(ty).lanes
-        {
-            return Some(self.take_field(sources, ty, group, pattern[0]));
+        let lanes = self.register(ty).lanes;
+        if ty.lanes < lanes || from.lanes < lanes {
+            return None;
         }
-        // The place of the first lane among all the groups.
-        let start = pattern[0] % from.lanes * count + pattern[0] / from.lanes;
-        let is_next = |(k, &lane): (u32, &u32)| lane == k % count * from.lanes + k / count;
-        let register = self.register(ty);
-        let fills = ty.bytes() >= 16
-            && from.lanes >= register.lanes
-            && start.is_multiple_of(register.lanes);
-        let in_range = start + ty.lanes <= count * from.lanes;
-        (fills
-            && in_range
-            && (2..=MAX_GROUP).contains(&count)
-            && (start..).zip(pattern).all(is_next))
-        .then(|| self.make_groups(sources, ty, start))
+        if let Some(field) = Field::of(from, count, pattern) {
+            let mut sources = sources.to_vec();
+            let last = sources.last_mut().filter(|_| field.overlap > 0);
+            last.into_iter().for_each(|last| *last = self.drop_lanes(last, field.overlap));
+            return Some(self.take_field(&sources, ty, field.group, field.index));
+        }
+        let (order, start) = groups_put_together(from.lanes, count, pattern)?;
+        let fields: Vec<Vector> =
+            order.iter().map(|&source| sources[source as usize].clone()).collect();
+        start.is_multiple_of(lanes).then(|| self.make_groups(&fields, ty, start))
+    }
+
+    /// Moves all lanes down by `count`, in the same layout.
+    fn drop_lanes(&mut self, x: &Vector, count: u32) -> Vector {
+        let lane = |lane: u32| if lane + count < x.ty.lanes { lane + count } else { Op::ANY_LANE };
+        let part = |first: u32| self.permute(&x.parts, |k| lane(first + k));
+        Vector::new(x.ty, (0..x.ty.lanes).step_by(x.step as usize).map(part).collect())
     }
 
     fn take_field(&mut self, sources: &[Vector], ty: Type, group: u32, field: u32) -> Vector {

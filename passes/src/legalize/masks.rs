@@ -144,6 +144,13 @@ impl Emitter<'_> {
 
     /// A `u64` with a bit for each of up to 64 lanes.
     pub fn mask_to_bits(&mut self, mask: &Vector) -> Val {
+        let lanes = low_bits(mask.ty.lanes);
+        if let [only] = mask.parts[..]
+            && let Some(&bits) = self.mask_bits.get(&only)
+        {
+            let is_exact = self.range(bits).within(0, lanes.into());
+            return if is_exact { bits } else { self.binary_with(BinOp::And, bits, lanes) };
+        }
         // Packing is cheaper than moving many parts to scalars and joining them there.
         let many = if self.set == InstructionSet::Neon { 2 } else { 4 };
         let packs = mask.parts.len() >= many || (mask.ty.scalar == I16 && self.set.is_wide());
@@ -155,12 +162,21 @@ impl Emitter<'_> {
             bits = self.binary(BinOp::Or, bits, piece);
         }
         match mask.ty.bytes() < 16 {
-            true => self.binary_with(BinOp::And, bits, low_bits(mask.ty.lanes)),
+            true => self.binary_with(BinOp::And, bits, lanes),
             false => bits,
         }
     }
 
     pub fn mask_from_bits(&mut self, bits: Val, ty: Type) -> Vector {
+        let mask = self.spread_bits(bits, ty);
+        // A constant is shared with masks that have nothing to do with these bits.
+        if self.constant_lane(mask.parts[0], 0).is_none() {
+            self.mask_bits.insert(mask.parts[0], bits);
+        }
+        mask
+    }
+
+    fn spread_bits(&mut self, bits: Val, ty: Type) -> Vector {
         let width = ty.scalar.bits();
         self.generate(ty, |e, register, first| {
             if e.set.has_mask_registers() {

@@ -26,6 +26,7 @@ mod multiply;
 mod narrow;
 mod range;
 mod rebuild;
+mod schedule;
 mod shuffle;
 mod translate;
 mod vector;
@@ -52,9 +53,13 @@ pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Fu
     let set = target.instruction_set(if wide { Backend::Wide } else { Backend::Cranelift });
 
     let is_legal = |value| set.has(function, function.op(value), function.ty(value));
-    let legal = match widest.is_none() && function.live_insts().all(is_legal) {
+    let mut legal = match widest.is_none() && function.live_insts().all(is_legal) {
         true => function.clone(),
         false => rebuild::rebuild(function, target, set, tables),
     };
+    // Cranelift orders instructions by itself. Half of the registers are left for invariants.
+    if wide {
+        schedule::schedule(&mut legal, target.vector_registers() / 2);
+    }
     Function { backend: set.backend(), cold: function.cold, ..legal }
 }

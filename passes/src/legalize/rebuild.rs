@@ -39,7 +39,14 @@ pub(super) fn rebuild(
     blocks[source.order[0]] = Some(b.function().order[0]);
     let mut rebuilder = Rebuilder {
         source,
-        e: Emitter { b, set, fast_gather: target.fast_gather, tables, hot_loops: 0 },
+        e: Emitter {
+            b,
+            set,
+            fast_gather: target.fast_gather,
+            tables,
+            hot_loops: 0,
+            mask_bits: FxHashMap::default(),
+        },
         widths: widths::choose(source, set.vector_bytes()),
         values: source.insts.side_table(None),
         blocks,
@@ -120,6 +127,7 @@ impl Rebuilder<'_> {
         let (source, copy) = (self.source, self.block(block));
         let original = &source.blocks[block];
         self.current = block;
+        self.e.mask_bits.clear();
         self.e.hot_loops =
             if original.cold || source.cold { 0 } else { self.open_loops.len() as u32 };
         let mut parts = Parts::from(self.e.b.params(copy)).into_iter();

@@ -26,8 +26,11 @@ pub(super) fn compact(lanes: u32, register_bytes: u32) -> Scalar {
 }
 
 pub(super) fn choose(function: &Function, register_bytes: u32) -> Widths {
-    let wanted = wanted_by_users(function);
     let mut widths: Widths = function.insts.side_table(None);
+    if !function.insts.values().any(|inst| is_mask(inst.ty)) {
+        return widths;
+    }
+    let wanted = wanted_by_users(function);
     let fallback =
         |value: Val| wanted[value].or(Some(compact(function.ty(value).lanes, register_bytes)));
     // The first round only finds out what flows into the parameters.

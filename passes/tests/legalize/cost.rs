@@ -2,7 +2,7 @@
 
 use stripmine_ir::Scalar::{F32, U8};
 use stripmine_ir::target::{Target, X86Level};
-use stripmine_ir::vector::{Edge, Module, Type, Val};
+use stripmine_ir::vector::{Edge, Module, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp};
 use stripmine_passes::legalize::{LoopCost, cost};
 
@@ -59,4 +59,15 @@ fn a_masked_store_without_an_instruction_is_dear() {
     };
     assert_eq!(store(false).cycles, 1.0);
     assert!(store(true).cycles > 20.0);
+}
+
+#[test]
+fn the_parts_of_a_long_value_are_computed_one_after_another() {
+    let ty = Type::new(F32, 64);
+    let cost = price(ty, |case, total| {
+        let [x, y, z] = [(); 3].map(|_| case.input(ty));
+        let product = case.b.emit(Op::Fma(x, y, z), ty);
+        case.b.binary(BinOp::Add, total, product)
+    });
+    assert_eq!(cost.vector_registers, 8 + 3);
 }

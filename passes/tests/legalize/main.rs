@@ -5,3 +5,4 @@ mod harness;
 mod lanewise;
 mod memory;
 mod movement;
+mod quality;

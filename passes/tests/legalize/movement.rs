@@ -64,6 +64,22 @@ fn groups_of_fields() {
 }
 
 #[test]
+fn groups_with_a_gap_at_the_end_or_with_fields_out_of_order() {
+    for (ty, group) in each_size().flat_map(|ty| [2, 3, 4].map(|group| (ty, group))) {
+        check(|case| {
+            let sources = inputs(case, ty, group);
+            let moved_back = |lane: u32| lane + u32::from(lane >= (group - 1) * ty.lanes);
+            let taken =
+                case.b.shuffle(&sources, (0..ty.lanes).map(|k| moved_back(group - 2 + k * group)));
+            case.output(taken);
+            let reversed = |k: u32| (group - 1 - k % group) * ty.lanes + k / group;
+            let joined = case.b.shuffle(&sources, (ty.lanes..2 * ty.lanes).map(reversed));
+            case.output(joined);
+        });
+    }
+}
+
+#[test]
 fn single_lanes() {
     for ty in each_size().chain(vectors(Bool)) {
         check(|case| {
@@ -163,6 +179,25 @@ fn masks_and_vectors_that_a_loop_carries() {
             case.output(x);
         });
     }
+}
+
+#[test]
+fn reordering_a_loop_keeps_loads_and_stores_in_order() {
+    check(|case| {
+        let (ty, count) = (Type::new(I32, 128), case.b.int(2));
+        let (cell, header) = (case.memory(ty), case.b.start_loop(&[count]));
+        let [before, x, y] = [case.b.load(ty, cell, None), case.input(ty), case.input(ty)];
+        let product = case.b.binary(BinOp::Mul, x, y);
+        case.b.store(cell, product, None);
+        let after = case.b.load(ty, cell, None);
+        let change = case.b.binary(BinOp::Sub, after, before);
+        case.b.store(cell, change, None);
+        let count = case.b.binary_with(BinOp::Sub, case.b.params(header)[0], 1);
+        let (more, done) = (case.b.compare_with(CmpOp::Gt, count, 0), case.b.new_block(&[]));
+        case.b.branch(more, Edge::new(header, [count]), done);
+        case.b.end_loop();
+        case.b.start(done);
+    });
 }
 
 #[test]
