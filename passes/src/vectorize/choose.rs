@@ -19,8 +19,6 @@ use crate::{Assumptions, Options};
 const USUAL_ITERATIONS: f32 = 64.0;
 /// The cycles lost when a load partly overlaps a store that has not reached the cache.
 const FORWARDING_STALL: f32 = 14.0;
-/// The cycles that scalar code loses on average at a branch on data.
-const MISPREDICTION: f32 = 2.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
 const SHORT_STEP: f32 = 6.0;
 const MOST_UNROLL: u32 = 8;
@@ -60,17 +58,6 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
     }
     price.cycles /= own.map_or(USUAL_ITERATIONS, |count| count as f32);
     price
-}
-
-/// What [`price`] cannot see in scalar code: its branches on data.
-pub(super) fn branch_penalty(body: &LaneBody) -> f32 {
-    let stores = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(..));
-    let appends = body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
-    let branches = count_stmts(&body.stmts, |stmt| {
-        matches!(&stmt.kind, StmtKind::If { condition, .. } if body.varies(condition))
-            && (appends || count_stmts(std::slice::from_ref(stmt), stores) > 0)
-    });
-    MISPREDICTION * branches as f32
 }
 
 pub(super) struct Chooser<'a> {

@@ -27,7 +27,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{BinOp, Diagnostic};
 
-use self::choose::{Chooser, branch_penalty, price};
+use self::choose::{Chooser, price};
 pub(crate) use self::plan::*;
 use self::syntax::{count_stmts, size, walk_places};
 use crate::analysis::Facts;
@@ -147,14 +147,13 @@ impl Planner<'_, '_> {
             return Err(Refusal::new("the loops inside it are nested too deeply"));
         }
         let mut legal = draft::legal(self.kernel, facts, stmt, source)?;
-        let (assumptions, penalty) =
-            (std::mem::take(&mut legal.assumptions), branch_penalty(&legal.body));
+        let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
         let (plan, cycles) =
             Chooser { kernel: self.kernel, options, stmt, source }.choose(legal)?;
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
             self.unroll_if_scalar(stmt, inside);
-            let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles + penalty;
+            let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
             if cycles > as_it_is * MARGIN {
                 let reason = format!(
                     "it would take about {cycles:.1} cycles per iteration in {} lanes, against {as_it_is:.1} as it is",
