@@ -19,8 +19,8 @@ impl Selector<'_> {
             Op::Unary(UnOp::Not, opposite) => !self.flags(opposite),
             Op::Compare(op, a, b) if is_near && self.has_flags(op, a) => self.compare(op, a, b),
             _ => {
-                let byte = self.read(value);
-                self.emit(op::TEST.sized(1).reg(byte).rm(byte));
+                let comparison = self.with_source(Arithmetic::Cmp.immediate(1, 0), value);
+                self.emit(comparison);
                 !Condition::EQUAL
             }
         }

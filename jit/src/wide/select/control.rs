@@ -115,10 +115,10 @@ impl Selector<'_> {
                 // An edge that closes a loop is placed last, which puts it nearest.
                 let end = |edge: &Edge| self.facts.blocks[edge.target].end.position;
                 let targets = if end(then) < end(otherwise) {
-                    let second = self.edge(otherwise);
-                    [self.edge(then), second]
+                    let second = self.edge(otherwise, &mut draft);
+                    [self.edge(then, &mut draft), second]
                 } else {
-                    [self.edge(then), self.edge(otherwise)]
+                    [self.edge(then, &mut draft), self.edge(otherwise, &mut draft)]
                 };
                 let is_cold = |edge: &Edge| self.function.blocks[edge.target].cold;
                 let mut splits = if is_cold(then) || is_cold(otherwise) { MOST_SPLITS } else { 0 };
@@ -126,7 +126,7 @@ impl Selector<'_> {
             }
             Terminator::Open => unreachable!("a finished function has no open block"),
         }
-        draft.insts = std::mem::take(&mut self.code);
+        draft.insts.append(&mut self.code);
         (draft, remaining)
     }
 
@@ -134,13 +134,17 @@ impl Selector<'_> {
         edge.args.iter().map(|&arg| self.reg(arg)).collect()
     }
 
-    /// The block that a branch goes to in order to take `edge`.
-    fn edge(&mut self, edge: &Edge) -> Name {
+    /// The block that a branch from `source` goes to in order to take `edge`.
+    fn edge(&mut self, edge: &Edge, source: &mut Draft) -> Name {
         if edge.args.is_empty() {
             return edge.target.into();
         }
         let args = self.pass(edge);
         let cold = [self.here.block, edge.target].iter().any(|&id| self.function.blocks[id].cold);
+        // Making a constant in vain costs less than the two jumps that it takes to make it aside.
+        if !cold && self.facts.blocks[edge.target].header == self.current_loop() {
+            source.insts.append(&mut self.code);
+        }
         let draft = Draft::edge(std::mem::take(&mut self.code), edge.target.into(), args, cold);
         let name = self.graph.new_name();
         self.graph.place(name, draft);

@@ -4,7 +4,7 @@ use stripmine_ir::Arena;
 use stripmine_ir::vector::{BlockId, Function, Op, Terminator, Val};
 
 use super::class_of;
-use crate::wide::machine::VECTOR;
+use crate::wide::machine::{GENERAL, VECTOR};
 
 pub struct Facts {
     pub values: Arena<Val, ValueFacts>,
@@ -25,7 +25,9 @@ pub struct Point {
 pub struct ValueFacts {
     pub definition: Point,
     pub uses: u32,
-    /// The position of the last use.
+    /// The value whose register this one shares, if it is a conversion that costs nothing.
+    original: Option<Val>,
+    /// The position of the last use, its own or that of a value that shares its register.
     pub last_use: u32,
 }
 
@@ -43,7 +45,7 @@ pub struct BlockFacts {
 impl Facts {
     pub fn new(function: &Function) -> Facts {
         let start = Point { block: function.order[0], position: 0, epoch: 0 };
-        let value = ValueFacts { definition: start, uses: 0, last_use: 0 };
+        let value = ValueFacts { definition: start, uses: 0, original: None, last_use: 0 };
         let block = BlockFacts { end: start, header: None, preheader: None, pressure: 0 };
         let mut facts = Facts {
             values: function.insts.side_table(value),
@@ -60,12 +62,18 @@ impl Facts {
         self.blocks[self.values[value].definition.block].header
     }
 
+    /// The value that owns the register in which `value` is.
+    pub fn holder(&self, value: Val) -> Val {
+        self.values[value].original.unwrap_or(value)
+    }
+
     fn number(&mut self, function: &Function, mut point: Point) {
         for &id in &function.order {
             let block = &function.blocks[id];
             point = Point { block: id, position: point.position + 1, epoch: point.epoch + 1 };
             for &value in block.params.iter().chain(&block.insts) {
                 self.values[value].definition = point;
+                self.values[value].original = renamed(function, value).map(|a| self.holder(a));
                 function.op(value).for_each_operand(|operand| self.record_use(operand, point));
                 point.position += 1;
                 point.epoch += u32::from(function.op(value).has_effect());
@@ -78,7 +86,8 @@ impl Facts {
 
     fn record_use(&mut self, value: Val, point: Point) {
         self.values[value].uses += 1;
-        self.values[value].last_use = point.position;
+        let holder = self.holder(value);
+        self.values[holder].last_use = point.position;
     }
 
     /// A loop is its header and all that reaches a backward edge to it without passing it.
@@ -128,6 +137,7 @@ impl Facts {
             let Some(header) = self.blocks[id].header else { continue };
             let (block, count) = (&function.blocks[id], &mut counts[header]);
             let mut visit = |value: Val, is_use: bool| {
+                let value = if is_use { self.holder(value) } else { value };
                 let is_constant = matches!(function.op(value), Op::Const(_) | Op::ConstLanes(_));
                 let is_counted = counted_in[value] == Some(header);
                 if is_constant || class_of(function.ty(value)) != VECTOR || is_use == is_counted {
@@ -153,4 +163,15 @@ impl Facts {
             block.pressure = count.invariant + count.most_live;
         }
     }
+}
+
+/// The operand of `value`, if that only gives it another type.
+fn renamed(function: &Function, value: Val) -> Option<Val> {
+    let (Op::Bitcast(a) | Op::Cast(a)) = *function.op(value) else { return None };
+    let (from, to) = (function.ty(a), function.ty(value));
+    let is_free = match function.op(value) {
+        Op::Bitcast(_) => class_of(from) == class_of(to),
+        _ => [from, to].map(class_of) == [GENERAL; 2] && to.bytes() <= from.bytes(),
+    };
+    is_free.then_some(a)
 }

@@ -261,9 +261,10 @@ impl Selector<'_> {
     /// How much is gained by making `value` the operand that the result overwrites. With 0 it has
     /// to be copied first.
     pub(super) fn suits_overwriting(&self, value: Val) -> u8 {
-        let dies = self.facts.values[value].last_use <= self.here.position
-            && self.facts.loop_of(value) == self.current_loop();
-        match self.op(value) {
+        let holder = self.facts.holder(value);
+        let dies = self.facts.values[holder].last_use <= self.here.position
+            && self.facts.loop_of(holder) == self.current_loop();
+        match self.op(holder) {
             Op::Const(_) | Op::ConstLanes(_) => 0,
             _ if !dies => 0,
             _ if self.foldable_load(value, 0).is_some() => 1,
