@@ -141,8 +141,11 @@ impl Selector<'_> {
         }
         let args = self.pass(edge);
         let cold = [self.here.block, edge.target].iter().any(|&id| self.function.blocks[id].cold);
-        // Making a constant in vain costs less than the two jumps that it takes to make it aside.
-        if !cold && self.facts.blocks[edge.target].header == self.current_loop() {
+        // A constant or two made in vain cost less than the two jumps to make them aside.
+        if !cold
+            && self.code.len() <= 2
+            && self.facts.blocks[edge.target].header == self.current_loop()
+        {
             source.insts.append(&mut self.code);
         }
         let draft = Draft::edge(std::mem::take(&mut self.code), edge.target.into(), args, cold);

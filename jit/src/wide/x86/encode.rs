@@ -228,8 +228,9 @@ impl Assembler {
         self.bytes.extend(&distance[..if is_long { 4 } else { 1 }]);
     }
 
-    /// Fills `length` bytes with as few instructions that do nothing as decode quickly.
+    /// Fills `length` bytes with the fewest instructions that do nothing.
     pub fn pad(&mut self, mut length: usize) {
+        const LONGEST_INSTRUCTION: usize = 15;
         const NOPS: [&[u8]; 10] = [
             &[0x90],
             &[0x66, 0x90],
@@ -243,9 +244,11 @@ impl Assembler {
             &[0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
         ];
         while length > 0 {
-            let nop = NOPS[length.min(NOPS.len()) - 1];
+            let part = length.min(LONGEST_INSTRUCTION);
+            let nop = NOPS[part.min(NOPS.len()) - 1];
+            self.bytes.extend(std::iter::repeat_n(0x66, part - nop.len()));
             self.bytes.extend(nop);
-            length -= nop.len();
+            length -= part;
         }
     }
 }
