@@ -3,11 +3,26 @@
 //! A pass treats different arrays as disjoint, and records in the [`Context`] what it relied on. It
 //! may leave constants unfolded and subscripts checked, as the kernel is tidied after each change.
 
-mod fold;
+mod bounds;
+mod copy;
+mod counted;
+mod distribute;
+mod edit;
+mod fuse;
+mod induction;
+mod moderate;
+mod order;
+mod promote;
+mod reorder;
+mod reroll;
+mod rewriter;
 mod simplify;
+mod split;
+mod unroll;
+mod unswitch;
 
 use stripmine_ir::Diagnostic;
-use stripmine_ir::loops::Kernel;
+use stripmine_ir::loops::{Kernel, verify::verify};
 
 use crate::{Assumptions, Context, Options};
 
@@ -15,10 +30,33 @@ use crate::{Assumptions, Context, Options};
 type Entry = fn(&mut Kernel, &mut Context) -> bool;
 
 /// These run first, and again after each pass that changes something.
-const TIDYING: &[(&str, Entry)] = &[("simplify", simplify::run)];
+const TIDYING: &[(&str, Entry)] = &[("simplify", simplify::run), ("bounds", bounds::run)];
 
-/// The optional passes, in the order of the default pipeline.
-const PASSES: &[(&str, Entry)] = &[];
+/// The optional passes, in the order of the default pipeline. A name may stand for several steps.
+const PASSES: &[(&str, Entry)] = &[
+    // First the subscripts become affine and the bodies small, since all else reasons about them.
+    ("induction", induction::run),
+    ("reroll", reroll::run),
+    // After rerolling, which would undo it. It leaves constant subscripts in small local arrays.
+    ("unroll", unroll::completely),
+    ("promote", promote::small_arrays),
+    // Before splitting, while neighbouring loops still have the same bounds.
+    ("fuse", fuse::run),
+    // Before unswitching, so that only the interior of a stencil is copied for each outcome.
+    ("split", split::run),
+    ("unswitch", unswitch::run),
+    // A counter that advanced under a condition may now advance always.
+    ("induction", induction::run),
+    // The nests are restructured here: their bodies are clean, and their sums are still in memory.
+    // Cycles are broken by the cheapest means first, and distribution takes those that are left.
+    ("copy", copy::run),
+    ("reorder", reorder::run),
+    ("distribute", distribute::run),
+    // Late, because a variable that a loop carries ties its iterations together.
+    ("promote", promote::run),
+    // Last, because it only makes bodies longer.
+    ("unroll", unroll::by_factor),
+];
 
 /// The optional passes that are planned last and carried out by lowering.
 const PLANNED: &[&str] = &["vectorize", "peel"];
@@ -89,6 +127,10 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
     snapshots
 }
 
-fn apply(_name: &str, entry: Entry, kernel: &mut Kernel, context: &mut Context) -> bool {
-    entry(kernel, context)
+fn apply(name: &str, entry: Entry, kernel: &mut Kernel, context: &mut Context) -> bool {
+    let changed = entry(kernel, context);
+    if changed {
+        debug_assert_eq!(verify(kernel), Ok(()), "after the pass `{name}`");
+    }
+    changed
 }

@@ -1,0 +1,172 @@
+//! Fuses neighbouring loops over one range, and contracts the local arrays that they shared.
+
+use stripmine_ir::Value;
+use stripmine_ir::loops::{ArrayId, Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId};
+
+use super::counted::Counted;
+use super::edit;
+use super::order::{Object, Order};
+use super::rewriter::{Rewriter, rewrite};
+use crate::analysis::Effects;
+use crate::{Assumption, Context};
+
+/// A fused loop with more arrays than this would run out of registers for their addresses.
+const MAX_ARRAYS: usize = 8;
+
+pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite(kernel, context, |rewriter, body| {
+        fuse_in(rewriter, body);
+        contract_in(rewriter, body);
+    })
+}
+
+fn fuse_in(rewriter: &mut Rewriter, block: &mut Block) {
+    let mut at = 0;
+    while at < block.len() {
+        while fuse_with_next(rewriter, block, at).is_some() {
+            rewriter.changed = true;
+            // The declarations between the loops now come first.
+            while block[at].as_for().is_none() {
+                rewriter.facts.pass(rewriter.kernel, &block[at]);
+                at += 1;
+            }
+        }
+        rewriter.descend(&mut block[at], fuse_in);
+        rewriter.facts.pass(rewriter.kernel, &block[at]);
+        at += 1;
+    }
+}
+
+fn fuse_with_next(rewriter: &mut Rewriter, block: &mut Block, at: usize) -> Option<()> {
+    let first = block[at].as_for()?;
+    let is_declaration =
+        |stmt: &Stmt| matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Alloc { .. });
+    let next = at + 1 + block[at + 1..].iter().position(|stmt| !is_declaration(stmt))?;
+    let second = block[next].as_for()?;
+    let header =
+        |each: &For| (each.start.clone(), each.end.clone(), each.step.clone(), each.inclusive);
+    let is_alike = header(first) == header(second) && first.hints == second.hints;
+    (is_alike && !first.hints.ivdep && Counted::of(&rewriter.facts, first).is_some())
+        .then_some(())?;
+
+    let [earlier, later, between] = [&first.body[..], &second.body, &block[at + 1..next]]
+        .map(|part| Effects::of(rewriter.kernel, part));
+    let is_independent =
+        between.arrays_read.is_empty() && between.vars_read.is_disjoint(&earlier.vars_assigned);
+    (is_independent && (rewriter.is_eager() || shares_data(rewriter.kernel, &earlier, &later)))
+        .then_some(())?;
+
+    let mut fused = first.clone();
+    fused.body.extend_from_slice(&second.body);
+    let seam = first.body.len();
+    edit::substitute(&mut fused.body[seam..], second.var, &rewriter.kernel.read(first.var));
+    let order = Order::of(rewriter, &fused)?;
+    // An iteration of the second loop now runs before the later iterations of the first.
+    order.edges.iter().all(|edge| edge.from < seam || edge.to >= seam).then_some(())?;
+    // A recurrence in one would keep the other scalar, and a load across two stores stalls.
+    let is_streaming = || {
+        order.edges.iter().all(|edge| !edge.carried || matches!(edge.on, Object::Var(_)))
+            && !edit::any_stmt(&fused.body, &super::distribute::is_recurrence)
+    };
+    (rewriter.is_eager() || is_streaming()).then_some(())?;
+
+    order.assume_guards(rewriter);
+    for (a, b) in edit::conflicts(rewriter.kernel, &earlier, &later) {
+        let assumption = match move_in_step(rewriter.kernel, &fused, a, b) {
+            true => Assumption::DisjointOrIdentical(a, b),
+            false => Assumption::Disjoint(a, b),
+        };
+        rewriter.context.assumptions.add(assumption);
+    }
+    let origin = block[at].span;
+    rewriter.remark(origin, "fuse", "fused with the loop after it".to_owned());
+    rewriter.remark(block[next].span, "fuse", "fused with the loop before it".to_owned());
+    block[next] = edit::for_stmt(fused, origin);
+    block.remove(at);
+    Some(())
+}
+
+/// Whether one pass over the data instead of two is likely to pay.
+fn shares_data(kernel: &Kernel, earlier: &Effects, later: &Effects) -> bool {
+    let [first, second] = [earlier, later].map(|each| &each.arrays_read | &each.arrays_written);
+    let is_innermost = !earlier.has_loops && !later.has_loops;
+    let mut shared = first.intersection(&second);
+    shared.any(|&array| {
+        is_innermost || kernel.arrays[array].storage == stripmine_ir::loops::Storage::Local
+    }) && first.union(&second).count() <= MAX_ARRAYS
+        && earlier.has_loops == later.has_loops
+}
+
+/// Whether each iteration touches only its own row of both arrays, so that they may be one.
+fn move_in_step(kernel: &Kernel, for_loop: &For, a: ArrayId, b: ArrayId) -> bool {
+    let (first, second) = (&kernel.arrays[a], &kernel.arrays[b]);
+    let mut in_step = first.element == second.element
+        && first.shape.len() == second.shape.len()
+        && !first.shape.is_empty();
+    edit::walk_places(&for_loop.body, &mut |place, _| {
+        let is_own_row =
+            place.indices().next().is_some_and(|row| row.as_var() == Some(for_loop.var));
+        in_step &= is_own_row || (place.array != a && place.array != b);
+    });
+    in_step
+}
+
+/// Turns each local array of which every iteration uses only its own element into a variable.
+fn contract_in(rewriter: &mut Rewriter, block: &mut Block) {
+    for at in (0..block.len()).rev() {
+        block[at].blocks_mut().for_each(|inner| contract_in(rewriter, inner));
+        if let StmtKind::Alloc { array, .. } = block[at].kind
+            && let Some(cell) = only_place(&block[at + 1..], array)
+            && let Some(ty) = rewriter.kernel.arrays[array].element.as_scalar()
+            && let Some(vars) = cell.indices().map(Expr::as_var).collect::<Option<Vec<VarId>>>()
+            && let Some((origin, body)) = innermost_user(&mut block[at + 1..], array, vars)
+        {
+            let name = rewriter.kernel.arrays[array].name.clone();
+            let mut contracted = Vec::new();
+            let zero = Expr::constant(Value::zero(ty)).at(cell.span);
+            let var = edit::declare(rewriter.kernel, &mut contracted, &name, true, zero);
+            edit::keep_in_variable(rewriter.kernel, body, &cell, var);
+            contracted.append(body);
+            *body = contracted;
+            let checks: Block = rewriter.kernel.extent_checks(array).collect();
+            block.splice(at..=at, checks);
+            rewriter.remark(origin, "fuse", format!("the array `{name}` became a variable"));
+            rewriter.changed = true;
+        }
+    }
+}
+
+/// The place that all references to `array` are, if they are in bounds.
+fn only_place(block: &[Stmt], array: ArrayId) -> Option<Place> {
+    let mut places = Vec::new();
+    edit::walk_places(block, &mut |place, _| {
+        places.extend((place.array == array).then_some(place))
+    });
+    let first = *places.first().filter(|_| !edit::is_related(block, array))?;
+    places.iter().all(|place| *place == first && place.is_in_bounds()).then(|| first.clone())
+}
+
+/// The origin and the body of the innermost loop of a nest that holds every reference to `array`,
+/// and whose variables are exactly `vars`, so that it visits no element twice.
+fn innermost_user(
+    block: &mut [Stmt],
+    array: ArrayId,
+    mut vars: Vec<VarId>,
+) -> Option<(stripmine_ir::Span, &mut Block)> {
+    let uses = |stmt: &&mut Stmt| {
+        let mut found = false;
+        edit::walk_places(std::slice::from_ref(*stmt), &mut |place, _| {
+            found |= place.array == array
+        });
+        found
+    };
+    let mut users = block.iter_mut().filter(uses);
+    let user = users.next().filter(|_| users.next().is_none())?;
+    let StmtKind::For(for_loop) = &mut user.kind else { return None };
+    vars.contains(&for_loop.var).then_some(())?;
+    vars.retain(|&var| var != for_loop.var);
+    match vars.is_empty() {
+        true => Some((user.span, &mut for_loop.body)),
+        false => innermost_user(&mut for_loop.body, array, vars),
+    }
+}

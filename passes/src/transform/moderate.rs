@@ -1,0 +1,149 @@
+//! Assumes that the parameters which take part in index arithmetic are of moderate size.
+//!
+//! Nothing is known about `min(i + r, n)` while `r` may be any `i64`, because the sum may wrap. No
+//! caller means that, so the fast version assumes that `r` is no larger than an extent can be.
+
+use stripmine_ir::loops::{
+    Expr, ExprKind, Kernel, MAX_EXTENT, StmtKind, VarId, walk_exprs, walk_stmts,
+};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+
+use super::edit::walk_places;
+use crate::analysis::{Affine, Facts, Interval, Term};
+use crate::{Assumption, Assumptions, Context};
+
+/// A few values of this range can be added without wrapping.
+const MODERATE: Interval = Interval { least: -(1 << 60), greatest: 1 << 60 };
+
+pub fn holds(facts: &Facts, form: &Affine) -> bool {
+    facts.form_range(form).is_within(MODERATE)
+}
+
+/// Makes `form` moderate by assuming that its parameters are, if that is enough.
+pub fn ensure(kernel: &Kernel, context: &mut Context, facts: &mut Facts, form: &Affine) -> bool {
+    if holds(facts, form) {
+        return true;
+    }
+    let mut conditions = Vec::new();
+    for (term, _) in form.terms() {
+        if !holds(facts, &Affine::term(term.clone())) {
+            match term {
+                Term::Var(var) if is_input(kernel, *var) => conditions.push(limit(kernel, *var)),
+                _ => return false,
+            }
+        }
+    }
+    for condition in conditions {
+        facts.assume(&condition, true);
+        context.assumptions.add(Assumption::Holds(condition));
+    }
+    holds(facts, form)
+}
+
+/// Adds the assumptions that the index arithmetic of `kernel` needs, and tells whether any is new.
+pub fn assume(kernel: &Kernel, assumptions: &mut Assumptions) -> bool {
+    let mut conditions: Vec<Expr> = offsets(kernel).iter().map(|&var| limit(kernel, var)).collect();
+    if counts_in_32_bits(kernel) {
+        let fits = |&size| Expr::compare(CmpOp::Le, kernel.read(size), Expr::int(i32::MAX.into()));
+        conditions.extend(kernel.sizes.iter().map(fits));
+    }
+    let known = assumptions.iter().len();
+    conditions.into_iter().for_each(|condition| assumptions.add(Assumption::Holds(condition)));
+    assumptions.iter().len() > known
+}
+
+pub fn is_input(kernel: &Kernel, var: VarId) -> bool {
+    kernel.scalar_inputs().any(|input| input == var)
+}
+
+pub fn reads_only_inputs(kernel: &Kernel, expr: &Expr) -> bool {
+    super::edit::reads_only(expr, |var| is_input(kernel, var))
+}
+
+fn limit(kernel: &Kernel, var: VarId) -> Expr {
+    let least = Expr::compare(CmpOp::Ge, kernel.read(var), Expr::int(-MAX_EXTENT));
+    least.and(Expr::compare(CmpOp::Le, kernel.read(var), Expr::int(MAX_EXTENT)))
+}
+
+/// The parameters that are added to a loop variable or a size where the true sum matters.
+fn offsets(kernel: &Kernel) -> Vec<VarId> {
+    let is_parameter =
+        |var: &VarId| kernel.vars[*var].ty == Scalar::I64 && !kernel.sizes.contains(var);
+    let parameters: Vec<VarId> = kernel.scalar_inputs().filter(is_parameter).collect();
+    let mut offsets = Vec::new();
+    if parameters.is_empty() {
+        return offsets;
+    }
+    let mut indices = kernel.sizes.clone();
+    let mut operands = Vec::new();
+    walk_stmts(&kernel.body, &mut |stmt| {
+        if let Some(for_loop) = stmt.as_for() {
+            indices.push(for_loop.var);
+            operands.extend([&for_loop.start, &for_loop.end]);
+        }
+    });
+    walk_exprs(&kernel.body, &mut |expr| match &expr.kind {
+        ExprKind::Compare(_, a, b) | ExprKind::Binary(BinOp::Min | BinOp::Max, a, b) => {
+            operands.extend([&**a, &**b])
+        }
+        ExprKind::Binary(op, a, _) if op.divides_integers(expr.ty) => operands.push(a),
+        ExprKind::Unary(UnOp::Abs, a) => operands.push(a),
+        _ => {}
+    });
+    for operand in operands {
+        let mut vars = Vec::new();
+        summands(operand, &mut vars);
+        if vars.iter().any(|var| indices.contains(var)) {
+            offsets.extend(vars.into_iter().filter(|var| parameters.contains(var)));
+        }
+    }
+    offsets
+}
+
+fn summands(expr: &Expr, vars: &mut Vec<VarId>) {
+    let is_small = |factor: &Expr| factor.as_int().is_some_and(|n| n.unsigned_abs() <= 64);
+    match &expr.kind {
+        ExprKind::Var(var) => vars.push(*var),
+        ExprKind::Unary(UnOp::Neg, a) => summands(a, vars),
+        ExprKind::Binary(op, a, b)
+            if matches!(op, BinOp::Add | BinOp::Sub)
+                || (*op == BinOp::Mul && (is_small(a) || is_small(b))) =>
+        {
+            summands(a, vars);
+            summands(b, vars);
+        }
+        _ => {}
+    }
+}
+
+/// Whether a 32-bit counter is a checked subscript or ends a loop, so that it cannot count past the
+/// end of a larger array anyway.
+fn counts_in_32_bits(kernel: &Kernel) -> bool {
+    let mut counters = Vec::new();
+    walk_stmts(&kernel.body, &mut |stmt| {
+        if let StmtKind::Assign(var, value) = &stmt.kind
+            && matches!(value.ty, Scalar::I32 | Scalar::U32)
+            && super::edit::as_increment(*var, value).is_some()
+        {
+            counters.push(*var);
+        }
+    });
+    if counters.is_empty() {
+        return false;
+    }
+    let widens_counter = |expr: &Expr| {
+        expr.any(&mut |part| match &part.kind {
+            ExprKind::Cast(a) if part.ty == Scalar::I64 => counters.iter().any(|&k| a.reads_var(k)),
+            _ => false,
+        })
+    };
+    let mut found = false;
+    walk_places(&kernel.body, &mut |place, _| {
+        found |= place.subscripts.iter().any(|each| !each.in_bounds && widens_counter(&each.index));
+    });
+    found
+        || super::edit::any_stmt(
+            &kernel.body,
+            &|stmt| matches!(&stmt.kind, StmtKind::While(each) if widens_counter(&each.condition)),
+        )
+}

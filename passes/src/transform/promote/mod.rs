@@ -1,0 +1,20 @@
+//! Scalar replacement: keeps memory in variables, after Callahan, Carr and Kennedy's "Improving
+//! register allocation for subscripted variables" (1990).
+//!
+//! Cranelift carries nothing in a register from one iteration to the next unless it is a variable,
+//! and the vectorizer knows reductions and scans only as variables.
+
+mod cell;
+mod local;
+mod window;
+
+pub use local::run as small_arrays;
+
+use stripmine_ir::loops::Kernel;
+
+use super::rewriter::rewrite_loops;
+use crate::Context;
+
+pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_loops(kernel, context, cell::promote) | rewrite_loops(kernel, context, window::promote)
+}

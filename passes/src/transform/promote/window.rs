@@ -1,0 +1,187 @@
+//! Carries the elements that the last few iterations stored in variables.
+//!
+//! ```text
+//! for i in 2..n {                 let mut one = a[1];
+//!     a[i] += a[i - 2];           let mut two = a[0];
+//! }                               for i in 2..n {
+//!                                     let now = a[i] + two;
+//!                                     a[i] = now;
+//!                                     two = one;
+//!                                     one = now;
+//!                                 }
+//! ```
+//!
+//! The stores stay, so every other load still finds what it should.
+
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, For, Place, Stmt, StmtKind, VarId, Vectorize, print, walk_exprs_mut,
+};
+use stripmine_ir::{Span, Value};
+
+use crate::analysis::{Effects, Facts};
+use crate::transform::counted::Counted;
+use crate::transform::edit::{self, plus};
+use crate::transform::rewriter::Rewriter;
+
+/// The most variables for one array.
+const MAX_DISTANCE: i64 = 8;
+
+/// A dependence of this many bytes leaves room for a vector, which is faster.
+const VECTOR_BYTES: i64 = 32;
+
+pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    let original = stmt.as_for().filter(|each| !edit::has_loops(&each.body))?;
+    (edit::revisits_an_array(&original.body) && !edit::any_stmt(&original.body, &edit::may_stop))
+        .then_some(())?;
+    let range = Counted::of(&rewriter.facts, original)?;
+    let effects = Effects::of_stmt(rewriter.kernel, stmt);
+    let mut references = Vec::new();
+    edit::walk_places(&original.body, &mut |place, stores| references.push((place, stores)));
+    let mut stored: Vec<&Place> = Vec::new();
+    for &(place, _) in references.iter().filter(|(_, stores)| *stores) {
+        stored.extend((!stored.contains(&place)).then_some(place));
+    }
+
+    let (mut block, mut for_loop) = (Vec::new(), original.clone());
+    for &store in &stored {
+        let is_alone = stored.iter().all(|&other| other == store || are_apart(other, store));
+        let is_fixed = |index: &Expr| {
+            let rest = edit::substituted(index, original.var, &Expr::int(0));
+            effects.is_invariant(&rest) && rewriter.facts.is_stable(&rest) && !rest.can_fail()
+        };
+        let is_proven = references
+            .iter()
+            .all(|(place, stores)| !stores || *place != store || place.is_in_bounds());
+        if !(is_alone
+            && is_proven
+            && store.indices().all(is_fixed)
+            && edit::always_stores(&original.body, store))
+        {
+            continue;
+        }
+        let bytes = rewriter.kernel.layout(store).element.size() as i64;
+        let reach = match original.hints.vectorize {
+            Vectorize::Always { .. } => 1,
+            _ if rewriter.is_eager() || !rewriter.may_vectorize(original) => MAX_DISTANCE,
+            _ => MAX_DISTANCE.min((VECTOR_BYTES - 1) / bytes),
+        };
+        let mut loads: Vec<(&Place, i64)> = (references.iter())
+            .filter(|(place, stores)| !stores && place.is_in_bounds())
+            .filter_map(|&(place, _)| {
+                Some((place, distance(&rewriter.facts, store, place, original.var, range.step)?))
+            })
+            .filter(|(_, distance)| (1..=reach).contains(distance))
+            .collect();
+        // The first iteration reaches both ends of the window, so all of it exists.
+        let certain = loads.iter().filter(|(place, _)| {
+            edit::certain_access(&original.body, place).is_some_and(Place::is_in_bounds)
+        });
+        let Some(&(furthest, length)) = certain.max_by_key(|(_, distance)| *distance) else {
+            continue;
+        };
+        loads.retain(|(_, distance)| *distance <= length);
+        rewriter.assume_unwritten(store.array, &effects);
+        let text = format!(
+            "`{}` comes from a variable that an earlier iteration set",
+            print::place(rewriter.kernel, furthest)
+        );
+        rewriter.remark(stmt.span, "promote", text);
+        carry(rewriter, &mut block, &mut for_loop, &range, store, &loads, stmt.span);
+    }
+    block.first()?;
+    block.push(edit::for_stmt(for_loop, stmt.span));
+    Some(vec![edit::if_then(range.runs(), block, stmt.span)])
+}
+
+/// Whether two places differ in their array, a field or a constant subscript.
+fn are_apart(a: &Place, b: &Place) -> bool {
+    let differ = |(a, b): (&Expr, &Expr)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b);
+    a.array != b.array || a.fields != b.fields || a.indices().zip(b.indices()).any(differ)
+}
+
+/// How many iterations earlier `store` wrote what `load` reads.
+fn distance(facts: &Facts, store: &Place, load: &Place, var: VarId, step: i64) -> Option<i64> {
+    ((store.array, &store.fields) == (load.array, &load.fields)).then_some(())?;
+    let mut distance = None;
+    for (stored, loaded) in store.indices().zip(load.indices()) {
+        (!loaded.reads_memory() && !loaded.can_fail()).then_some(())?;
+        let stored = facts.affine(stored);
+        let stride = i32::try_from(stored.split(var)?.0.checked_mul(step)?).ok()?;
+        let gap = (stored - &facts.affine(loaded)).as_constant()?;
+        let trips = gap.checked_div(stride.into()).unwrap_or(0);
+        (trips * i64::from(stride) == gap
+            && (stride == 0 || *distance.get_or_insert(trips) == trips))
+            .then_some(())?;
+    }
+    distance
+}
+
+fn carry(
+    rewriter: &mut Rewriter,
+    before: &mut Block,
+    for_loop: &mut For,
+    range: &Counted,
+    store: &Place,
+    loads: &[(&Place, i64)],
+    origin: Span,
+) {
+    let kernel = &mut *rewriter.kernel;
+    let name = kernel.arrays[store.array].name.clone();
+    let ty = kernel.layout(store).element.as_scalar().expect("a place is a scalar");
+    let mut body = Vec::new();
+    let zero = Expr::constant(Value::zero(ty)).at(store.span);
+    let mut window = vec![edit::declare(kernel, &mut body, &name, true, zero)];
+    for distance in 1..=loads.iter().map(|(_, distance)| *distance).max().unwrap_or(0) {
+        let then = plus(range.first.clone(), -distance * range.step);
+        let mut earlier = store.clone();
+        earlier.span =
+            loads.iter().find(|(_, own)| *own >= distance).map_or(origin, |(load, _)| load.span);
+        earlier
+            .indices_mut()
+            .for_each(|index| *index = edit::substituted(index, for_loop.var, &then));
+        window.push(edit::declare(kernel, before, &name, true, Expr::load(earlier, ty)));
+    }
+    walk_exprs_mut(&mut for_loop.body, &mut |expr| {
+        if let ExprKind::Load(place) = &expr.kind
+            && let Some(&(_, distance)) = loads.iter().find(|(load, _)| **load == **place)
+        {
+            *expr = kernel.read(window[distance as usize]).at(expr.span);
+        }
+    });
+    body.extend(through_variable(
+        std::mem::take(&mut for_loop.body),
+        store,
+        &kernel.read(window[0]),
+        false,
+    ));
+    for pair in window.windows(2).rev() {
+        body.push(edit::assign(pair[1], kernel.read(pair[0]), origin));
+    }
+    for_loop.body = body;
+}
+
+/// Makes each store to `place` set `now` too, and the loads that follow one read that.
+fn through_variable(block: Block, place: &Place, now: &Expr, mut is_set: bool) -> Block {
+    let mut result = Vec::new();
+    for mut stmt in block {
+        stmt.for_each_expr_mut(|expr| {
+            expr.walk_mut(&mut |part| {
+                if is_set && matches!(&part.kind, ExprKind::Load(own) if **own == *place) {
+                    *part = now.clone().at(part.span);
+                }
+            })
+        });
+        for inner in stmt.blocks_mut() {
+            *inner = through_variable(std::mem::take(inner), place, now, is_set);
+        }
+        if let StmtKind::Store(own, value) = &mut stmt.kind
+            && own == place
+        {
+            let var = now.as_var().expect("it reads the variable");
+            result.push(edit::assign(var, std::mem::replace(value, now.clone()), stmt.span));
+        }
+        is_set |= edit::always_stores(std::slice::from_ref(&stmt), place);
+        result.push(stmt);
+    }
+    result
+}
