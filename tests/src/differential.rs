@@ -34,10 +34,10 @@ pub struct Compiled {
 impl Compiled {
     /// The passes that changed a loop.
     pub fn fired(&self) -> BTreeSet<&'static str> {
-        let loops = || self.lowered.loops.iter();
-        let remarked = loops().flat_map(|report| &report.remarks).map(|remark| remark.pass);
-        let vectorized = loops().any(|report| report.vector.is_some());
-        remarked.chain(vectorized.then_some("vectorize")).collect()
+        // Lowering also unrolls, which says nothing about the loop pass of that name.
+        let remarks = self.lowered.loops.iter().flat_map(|report| &report.remarks);
+        let planned = remarks.map(|remark| remark.pass).filter(|&pass| pass != "unroll");
+        planned.chain(self.optimized.snapshots.iter().map(|snapshot| snapshot.pass)).collect()
     }
 }
 

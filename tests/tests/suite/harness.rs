@@ -1,8 +1,11 @@
 //! The harness can fail, and fails for the right reasons.
 
+use std::process::Command;
+
+use stripmine_ir::loops::{ExprKind, walk_exprs_mut};
 use stripmine_tests::case::{Case, Settings};
 use stripmine_tests::shrink::shrink;
-use stripmine_tests::{Failure, Recipe, Subject};
+use stripmine_tests::{Call, Failure, Machine, Placement, Recipe, Subject, Trial};
 
 /// What the harness has against `other` as a version of `original`. Both are bodies of one kernel.
 fn objection(directive: &str, original: &str, other: &str) -> Option<String> {
@@ -48,6 +51,52 @@ fn it_allows_what_the_language_leaves_open() {
     ] {
         assert_eq!(objection(directive, &map(original), &map(other)), None, "{other}");
     }
+}
+
+/// Runs code whose subscript is wrongly marked as in bounds, so that it reads one byte too many.
+fn overrun(machine: Machine) -> Failure {
+    let kernel = crate::kernel("kernel last(x: u8[n]) -> u8 { return x[n]; }");
+    let mut call = Call::exactly(&kernel, &Recipe::parse("n=5").unwrap()).unwrap();
+    call.buffers[0].placement = Placement::BeforeGuard;
+    let (mut subject, trial) = (Subject::new("the overrun", &kernel), Trial::new(machine));
+    subject.add_call(call).unwrap();
+    let mut optimized = subject.optimize(&trial).unwrap().unwrap();
+    optimized.assumptions = Default::default();
+    walk_exprs_mut(&mut optimized.fast.body, &mut |expr| {
+        if let ExprKind::Load(place) = &mut expr.kind {
+            place.subscripts[0].in_bounds = true;
+        }
+    });
+    let proof = subject.check_optimized(&trial, &optimized).unwrap_err();
+    assert!(proof.detail.contains("`x[n]` is marked as in bounds"), "{proof}");
+    subject.check_lowering(&trial, &optimized).map(drop).unwrap_err()
+}
+
+#[test]
+fn the_vector_interpreter_stops_an_overrun() {
+    let foreign = Machine::ALL.into_iter().find(|machine| !machine.is_native()).unwrap();
+    let failure = overrun(foreign);
+    assert!(failure.detail.contains("which it may not"), "{failure}");
+}
+
+#[test]
+fn a_guard_page_stops_an_overrun_and_the_crash_names_its_kernel() {
+    const IN_CHILD: &str = "STRIPMINE_TEST_OVERRUN";
+    if std::env::var_os(IN_CHILD).is_some() {
+        panic!("it did not crash: {}", overrun(Machine::OFF));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut this_test = Command::new(std::env::current_exe().unwrap());
+    let output = this_test
+        .arg("a_guard_page_stops")
+        .env(IN_CHILD, "1")
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), None, "{output:?}");
+    let failure = Failure::parse(&String::from_utf8_lossy(&output.stderr)).unwrap();
+    assert_eq!(failure.culprit, "the machine code crashes or hangs");
+    assert!(failure.detail.starts_with("the overrun, called with n=5"), "{failure}");
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod cases;
 mod harness;
 mod interpreter;
 mod objects;
+mod operations;
+mod random;
 
 use stripmine_ir::loops::Kernel;
 use stripmine_tests::case::Case;
