@@ -184,3 +184,27 @@ fn loops_that_rotate_more_values_than_there_are_registers() {
         });
     }
 }
+
+#[test]
+fn updates_that_come_before_uses_of_what_they_replace() {
+    for branches in [false, true] {
+        for_each_target(|p| {
+            let ty = widest(p, Scalar::U32);
+            let initial = [(); 3].map(|_| p.input(ty));
+            p.repeat(&initial, |p, present| {
+                let first = p.b.binary(BinOp::Add, present[0], present[1]);
+                let second = p.b.binary(BinOp::Mul, first, present[2]);
+                let third = p.b.binary_with(BinOp::Xor, present[2], 5);
+                if branches {
+                    let (holds, join) = (condition(p, 0), p.b.new_block(&[]));
+                    p.b.exit_if(holds, join);
+                    p.output(second);
+                    p.b.jump(join);
+                    p.b.start(join);
+                }
+                present.iter().for_each(|&value| p.output(value));
+                vec![first, second, third]
+            });
+        });
+    }
+}

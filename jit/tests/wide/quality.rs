@@ -135,3 +135,14 @@ fn an_operation_that_is_not_legal_is_an_error() {
     let error = wide::compile(&finish(b), &Target::x86(X86Level::Avx2)).unwrap_err().to_string();
     assert!(error.contains("Mul") && error.contains("u8x32"), "{error}");
 }
+
+#[test]
+fn a_carried_value_is_updated_after_its_last_use() {
+    let code = loop_of(X86Level::Avx2, |b, ty, [x, _], present| {
+        let one = b.constant(1f32, ty.lanes);
+        let next = b.binary(BinOp::Add, present, one);
+        b.store(x, present, None);
+        next
+    });
+    assert_eq!(code, "vmovups add vaddps cmp jl");
+}

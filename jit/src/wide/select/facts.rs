@@ -36,7 +36,7 @@ pub struct BlockFacts {
     pub end: Point,
     /// The header of the innermost loop that the block is part of.
     pub header: Option<BlockId>,
-    /// For a header, the one block from outside the loop that leads to it, and nowhere else.
+    /// For the header of an innermost loop, the one block outside that leads to it and nowhere else.
     pub preheader: Option<BlockId>,
     /// For a header, about how many vector registers the loop needs for other things than constants.
     pub pressure: u32,
@@ -112,7 +112,9 @@ impl Facts {
             {
                 self.blocks[header].preheader = Some(entry);
             }
-            self.blocks[header].header = Some(header);
+            if let Some(outer) = self.blocks[header].header.replace(header) {
+                self.blocks[outer].preheader = None;
+            }
             let mut pending = latches.to_vec();
             while let Some(block) = pending.pop() {
                 if self.blocks[block].header.replace(header) != Some(header) {

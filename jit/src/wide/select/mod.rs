@@ -16,6 +16,7 @@ mod memory;
 mod operands;
 mod pattern;
 mod scalar;
+mod schedule;
 mod shuffle;
 mod vector;
 
@@ -58,6 +59,9 @@ struct Selector<'a> {
 
 pub fn select(function: &Function, target: &Target) -> Result<machine::Function, Error> {
     let facts = Facts::new(function);
+    let reordered = schedule::delay_updates(function, &facts);
+    let (function, facts) =
+        reordered.as_ref().map_or((function, facts), |new| (new, Facts::new(new)));
     let mut slot_bytes = 0;
     let slot_offsets = function.slots.values().map(|bytes| {
         slot_bytes += bytes.next_multiple_of(16);

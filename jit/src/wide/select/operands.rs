@@ -1,7 +1,7 @@
 //! Finds the cheapest way to supply an operand: a register, memory, or an immediate.
 //!
 //! Constants are made where they are used, so that none holds a register for long. The exception is
-//! a loop with registers to spare, whose vector constants are loaded just before it.
+//! an innermost loop with registers to spare, whose vector constants are loaded just before it.
 
 use regalloc2::{Operand, VReg};
 use stripmine_ir::vector::{Address, BlockId, Op, Val};
