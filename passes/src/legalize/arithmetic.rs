@@ -76,6 +76,7 @@ impl Emitter<'_> {
             BinOp::Rotl | BinOp::Rotr => self.rotate(op, x, y),
             BinOp::Mul if ty.scalar.is_integer() => self.multiply(x, y),
             BinOp::And | BinOp::Or if ty.is_vector() => self.logic(op, x, y),
+            BinOp::Add if ty.is_vector() && ty.scalar.is_integer() => self.add(x, y),
             _ if self.set.has_binary(op, ty) => self.b.binary(op, x, y),
             BinOp::Min | BinOp::Max => {
                 let better =
@@ -92,6 +93,23 @@ impl Emitter<'_> {
                 self.bitcast_like(both, x)
             }
             _ => self.divide(op, x, y),
+        }
+    }
+
+    /// A negation is absorbed, or moved to the result. Counting the lanes of masks leads to many.
+    fn add(&mut self, x: Val, y: Val) -> Val {
+        let negated = |value: Val| match *self.b.op(value) {
+            Op::Binary(BinOp::Sub, zero, original) if self.is_const(zero, 0) => Some(original),
+            _ => None,
+        };
+        match (negated(x), negated(y)) {
+            (Some(x), Some(y)) => {
+                let sum = self.add(x, y);
+                self.unary(UnOp::Neg, sum)
+            }
+            (None, Some(y)) => self.binary(BinOp::Sub, x, y),
+            (Some(x), None) => self.binary(BinOp::Sub, y, x),
+            (None, None) => self.b.binary(BinOp::Add, x, y),
         }
     }
 
@@ -166,6 +184,10 @@ impl Emitter<'_> {
             return self.b.select(mask, then, otherwise);
         }
         // A blend is dearer than logic, which a mask of integers allows.
+        if self.is_const(otherwise, 0) && self.is_const(then, 1) && ty.scalar.is_integer() {
+            let minus_one = self.bitcast_like(mask, then);
+            return self.unary(UnOp::Neg, minus_one);
+        }
         if self.is_const(otherwise, 0) {
             return self.binary_as(lane, BinOp::And, then, mask);
         }
@@ -180,10 +202,8 @@ impl Emitter<'_> {
             Op::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Or | BinOp::Xor), old, change)
                 if old == otherwise && ty.scalar.is_integer() =>
             {
-                if op == BinOp::Add && self.is_const(change, 1) {
-                    return self.binary_as(ty.scalar, BinOp::Sub, old, mask);
-                }
-                let change = self.binary_as(lane, BinOp::And, change, mask);
+                let zero = self.zero(ty);
+                let change = self.select(mask, change, zero);
                 self.binary(op, old, change)
             }
             _ => self.b.select(mask, then, otherwise),

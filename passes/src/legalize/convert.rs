@@ -1,12 +1,13 @@
 //! `as`, from any number to any other.
 
 use stripmine_ir::Scalar::{F32, F64, I32, I64, U32, U64};
+use stripmine_ir::target::InstructionSet;
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::emitter::{Emitter, doubled};
 use super::range::Range;
-use super::vector::Vector;
+use super::vector::{Parts, Vector};
 
 /// The least `f64` whose last bit is worth 1. Its low bits can be read or written as an integer.
 const TWO_52: f64 = (1u64 << 52) as f64;
@@ -41,11 +42,36 @@ impl Emitter<'_> {
             _ if from == to => x.clone(),
             _ if integers && from.bits() == to.bits() => self.reinterpret(x, to),
             _ if integers && from.bits() > to.bits() => self.narrow(x, to, range),
+            _ if integers && self.widens_by_zipping(x, to, range) => {
+                self.widen_by_zipping(x, to, range)
+            }
             _ if self.has_cast(x.ty, to) => self.convert(x, to, Op::Cast),
             (true, _) => self.float_to_integer(x, to),
             (false, true) => self.integer_to_float(x, to, range),
             (false, false) => self.cast_by_way_of(doubled(from), x, to, range),
         }
+    }
+
+    /// Whether whole AVX2 registers double in width, by zeros or, being masks, by themselves.
+    fn widens_by_zipping(&self, x: &Vector, to: Scalar, range: Range) -> bool {
+        let whole = self.set == InstructionSet::Avx2 && x.step * x.ty.scalar.bytes() == 32;
+        whole && to.bits() == 2 * x.ty.scalar.bits() && (range.least >= 0 || range.within(-1, 0))
+    }
+
+    /// Takes one shuffle across blocks for each register, where extending each half takes three.
+    fn widen_by_zipping(&mut self, x: &Vector, to: Scalar, range: Range) -> Vector {
+        let (lanes, quarter) = (x.step, x.step / 4);
+        let mut parts = Parts::new();
+        for &part in &x.parts {
+            let low = self
+                .permute(&[part], |k| [0, 2, 1, 3][(k / quarter) as usize] * quarter + k % quarter);
+            let high = if range.least < 0 { low } else { self.zero(self.ty(low)) };
+            for first in [0, quarter] {
+                let zipped = self.zip_lanes([low, high], first, lanes / 2);
+                parts.push(self.bitcast(zipped, to));
+            }
+        }
+        Vector::new(x.ty.with_scalar(to), parts)
     }
 
     fn cast_by_way_of(&mut self, middle: Scalar, x: &Vector, to: Scalar, range: Range) -> Vector {

@@ -192,11 +192,15 @@ impl Emitter<'_> {
         }
         let (low, high) = fields.split_at(fields.len() / 2);
         let first = index / (group / 2) * unit / 2;
-        let zip = |(&a, &b): (&Val, &Val)| {
-            self.permute(&[a, b], |k| k % 2 * lanes + k / unit * unit + first + k % unit / 2)
-        };
+        let zip = |(&a, &b): (&Val, &Val)| self.zip_lanes([a, b], first, unit);
         let halved: Parts = low.iter().zip(high).map(zip).collect();
         self.interleave(&halved, index % (group / 2), unit)
+    }
+
+    /// In each unit, the lanes of the two registers in turn, from lane `first` on.
+    pub fn zip_lanes(&mut self, pair: [Val; 2], first: u32, unit: u32) -> Val {
+        let lanes = self.ty(pair[0]).lanes;
+        self.permute(&pair, |k| k % 2 * lanes + k / unit * unit + first + k % unit / 2)
     }
 
     /// In each unit, the even or the odd lanes of the first register and then those of the second.

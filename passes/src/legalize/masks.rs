@@ -223,6 +223,8 @@ impl Emitter<'_> {
             one = self.reinterpret(&one, I8);
         }
         let bits = self.mask_to_bits(&one);
+        // A constant of 32 bits fits into the instruction.
+        let bits = if one.ty.lanes <= 32 { self.b.cast(bits, U32) } else { bits };
         let none_found = if seeks_set { 0 } else { low_bits(one.ty.lanes) };
         self.compare_with(if op == BinOp::Or { CmpOp::Ne } else { CmpOp::Eq }, bits, none_found)
     }

@@ -106,7 +106,15 @@ impl<'a> Loop<'a> {
         let [scalars, vectors] = self.pressure();
         usage.spill(scalars, self.processor.scalar_registers, false);
         usage.spill(vectors, self.processor.vector_registers, true);
-        let (throughput, latency) = (usage.cycles(&self.processor), self.latency());
+        let (throughput, mut latency) = (usage.cycles(&self.processor), self.latency());
+        // Some of what the loop carries then goes through memory.
+        let carries_vectors = self.function.blocks[self.header]
+            .params
+            .iter()
+            .any(|&param| self.function.ty(param).is_vector());
+        if carries_vectors && vectors.varying > self.processor.vector_registers {
+            latency += 2.0 * FORWARDING;
+        }
         LoopCost {
             header: self.header,
             depth: self.depth(),
