@@ -37,7 +37,11 @@ pub struct Options {
 
 /// Translates `.loop` source. An error in the [`Options`] has the default span.
 pub fn parse(source: &Source, options: &Options) -> Result<Program, Vec<Diagnostic>> {
-    let file = syntax::parse(source.text())?;
-    let facts = check::check(&file)?;
-    lower::program(file, facts, options).map_err(|error| vec![*error])
+    const LONG_SOURCE: usize = 32 << 10;
+    let translate = || {
+        let file = syntax::parse(source.text())?;
+        let facts = check::check(&file)?;
+        lower::program(file, facts, options).map_err(|error| vec![*error])
+    };
+    if source.text().len() > LONG_SOURCE { stack::on_new_stack(translate) } else { translate() }
 }

@@ -9,7 +9,7 @@ use std::{panic, thread};
 /// More than one level of any walk takes, even in a debug build.
 const LEVEL_BYTES: usize = 16 << 10;
 const CALLER_LEVELS: usize = 64;
-const THREAD_LEVELS: usize = 1024;
+const THREAD_LEVELS: usize = 4096;
 
 thread_local! {
     static LEVELS_LEFT: Cell<usize> = const { Cell::new(CALLER_LEVELS) };
@@ -27,8 +27,10 @@ pub fn descend<R: Send>(level: impl FnOnce() -> R + Send) -> R {
     result
 }
 
+/// Starting a thread is slow. A long walk starts on a new stack, so that it does not need one for
+/// each of many nodes that lie just too deep for the caller's.
 #[cold]
-fn on_new_stack<R: Send>(level: impl FnOnce() -> R + Send) -> R {
+pub fn on_new_stack<R: Send>(level: impl FnOnce() -> R + Send) -> R {
     thread::scope(|scope| {
         let builder = thread::Builder::new().stack_size((THREAD_LEVELS + 64) * LEVEL_BYTES);
         let walker = builder.spawn_scoped(scope, || {

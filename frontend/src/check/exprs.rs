@@ -116,6 +116,7 @@ impl Checker<'_, '_> {
     }
 
     fn operation(&mut self, expr: ExprId, left_ty: TypeVar) -> TypeVar {
+        self.operations[self.item] += 1;
         match self.file.exprs[expr].kind {
             ExprKind::Cast(operand, ty) => {
                 if ty == Scalar::Bool {

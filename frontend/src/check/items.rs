@@ -6,7 +6,7 @@ use stripmine_ir::{Diagnostic, Scalar, Span};
 use super::infer::known;
 use super::scope::{Local, Role};
 use super::{Checker, Element, Ty};
-use crate::limits::MAX_RANK;
+use crate::limits::{MAX_OPERATIONS, MAX_RANK, too_many_operations};
 use crate::suggest::{did_you_mean, foreign_type};
 use crate::syntax::ast::{self, ExprId, ExprKind, Function, ItemId, ItemKind, Name, Param};
 
@@ -54,6 +54,22 @@ impl<'s> Checker<'_, 's> {
         self.settle_types(errors);
         self.scope.rewind(0);
         self.variable_uses.clear();
+    }
+
+    /// Refuses what inlining would make too large, without taking the time to inline it.
+    pub(super) fn check_inlined_sizes(&mut self) {
+        let mut inlined = self.operations.clone();
+        for item in self.facts.order.clone() {
+            let callees =
+                self.uses[item].iter().filter(|&&(used, _)| self.file.function(used).is_some());
+            let calls = callees.map(|&(callee, _)| inlined[callee].saturating_add(1));
+            inlined[item] = calls.fold(inlined[item], usize::saturating_add);
+            if inlined[item] > MAX_OPERATIONS
+                && self.file.function(item).is_some_and(|f| f.is_kernel)
+            {
+                self.report(too_many_operations(self.file.items[item].name.span));
+            }
+        }
     }
 
     fn constant(&mut self, ty: &ast::Type<'s>, value: ExprId) {

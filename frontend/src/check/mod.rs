@@ -58,6 +58,9 @@ struct Checker<'f, 's> {
     /// The items that each item names, and where.
     uses: Arena<ItemId, Vec<(ItemId, Span)>>,
 
+    /// How many operations each item has, without those of its callees.
+    operations: Arena<ItemId, usize>,
+
     // The rest is about the item that is being checked.
     item: ItemId,
     scope: Scope<'s>,
@@ -102,6 +105,7 @@ pub fn check<'s>(file: &File<'s>) -> Result<Facts<'s>, Vec<Diagnostic>> {
         constants: FxHashMap::default(),
         functions: FxHashMap::default(),
         uses: file.items.side_table(Vec::new()),
+        operations: file.items.side_table(0),
         item: ItemId(0),
         scope: Scope::default(),
         types: Inference::new(),
@@ -115,6 +119,7 @@ pub fn check<'s>(file: &File<'s>) -> Result<Facts<'s>, Vec<Diagnostic>> {
         Ok(order) => checker.facts.order = order,
         Err(cycle) => checker.report(*cycle),
     }
+    checker.check_inlined_sizes();
     checker.errors.sort_by_key(|error| error.span.start);
     if checker.errors.is_empty() { Ok(checker.facts) } else { Err(checker.errors) }
 }

@@ -121,6 +121,7 @@ impl<'a> Lowering<'a> {
             Stmt::new(StmtKind::If { condition, then, otherwise }, span)
         };
         if flat {
+            self.has_flat_chain = true;
             let (label, span) = (self.kernel.new_label(), arms[0].span);
             let mut block = Block::new();
             for Arm { mut setup, condition, mut body, span } in arms {

@@ -12,7 +12,7 @@ pub fn constant(expr: Expr) -> Expr {
 }
 
 pub fn cast(expr: Expr, ty: Scalar) -> Expr {
-    constant(expr.cast(ty))
+    if expr.ty == ty { expr } else { constant(expr.cast(ty)) }
 }
 
 fn evaluate(expr: &Expr) -> Option<Value> {

@@ -1,6 +1,8 @@
 //! Picks the kernels, and lowers their signatures.
 
-use stripmine_ir::loops::{Array, Expr, Kernel, MAX_EXTENT, Param, Program, Storage, Var, VarId};
+use stripmine_ir::loops::{
+    Array, Expr, Kernel, MAX_EXTENT, Param, Program, Stmt, StmtKind, Storage, Var, VarId,
+};
 use stripmine_ir::{Diagnostic, Scalar, Span, Value};
 
 use super::items::{ItemValue, bad_value, given};
@@ -83,7 +85,18 @@ impl<'a> Lowering<'a> {
         fix_constants(&mut self.kernel, &options.constants)?;
         self.frame.fast = options.fast_math || function.is_fast();
         self.stmts(&function.body)?;
+        self.close_body(function.end);
         Ok(Kernel { body: self.block, ..self.kernel })
+    }
+
+    /// Every path returns, but once a long `else if` has become a block with exits, the verifier
+    /// cannot see that. A last `return`, which is never reached, shows it.
+    fn close_body(&mut self, end: Span) {
+        let is_closed = matches!(self.block.last(), Some(Stmt { kind: StmtKind::Return(_), .. }));
+        if self.has_flat_chain && !is_closed && !self.kernel.results.is_empty() {
+            let zeros = self.kernel.results.iter().map(|&ty| Expr::constant(Value::zero(ty)));
+            self.emit(StmtKind::Return(zeros.collect()), end);
+        }
     }
 
     fn signature(&mut self, item: ItemId, function: &'a Function) -> Result<()> {

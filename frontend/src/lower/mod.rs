@@ -26,7 +26,7 @@ pub use calls::inline_math;
 pub use items::Unit;
 pub use kernel::{fix_constants, program};
 
-use crate::limits::{MAX_NESTING, MAX_OPERATIONS};
+use crate::limits::{MAX_NESTING, MAX_OPERATIONS, too_many_operations};
 use crate::syntax::ast::{self, ExprId};
 use places::View;
 
@@ -47,6 +47,7 @@ struct Lowering<'a> {
     tables: FxHashMap<usize, ArrayId>,
     /// The loop variables that stay in `0..end`, each with that end.
     counters: Vec<(VarId, Expr)>,
+    has_flat_chain: bool,
     block_depth: usize,
     loop_depth: usize,
     operations: usize,
@@ -95,6 +96,7 @@ impl<'a> Lowering<'a> {
             frame: Frame::new(unit),
             tables: FxHashMap::default(),
             counters: Vec::new(),
+            has_flat_chain: false,
             block_depth: 0,
             loop_depth: 0,
             operations: 0,
@@ -120,7 +122,8 @@ impl<'a> Lowering<'a> {
         self.block.push(Stmt::new(kind, span));
     }
 
-    /// Counts one operation against the limit.
+    /// Counts one operation against the limit. The checker has counted those of the source, but not
+    /// those of math functions and record copies.
     fn spend(&mut self, span: Span) -> Result<()> {
         self.operations += 1;
         self.check_size(span)
@@ -130,9 +133,7 @@ impl<'a> Lowering<'a> {
         if self.operations.max(self.statements) <= MAX_OPERATIONS {
             return Ok(());
         }
-        let message =
-            format!("after inlining, this passes the limit of {MAX_OPERATIONS} operations");
-        error(span, message)
+        Err(Box::new(too_many_operations(span)))
     }
 
     fn check_depth(&self, extra: usize, span: Span) -> Result<()> {

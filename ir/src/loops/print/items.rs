@@ -57,10 +57,10 @@ impl<'k> Items<'k> {
         for (kernel, mut names) in kernels.iter().zip(constants) {
             let shared = values.mark();
             names.add_inputs(kernel, &mut values);
-            names.add_locals(kernel, &kernel.body, &mut values);
+            names.add_locals(kernel, &mut values);
             names.add_labels(kernel, &kernel.body, None, &mut Namespace::default());
             values.rewind(shared);
-            parts.push(Printer::new(kernel, names).kernel());
+            parts.push(Printer { siblings: kernels, ..Printer::new(kernel, names) }.kernel());
         }
         parts.join("\n")
     }
@@ -185,7 +185,7 @@ impl Printer<'_> {
     }
 
     /// The text that `print` adds, instead of adding it.
-    fn aside(&mut self, print: impl FnOnce(&mut Self)) -> String {
+    pub(super) fn aside(&mut self, print: impl FnOnce(&mut Self)) -> String {
         let start = self.text.len();
         print(self);
         self.text.split_off(start)

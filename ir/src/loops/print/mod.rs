@@ -42,6 +42,8 @@ pub fn place(kernel: &Kernel, place: &Place) -> String {
 struct Printer<'k> {
     kernel: &'k Kernel,
     names: Names,
+    /// The kernels of the file, which may hide built-in functions.
+    siblings: &'k [Kernel],
     text: String,
     indent: usize,
     /// Whether a float operation that is written here is `fast`. `None` if that is not shown.
@@ -53,7 +55,7 @@ struct Printer<'k> {
 impl<'k> Printer<'k> {
     fn new(kernel: &'k Kernel, names: Names) -> Printer<'k> {
         let (text, loops) = Default::default();
-        Printer { kernel, names, text, indent: 0, fast: Some(false), loops }
+        Printer { kernel, names, siblings: &[], text, indent: 0, fast: Some(false), loops }
     }
 
     fn for_messages(kernel: &'k Kernel) -> Printer<'k> {

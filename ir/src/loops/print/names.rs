@@ -1,9 +1,9 @@
-//! Gives every variable, array and label a name that no other has while it is in scope.
+//! Gives every variable, array and label a name that no other takes while it is in use.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Scalar;
-use crate::loops::{ArrayId, Kernel, Label, Param, Stmt, StmtKind, VarId};
+use crate::loops::{ArrayId, Expr, Kernel, Label, Param, Stmt, StmtKind, VarId, walk_stmts};
+use crate::{Arena, Scalar};
 
 const RESERVED: [&str; 17] = [
     "as", "break", "const", "continue", "else", "false", "fn", "for", "if", "in", "inf", "let",
@@ -79,16 +79,44 @@ impl Names {
         }
     }
 
-    pub fn add_locals(&mut self, kernel: &Kernel, block: &[Stmt], values: &mut Namespace) {
+    pub fn add_locals(&mut self, kernel: &Kernel, values: &mut Namespace) {
+        let mut last_uses = kernel.vars.side_table(None);
+        walk_stmts(&kernel.body, &mut |stmt| {
+            let mut record = |expr: &Expr| {
+                expr.walk(&mut |part| {
+                    part.as_var().into_iter().for_each(|var| last_uses[var] = Some(stmt))
+                })
+            };
+            stmt.for_each_expr(&mut record);
+            match stmt.kind {
+                StmtKind::Alloc { array, .. } => kernel.arrays[array].shape.iter().for_each(record),
+                StmtKind::Assign(var, _) => last_uses[var] = Some(stmt),
+                _ => {}
+            }
+        });
+        self.add_block(kernel, &kernel.body, &last_uses, values);
+    }
+
+    fn add_block(
+        &mut self,
+        kernel: &Kernel,
+        block: &[Stmt],
+        last_uses: &LastUses,
+        values: &mut Namespace,
+    ) {
         let outside = values.mark();
         for stmt in block {
             let before = values.mark();
             if let Some(var) = stmt.declared_var() {
-                self.vars.insert(var, values.claim(&kernel.vars[var].name));
+                let name = match superseded(kernel, stmt, last_uses) {
+                    Some(old) => self.vars[&old].clone(),
+                    None => values.claim(&kernel.vars[var].name),
+                };
+                self.vars.insert(var, name);
             } else if let StmtKind::Alloc { array, .. } = stmt.kind {
                 self.arrays.insert(array, values.claim(&kernel.arrays[array].name));
             }
-            stmt.blocks().for_each(|inner| self.add_locals(kernel, inner, values));
+            stmt.blocks().for_each(|inner| self.add_block(kernel, inner, last_uses, values));
             if stmt.is_loop() {
                 values.rewind(before);
             }
@@ -120,4 +148,19 @@ impl Names {
             stmt.blocks().for_each(|inner| self.add_labels(kernel, inner, innermost, labels));
         }
     }
+}
+
+/// The last statement of the text that mentions each variable.
+type LastUses<'k> = Arena<VarId, Option<&'k Stmt>>;
+
+/// In `let n = n as i64;`, the first `n` if nothing mentions it again, so that it may be shadowed.
+fn superseded(kernel: &Kernel, stmt: &Stmt, last_uses: &LastUses) -> Option<VarId> {
+    let StmtKind::Let(new, value) = &stmt.kind else { return None };
+    let is_superseded = |&old: &VarId| {
+        kernel.vars[old].name == kernel.vars[*new].name
+            && last_uses[old].is_some_and(|last| std::ptr::eq(last, stmt))
+    };
+    let mut found = None;
+    value.walk(&mut |part| found = found.or(part.as_var().filter(is_superseded)));
+    found
 }

@@ -83,8 +83,15 @@ impl Printer<'_> {
         if !is_typed(value) {
             self.put(format_args!(": {}", value.ty));
         }
-        self.put(" = ");
-        self.expr(value, Context::Typed);
+        let text = self.aside(|this| this.expr(value, Context::Typed));
+        // As the whole of a `let`, `abs(x)` would call a kernel of that name.
+        let callee = text.split_once('(').map(|(name, _)| name);
+        match callee.is_some_and(|name| {
+            self.siblings.iter().any(|kernel| kernel.name == name && !kernel.results.is_empty())
+        }) {
+            true => self.put(format_args!(" = ({text})")),
+            false => self.put(format_args!(" = {text}")),
+        }
     }
 
     fn assignment(&mut self, value: &Expr, is_target: impl Fn(&Expr) -> bool) {
