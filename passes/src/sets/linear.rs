@@ -40,12 +40,19 @@ impl Linear {
 
     /// `a × self + b × other`
     pub fn combine(&self, a: i64, other: &Linear, b: i64) -> Answer<Linear> {
-        let mix = |x: i64, y: i64| x.checked_mul(a)?.checked_add(y.checked_mul(b)?);
+        let add = |sum: i64, x: i64, factor: i64| match x.checked_mul(factor) {
+            Some(product) => sum.checked_add(product).ok_or(Unknown),
+            None => Err(Unknown),
+        };
         let mut coefficients = vec![0; self.coefficients.len().max(other.coefficients.len())];
-        for (v, coefficient) in coefficients.iter_mut().enumerate() {
-            *coefficient = mix(self.coefficient(v), other.coefficient(v)).ok_or(Unknown)?;
+        for (part, factor) in [(self, a), (other, b)] {
+            for (sum, &x) in coefficients.iter_mut().zip(&part.coefficients) {
+                if x != 0 {
+                    *sum = add(*sum, x, factor)?;
+                }
+            }
         }
-        Ok(Linear::new(mix(self.constant, other.constant).ok_or(Unknown)?, coefficients))
+        Ok(Linear::new(add(add(0, self.constant, a)?, other.constant, b)?, coefficients))
     }
 
     pub fn minus(&self, other: &Linear) -> Answer<Linear> {

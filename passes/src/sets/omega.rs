@@ -39,14 +39,25 @@ impl Solver {
         if !problem.equalities.is_empty() {
             return self.solve_equality(problem);
         }
-        let cost = |variable: usize| {
-            let [lower, upper] = [1, -1].map(|side| problem.bounds(variable, side).count());
-            (lower + upper > 0).then(|| (!problem.casts_exact_shadow(variable), lower * upper))
-        };
-        match (0..self.width).rev().filter_map(|v| Some((cost(v)?, v))).min_by_key(|pair| pair.0) {
-            Some(((inexact, _), variable)) => self.eliminate(&problem, variable, inexact),
+        match self.cheapest(&problem) {
+            Some(variable) => self.eliminate(&problem, variable),
             None => Ok(Some(vec![0; self.width])),
         }
+    }
+
+    /// Of the variables that occur, one whose shadow is exact if possible, and has few rows.
+    fn cheapest(&self, problem: &Polyhedron) -> Option<usize> {
+        // For the lower and for the upper bounds: how many, and whether one has a factor.
+        let mut sides = vec![[(0_usize, false); 2]; self.width];
+        for row in &problem.inequalities {
+            for (variable, coefficient) in row.terms() {
+                let (count, steep) = &mut sides[variable][usize::from(coefficient < 0)];
+                (*count, *steep) = (*count + 1, *steep || coefficient.abs() > 1);
+            }
+        }
+        let occurring = sides.iter().enumerate().filter(|(_, [lower, upper])| lower.0 + upper.0 > 0);
+        let cheapest = occurring.rev().min_by_key(|(_, [a, b])| (a.1 && b.1, a.0 * b.0));
+        cheapest.map(|(variable, _)| variable)
     }
 
     fn solve_equality(&mut self, mut problem: Polyhedron) -> Solution {
@@ -68,12 +79,12 @@ impl Solver {
         Ok(Some(point))
     }
 
-    fn eliminate(&mut self, problem: &Polyhedron, variable: usize, inexact: bool) -> Solution {
+    fn eliminate(&mut self, problem: &Polyhedron, variable: usize) -> Solution {
         if let Some(mut point) = self.solve(problem.shadow(variable, Shadow::Dark)?)? {
             point[variable] = nearest_to_zero(problem, variable, &point)?;
             return Ok(Some(point));
         }
-        if !inexact || self.solve(problem.shadow(variable, Shadow::Real)?)?.is_none() {
+        if problem.casts_exact_shadow(variable) || self.solve(problem.shadow(variable, Shadow::Real)?)?.is_none() {
             return Ok(None);
         }
         let uppers = problem.bounds(variable, -1).map(|upper| -upper.coefficient(variable));

@@ -56,7 +56,7 @@ impl Polyhedron {
         self.equalities.retain(|row| !row.coefficients.is_empty());
         self.inequalities.retain(|row| !row.coefficients.is_empty());
         self.inequalities.sort_unstable_by(|a, b| {
-            by_axis(a, b).then(sign(a).cmp(&sign(b))).then(a.constant.cmp(&b.constant))
+            by_axis(a, b).then_with(|| (sign(a), a.constant).cmp(&(sign(b), b.constant)))
         });
         self.inequalities.dedup_by(|looser, tighter| looser.coefficients == tighter.coefficients);
         for at in (1..self.inequalities.len()).rev() {
@@ -152,8 +152,14 @@ fn sign(row: &Linear) -> i64 {
 
 /// An order in which parallel rows are equal, whichever way they face.
 fn by_axis(a: &Linear, b: &Linear) -> Ordering {
+    if a.coefficients.len() != b.coefficients.len() {
+        return a.coefficients.len().cmp(&b.coefficients.len());
+    }
     let (sign_a, sign_b) = (sign(a), sign(b));
-    a.coefficients.len().cmp(&b.coefficients.len()).then_with(|| {
-        a.coefficients.iter().map(|c| c * sign_a).cmp(b.coefficients.iter().map(|c| c * sign_b))
-    })
+    for (x, y) in a.coefficients.iter().zip(&b.coefficients) {
+        if x * sign_a != y * sign_b {
+            return (x * sign_a).cmp(&(y * sign_b));
+        }
+    }
+    Ordering::Equal
 }

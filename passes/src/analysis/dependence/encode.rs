@@ -4,11 +4,12 @@
 //! constraints that define it. Any other term is an unknown, and any other condition may go either
 //! way, so the set holds at least the real executions.
 
-use stripmine_ir::loops::{Expr, ExprKind};
+use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::equation::is_overwritten;
-use super::region::{Control, Loop, LoopId, Region, ScopeId};
+use super::region::{Control, Loop, LoopId, Region, ScopeId, branches_away};
+use crate::analysis::facts::jumps;
 use crate::analysis::prove::constant_divisor;
 use crate::analysis::{Affine, Term};
 use crate::sets::{Answer, Linear, Set};
@@ -99,6 +100,10 @@ impl<'r, 'a> Encoder<'r, 'a> {
                 Control::Loop(id) => self.enter_loop(id, side)?,
                 Control::Condition(condition, holds) => {
                     let set = self.condition(condition, holds, side)?;
+                    self.require(set)?
+                }
+                Control::Passed(stmt) => {
+                    let set = self.passing(std::slice::from_ref(stmt), side)?;
                     self.require(set)?
                 }
             }
@@ -211,6 +216,24 @@ impl<'r, 'a> Encoder<'r, 'a> {
         Ok(Set::universe())
     }
 
+    /// Where control comes out of the end of `block`.
+    fn passing(&mut self, block: &[Stmt], side: usize) -> Answer<Set> {
+        if jumps(block) {
+            return Ok(Set::empty());
+        }
+        let mut set = Set::universe();
+        for stmt in block.iter().filter(|stmt| branches_away(stmt)) {
+            let StmtKind::If { condition, then, otherwise } = &stmt.kind else { continue };
+            let mut either = Set::empty();
+            for (branch, holds) in [(then, true), (otherwise, false)] {
+                let taken = self.condition(condition, holds, side)?;
+                either = either.union(taken.intersect(&self.passing(branch, side)?)?);
+            }
+            set = set.intersect(&either)?;
+        }
+        Ok(set)
+    }
+
     /// Where `form op 0`.
     fn sign(&mut self, op: CmpOp, form: Affine, side: usize) -> Answer<Set> {
         match op {
@@ -318,6 +341,9 @@ impl<'e> Piecewise<'e> {
             ExprKind::Select(parts) if fits(expr) => return Some(Piecewise::Select(parts)),
             ExprKind::Unary(UnOp::Abs, a) if fits(a) && facts.range(expr).least >= 0 => {
                 return Some(Piecewise::Extreme(BinOp::Max, [facts.exact(a), -facts.exact(a)]));
+            }
+            ExprKind::Binary(BinOp::And, mask, a) if mask.as_int().is_some() && fits(a) => {
+                (BinOp::And, a, mask)
             }
             ExprKind::Binary(op, a, b) if fits(a) && fits(b) => (*op, a, b),
             _ => return None,

@@ -99,6 +99,8 @@ pub(super) enum Control<'a> {
     Loop(LoopId),
     /// The condition came out this way.
     Condition(&'a Expr, bool),
+    /// Control came out of the end of this `if`, past the jumps in the `if`s inside it.
+    Passed(&'a Stmt),
 }
 
 impl<'a> Region<'a> {
@@ -198,10 +200,12 @@ impl<'a> Region<'a> {
         for (index, stmt) in block.iter().enumerate() {
             self.add_stmt(stmt, index, at);
             self.facts.pass(self.kernel, stmt);
-            if let StmtKind::If { condition, then, otherwise } = &stmt.kind
-                && (jumps(then) || jumps(otherwise))
-            {
+            let StmtKind::If { condition, then, otherwise } = &stmt.kind else { continue };
+            if jumps(then) || jumps(otherwise) {
                 at.scope = self.add_scope(at.scope, Control::Condition(condition, !jumps(then)));
+            }
+            if then.iter().chain(otherwise).any(branches_away) {
+                at.scope = self.add_scope(at.scope, Control::Passed(stmt));
             }
         }
     }
@@ -307,6 +311,12 @@ impl<'a> Region<'a> {
     pub(super) fn is_index(&self, var: VarId) -> bool {
         self.facts.loops().iter().any(|open| open.var == var) || self.kernel.sizes.contains(&var)
     }
+}
+
+/// Whether `stmt` is an `if` with a jump in it, other than in a loop or a block.
+pub(super) fn branches_away(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::If { .. })
+        && stmt.blocks().any(|block| jumps(block) || block.iter().any(branches_away))
 }
 
 /// Where the collection has got to.

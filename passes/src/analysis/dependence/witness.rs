@@ -1,12 +1,12 @@
 //! An example of a dependence, and the condition under which there is none.
 
 use stripmine_ir::loops::interpret::evaluate;
-use stripmine_ir::loops::{Expr, ExprKind, VarId};
+use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind, VarId};
 use stripmine_ir::{CmpOp, Value};
 
 use super::encode::Encoder;
 use super::equation::Question;
-use super::region::{ReferenceId, Region};
+use super::region::{ReferenceId, Region, Statement};
 use super::subscript::factors;
 use super::{Dependence, DependenceGraph};
 use crate::analysis::{Affine, Term};
@@ -204,11 +204,20 @@ impl Region<'_> {
 
     /// Whether the encoded scopes leave out anything that decides if control gets there.
     pub(super) fn needs_data(&self, encoder: &Encoder) -> bool {
-        use stripmine_ir::loops::StmtKind::{Break, Continue, Return, While};
-        let leaves = |statement: &super::Statement| match statement.stmt.kind {
-            Return(_) => statement.parent.is_some(),
-            Break(_) | Continue(_) | While(_) => true,
-            _ => false,
+        // The scopes account for a jump only if it skips no more than the rest of a block.
+        let leaves = |statement: &Statement| {
+            let around = statement.parent.into_iter().flat_map(|parent| self.ancestors(parent));
+            let nearest =
+                || around.map(|node| self.statement(node).stmt).find(|s| s.label().is_some());
+            match statement.stmt.kind {
+                StmtKind::Return(_) => nearest().is_some(),
+                StmtKind::Continue(label) => nearest().and_then(Stmt::label) != Some(label),
+                StmtKind::Break(label) => {
+                    nearest().is_none_or(|s| s.is_loop() || s.label() != Some(label))
+                }
+                StmtKind::While(_) => true,
+                _ => false,
+            }
         };
         encoder.skipped_condition
             || !encoder.unknowns.iter().all(|(term, _)| self.is_given(term))
