@@ -154,7 +154,7 @@ impl<'a> Subject<'a> {
                 reference.check(&run::simulated(self.kernel, module, &reference.call)?)
             })
         };
-        if !trial.machine.is_native() {
+        if !trial.machine.is_native() || std::env::var_os("SIMULATE").is_some() {
             self.references.iter().try_for_each(simulate)?;
             return self.step("the back end", trial, None, || {
                 let object = stripmine_jit::object(std::slice::from_ref(module), &target);

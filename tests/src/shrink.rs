@@ -3,12 +3,12 @@
 //! It tries one small edit of the loop IR after another, prints the result as a test case, and keeps
 //! it if it still fails. An edit need not make sense: the verifier and the front end turn it down.
 
-use stripmine_ir::Value;
 use stripmine_ir::loops::verify::verify;
 use stripmine_ir::loops::{
     Block, Expr, ExprKind, Hints, Kernel, Param, Stmt, StmtKind, print, walk_exprs_mut,
     walk_stmts_mut,
 };
+use stripmine_ir::{Element, Scalar, Value};
 
 use crate::case::Settings;
 
@@ -138,7 +138,10 @@ fn simpler(expr: &Expr) -> Vec<Expr> {
 fn drop_parameter(best: &Candidate, index: usize) -> Option<Candidate> {
     let mut candidate = best.clone();
     let kernel = &mut candidate.kernel;
-    kernel.params.get(index)?;
+    if let Param::Array(array) = *kernel.params.get(index)? {
+        // Its record would still be printed.
+        kernel.arrays[array].element = Element::Scalar(Scalar::U8);
+    }
     kernel.params.remove(index);
     // A size that no extent gives any more becomes a parameter.
     let extents: Vec<_> =
