@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use libloading::Library;
 use stripmine::{Prepared, Program, Simd, Value};
-use stripmine_ir::loops::Kernel;
+use stripmine_ir::loops::{Expr, ExprKind, Kernel, StmtKind, walk_exprs, walk_stmts};
 
 use crate::c::{self, Pointers};
 use crate::data::compare::Difference;
@@ -31,18 +31,46 @@ pub struct Compiler {
     /// The program, then the user's flags.
     words: Vec<String>,
     simd: Simd,
-    built: Vec<(Pointers, &'static [&'static str], Rc<Peer>)>,
+    built: Vec<(Pointers, Vec<&'static str>, Rc<Peer>)>,
 }
 
 /// The flags to try, quickest first. C leaves overflow undefined, and `-ffast-math` takes more
 /// liberties than `@fast`, so the quickest do not always give the right results.
-const EXACT_FLAGS: &[&[&str]] =
-    &[&["-ffp-contract=off", "-DSTRIPMINE_IN_RANGE"], &["-ffp-contract=off", "-fwrapv"]];
-const FAST_FLAGS: &[&[&str]] = &[
-    &["-ffast-math", "-DSTRIPMINE_IN_RANGE"],
-    &["-ffast-math", "-fwrapv"],
-    &["-ffp-contract=off", "-fwrapv"],
-];
+fn attempts(kernel: &Kernel) -> Vec<Vec<&'static str>> {
+    const EXACT: &str = "-ffp-contract=off";
+    let floats = if is_fast(kernel) { "-ffast-math" } else { EXACT };
+    let mut quickest = vec![floats];
+    // A conversion that does not saturate could turn into a subscript that is out of bounds.
+    if !has_computed_subscript(kernel) {
+        quickest.push("-DSTRIPMINE_IN_RANGE");
+    }
+    let mut attempts = vec![quickest, vec![floats, "-fwrapv"], vec![EXACT, "-fwrapv"]];
+    attempts.dedup();
+    attempts
+}
+
+/// Whether a subscript or a loop bound is made of more than sizes, parameters and loop variables.
+fn has_computed_subscript(kernel: &Kernel) -> bool {
+    let mut is_local = kernel.vars.side_table(false);
+    let mut positions = Vec::new();
+    walk_stmts(&kernel.body, &mut |stmt| match &stmt.kind {
+        StmtKind::Let(var, _) => is_local[*var] = true,
+        StmtKind::Store(place, _) => positions.extend(place.indices()),
+        StmtKind::For(_) => stmt.for_each_expr(|bound| positions.push(bound)),
+        _ => {}
+    });
+    walk_exprs(&kernel.body, &mut |expr| {
+        if let ExprKind::Load(place) = &expr.kind {
+            positions.extend(place.indices());
+        }
+    });
+    let is_computed = |part: &Expr| {
+        part.ty.is_float()
+            || part.as_var().is_some_and(|var| is_local[var])
+            || matches!(part.kind, ExprKind::Load(_))
+    };
+    positions.iter().any(|position| position.any(&mut { is_computed }))
+}
 
 impl Compiler {
     pub fn new(command: &str, simd: Simd) -> Result<Compiler> {
@@ -65,12 +93,12 @@ impl Compiler {
         mut check: impl FnMut(&Peer) -> Result<Option<Difference>>,
     ) -> Result<Rc<Peer>> {
         let mut last = None;
-        for &flags in if is_fast(kernel) { FAST_FLAGS } else { EXACT_FLAGS } {
-            let peer = match self.built.iter().find(|built| (built.0, built.1) == (pointers, flags))
+        for flags in attempts(kernel) {
+            let peer = match self.built.iter().find(|built| built.0 == pointers && built.1 == flags)
             {
                 Some((.., peer)) => Rc::clone(peer),
                 None => {
-                    let peer = Rc::new(self.build(program, kernel, pointers, flags)?);
+                    let peer = Rc::new(self.build(program, kernel, pointers, &flags)?);
                     self.built.push((pointers, flags, Rc::clone(&peer)));
                     peer
                 }
