@@ -1,0 +1,85 @@
+//! `stripmine bench`. Nothing here depends on how fast anything runs.
+
+use serde_json::json;
+
+use crate::support::{Folder, SAXPY, installed};
+
+#[test]
+fn work_is_counted_from_the_run() {
+    let folder = Folder::new(
+        "kernel triangle(a: mut f64[n, n]) {
+             for i in 0..n { for j in 0..i { a[i, j] = fma(a[i, j], 2.0, 1.0) - 1.0; } }
+         }
+         kernel find(x: u8[n]) -> i64 { for i in 0..n { if x[i] == 0 { return i; } } return -1; }",
+    );
+    let work = |kernel: &str| {
+        let line = format!("bench k.loop --kernel {kernel} n=10 --time 0 --format json");
+        let run = &folder.stripmine(&line).json()["kernels"][0]["runs"][0];
+        let ours = &run["contenders"][0];
+        assert!(
+            0.0 < ours["min_ns"].as_f64().unwrap()
+                && ours["min_ns"].as_f64() <= ours["median_ns"].as_f64()
+        );
+        json!([
+            run["sizes"],
+            run["elements"],
+            run["bytes"],
+            run["flops"],
+            run["contenders"][1]["name"]
+        ])
+    };
+    assert_eq!(work("triangle"), json!([{"n": 10}, 100, 1600, 135, "scalar"]));
+    assert_eq!(work("find"), json!([{"n": 10}, 10, null, null, "scalar"]));
+}
+
+#[test]
+fn a_range_doubles_and_can_be_drawn() {
+    let folder = Folder::new(SAXPY);
+    let text = folder.stripmine("bench k.loop a=1 n=256..1500 --time 0 --plot p.svg").ok();
+    let sizes: Vec<_> = text.split_whitespace().filter(|word| word.starts_with("n=")).collect();
+    assert_eq!(sizes, ["n=256", "n=512", "n=1024", "n=1500"]);
+    let svg = String::from_utf8(folder.read("p.svg")).unwrap();
+    assert_eq!(svg.matches("<polyline").count(), 2);
+    assert!(svg.contains(">1K<") && !svg.contains("NaN"));
+
+    folder.stripmine("bench k.loop a=1 n=8 --plot q.svg").refuses_usage("needs a range");
+    folder.stripmine("bench k.loop a=1 n=8..4").refuses_usage("a range rises");
+}
+
+#[test]
+fn a_kernel_that_feeds_on_its_output_is_timed_before_it_goes_wrong() {
+    let calls = |source: &str, arguments: &str| {
+        let line = format!("bench k.loop {arguments} --time 0 --format json");
+        Folder::new(source).stripmine(&line).json()["kernels"][0]["runs"][0]["calls_per_turn"]
+            .as_u64()
+            .unwrap()
+    };
+    assert!(calls("kernel k(x: mut f32[4]) { for i in 0..4 { x[i] *= 0.001; } }", "x=ones") <= 12);
+    assert!(
+        calls("kernel k(at: mut i64[1], x: u8[5]) -> u8 { at[0] += 1; return x[at[0]]; }", "at=0")
+            <= 4
+    );
+}
+
+#[test]
+fn a_peer_must_give_the_same_results() {
+    let folder = Folder::new(SAXPY);
+    folder.stripmine("bench k.loop a=1 n=8 --against no-such-cc").fails("cannot run no-such-cc");
+    if !installed("cc") {
+        return;
+    }
+    // With `restrict` or with C's alignment, this overlap would go wrong.
+    let shifted = Folder::new(
+        "kernel k(x: i32[n + 1], y: mut i32[n]) { for i in 0..n { y[i] = x[i] + 1; } }",
+    );
+    let line = "bench k.loop n=100 y=@x+1 --misalign 1 --time 0 --against cc --format json";
+    assert_eq!(
+        shifted.stripmine(line).json()["kernels"][0]["runs"][0]["contenders"][2]["name"],
+        "cc"
+    );
+
+    let root = Folder::new("kernel k(x: f32[1]) -> f32 { return floor(x[0]); }");
+    root.write("wrong.h", "#include <math.h>\n#define floorf ceilf\n");
+    root.stripmine("bench k.loop x=1.5 --against 'cc -include wrong.h'")
+        .fails("gives 2.0 for `return0`, not 1.0");
+}

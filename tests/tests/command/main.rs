@@ -1,0 +1,11 @@
+//! The command and the library, as their users meet them.
+
+mod arguments;
+mod bench;
+mod c;
+mod compile;
+mod files;
+mod layout;
+mod library;
+mod output;
+mod support;

@@ -1,0 +1,157 @@
+//! Saved files, pipes, signals and colour.
+
+use std::fs;
+use std::io::{Cursor, Read, Write};
+use std::process::Stdio;
+
+use crate::support::{Folder, Outcome, SAXPY, STRIPMINE, floats, npy};
+
+#[test]
+fn an_archive_has_every_written_array_and_result() {
+    let folder = Folder::new(
+        "record State { calls: u8 }
+         kernel k(x: f32[n], y: out f32[n], state: mut State) -> (i16, bool) {
+             y[1] = x[0]; state.calls += 1; return (-2, true);
+         }",
+    );
+    folder.run("x=5,6 state=(3) -o out.npz --save return0=r.npy").ok();
+    let mut archive = zip::ZipArchive::new(Cursor::new(folder.read("out.npz"))).unwrap();
+    let expected = [
+        ("y.npy", npy("'<f4'", "(2,)", &floats(&[0.0, 5.0]))),
+        ("state.npy", npy("[('calls', '|u1')]", "()", &[4])),
+        ("return0.npy", npy("'<i2'", "()", &[0xfe, 0xff])),
+        ("return1.npy", npy("'|b1'", "()", &[1])),
+    ];
+    assert_eq!(archive.len(), expected.len());
+    for (name, expected) in &expected {
+        let mut bytes = Vec::new();
+        archive.by_name(name).unwrap().read_to_end(&mut bytes).unwrap();
+        assert_eq!(bytes, *expected, "{name}");
+    }
+    assert_eq!(folder.read("r.npy"), expected[2].1);
+
+    folder.run("x=5,6 state=(3) --save x=x.npy").fails("`x` is not an output of `k`");
+    folder.run("x=5,6 state=(3) -o all.npy").refuses_usage("can hold only one array");
+    folder
+        .run("x=5,6 state=(3) --save y=a --save state=a")
+        .refuses_usage("a is named for two outputs");
+}
+
+#[test]
+fn an_input_only_changes_when_it_is_named_as_an_output() {
+    let folder = Folder::new(SAXPY);
+    folder.write("y.bin", floats(&[1.0]));
+    folder.run("a=1 x=1 y=y.bin").ok();
+    assert_eq!(folder.read("y.bin"), floats(&[1.0]));
+    folder.run("a=1 x=1 y=y.bin --save y=y.bin").ok();
+    assert_eq!(folder.read("y.bin"), floats(&[2.0]));
+}
+
+#[test]
+fn no_file_appears_unless_all_can() {
+    let folder = Folder::new(SAXPY);
+    folder.run("a=1 x=1 y=1 -o out.npz --save y=absent/y.npy").fails("cannot write absent/y.npy");
+    assert_eq!(folder.files(), ["k.loop"]);
+}
+
+#[test]
+fn a_source_can_come_from_standard_input() {
+    let folder = Folder::new("");
+    let mut command = folder.command(STRIPMINE, "run - a=2 x=1 y=1");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{SAXPY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    child.stdin.take().unwrap().write_all(&utf16).unwrap();
+    Outcome::from(child.wait_with_output().unwrap()).prints("y: f32[1] = [3.0]");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let folder = Folder::new(SAXPY);
+    for line in ["run k.loop a=1 x=1 y=1 -o out.npz", "compile k.loop --emit asm", "explain k.loop"]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let outcome =
+            Outcome::from(folder.command(STRIPMINE, line).stdout(writer).output().unwrap());
+        assert_eq!((outcome.status, &*outcome.stderr), (Some(0), ""));
+    }
+    assert_eq!(folder.files(), ["k.loop", "out.npz"]);
+}
+
+#[test]
+fn colour_is_only_for_those_who_want_it() {
+    let folder = Folder::new("kernel k() { oops; }");
+    let has_colour = |variables: &[&str]| {
+        let mut command = folder.command(STRIPMINE, "compile k.loop");
+        command
+            .envs(variables.iter().map(|name| (name, "1")))
+            .output()
+            .unwrap()
+            .stderr
+            .contains(&0x1b)
+    };
+    assert!(!has_colour(&[]));
+    assert!(has_colour(&["CLICOLOR_FORCE"]));
+    assert!(!has_colour(&["CLICOLOR_FORCE", "NO_COLOR"]));
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn a_full_disk_leaves_the_old_file() {
+        let folder = Folder::new(SAXPY);
+        folder.write("out.npz", "old");
+        let script = "trap \"\" XFSZ; ulimit -f 8; exec \"$0\" run k.loop a=1 n=1M x=zeros y=zeros -o out.npz";
+        folder.tool("sh", &format!("-c '{script}' '{STRIPMINE}'")).fails("cannot write out.npz");
+        assert_eq!(folder.files(), ["k.loop", "out.npz"]);
+        assert_eq!(folder.read("out.npz"), b"old");
+    }
+
+    #[test]
+    fn a_signal_leaves_no_temporary_file() {
+        let folder = Folder::new(SAXPY);
+        // The first file is complete by the time that the second, standard output, has a byte.
+        let line = "run k.loop a=1 n=8M x=zeros y=zeros -o out.npz --save y=-";
+        let mut child = folder.command(STRIPMINE, line).stdout(Stdio::piped()).spawn().unwrap();
+        let mut stdout = child.stdout.take().unwrap();
+        stdout.read_exact(&mut [0]).unwrap();
+        assert_eq!(folder.files().len(), 2);
+        folder.tool("sh", &format!("-c 'kill -INT {}'", child.id())).ok();
+        std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(2));
+        assert_eq!(folder.files(), ["k.loop"]);
+    }
+
+    #[test]
+    fn a_replaced_file_keeps_its_link_and_permissions() {
+        let folder = Folder::new(SAXPY);
+        folder.write("real.bin", "old");
+        fs::set_permissions(folder.path("real.bin"), fs::Permissions::from_mode(0o640)).unwrap();
+        symlink("real.bin", folder.path("link.bin")).unwrap();
+        folder.run("a=1 x=1 y=1 --save y=link.bin").ok();
+        assert_eq!(folder.read("real.bin"), floats(&[2.0]));
+        assert_eq!(
+            fs::metadata(folder.path("real.bin")).unwrap().permissions().mode() & 0o777,
+            0o640
+        );
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn an_array_is_held_once() {
+        let folder = Folder::new("kernel k(x: mut u8[n]) { x[0] = 1; }");
+        fs::File::create(folder.path("x.bin")).unwrap().set_len(64 << 20).unwrap();
+        let script = "ulimit -d 100000; exec \"$0\" run k.loop x=x.bin -o out.npz";
+        folder.tool("sh", &format!("-c '{script}' '{STRIPMINE}'")).ok();
+        let script = script.replace("x=x.bin", "x=out.npz --verify");
+        folder
+            .tool("sh", &format!("-c '{script}' '{STRIPMINE}'"))
+            .fails("not enough memory for `x`");
+    }
+}
