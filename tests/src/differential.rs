@@ -9,6 +9,7 @@ use stripmine_ir::{Diagnostic, Source};
 use stripmine_jit::Code;
 use stripmine_passes::{Lowered, Optimized, lower, optimize};
 
+use crate::emulator::Image;
 use crate::{Call, Failure, Recipe, Reference, Trial, run};
 
 /// The random calls of each kernel.
@@ -156,6 +157,7 @@ impl<'a> Subject<'a> {
         };
         if !trial.machine.is_native() || std::env::var_os("SIMULATE").is_some() {
             self.references.iter().try_for_each(simulate)?;
+            self.emulate(trial, module)?;
             return self.step("the back end", trial, None, || {
                 let object = stripmine_jit::object(std::slice::from_ref(module), &target);
                 object.map(drop).map_err(|error| error.to_string())
@@ -170,6 +172,18 @@ impl<'a> Subject<'a> {
             });
             // The back end is to blame only if what it was given is right.
             verdict.or_else(|failure| simulate(reference).and(Err(failure)))
+        })
+    }
+
+    fn emulate(&self, trial: &Trial, module: &Module) -> Result<(), Failure> {
+        let image = self.step("the back end", trial, None, || {
+            Image::new(module, &trial.machine.target()).map_err(|error| error.to_string())
+        })?;
+        self.references.iter().try_for_each(|reference| {
+            self.step("the emulated code", trial, Some(&reference.call), || {
+                run::emulated(self.kernel, module, &image, &reference.call)
+                    .map_or(Ok(()), |outcome| reference.check(&outcome?))
+            })
         })
     }
 

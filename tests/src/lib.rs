@@ -8,6 +8,7 @@ mod call;
 pub mod case;
 pub mod data;
 mod differential;
+pub mod emulator;
 mod failure;
 pub mod fuzz;
 pub mod generate;

@@ -1,12 +1,12 @@
-//! Three ways to run a lowered kernel: as machine code in this process, in the vector IR
-//! interpreter, and as an object linked into a C program.
+//! Four ways to run a lowered kernel: as machine code in this process, in the vector IR
+//! interpreter, in the x86 emulator, and as an object linked into a C program.
 
 pub mod linked;
 mod native;
 mod simulated;
 
 pub use native::{native, with_last_words};
-pub use simulated::simulated;
+pub use simulated::{emulated, simulated};
 
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::loops::interpret::Argument;

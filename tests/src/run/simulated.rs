@@ -1,4 +1,6 @@
-//! Runs the vector IR of any target in its interpreter.
+//! Runs the vector IR of any target in its interpreter, and wide machine code in the emulator.
+
+use std::ops::Range;
 
 use stripmine_ir::Value;
 use stripmine_ir::loops::Kernel;
@@ -7,6 +9,7 @@ use stripmine_ir::vector::Module;
 use stripmine_ir::vector::interpret::{Memory, run};
 
 use super::{JUNK, frame, result};
+use crate::emulator::Image;
 use crate::{Call, Outcome, Placement};
 
 /// Keeps the frame away from the null address.
@@ -14,6 +17,32 @@ const FRAME: usize = 64;
 
 /// `module` must have been lowered from `kernel` for a frame.
 pub fn simulated(kernel: &Kernel, module: &Module, call: &Call) -> Result<Outcome, String> {
+    in_one_slice(kernel, module, call, |bytes, regions| {
+        let mut memory = Memory::new(bytes);
+        regions.into_iter().for_each(|(region, writable)| memory.allow(region, writable));
+        run(module, &[Value::from(FRAME as i64)], &mut memory)
+            .map_err(|problem| problem.to_string())
+    })?
+}
+
+/// Runs the machine code of `module`. There is no outcome if the call leaves the wide back end's.
+pub fn emulated(
+    kernel: &Kernel,
+    module: &Module,
+    image: &Image,
+    call: &Call,
+) -> Option<Result<Outcome, String>> {
+    in_one_slice(kernel, module, call, |bytes, _| image.run(bytes, FRAME as u64).ok_or(())).ok()
+}
+
+/// Lays out the frame and the arrays for `enter`, which is also told which bytes may be read and
+/// whether they may be written. The outer error is its own.
+fn in_one_slice<E>(
+    kernel: &Kernel,
+    module: &Module,
+    call: &Call,
+    enter: impl FnOnce(&mut [u8], Vec<(Range<usize>, bool)>) -> Result<i32, E>,
+) -> Result<Result<Outcome, String>, E> {
     let inputs = FRAME..FRAME + 8 * call.arguments.len();
     let outputs = inputs.end..inputs.end + 8 * (kernel.results.len() + 2);
     let (mut bytes, mut addresses) = (vec![JUNK; outputs.end], Vec::new());
@@ -30,16 +59,13 @@ pub fn simulated(kernel: &Kernel, module: &Module, call: &Call) -> Result<Outcom
     let before = frame(kernel, call, &addresses);
     bytes.splice(FRAME..outputs.end, before.iter().flat_map(|slot| slot.to_le_bytes()));
 
-    let mut memory = Memory::new(&mut bytes);
-    memory.allow(inputs, false);
-    memory.allow(outputs.clone(), true);
     let slots = before.iter().zip(&call.arguments);
     let starts = slots.filter(|(_, argument)| matches!(argument, Argument::Array(_)));
-    for ((&start, _), array) in starts.zip(&call.arrays) {
-        memory.allow(start as usize..start as usize + array.bytes.len(), array.writable);
-    }
-    let status = run(module, &[Value::from(FRAME as i64)], &mut memory);
-    let status = status.map_err(|violation| violation.to_string())?;
+    let arrays = starts.zip(&call.arrays).map(|((&start, _), array)| {
+        (start as usize..start as usize + array.bytes.len(), array.writable)
+    });
+    let regions = [(inputs, false), (outputs.clone(), true)].into_iter().chain(arrays).collect();
+    let status = enter(&mut bytes, regions)?;
 
     let mut memory = call.memory.clone();
     for (buffer, &start) in call.buffers.iter().zip(&addresses) {
@@ -48,5 +74,5 @@ pub fn simulated(kernel: &Kernel, module: &Module, call: &Call) -> Result<Outcom
     }
     let (slots, _) = bytes[FRAME..outputs.end].as_chunks();
     let after: Vec<_> = slots.iter().copied().map(u64::from_le_bytes).collect();
-    Ok(Outcome { result: result(kernel, module, status, [&before, &after])?, memory })
+    Ok(result(kernel, module, status, [&before, &after]).map(|result| Outcome { result, memory }))
 }

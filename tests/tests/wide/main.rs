@@ -5,7 +5,6 @@
 #![expect(unsafe_code)]
 
 mod control;
-mod emulator;
 mod operations;
 mod program;
 mod quality;

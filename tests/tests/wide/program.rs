@@ -9,8 +9,7 @@ use stripmine_ir::vector::{
 };
 use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 use stripmine_jit::{Code, assembly, host};
-
-use crate::emulator::Image;
+use stripmine_tests::emulator::Image;
 
 const INPUT_BYTES_PER_TYPE: usize = 512;
 const INPUT_BYTES: usize = 10 * INPUT_BYTES_PER_TYPE;
@@ -148,7 +147,7 @@ impl Program {
     pub fn check(self, rounds: usize) {
         let (module, target, outputs, mut random) = self.into_module();
         verify::verify(&module, Some(&target)).unwrap_or_else(|problem| panic!("{problem}"));
-        let image = Image::new(&module, &target);
+        let image = Image::new(&module, &target).unwrap();
         let runs_here = host().arch == Arch::X86_64 && host().level >= target.level;
         let code = runs_here.then(|| Code::new(&module, &target).unwrap());
         for _ in 0..rounds {
@@ -167,7 +166,7 @@ impl Program {
             if let Some(code) = &code {
                 compare("on the CPU", executed(code, &initial));
             }
-            let status = image.run(&mut initial);
+            let status = image.run(&mut initial, 0).unwrap();
             compare("emulated", (status, initial));
         }
     }

@@ -7,24 +7,25 @@
 
 mod floats;
 mod general;
+mod image;
 mod integers;
 mod masks;
 mod moves;
 mod shuffles;
 
-use iced_x86::{Decoder, Instruction, OpKind, Register};
-use stripmine_ir::Id;
-use stripmine_ir::target::{InstructionSet, Target};
-use stripmine_ir::vector::{Backend, Callee, Module};
-use stripmine_jit::wide::{self, Symbol};
+pub use image::Image;
+
+use iced_x86::{Instruction, OpKind, Register};
+use stripmine_ir::target::InstructionSet;
 
 const RSP: usize = 4;
-const CALLEE_SAVED: [usize; 7] = [3, RSP, 5, 12, 13, 14, 15];
 const EVEX_PREFIX: u8 = 0x62;
-const STACK_BYTES: usize = 64 << 10;
+/// Where the stack starts. The code and then the heap follow it.
+const SYSTEM: usize = 1 << 40;
+const STACK_BYTES: usize = 256 << 10;
 
 /// The mnemonics that x86-64-v4 lacks.
-const NEWER: [&str; 12] = [
+const NEWER: [&str; 10] = [
     "vpermb",
     "vpermt2b",
     "vpcompressb",
@@ -35,8 +36,6 @@ const NEWER: [&str; 12] = [
     "vpopcntw",
     "vpopcntd",
     "vpopcntq",
-    "vpermi2b",
-    "vpmultishiftqb",
 ];
 
 /// The contents of any operand, from its lowest byte.
@@ -99,71 +98,11 @@ struct Cpu {
     /// `None` after an instruction whose flags nothing should read.
     flags: Option<Flags>,
     next: u64,
-    memory: Vec<u8>,
+    /// The caller's bytes, at addresses from zero.
+    data: Vec<u8>,
+    system: Vec<u8>,
     /// The instruction that is running.
     now: Instruction,
-}
-
-/// A module's functions and tables in memory, above a stack.
-pub struct Image {
-    memory: Vec<u8>,
-    set: InstructionSet,
-}
-
-impl Image {
-    pub fn new(module: &Module, target: &Target) -> Image {
-        let mut memory = vec![0xa5; STACK_BYTES];
-        let mut append = |bytes: &[u8]| {
-            let start = memory.len();
-            memory.extend(bytes);
-            memory.resize(memory.len().next_multiple_of(64), 0xcc);
-            start
-        };
-        let compile = |function| wide::compile(function, target).unwrap_or_else(|e| panic!("{e}"));
-        let codes: Vec<_> = module.functions.values().map(compile).collect();
-        let functions: Vec<_> = codes.iter().map(|code| append(&code.bytes)).collect();
-        let tables: Vec<_> = module.tables.values().map(|table| append(table)).collect();
-        for (code, start) in codes.iter().zip(&functions) {
-            for relocation in &code.relocations {
-                let address = match relocation.symbol {
-                    Symbol::Callee(Callee::Function(id)) => functions[id.index()],
-                    Symbol::Table(id) => tables[id.index()],
-                    Symbol::Callee(callee) => panic!("the emulator has no {callee:?}"),
-                };
-                memory[start + relocation.slot as usize..][..8]
-                    .copy_from_slice(&(address as u64).to_le_bytes());
-            }
-        }
-        Image { memory, set: target.instruction_set(Backend::Wide) }
-    }
-
-    /// Calls the entry with a pointer to `data`, which is aligned to 64 bytes and ends the memory.
-    pub fn run(&self, data: &mut [u8]) -> i32 {
-        const CALLER: u64 = 1;
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut cpu = Cpu {
-            general: std::array::from_fn(|_| random.u64(..)),
-            vectors: std::array::from_fn(|_| Bytes::from_lanes(64, 8, |_| random.u64(..))),
-            masks: std::array::from_fn(|_| random.u64(..)),
-            flags: None,
-            next: STACK_BYTES as u64,
-            memory: [&self.memory, &*data].concat(),
-            now: Instruction::default(),
-        };
-        // The caller's stack is aligned to 16 bytes and no more.
-        cpu.general[RSP] = STACK_BYTES as u64 - 16;
-        cpu.general[7] = self.memory.len() as u64;
-        let before = CALLEE_SAVED.map(|register| cpu.general[register]);
-        cpu.push(CALLER);
-        while cpu.next != CALLER {
-            cpu.now = Decoder::with_ip(64, &self.memory[cpu.next as usize..], cpu.next, 0).decode();
-            cpu.next = cpu.now.next_ip();
-            cpu.step(self.set);
-        }
-        assert_eq!(CALLEE_SAVED.map(|register| cpu.general[register]), before);
-        data.copy_from_slice(&cpu.memory[self.memory.len()..]);
-        cpu.general[0] as i32
-    }
 }
 
 impl Cpu {
@@ -172,7 +111,9 @@ impl Cpu {
         let needs = match () {
             _ if NEWER.contains(&name.as_str()) => InstructionSet::Avx512Bytes,
             _ if name.starts_with('k') => InstructionSet::Avx512,
-            _ if self.memory[self.now.ip() as usize] == EVEX_PREFIX => InstructionSet::Avx512,
+            _ if self.system[self.now.ip() as usize - SYSTEM] == EVEX_PREFIX => {
+                InstructionSet::Avx512
+            }
             _ => InstructionSet::Avx2,
         };
         assert!(needs <= set, "`{}` is not in {set:?}", self.now);
@@ -221,14 +162,16 @@ impl Cpu {
 
     fn load(&self, address: usize, size: usize) -> Bytes {
         let mut bytes = Bytes::ZERO;
-        bytes.0[..size].copy_from_slice(&self.memory[address..address + size]);
+        let memory = if address < SYSTEM { &self.data } else { &self.system };
+        bytes.0[..size].copy_from_slice(&memory[address % SYSTEM..][..size]);
         bytes
     }
 
     fn store(&mut self, address: usize, bytes: &[u8]) {
-        let is_stack = address < STACK_BYTES;
+        let is_stack = (SYSTEM..SYSTEM + STACK_BYTES).contains(&address);
         assert!(!is_stack || address as u64 >= self.general[RSP], "`{}` is below rsp", self.now);
-        self.memory[address..address + bytes.len()].copy_from_slice(bytes);
+        let memory = if address < SYSTEM { &mut self.data } else { &mut self.system };
+        memory[address % SYSTEM..][..bytes.len()].copy_from_slice(bytes);
     }
 
     fn read(&self, operand: u32) -> Bytes {

@@ -1,0 +1,114 @@
+//! Loads a module into the emulator's memory, and calls it.
+
+use iced_x86::{Decoder, Instruction};
+use stripmine_ir::Id;
+use stripmine_ir::target::{InstructionSet, Target};
+use stripmine_ir::vector::{Backend, Callee, Module};
+use stripmine_jit::wide::{self, Symbol};
+
+use super::{Bytes, Cpu, RSP, STACK_BYTES, SYSTEM};
+
+const CALLEE_SAVED: [usize; 7] = [3, RSP, 5, 12, 13, 14, 15];
+const MOST_ALLOCATED: u64 = 16 << 20;
+
+// Addresses that hold no code, and stand for something else.
+const CALLER: u64 = 1;
+const MALLOC: u64 = 2;
+const CALLOC: u64 = 3;
+const FREE: u64 = 4;
+const CRANELIFT: u64 = 5;
+
+/// A stack, and the tables and the wide functions of a module.
+pub struct Image {
+    system: Vec<u8>,
+    entry: u64,
+    set: InstructionSet,
+}
+
+impl Image {
+    pub fn new(module: &Module, target: &Target) -> Result<Image, wide::Error> {
+        let mut system = vec![0xa5; STACK_BYTES];
+        let mut append = |bytes: &[u8]| {
+            let start = system.len();
+            system.extend(bytes);
+            system.resize(system.len().next_multiple_of(64), 0xcc);
+            (SYSTEM + start) as u64
+        };
+        let tables: Vec<u64> = module.tables.values().map(|table| append(table)).collect();
+        let (mut functions, mut relocations) = (Vec::new(), Vec::new());
+        for function in module.functions.values() {
+            functions.push(match function.backend {
+                Backend::Cranelift => CRANELIFT,
+                Backend::Wide => {
+                    let code = wide::compile(function, target)?;
+                    let start = append(&code.bytes);
+                    relocations.extend(code.relocations.into_iter().map(|one| (start, one)));
+                    start
+                }
+            });
+        }
+        for (start, relocation) in relocations {
+            let address = match relocation.symbol {
+                Symbol::Table(id) => tables[id.index()],
+                Symbol::Callee(Callee::Function(id)) => functions[id.index()],
+                Symbol::Callee(Callee::Malloc) => MALLOC,
+                Symbol::Callee(Callee::Calloc) => CALLOC,
+                Symbol::Callee(Callee::Free) => FREE,
+            };
+            let slot = start as usize - SYSTEM + relocation.slot as usize;
+            system[slot..slot + 8].copy_from_slice(&address.to_le_bytes());
+        }
+        Ok(Image { system, entry: functions[0], set: target.instruction_set(Backend::Wide) })
+    }
+
+    /// Calls the entry with one argument, and with `data` at the addresses from zero. It gives up,
+    /// and changes nothing, if the call reaches a function that is Cranelift's.
+    pub fn run(&self, data: &mut [u8], argument: u64) -> Option<i32> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut cpu = Cpu {
+            general: std::array::from_fn(|_| random.u64(..)),
+            vectors: std::array::from_fn(|_| Bytes::from_lanes(64, 8, |_| random.u64(..))),
+            masks: std::array::from_fn(|_| random.u64(..)),
+            flags: None,
+            next: self.entry,
+            data: data.to_vec(),
+            system: self.system.clone(),
+            now: Instruction::default(),
+        };
+        // The caller's stack is aligned to 16 bytes and no more.
+        cpu.general[RSP] = (SYSTEM + STACK_BYTES - 16) as u64;
+        cpu.general[7] = argument;
+        let before = CALLEE_SAVED.map(|register| cpu.general[register]);
+        cpu.push(CALLER);
+        loop {
+            match cpu.next {
+                CALLER => break,
+                CRANELIFT => return None,
+                MALLOC => cpu.allocate(Some(cpu.general[7]), 0xa5),
+                CALLOC => cpu.allocate(cpu.general[7].checked_mul(cpu.general[6]), 0),
+                FREE => cpu.next = cpu.pop(),
+                address => {
+                    let code = &self.system[address as usize - SYSTEM..];
+                    cpu.now = Decoder::with_ip(64, code, address, 0).decode();
+                    cpu.next = cpu.now.next_ip();
+                    cpu.step(self.set);
+                }
+            }
+        }
+        assert_eq!(CALLEE_SAVED.map(|register| cpu.general[register]), before);
+        data.copy_from_slice(&cpu.data);
+        Some(cpu.general[0] as i32)
+    }
+}
+
+impl Cpu {
+    /// Returns from a call with the address of new bytes, or with null.
+    fn allocate(&mut self, bytes: Option<u64>, fill: u8) {
+        let start = self.system.len().next_multiple_of(16);
+        self.general[0] = bytes.filter(|&bytes| bytes <= MOST_ALLOCATED).map_or(0, |bytes| {
+            self.system.resize(start + bytes as usize, fill);
+            (SYSTEM + start) as u64
+        });
+        self.next = self.pop();
+    }
+}
