@@ -343,3 +343,9 @@ pub fn always_stores(block: &[Stmt], place: &Place) -> bool {
         _ => false,
     })
 }
+
+/// Whether two places differ in their array, a field or a constant subscript.
+pub fn are_apart(a: &Place, b: &Place) -> bool {
+    let differ = |(a, b): (&Expr, &Expr)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b);
+    a.array != b.array || a.fields != b.fields || a.indices().zip(b.indices()).any(differ)
+}

@@ -1,7 +1,9 @@
 //! Fuses neighbouring loops over one range, and contracts the local arrays that they shared.
 
-use stripmine_ir::Value;
-use stripmine_ir::loops::{ArrayId, Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{
+    ArrayId, Block, Expr, For, Kernel, Place, Stmt, StmtKind, Storage, VarId,
+};
+use stripmine_ir::{Span, Value};
 
 use super::counted::Counted;
 use super::edit;
@@ -90,10 +92,9 @@ fn fuse_with_next(rewriter: &mut Rewriter, block: &mut Block, at: usize) -> Opti
 fn shares_data(kernel: &Kernel, earlier: &Effects, later: &Effects) -> bool {
     let [first, second] = [earlier, later].map(|each| &each.arrays_read | &each.arrays_written);
     let is_innermost = !earlier.has_loops && !later.has_loops;
-    let mut shared = first.intersection(&second);
-    shared.any(|&array| {
-        is_innermost || kernel.arrays[array].storage == stripmine_ir::loops::Storage::Local
-    }) && first.union(&second).count() <= MAX_ARRAYS
+    let is_local = |array: ArrayId| kernel.arrays[array].storage == Storage::Local;
+    first.intersection(&later.arrays_read).any(|&array| is_innermost || is_local(array))
+        && first.union(&second).count() <= MAX_ARRAYS
         && earlier.has_loops == later.has_loops
 }
 
@@ -152,7 +153,7 @@ fn innermost_user(
     block: &mut [Stmt],
     array: ArrayId,
     mut vars: Vec<VarId>,
-) -> Option<(stripmine_ir::Span, &mut Block)> {
+) -> Option<(Span, &mut Block)> {
     let uses = |stmt: &&mut Stmt| {
         let mut found = false;
         edit::walk_places(std::slice::from_ref(*stmt), &mut |place, _| {

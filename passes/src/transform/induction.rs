@@ -97,20 +97,20 @@ fn close(
     let (name, ty) = (kernel.vars[var].name.clone(), kernel.vars[var].ty);
     let initial = edit::declare(kernel, before, &name, false, kernel.read(var));
     let (initial, index) = (kernel.read(initial), kernel.read(for_loop.var));
-    let after = |trips: Expr| {
+    let after = |start: Expr, trips: Expr| {
         let advance = Expr::binary(BinOp::Mul, form.offset.clone(), trips.cast(ty));
-        Expr::binary(BinOp::Add, initial.clone(), advance)
+        Expr::binary(BinOp::Add, start, advance)
     };
     let value = match form.base {
         Some(_) => {
-            before.push(edit::assign(var, after(range.trips(facts)), origin));
-            after(range.trips_before(facts, index))
+            before.push(edit::assign(var, after(kernel.read(var), range.trips(facts)), origin));
+            after(initial, range.trips_before(facts, index))
         }
         None => {
             let earlier =
                 edit::substituted(&form.offset, for_loop.var, &plus(index.clone(), -range.step));
             let is_first = Expr::compare(CmpOp::Eq, index, range.first.clone());
-            Expr::select(is_first, initial.clone(), earlier)
+            Expr::select(is_first, initial, earlier)
         }
     };
 

@@ -25,6 +25,7 @@ use stripmine_ir::Diagnostic;
 use stripmine_ir::loops::{Kernel, verify::verify};
 
 use crate::{Assumptions, Context, Options};
+pub use rewriter::entry_facts;
 
 /// Tells whether it changed the kernel.
 type Entry = fn(&mut Kernel, &mut Context) -> bool;
@@ -103,6 +104,10 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
             names.iter().flat_map(|name| PASSES.iter().filter(move |pass| pass.0 == name)).collect()
         }
     };
+
+    // The checked version keeps the declarations of the source, so the passes get their own.
+    let body = std::mem::take(&mut kernel.body);
+    kernel.body = kernel.duplicate(&body);
 
     let mut snapshots = Vec::new();
     let mut record = |pass, kernel: &Kernel, context: &Context| {

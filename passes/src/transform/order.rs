@@ -7,7 +7,7 @@
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use stripmine_ir::Span;
-use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{Expr, For, Kernel, Place, Stmt, StmtKind, VarId};
 
 use super::edit;
 use super::rewriter::Rewriter;
@@ -93,17 +93,24 @@ impl Order {
         let blocks_itself =
             |at| order.edges.iter().any(|edge| edge.blocks && (edge.from, edge.to) == (at, at));
         let mut opened = edit::with_body(for_loop, Vec::new());
+        // For each new statement, the old one and the branch that it comes from.
+        let mut sources = Vec::new();
         for (at, stmt) in for_loop.body.iter().enumerate() {
-            match blocks_itself(at) {
-                true => open_branches(rewriter.kernel, stmt, &mut opened.body),
-                false => opened.body.push(stmt.clone()),
-            }
+            let parts = match blocks_itself(at) {
+                true => open_branches(rewriter.kernel, stmt),
+                false => vec![(stmt.clone(), None)],
+            };
+            sources.extend(parts.iter().map(|(_, branch)| branch.map(|branch| (at, branch))));
+            opened.body.extend(parts.into_iter().map(|(part, _)| part));
         }
-        let order = if opened.body.len() > order.statements {
-            Order::of(rewriter, &opened)?
-        } else {
-            order
+        if opened.body.len() == order.statements {
+            return Some((for_loop.clone(), order));
+        }
+        let mut order = Order::of(rewriter, &opened)?;
+        let are_exclusive = |edge: &Edge| {
+            sources[edge.from].is_some_and(|(at, branch)| sources[edge.to] == Some((at, !branch)))
         };
+        order.edges.retain(|edge| edge.carried || !are_exclusive(edge));
         Some((opened, order))
     }
 
@@ -188,18 +195,23 @@ impl Components {
     }
 }
 
-/// Appends `if c { a; b } else { d }` as `let t = c; if t { a } if t { b } if !t { d }`.
-fn open_branches(kernel: &mut Kernel, stmt: &Stmt, body: &mut Block) {
+/// Gives `if c { a; b } else { d }` as `let t = c; if t { a } if t { b } if !t { d }`, with the
+/// outcome for which each part runs.
+fn open_branches(kernel: &mut Kernel, stmt: &Stmt) -> Vec<(Stmt, Option<bool>)> {
     let StmtKind::If { condition, then, otherwise } = &stmt.kind else {
-        return body.push(stmt.clone());
+        return vec![(stmt.clone(), None)];
     };
-    let taken = edit::declare(kernel, body, "taken", false, condition.clone());
-    for (branch, test) in [(then, kernel.read(taken)), (otherwise, edit::not(kernel.read(taken)))] {
+    let taken = kernel.new_var("taken", condition.ty, false, condition.span);
+    let mut parts = vec![(Stmt::new(StmtKind::Let(taken, condition.clone()), stmt.span), None)];
+    for (branch, holds) in [(then, true), (otherwise, false)] {
+        let test = if holds { kernel.read(taken) } else { edit::not(kernel.read(taken)) };
         // A `let` keeps the rest of its block with it.
         let declares = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Let(..));
         let (loose, scoped) =
             branch.split_at(branch.iter().position(declares).unwrap_or(branch.len()));
-        let parts = loose.chunks(1).chain(Some(scoped).filter(|rest| !rest.is_empty()));
-        body.extend(parts.map(|part| edit::if_then(test.clone(), part.to_vec(), stmt.span)));
+        for part in loose.chunks(1).chain(Some(scoped).filter(|rest| !rest.is_empty())) {
+            parts.push((edit::if_then(test.clone(), part.to_vec(), stmt.span), Some(holds)));
+        }
     }
+    parts
 }

@@ -91,7 +91,7 @@ fn keep_unaliased(rewriter: &Rewriter, whole: &[Stmt], loads: &mut Vec<Expr>) ->
     let has_rival = |load: &Expr| {
         let (cell, mut found) = (place_of(load), false);
         edit::walk_places(whole, &mut |place, _| {
-            found |= cell.array == place.array && cell != place
+            found |= cell != place && !edit::are_apart(cell, place)
         });
         found
     };

@@ -44,7 +44,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 
     let (mut block, mut for_loop) = (Vec::new(), original.clone());
     for &store in &stored {
-        let is_alone = stored.iter().all(|&other| other == store || are_apart(other, store));
+        let is_alone = stored.iter().all(|&other| other == store || edit::are_apart(other, store));
         let is_fixed = |index: &Expr| {
             let rest = edit::substituted(index, original.var, &Expr::int(0));
             effects.is_invariant(&rest) && rewriter.facts.is_stable(&rest) && !rest.can_fail()
@@ -91,12 +91,6 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     block.first()?;
     block.push(edit::for_stmt(for_loop, stmt.span));
     Some(vec![edit::if_then(range.runs(), block, stmt.span)])
-}
-
-/// Whether two places differ in their array, a field or a constant subscript.
-fn are_apart(a: &Place, b: &Place) -> bool {
-    let differ = |(a, b): (&Expr, &Expr)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b);
-    a.array != b.array || a.fields != b.fields || a.indices().zip(b.indices()).any(differ)
 }
 
 /// How many iterations earlier `store` wrote what `load` reads.

@@ -56,7 +56,24 @@ impl Uses {
             !dead
         });
         block.reverse();
-        changed
+        changed | self.skip_first_values(block)
+    }
+
+    /// Turns `let mut t = 0; t = x;` into `let mut t = x;`.
+    fn skip_first_values(&mut self, block: &mut Block) -> bool {
+        let before = block.len();
+        block.dedup_by(|next, first| match (&mut first.kind, &next.kind) {
+            (StmtKind::Let(var, old), StmtKind::Assign(own, new))
+                if var == own && old.as_const().is_some() && !new.reads_var(*var) =>
+            {
+                *old = new.clone();
+                first.span = next.span;
+                self.assignments[*own] -= 1;
+                true
+            }
+            _ => false,
+        });
+        block.len() < before
     }
 
     fn is_dead(&self, stmt: &Stmt) -> bool {

@@ -45,7 +45,7 @@ pub fn by_facts(facts: &Facts, expr: &Expr) -> Option<Expr> {
     }
 }
 
-/// Rewrites a sum such as `(i + 2) - 1`, if that makes it shorter.
+/// Rewrites `(i + 2) - 1` or `i as i32 as i64`, if that makes it shorter.
 pub fn collect_terms(facts: &Facts, expr: &Expr) -> Option<Expr> {
     let is_sum = |expr: &Expr| {
         matches!(
@@ -56,12 +56,11 @@ pub fn collect_terms(facts: &Facts, expr: &Expr) -> Option<Expr> {
     };
     let mut nested = false;
     expr.for_each_operand(|operand| nested |= is_sum(operand));
-    if expr.ty != Scalar::I64
-        || !is_sum(expr)
-        || !nested
-        || !facts.is_stable(expr)
-        || expr.can_fail()
-    {
+    let may_shrink = match &expr.kind {
+        ExprKind::Cast(narrow) => narrow.ty.is_integer() && narrow.as_var().is_none(),
+        _ => is_sum(expr) && nested,
+    };
+    if expr.ty != Scalar::I64 || !may_shrink || !facts.is_stable(expr) || expr.can_fail() {
         return None;
     }
     let collected = facts.affine(expr).to_expr().at(expr.span);

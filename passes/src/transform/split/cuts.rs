@@ -67,6 +67,7 @@ pub fn choose(rewriter: &mut Rewriter, for_loop: &For, made: &[Affine]) -> Optio
         found: Vec::new(),
     };
     let mark = facts.enter_loop(for_loop);
+    facts.assume(&range.runs(), true);
     facts.walk(kernel, &for_loop.body, &mut |stmt, facts| {
         stmt.for_each_expr(|expr| expr.walk(&mut |part| search.operation(facts, part)));
     });

@@ -7,7 +7,7 @@
 mod cuts;
 mod residue;
 
-use stripmine_ir::loops::{Block, Expr, For, Kernel, Stmt, StmtKind, Vectorize, print};
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, Vectorize, print};
 use stripmine_ir::{BinOp, Span};
 
 use super::counted::Counted;
@@ -65,6 +65,7 @@ impl Splitter<'_, '_, '_> {
         };
         self.rewriter.remark(self.origin, "split", text);
         self.made.push(at.clone());
+        let runs = range.runs();
         for (start, end, is_upper) in
             [(range.first, end, range.step < 0), (resume, range.end, range.step > 0)]
         {
@@ -73,6 +74,7 @@ impl Splitter<'_, '_, '_> {
             let above = Affine::var(piece.var) - &at;
             let mut body = std::mem::take(&mut piece.body);
             self.rewriter.within(&piece, |rewriter| {
+                rewriter.facts.assume(&runs, true);
                 rewriter.facts.assume_not_negative(if is_upper { above } else { -above - 1 });
                 simplify::block(rewriter, &mut body);
             });
@@ -109,11 +111,27 @@ fn border(rewriter: &mut Rewriter, mut piece: For, origin: Span) -> Block {
     if let Some(range) = Counted::of(facts, &piece).filter(once) {
         let mut body = vec![Stmt::new(StmtKind::Let(piece.var, range.first.clone()), origin)];
         body.extend(edit::single_iteration(rewriter.kernel, piece.body, piece.label, origin));
-        return vec![edit::if_then(range.runs(), body, origin)];
+        return vec![edit::if_then(runs_plainly(&range), body, origin)];
     }
     if rewriter.is_border(&piece) {
         piece.hints.vectorize = Vectorize::Never;
         piece.hints.unroll = Some(1);
     }
     vec![edit::for_stmt(piece, origin)]
+}
+
+/// `max(a, b) < c` as `a < c && b < c`, of which the facts usually decide one half.
+fn runs_plainly(range: &Counted) -> Expr {
+    let (further, nearer) =
+        if range.step > 0 { (BinOp::Max, BinOp::Min) } else { (BinOp::Min, BinOp::Max) };
+    let halves = match (&range.first.kind, &range.end.kind) {
+        (ExprKind::Binary(op, a, b), _) if *op == further => {
+            [a, b].map(|first| Counted { first: Expr::clone(first), ..range.clone() })
+        }
+        (_, ExprKind::Binary(op, a, b)) if *op == nearer => {
+            [a, b].map(|end| Counted { end: Expr::clone(end), ..range.clone() })
+        }
+        _ => return range.runs(),
+    };
+    runs_plainly(&halves[0]).and(runs_plainly(&halves[1]))
 }
