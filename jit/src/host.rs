@@ -35,8 +35,10 @@ fn detect() -> Target {
 
 #[cfg(target_arch = "x86_64")]
 fn detect() -> Target {
-    let mut target = Target::x86(level());
-    read_caches(&mut target.caches);
+    let vendor = std::arch::x86_64::__cpuid(0);
+    let is_amd = matches!(&vendor.ebx.to_le_bytes(), b"Auth" | b"Hygo");
+    let mut target = Target { fast_gather: !is_amd, ..Target::x86(level()) };
+    read_caches(&mut target.caches, is_amd, vendor.eax);
     target
 }
 
@@ -61,17 +63,14 @@ fn level() -> X86Level {
 /// Overwrites the sizes that the CPU reports. Each `cpuid` traps in a virtual machine, so this asks
 /// as little as it can.
 #[cfg(target_arch = "x86_64")]
-fn read_caches(sizes: &mut [u64; 3]) {
+fn read_caches(sizes: &mut [u64; 3], is_amd: bool, highest_leaf: u32) {
     use std::arch::x86_64::{__cpuid, __cpuid_count};
     const INTEL_LEAF: u32 = 4;
     const AMD_LEAF: u32 = 0x8000_001d;
     const INSTRUCTION_CACHE: u32 = 2;
 
-    let vendor = __cpuid(0);
-    let (leaf, highest) = match &vendor.ebx.to_le_bytes() {
-        b"Auth" | b"Hygo" => (AMD_LEAF, __cpuid(0x8000_0000).eax),
-        _ => (INTEL_LEAF, vendor.eax),
-    };
+    let (leaf, highest) =
+        if is_amd { (AMD_LEAF, __cpuid(0x8000_0000).eax) } else { (INTEL_LEAF, highest_leaf) };
     if highest < leaf {
         return;
     }

@@ -54,7 +54,7 @@ pub(super) fn function(
         slots,
         callees: FxHashMap::default(),
     };
-    function.order.iter().try_for_each(|&block| translator.declare_block(block))?;
+    function.order.iter().for_each(|&block| translator.declare_block(block));
     function.order.iter().try_for_each(|&block| translator.fill_block(block))
 }
 
@@ -106,7 +106,7 @@ impl Translator<'_> {
         self.at.func.dfg.value_type(value)
     }
 
-    fn declare_block(&mut self, id: BlockId) -> Result<(), String> {
+    fn declare_block(&mut self, id: BlockId) {
         let source = &self.function.blocks[id];
         let block = self.at.func.dfg.make_block();
         self.at.func.layout.append_block(block);
@@ -115,10 +115,9 @@ impl Translator<'_> {
         }
         self.blocks[id] = block;
         for &param in &source.params {
-            let ty = register_type(self.legal_type(param)?);
+            let ty = register_type(self.function.ty(param));
             self.values[param] = self.at.func.dfg.append_block_param(block, ty);
         }
-        Ok(())
     }
 
     fn fill_block(&mut self, id: BlockId) -> Result<(), String> {
@@ -146,13 +145,12 @@ impl Translator<'_> {
         (self.blocks[edge.target], edge.args.iter().map(|&arg| self.values[arg].into()).collect())
     }
 
-    fn legal_type(&self, value: Val) -> Result<Type, String> {
-        let ty = self.function.ty(value);
-        if self.set.has_type(ty) { Ok(ty) } else { Err(format!("no register holds {ty}")) }
-    }
-
     fn instruction(&mut self, inst: Val) -> Result<(), String> {
-        let (op, ty) = (self.function.op(inst), self.legal_type(inst)?);
+        let (op, ty) = (self.function.op(inst), self.function.ty(inst));
+        let illegal = || format!("Cranelift has no {op:?} for {ty}");
+        if !self.set.has(self.function, op, ty) {
+            return Err(illegal());
+        }
         let result = match *op {
             Op::Const(bits) => Some(self.constant(ty, bits)),
             Op::TableAddress(table) => {
@@ -183,7 +181,7 @@ impl Translator<'_> {
             _ if self.involves_vectors(op, ty) => self.vector_op(op, ty),
             _ => self.scalar_op(op, ty.scalar),
         };
-        self.values[inst] = result.ok_or_else(|| format!("Cranelift has no {op:?} for {ty}"))?;
+        self.values[inst] = result.ok_or_else(illegal)?;
         Ok(())
     }
 
@@ -210,7 +208,18 @@ impl Translator<'_> {
 
     fn load(&mut self, address: Address, ty: ir::Type) -> Value {
         let (pointer, flags) = self.address(address, ty);
-        self.ins().load(ty, flags, pointer, address.offset)
+        // Cranelift folds even an unaligned load into `cmpps` and `cmppd`, where it traps without
+        // AVX. It folds none through a bitcast.
+        let may_trap = matches!(self.set, InstructionSet::Sse2 | InstructionSet::Sse4)
+            && ty.is_vector()
+            && !flags.aligned();
+        let bits = self.ins().load(
+            if may_trap { ty.as_int() } else { ty },
+            flags,
+            pointer,
+            address.offset,
+        );
+        self.bitcast(bits, ty)
     }
 
     fn store(&mut self, address: Address, value: Value) {
@@ -239,8 +248,7 @@ impl Translator<'_> {
         self.store(address, first);
     }
 
-    /// The address without its offset. Cranelift folds the arithmetic back into the access, and
-    /// makes it the operand of an SSE instruction only if the flags promise alignment.
+    /// The address without its offset. Cranelift folds the arithmetic back into the access.
     fn address(&mut self, address: Address, ty: ir::Type) -> (Value, MemFlagsData) {
         let mut pointer = self.values[address.base];
         if let Some((index, scale)) = address.index {

@@ -43,6 +43,27 @@ fn runs_a_loop_with_block_parameters_at_every_effort() {
 }
 
 #[test]
+fn compares_floats_at_an_unaligned_address() {
+    for (target, lane) in
+        runnable_targets().iter().flat_map(|t| [(t, Scalar::F32), (t, Scalar::F64)])
+    {
+        for (op, cold) in CmpOp::ALL.into_iter().flat_map(|op| [(op, false), (op, true)]) {
+            let ty = Type::new(lane, 16 / lane.bytes());
+            let mut entry = function(&[Type::I64], |b, params| {
+                let [x, y] =
+                    [1, 3].map(|offset| b.load(ty, slot(params[0], 0).advanced(offset), None));
+                let mask = b.emit(Op::Compare(op, x, y), ty.with_scalar(lane.signed()));
+                b.store(slot(params[0], 0), mask, None);
+            });
+            entry.cold = cold;
+            let mut frame = [0; 3];
+            run(&module("compare", [entry]), target, &mut frame);
+            assert_eq!(frame[0] == u64::MAX, matches!(op, CmpOp::Eq | CmpOp::Le | CmpOp::Ge));
+        }
+    }
+}
+
+#[test]
 fn tables_and_stack_slots_are_aligned() {
     let entry = function(&[Type::I64], |b, params| {
         let slots = [3, 200_000].map(|bytes| Op::SlotAddress(b.new_slot(bytes)));
