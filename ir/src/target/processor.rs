@@ -26,6 +26,8 @@ pub struct Processor {
     pub divided_bytes: f32,
     /// The cycles that each lane of a store with a mask takes.
     pub masked_store_lane: f32,
+    /// The instructions that can wait for their operands at once.
+    pub window: f32,
     pub scalar_registers: u32,
     pub vector_registers: u32,
 }
@@ -44,6 +46,7 @@ const ZEN_3: Processor = Processor {
     turns_across_blocks: 2.0,
     divided_bytes: 8.0,
     masked_store_lane: 0.75,
+    window: 128.0,
     scalar_registers: 14,
     vector_registers: 16,
 };
@@ -67,6 +70,7 @@ const NEOVERSE_N1: Processor = Processor {
     loads: 2.0,
     vector_operations: 2.0,
     divided_bytes: 2.0,
+    window: 64.0,
     scalar_registers: 27,
     vector_registers: 32,
     ..ZEN_3

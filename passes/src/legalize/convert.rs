@@ -58,18 +58,21 @@ impl Emitter<'_> {
         whole && to.bits() == 2 * x.ty.scalar.bits() && (range.least >= 0 || range.within(-1, 0))
     }
 
-    /// Takes one shuffle across blocks for each register, where extending each half takes three.
+    /// Takes two shuffles across blocks for each register, where extending each half takes three.
+    /// They come last, so they may well be put off.
     fn widen_by_zipping(&mut self, x: &Vector, to: Scalar, range: Range) -> Vector {
-        let (lanes, quarter) = (x.step, x.step / 4);
+        let (lanes, block) = (x.step / 2, x.step / 4);
         let mut parts = Parts::new();
-        for &part in &x.parts {
-            let low = self
-                .permute(&[part], |k| [0, 2, 1, 3][(k / quarter) as usize] * quarter + k % quarter);
+        for &low in &x.parts {
             let high = if range.least < 0 { low } else { self.zero(self.ty(low)) };
-            for first in [0, quarter] {
-                let zipped = self.zip_lanes([low, high], first, lanes / 2);
-                parts.push(self.bitcast(zipped, to));
-            }
+            let zipped = [0, block].map(|first| {
+                let pairs = self.zip_lanes([low, high], first, lanes);
+                self.bitcast(pairs, to)
+            });
+            parts.extend(
+                [0, block]
+                    .map(|first| self.permute(&zipped, |k| k / block * lanes + first + k % block)),
+            );
         }
         Vector::new(x.ty.with_scalar(to), parts)
     }

@@ -78,9 +78,45 @@ impl Emitter<'_> {
 
     /// The step in which a shuffle would like its sources to be loaded.
     pub fn preferred_step(&self, from: Type, sources: usize, pattern: &[u32]) -> Option<u32> {
-        Field::of(from, sources as u32, pattern)?;
+        let field = Field::of(from, sources as u32, pattern)?;
         let register = self.register(from.with_lanes(pattern.len() as u32));
-        Some(self.unit(register).min(from.lanes))
+        (!self.sorts_last(register, field.group)).then(|| self.unit(register).min(from.lanes))
+    }
+
+    /// Whether to take groups apart in the blocks where they are, and sort the field afterwards.
+    /// That takes whole groups in each block, and runs of lanes that one instruction can sort.
+    fn sorts_last(&self, register: Type, group: u32) -> bool {
+        self.set == InstructionSet::Avx2 && matches!(group, 2 | 4) && group <= self.unit(register)
+    }
+
+    /// Puts groups together from fields that are out of order, if no lane then leaves its block.
+    /// `actual` is `pattern` in terms of where the lanes are.
+    pub fn groups_within_blocks(
+        &mut self,
+        sources: &[Vector],
+        pattern: &[u32],
+        actual: &[u32],
+    ) -> Option<Vector> {
+        let (from, group) = (sources[0].ty, sources.len() as u32);
+        let (order, start) = groups_put_together(from.lanes, group, pattern)?;
+        let (ty, lanes) = (from.with_lanes(pattern.len() as u32), self.register(from).lanes);
+        let unit = self.unit(self.register(from));
+        let zipped = |k: u32| {
+            let place = k / lanes % group * unit + k % unit;
+            let lane = k / lanes / group * lanes + k % lanes / unit * unit + place / group;
+            order[(place % group) as usize] * from.lanes + lane
+        };
+        let fills = ty.lanes >= lanes && from.lanes >= lanes && start.is_multiple_of(lanes);
+        (fills && (start..).zip(actual).all(|(k, &lane)| lane == zipped(k))).then(|| {
+            let fields: Vec<Vector> =
+                order.iter().map(|&source| self.standard(&sources[source as usize])).collect();
+            self.generate(ty, |e, _, first| {
+                let register = (start + first) / lanes;
+                let inputs: Parts =
+                    fields.iter().map(|field| field.parts[(register / group) as usize]).collect();
+                e.interleave(&inputs, register % group, unit)
+            })
+        })
     }
 
     /// Gives `None` if the shuffle neither takes groups apart nor puts them together.
@@ -113,12 +149,19 @@ impl Emitter<'_> {
     fn take_field(&mut self, sources: &[Vector], ty: Type, group: u32, field: u32) -> Vector {
         let register = self.register(ty);
         let unit = self.unit(register);
-        let by_unit = sources.iter().all(|source| source.step == unit);
+        let sorts_last = self.sorts_last(register, group);
+        let by_unit = !sorts_last && sources.iter().all(|source| source.step == unit);
         let step = if by_unit { unit } else { register.lanes };
         let pieces: Parts =
             sources.iter().flat_map(|source| self.recut(source, step).parts).collect();
         self.generate(ty, |e, _, first| {
             let own = &pieces[(first * group / step) as usize..];
+            if sorts_last {
+                let unsorted = e.deinterleave(&own[..group as usize], field, unit);
+                let (run, each) = (unit / group, register.lanes / group);
+                return e
+                    .permute(&[unsorted], |k| k % each / run * unit + k / each * run + k % run);
+            }
             // Unit `u` of input `i` is unit `i` of the `u`th run of groups.
             let mut input = |i: u32| {
                 if !by_unit {

@@ -4,7 +4,8 @@
 //! pieces that several expansions have in common and hoists those that a loop does not change.
 //! There are three layers, and each calls only the ones below it:
 //!
-//! 1. `rebuild` and `translate` walk the abstract function, and `widths` plans its masks.
+//! 1. `rebuild` and `translate` walk the abstract function, `widths` plans its masks, and
+//!    `order` puts shuffles off.
 //! 2. A [`Vector`](vector::Vector) is a value of any length as a list of registers. `convert`,
 //!    `masks`, `shuffle`, `memory` and the like move lanes between registers.
 //! 3. `arithmetic`, `bits`, `multiply` and `divide` work on one register or one scalar. Each of
@@ -24,6 +25,7 @@ mod masks;
 mod memory;
 mod multiply;
 mod narrow;
+mod order;
 mod range;
 mod rebuild;
 mod schedule;
@@ -57,9 +59,9 @@ pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Fu
         true => function.clone(),
         false => rebuild::rebuild(function, target, set, tables),
     };
-    // Cranelift orders instructions by itself. Half of the registers are left for invariants.
+    // Cranelift orders instructions by itself. A quarter of the registers are left for invariants.
     if wide {
-        schedule::schedule(&mut legal, target.vector_registers() / 2);
+        schedule::schedule(&mut legal, target.vector_registers() * 3 / 4);
     }
     Function { backend: set.backend(), cold: function.cold, ..legal }
 }

@@ -7,6 +7,7 @@ use stripmine_ir::{Arena, Scalar};
 
 use super::Tables;
 use super::emitter::Emitter;
+use super::order::Order;
 use super::vector::{Parts, Vector};
 use super::widths::{self, Widths, is_mask};
 
@@ -22,6 +23,10 @@ pub(super) struct Rebuilder<'a> {
     repeatable: FxHashMap<Val, BlockId>,
     reloaded: FxHashMap<(Val, u32), Vector>,
     current: BlockId,
+    /// For the values whose lanes are held out of order.
+    pub orders: FxHashMap<Val, Order>,
+    /// Whether the instruction being translated takes its operands as they are held.
+    pub ignores_order: bool,
 }
 
 pub(super) fn rebuild(
@@ -54,6 +59,8 @@ pub(super) fn rebuild(
         repeatable: FxHashMap::default(),
         reloaded: FxHashMap::default(),
         current: source.order[0],
+        orders: FxHashMap::default(),
+        ignores_order: false,
     };
     let headers = loop_headers(source);
     for (position, &block) in source.order.iter().enumerate() {
@@ -138,7 +145,7 @@ impl Rebuilder<'_> {
                 Some(Vector::new(ty, parts.by_ref().take(count as usize).collect()));
         }
         for &value in &original.insts {
-            self.values[value] = self.translate(value);
+            self.values[value] = self.translate_in_any_order(value);
             match source.op(value) {
                 Op::Load { mask: None, .. } if source.ty(value).is_vector() => {
                     self.repeatable.insert(value, block);
@@ -190,18 +197,18 @@ impl Rebuilder<'_> {
 
     // The legal values that stand for an abstract one.
 
-    /// In whatever layout it was made.
-    pub fn as_made(&self, value: Val) -> &Vector {
+    /// In whatever layout and order it was made.
+    pub fn as_held(&self, value: Val) -> &Vector {
         self.values[value].as_ref().expect("a value is defined before it is used")
     }
 
     pub fn scalar(&self, value: Val) -> Val {
-        self.as_made(value).parts[0]
+        self.as_held(value).parts[0]
     }
 
     /// In the standard layout.
     pub fn vector(&mut self, value: Val) -> Vector {
-        let made = self.as_made(value).clone();
+        let made = self.as_made(value);
         self.e.standard(&made)
     }
 
@@ -217,7 +224,10 @@ impl Rebuilder<'_> {
             Op::ConstLanes(ref lanes) => self.e.constant_mask(ty, |k| lanes[k as usize] != 0),
             Op::Splat(condition) => self.e.splat_mask(self.scalar(condition), ty),
             Op::MaskFromBits(bits) => self.e.mask_from_bits(self.scalar(bits), ty),
-            _ => self.e.mask_for(&self.as_made(value).clone(), lane),
+            _ => {
+                let made = self.as_made(value);
+                self.e.mask_for(&made, lane)
+            }
         }
     }
 
@@ -247,11 +257,11 @@ impl Rebuilder<'_> {
         // In the block of the first load, the second one reaches all the users of the first.
         let in_reach = self.repeatable.get(&value) == Some(&self.current);
         match self.still_at(value) {
-            Some(address) if in_reach && step < self.as_made(value).step => {
+            Some(address) if in_reach && step < self.as_held(value).step => {
                 let pieces = self.e.load(self.source.ty(value), address, step);
                 self.reloaded.entry((value, step)).or_insert(pieces).clone()
             }
-            _ => self.as_made(value).clone(),
+            _ => self.as_made(value),
         }
     }
 }

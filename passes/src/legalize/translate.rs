@@ -138,7 +138,10 @@ impl Rebuilder<'_> {
                 let mask = self.any_mask(x);
                 self.e.mask_lane(&mask, lane)
             }
-            Op::Extract(x, lane) => self.e.lane(&self.as_made(x).clone(), lane),
+            Op::Extract(x, lane) => {
+                let lanes = self.as_made(x);
+                self.e.lane(&lanes, lane)
+            }
             Op::Shuffle(ref masks, ref pattern) => {
                 let lanes = source.ty(masks[0]).lanes;
                 self.make_scalar(
@@ -157,7 +160,10 @@ impl Rebuilder<'_> {
                         let count = self.e.count_lanes(&mask);
                         self.e.b.cast(count, ty)
                     }
-                    None => self.e.reduce(op, &self.as_made(x).clone()),
+                    None => {
+                        let lanes = self.vector(x);
+                        self.e.reduce(op, &lanes)
+                    }
                 }
             }
             Op::MaskToBits(x) if !source.ty(x).is_vector() => self.e.b.cast(self.scalar(x), ty),

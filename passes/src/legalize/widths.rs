@@ -33,8 +33,8 @@ pub(super) fn choose(function: &Function, register_bytes: u32) -> Widths {
     let wanted = wanted_by_users(function);
     let fallback =
         |value: Val| wanted[value].or(Some(compact(function.ty(value).lanes, register_bytes)));
-    // The first round only finds out what flows into the parameters.
-    for is_final in [false, true] {
+    // The first rounds only find out what flows into the parameters, also from each other.
+    for is_final in [false, false, true] {
         for &block in &function.order {
             let block = &function.blocks[block];
             for &value in block.params.iter().chain(&block.insts) {

@@ -55,7 +55,8 @@ impl Solver {
                 (*count, *steep) = (*count + 1, *steep || coefficient.abs() > 1);
             }
         }
-        let occurring = sides.iter().enumerate().filter(|(_, [lower, upper])| lower.0 + upper.0 > 0);
+        let occurring =
+            sides.iter().enumerate().filter(|(_, [lower, upper])| lower.0 + upper.0 > 0);
         let cheapest = occurring.rev().min_by_key(|(_, [a, b])| (a.1 && b.1, a.0 * b.0));
         cheapest.map(|(variable, _)| variable)
     }
@@ -84,7 +85,9 @@ impl Solver {
             point[variable] = nearest_to_zero(problem, variable, &point)?;
             return Ok(Some(point));
         }
-        if problem.casts_exact_shadow(variable) || self.solve(problem.shadow(variable, Shadow::Real)?)?.is_none() {
+        if problem.casts_exact_shadow(variable)
+            || self.solve(problem.shadow(variable, Shadow::Real)?)?.is_none()
+        {
             return Ok(None);
         }
         let uppers = problem.bounds(variable, -1).map(|upper| -upper.coefficient(variable));

@@ -80,6 +80,43 @@ fn groups_with_a_gap_at_the_end_or_with_fields_out_of_order() {
 }
 
 #[test]
+fn random_chains_of_shuffles_casts_and_arithmetic() {
+    const LANES: [Scalar; 5] = [U8, U16, I16, U32, I64];
+    for seed in 0..60 {
+        check(|case| {
+            let mut rng = Rng::with_seed(seed);
+            let (lanes, group) = (8 << rng.u32(0..3), rng.u32(2..=4));
+            let sources = inputs(case, Type::new(LANES[rng.usize(0..5)], lanes), group);
+            let field = |field| case.b.shuffle(&sources, (0..lanes).map(|k| field + k * group));
+            let mut fields: Vec<Val> = (0..group).map(field).collect();
+            for _ in 0..rng.u32(0..5) {
+                let (step, to, first) = (rng.u32(0..6), LANES[rng.usize(0..5)], fields[0]);
+                let ty = case.b.ty(first);
+                let other = if rng.u32(0..4) == 0 { case.input(ty) } else { first };
+                for x in &mut fields {
+                    *x = match step {
+                        0 | 1 => case.b.cast(*x, to),
+                        2 => case.b.shuffle(&[*x], (0..lanes).rev()),
+                        3 => case.b.binary(BinOp::Add, *x, other),
+                        4 => case.b.binary_with(BinOp::Shr, *x, 3),
+                        _ => {
+                            let mask = case.b.compare_with(CmpOp::Gt, other, 1);
+                            let ones = case.b.cast(mask, ty.scalar);
+                            let counted = case.b.binary(BinOp::Add, other, ones);
+                            case.b.select(mask, counted, *x)
+                        }
+                    };
+                }
+            }
+            let joined =
+                case.b.shuffle(&fields, (0..2 * lanes).map(|k| k % group * lanes + k / group));
+            let total = case.b.reduce(BinOp::Add, fields[1]);
+            [joined, total, fields[0]].into_iter().for_each(|value| case.output(value));
+        });
+    }
+}
+
+#[test]
 fn single_lanes() {
     for ty in each_size().chain(vectors(Bool)) {
         check(|case| {

@@ -50,6 +50,43 @@ fn the_fields_of_a_group_share_their_shuffles() {
 }
 
 #[test]
+fn shuffles_across_blocks_cancel() {
+    for (lane, group, network) in [(F32, 2, 2 + 2), (F64, 2, 2 + 2), (U8, 4, 12 + 8)] {
+        let ty = register(lane);
+        assert_work(network + group as usize, |case| {
+            let sources: Vec<_> = (0..group).map(|_| case.input(ty)).collect();
+            let fields: Vec<_> = (0..group)
+                .map(|field| {
+                    let taken = case.b.shuffle(&sources, (0..ty.lanes).map(|k| field + k * group));
+                    case.b.binary(BinOp::Add, taken, taken)
+                })
+                .collect();
+            let joined = case
+                .b
+                .shuffle(&fields, (0..group * ty.lanes).map(|k| k % group * ty.lanes + k / group));
+            case.output(joined);
+        });
+    }
+    assert_work(4, |case| {
+        let x = case.input(Type::new(F32, 32));
+        let reversed = case.b.shuffle(&[x], (0..32).rev());
+        let roots = case.b.unary(UnOp::Sqrt, reversed);
+        let restored = case.b.shuffle(&[roots], (0..32).rev());
+        case.output(restored);
+    });
+    // An addition, two zips, two products, two shifts and a pack.
+    assert_work(8, |case| {
+        let x = case.input(register(U8));
+        let x = case.b.binary(BinOp::Add, x, x);
+        let wide = case.b.cast(x, U16);
+        let product = case.b.binary_with(BinOp::Mul, wide, 77);
+        let high = case.b.binary_with(BinOp::Shr, product, 8);
+        let narrow = case.b.cast(high, U8);
+        case.output(narrow);
+    });
+}
+
+#[test]
 fn casts_take_one_instruction_for_each_register() {
     for (from, to, expected) in [(U8, I32, 4), (I16, F32, 8), (F32, F64, 8), (U32, U8, 4 + 3 + 1)] {
         assert_work(expected, |case| {
@@ -72,7 +109,7 @@ fn counting_with_a_mask_is_a_subtraction() {
 
 #[test]
 fn a_complement_is_absorbed_across_a_change_of_width() {
-    assert_work(1 + 3 + 2, |case| {
+    assert_work(1 + 4 + 2, |case| {
         let (x, mask) = (case.input(Type::new(F64, 8)), case.mask(register(F32)));
         let clear = case.b.unary(UnOp::Not, mask);
         case.output_where(clear, x);

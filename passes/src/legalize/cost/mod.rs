@@ -28,7 +28,8 @@ pub struct LoopCost {
     pub cycles: f32,
     /// The cycles of the busiest resource. Values that do not fit the registers are priced in.
     pub throughput: f32,
-    /// The cycles of the longest chain that the loop carries.
+    /// The cycles that chains of dependent operations take: the longest that the loop carries, or
+    /// the longest of one iteration as far as the core cannot overlap it with the next ones.
     pub latency: f32,
     /// The most values that are needed at once, apart from constants.
     pub vector_registers: u32,
@@ -106,7 +107,7 @@ impl<'a> Loop<'a> {
         let [scalars, vectors] = self.pressure();
         usage.spill(scalars, self.processor.scalar_registers, false);
         usage.spill(vectors, self.processor.vector_registers, true);
-        let (throughput, mut latency) = (usage.cycles(&self.processor), self.latency());
+        let (throughput, (mut latency, longest)) = (usage.cycles(&self.processor), self.chains());
         // Some of what the loop carries then goes through memory.
         let carries_vectors = self.function.blocks[self.header]
             .params
@@ -115,6 +116,8 @@ impl<'a> Loop<'a> {
         if carries_vectors && vectors.varying > self.processor.vector_registers {
             latency += 2.0 * FORWARDING;
         }
+        let in_flight = 1.0 + self.processor.window / usage.instructions.max(1.0);
+        let latency = latency.max(longest / in_flight);
         LoopCost {
             header: self.header,
             depth: self.depth(),
@@ -172,8 +175,9 @@ impl<'a> Loop<'a> {
         block.cold && repeats && block.insts.iter().any(on_stack)
     }
 
-    /// Runs a few iterations with unlimited resources, and sees how much later each one ends.
-    fn latency(&self) -> f32 {
+    /// Runs a few iterations with unlimited resources. Gives how much later each one ends than the
+    /// one before, and how long the first takes.
+    fn chains(&self) -> (f32, f32) {
         let function = self.function;
         let mut ready: Arena<Val, f32> = function.insts.side_table(0.0);
         let mut varies = function.insts.side_table(false);
@@ -185,6 +189,7 @@ impl<'a> Loop<'a> {
         // The last store to each address that the loop does not change.
         let mut cells = Vec::new();
         let mut ends = [0.0f32; 4];
+        let mut first = None;
         for end in &mut ends {
             for block in self.hot_blocks() {
                 for &value in &block.insts {
@@ -217,10 +222,11 @@ impl<'a> Loop<'a> {
                     }
                 }
             }
+            first.get_or_insert_with(|| ready.values().copied().fold(0.0, f32::max));
             let carried = function.blocks[self.header].params.iter().map(|&param| ready[param]);
             *end = carried.chain(cells.iter().map(|&(_, time)| time)).fold(0.0, f32::max);
         }
-        (ends[3] - ends[1]) / 2.0
+        ((ends[3] - ends[1]) / 2.0, first.unwrap_or(0.0))
     }
 
     /// For the scalar registers and for the vector ones, by a backward scan of the blocks in order.

@@ -26,7 +26,7 @@ enum Unit {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
     turns: [f32; Unit::Serial as usize + 1],
-    instructions: f32,
+    pub instructions: f32,
     pub branches: f32,
 }
 
