@@ -76,6 +76,17 @@ impl Lowerer<'_> {
         self.flattened(address)
     }
 
+    /// `a - b`, as a constant if they differ by one.
+    pub(super) fn difference(&mut self, a: Val, b: Val) -> Val {
+        let mut sum = Sum::default();
+        self.add_terms(&mut sum, a, 1, TERM_DEPTH);
+        self.add_terms(&mut sum, b, -1, TERM_DEPTH);
+        match sum.terms.iter().all(|&(_, factor)| factor == 0) {
+            true => self.b.int(sum.constant),
+            false => self.b.binary(BinOp::Sub, a, b),
+        }
+    }
+
     /// An address as one value.
     pub(super) fn flattened(&mut self, address: Address) -> Val {
         let base = self.b.binary_with(BinOp::Add, address.base, address.offset);

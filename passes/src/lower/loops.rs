@@ -74,7 +74,7 @@ impl Lowerer<'_> {
         };
         let range = if range.0 <= range.1 { range } else { bounds };
         let (from, to) = if for_loop.counts_down() { (end, start) } else { (start, end) };
-        let distance = self.b.binary(BinOp::Sub, to, from);
+        let distance = self.difference(to, from);
         let distance = self.b.binary_with(BinOp::Sub, distance, excluded);
         let steps = self.iterations_in(distance, step, direction);
         let count = self.b.binary_with(BinOp::Add, steps, 1);

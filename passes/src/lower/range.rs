@@ -39,7 +39,9 @@ impl Lowerer<'_> {
     /// Records what is known of `value` wherever it is used from now on.
     pub(super) fn assume_range(&mut self, value: Val, (least, greatest): Range) {
         let known = self.range(value);
-        self.ranges.of.insert(value, (known.0.max(least), known.1.min(greatest)));
+        if known.0 < known.1 {
+            self.ranges.of.insert(value, (known.0.max(least), known.1.min(greatest)));
+        }
     }
 
     pub(super) fn range(&mut self, value: Val) -> Range {

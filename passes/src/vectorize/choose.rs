@@ -10,7 +10,6 @@ use stripmine_ir::loops::{
 use super::draft::Legal;
 use super::syntax::{count_stmts, size, walk_places};
 use super::{Carried, LaneBody, Plans, Refusal, Tail, VectorPlan};
-use crate::analysis::Facts;
 use crate::legalize::cost;
 use crate::lower::{Job, trial};
 use crate::{Assumptions, Options};
@@ -22,6 +21,8 @@ const FORWARDING_STALL: f32 = 14.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
 const SHORT_STEP: f32 = 6.0;
 const MOST_UNROLL: u32 = 8;
+/// A larger body gets no narrower copies for its tail.
+const SMALL_BODY: usize = 100;
 
 /// The estimate for a loop.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +66,8 @@ pub(super) struct Chooser<'a> {
     pub options: &'a Options,
     pub stmt: &'a Stmt,
     pub source: &'a For,
+    /// Whether there is a loop around it.
+    pub is_nested: bool,
 }
 
 impl Chooser<'_> {
@@ -193,7 +196,7 @@ impl Chooser<'_> {
             StmtKind::Store(place, _)
                 if body.speculable.contains(place)
                     && place.indices().all(is_known_early)
-                    && is_consecutive(self.kernel, &legal.facts, self.source, place) =>
+                    && body.is_consecutive(self.kernel, self.source, place) =>
             {
                 Some(place.clone())
             }
@@ -201,45 +204,38 @@ impl Chooser<'_> {
         })
     }
 
-    /// A masked step is one step for any remainder, but masked stores are slow without mask registers,
-    /// and stall a load of the same array that follows them soon.
+    /// An overlapping or a masked step takes any remainder at once. But a load cannot take its data from
+    /// either kind of store until that reaches the cache, which hurts a short update in place that is
+    /// called again and again. And without mask registers, masked stores are slow.
     fn tail(&self, body: &LaneBody, lanes: u32) -> Tail {
         let target = &self.options.target;
-        let mut is_simple = body.exit.is_none()
-            && body.interleaved.is_empty()
-            && body.serial.is_empty()
-            && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }));
-        let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
+        let (mut is_plain, mut is_in_place) = (true, false);
         walk_places(&body.stmts, &mut |place, _, store| {
-            let in_place = !store && body.written.contains(&place.array);
-            is_simple &= body.speculable.contains(place) && (has_loops || !in_place);
+            let is_invariant = !place.indices().any(|index| body.varies(index));
+            is_plain &= is_invariant || body.is_consecutive(self.kernel, self.source, place);
+            is_in_place |= !store && body.written.contains(&place.array);
         });
-        let loads_masked = target.is_wide() && body.widths.0.bits() >= 32;
-        if is_simple
-            && (target.has_mask_registers()
-                || (loads_masked && (body.written.is_empty() || has_loops)))
-        {
-            return Tail::Masked;
+        let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
+        let stalls = is_in_place && !self.is_nested && !has_loops;
+        let can_mask = is_plain
+            && body.exit.is_none()
+            && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }));
+        let masks_loads = target.is_wide() && body.widths.0.bits() >= 32;
+        let masks_well =
+            target.has_mask_registers() || (masks_loads && (body.written.is_empty() || has_loops));
+        let down_to =
+            if size(&body.stmts) <= SMALL_BODY { (lanes / 4).max(4).min(lanes) } else { lanes };
+        if can_mask && masks_well && !stalls {
+            Tail::Masked
+        } else if body.repeatable && !stalls {
+            Tail::Overlapping { down_to }
+        } else {
+            Tail::Narrowing { down_to }
         }
-        let is_small = size(&body.stmts) <= 100;
-        Tail::Narrowing { down_to: if is_small { (lanes / 4).max(4).min(lanes) } else { lanes } }
     }
 }
 
 fn is_declared_in(body: &LaneBody, var: VarId) -> bool {
     body.varying.contains(&var)
         || count_stmts(&body.stmts, |stmt| stmt.declared_var() == Some(var)) > 0
-}
-
-/// Whether `place` moves up by one element with each iteration of `source`.
-pub(super) fn is_consecutive(kernel: &Kernel, facts: &Facts, source: &For, place: &Place) -> bool {
-    let layout = kernel.layout(place);
-    let mut forms: Vec<_> = place.indices().map(|index| facts.affine(index)).collect();
-    let (Some(last), Some(dimension)) = (forms.pop(), layout.dimensions.last()) else {
-        return false;
-    };
-    let moves = last.split(source.var).zip(source.step.as_int());
-    moves.is_some_and(|((coefficient, _), step)| coefficient.checked_mul(step) == Some(1))
-        && dimension.stride.as_int() == Some(layout.element.size() as i64)
-        && forms.iter().all(|row| !row.reads_var(source.var))
 }

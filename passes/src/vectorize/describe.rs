@@ -14,7 +14,7 @@ impl VectorPlan {
             remarks.push((
                 "peel",
                 format!(
-                    "a long run starts with scalar iterations that align the stores to `{array}`"
+                    "a long run has its first iterations peeled off, to align the stores to `{array}`"
                 ),
             ));
         }
@@ -23,6 +23,7 @@ impl VectorPlan {
             Tail::Narrowing { down_to } if down_to < self.lanes => {
                 format!("vectors down to {down_to} lanes, then scalar code")
             }
+            Tail::Overlapping { .. } => "one step that overlaps the one before".to_owned(),
             Tail::Narrowing { .. } => "scalar code".to_owned(),
         };
         let mut notes =

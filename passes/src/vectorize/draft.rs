@@ -1,25 +1,18 @@
 //! The first step of vectorizing a loop: whether it is legal, and the body that the lanes would run.
 
-use rustc_hash::FxHashSet;
-use stripmine_ir::loops::{
-    ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, Vectorize,
-    walk_exprs,
-};
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, walk_exprs};
 use stripmine_ir::{BinOp, Id, Scalar};
 
-use super::order::{self, Schedule};
 use super::slice::Vars;
 use super::syntax::{count_stmts, size, walk_places};
-use super::{Carried, LaneBody, Refusal, Window, jumps, stores};
+use super::{LaneBody, Refusal, jumps, stores};
 use crate::Assumption;
-use crate::analysis::{DependenceGraph, DependenceKind, Effects, Facts, Query};
+use crate::analysis::{Effects, Facts};
 
 /// The budget of the vectorizer, for one loop.
 const MOST_OPERATIONS: usize = 4000;
 const MOST_JUMPS: usize = 64;
 const LONGEST_STEP: u64 = 1 << 16;
-/// Each pair of arrays that may be used in place needs a dependence graph of its own.
-const MOST_PAIRS_IN_PLACE: usize = 8;
 pub(super) const MOST_LANES: u32 = 256;
 
 /// A loop that can run in lanes.
@@ -47,7 +40,7 @@ pub(super) struct Draft<'a> {
     pub body: LaneBody,
     /// The variables that outlive an iteration and have no way of being carried yet.
     pub outliving: Vars,
-    most_lanes: u32,
+    pub most_lanes: u32,
 }
 
 /// `outside` is what holds before the loop.
@@ -175,81 +168,6 @@ impl<'a> Draft<'a> {
         }
         found
     }
-
-    /// The last step: takes the lanes and the assumptions from the dependence graph of `analysed`.
-    fn check_order(
-        mut self,
-        outside: &Facts,
-        analysed: &Stmt,
-        diverges: bool,
-    ) -> Result<Legal, Refusal> {
-        let graph_with = |identical| {
-            let query = Query { identical, guards: true, obey_ivdep: true, thorough: false };
-            DependenceGraph::new(self.kernel, outside, std::slice::from_ref(analysed), &query)
-        };
-        let graph = graph_with(None)
-            .map_err(|_| Refusal::new("it has too many accesses to analyse within the budget"))?;
-        let mut early_loads = FxHashSet::default();
-        self.body.look_aheads().for_each(|slice| {
-            walk_places(slice, &mut |place, _, _| _ = early_loads.insert(place.span))
-        });
-        let schedule = Schedule { early_loads, serial: &self.body.serial, diverges };
-        let freedom =
-            order::check(&graph, &schedule).map_err(|blocker| order::refuse(&graph, blocker))?;
-        let most_lanes = freedom
-            .most_lanes
-            .as_ref()
-            .map_or(MOST_LANES, |(lanes, _)| *lanes)
-            .min(self.most_lanes);
-        let windows = self.find_windows(|place| can_wait(&graph, place));
-
-        let mut assumptions: Vec<Assumption> =
-            graph.guards.iter().map(|guard| Assumption::Holds(guard.condition.clone())).collect();
-        let pairs = self.effects.overlapping_pairs(self.kernel);
-        let has_cursor =
-            self.body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
-        let works_in_place = |(a, b): (ArrayId, ArrayId)| {
-            let [first, second] = [a, b].map(|array| &self.kernel.arrays[array]);
-            if has_cursor
-                || pairs.len() > MOST_PAIRS_IN_PLACE
-                || first.element != second.element
-                || first.shape.len() != second.shape.len()
-            {
-                return false;
-            }
-            let Ok(merged) = graph_with(Some((a, b))) else { return false };
-            let waits_safely = |(place, window): (&Place, &Window)| {
-                !window.stores_together || can_wait(&merged, place)
-            };
-            merged.guards.iter().all(|guard| graph.guards.contains(guard))
-                && windows.iter().all(waits_safely)
-                && order::check(&merged, &schedule).is_ok_and(|merged| {
-                    merged.most_lanes.is_none_or(|(lanes, _)| lanes >= most_lanes)
-                        && merged.distances == freedom.distances
-                })
-        };
-        assumptions.extend(pairs.iter().map(|&(a, b)| match works_in_place((a, b)) {
-            true => Assumption::DisjointOrIdentical(a, b),
-            false => Assumption::Disjoint(a, b),
-        }));
-        let asks_for_lanes = self.source.hints.vectorize != Vectorize::Auto;
-        let limit = freedom
-            .most_lanes
-            .as_ref()
-            .filter(|_| asks_for_lanes)
-            .map(|(_, dependence)| order::refuse(&graph, dependence));
-        (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
-        self.body.recent_stores = freedom.recent_stores;
-        Ok(Legal { body: self.body, assumptions, most_lanes, limit, facts: self.facts })
-    }
-}
-
-/// Whether nothing depends on the stores to `place` having been made.
-fn can_wait(graph: &DependenceGraph, place: &Place) -> bool {
-    let mut after_stores =
-        graph.dependences().filter(|dependence| dependence.kind != DependenceKind::War);
-    !after_stores
-        .any(|dependence| graph.region.references[dependence.from].accessed.place() == Some(place))
 }
 
 /// The narrowest and the widest type of data: that in memory and the floats, or else all of it.

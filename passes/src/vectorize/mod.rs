@@ -149,8 +149,9 @@ impl Planner<'_, '_> {
         let mut legal = draft::legal(self.kernel, facts, stmt, source)?;
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
+        let is_nested = !facts.loops().is_empty();
         let (plan, cycles) =
-            Chooser { kernel: self.kernel, options, stmt, source }.choose(legal)?;
+            Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
             self.unroll_if_scalar(stmt, inside);
             let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
@@ -180,7 +181,7 @@ impl Planner<'_, '_> {
         walk_places(&legal.body.stmts, &mut |place, _, _| {
             let varies = |index| legal.body.varies(index);
             is_costly |= place.indices().any(varies)
-                && !choose::is_consecutive(self.kernel, &legal.facts, source, place);
+                && !legal.body.is_consecutive(self.kernel, source, place);
         });
         let range = legal.facts.range(&self.kernel.read(source.var));
         is_costly || range.greatest.saturating_sub(range.least) < 32

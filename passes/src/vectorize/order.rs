@@ -6,44 +6,140 @@
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::Span;
-use stripmine_ir::loops::{Expr, Place};
+use stripmine_ir::loops::{ArrayId, Expr, Place, Stmt, StmtKind, Vectorize};
 
-use super::Refusal;
-use crate::analysis::{Dependence, DependenceGraph, DependenceKind, Direction};
+use super::draft::{Draft, Legal, MOST_LANES};
+use super::syntax::{count_stmts, walk_places};
+use super::{Carried, Refusal, Window};
+use crate::Assumption;
+use crate::analysis::{Dependence, DependenceGraph, DependenceKind, Direction, Facts, Query};
 
 /// A store is in the store buffer for about this many iterations of a small loop.
 const RECENT_ITERATIONS: i64 = 64;
+/// Each pair of arrays that may be used in place needs a dependence graph of its own.
+const MOST_PAIRS_IN_PLACE: usize = 8;
 
 /// How lowering departs from the order of the statements.
-pub(super) struct Schedule<'a> {
+struct Schedule<'a> {
     /// The origins of the loads that are also made ahead of the body.
-    pub early_loads: FxHashSet<Span>,
+    early_loads: FxHashSet<Span>,
     /// The stores that run lane after lane.
-    pub serial: &'a FxHashSet<Place>,
+    serial: &'a FxHashSet<Place>,
     /// Whether lanes may be in different iterations of an inner loop.
-    pub diverges: bool,
+    diverges: bool,
 }
 
 /// What the dependences leave possible.
 #[derive(Default)]
-pub(super) struct Freedom {
-    /// The shortest backward distance, and the dependence that has it.
-    pub most_lanes: Option<(u32, Dependence)>,
-    pub distances: Vec<Expr>,
+struct Freedom {
+    /// The lanes that the shortest backward dependence allows, and that dependence.
+    shortest: Option<(u32, Dependence)>,
+    distances: Vec<Expr>,
     /// The distances at which loads read what was stored so recently that a partial overlap stalls.
-    pub recent_stores: Vec<i64>,
+    recent_stores: Vec<i64>,
+    /// Whether anything reads a stored element, or another iteration overwrites it.
+    stores_matter: bool,
+}
+
+impl Draft<'_> {
+    /// Takes the lanes and the assumptions from the dependence graph of `analysed`, which is the loop
+    /// with the accesses that the lanes make.
+    pub fn check_order(
+        mut self,
+        outside: &Facts,
+        analysed: &Stmt,
+        diverges: bool,
+    ) -> Result<Legal, Refusal> {
+        let graph_with = |identical| {
+            let query = Query { identical, guards: true, obey_ivdep: true, thorough: false };
+            DependenceGraph::new(self.kernel, outside, std::slice::from_ref(analysed), &query)
+        };
+        let graph = graph_with(None)
+            .map_err(|_| Refusal::new("it has too many accesses to analyse within the budget"))?;
+        let mut early_loads = FxHashSet::default();
+        for slice in self.body.look_aheads() {
+            walk_places(slice, &mut |place, _, _| _ = early_loads.insert(place.span));
+        }
+        let schedule = Schedule { early_loads, serial: &self.body.serial, diverges };
+        let mut freedom = check(&graph, &schedule).map_err(|blocker| refuse(&graph, blocker))?;
+        let most_lanes = freedom.lanes().min(self.most_lanes);
+        let windows = self.find_windows(|place| can_wait(&graph, place));
+
+        let guards = graph.guards.iter().map(|guard| Assumption::Holds(guard.condition.clone()));
+        let mut assumptions: Vec<Assumption> = guards.collect();
+        let pairs = self.effects.overlapping_pairs(self.kernel);
+        for &(a, b) in &pairs {
+            let is_candidate = pairs.len() <= MOST_PAIRS_IN_PLACE && self.could_coincide(a, b);
+            let merged = is_candidate.then(|| graph_with(Some((a, b))).ok()).flatten();
+            let in_place = merged.filter(|merged| {
+                let waits_safely = |(place, window): (&Place, &Window)| {
+                    !window.stores_together || can_wait(merged, place)
+                };
+                merged.guards.iter().all(|guard| graph.guards.contains(guard))
+                    && windows.iter().all(waits_safely)
+            });
+            let in_place = in_place.and_then(|merged| check(&merged, &schedule).ok());
+            assumptions.push(match in_place {
+                Some(merged)
+                    if merged.lanes() >= most_lanes && merged.distances == freedom.distances =>
+                {
+                    freedom.stores_matter |= merged.stores_matter;
+                    Assumption::DisjointOrIdentical(a, b)
+                }
+                _ => Assumption::Disjoint(a, b),
+            });
+        }
+        let asks_for_lanes = self.source.hints.vectorize != Vectorize::Auto;
+        let limit = freedom.shortest.filter(|_| asks_for_lanes).map(|(_, it)| refuse(&graph, &it));
+        (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
+        self.body.recent_stores = freedom.recent_stores;
+        self.body.repeatable =
+            !freedom.stores_matter && !self.source.hints.ivdep && self.can_repeat();
+        Ok(Legal { body: self.body, assumptions, most_lanes, limit, facts: self.facts })
+    }
+
+    /// Whether the graph can tell what happens when a caller passes one array for both.
+    fn could_coincide(&self, a: ArrayId, b: ArrayId) -> bool {
+        let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
+        let has_cursor =
+            self.body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
+        !has_cursor && a.element == b.element && a.shape.len() == b.shape.len()
+    }
+
+    /// Whether an iteration does nothing but store consecutive lanes, without condition.
+    fn can_repeat(&self) -> bool {
+        let body = &self.body;
+        let is_plain = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(place, _) if body.is_consecutive(self.kernel, self.source, place));
+        let stores = count_stmts(&body.stmts, |stmt| matches!(stmt.kind, StmtKind::Store(..)));
+        body.carried.is_empty()
+            && body.exit.is_none()
+            && body.distances.is_empty()
+            && !self.has_inner_loops
+            && stores == body.stmts.iter().filter(|stmt| is_plain(stmt)).count()
+    }
+}
+
+impl Freedom {
+    fn lanes(&self) -> u32 {
+        self.shortest.as_ref().map_or(MOST_LANES, |(lanes, _)| *lanes)
+    }
+}
+
+/// Whether nothing depends on the stores to `place` having been made.
+fn can_wait(graph: &DependenceGraph, place: &Place) -> bool {
+    let mut after_stores = graph.dependences().filter(|it| it.kind != DependenceKind::War);
+    !after_stores.any(|it| graph.region.references[it.from].accessed.place() == Some(place))
 }
 
 /// Fails with a dependence that no number of lanes can keep.
-pub(super) fn check<'g>(
-    graph: &'g DependenceGraph,
-    schedule: &Schedule,
-) -> Result<Freedom, &'g Dependence> {
+fn check<'g>(graph: &'g DependenceGraph, schedule: &Schedule) -> Result<Freedom, &'g Dependence> {
     let mut freedom = Freedom::default();
     for dependence in graph.dependences() {
         let [from, to] = [dependence.from, dependence.to].map(|end| &graph.region.references[end]);
         let Some(place) = from.accessed.place() else { continue };
         let flows = dependence.kind == DependenceKind::Raw;
+        freedom.stores_matter |=
+            flows || (dependence.kind == DependenceKind::Waw && dependence.level > 0);
         let is_early = flows && schedule.early_loads.contains(&to.span);
         if dependence.level != 1 {
             if is_early {
@@ -68,8 +164,8 @@ pub(super) fn check<'g>(
         ) {
             (Some(distance @ 2..), _) => {
                 let lanes = 1 << distance.ilog2().min(16);
-                if freedom.most_lanes.as_ref().is_none_or(|(most, _)| lanes < *most) {
-                    freedom.most_lanes = Some((lanes, dependence.clone()));
+                if lanes < freedom.lanes() {
+                    freedom.shortest = Some((lanes, dependence.clone()));
                 }
             }
             (None, Some(distance)) if freedom.distances.contains(&distance) => {}
@@ -97,7 +193,7 @@ fn points_forwards(dependence: &Dependence, schedule: &Schedule) -> bool {
     dependence.from <= dependence.to
 }
 
-pub(super) fn refuse(graph: &DependenceGraph, dependence: &Dependence) -> Refusal {
+fn refuse(graph: &DependenceGraph, dependence: &Dependence) -> Refusal {
     let refusal = Refusal::new(graph.describe(dependence));
     match dependence.proven {
         true => refusal,

@@ -1,7 +1,7 @@
 //! A plan: all that lowering needs to know to run a loop in vector lanes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::{ArrayId, Block, Expr, Label, Place, VarId};
+use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
 /// The decision for each loop of the fast version.
@@ -37,7 +37,7 @@ pub(crate) struct VectorPlan {
     /// The main loop takes `lanes × unroll` iterations per step.
     pub unroll: u32,
     pub tail: Tail,
-    /// The store that scalar iterations are peeled off to align.
+    /// The store that the first iterations are peeled off to align.
     pub aligned: Option<Place>,
 }
 
@@ -48,6 +48,8 @@ pub(crate) enum Tail {
     Masked,
     /// One step at each smaller power of two down to this many lanes, then the scalar loop.
     Narrowing { down_to: u32 },
+    /// One more whole vector, which ends with the loop. A loop that is too short for it narrows.
+    Overlapping { down_to: u32 },
 }
 
 /// The body of a loop, rewritten so that a *group* of iterations can run it in lockstep.
@@ -63,6 +65,8 @@ pub(crate) struct LaneBody {
     pub distances: Vec<Expr>,
     /// The distances at which a load reads what was stored a few iterations before.
     pub recent_stores: Vec<i64>,
+    /// Whether an iteration can be computed early, and run twice. Its stores are consecutive lanes.
+    pub repeatable: bool,
     /// Whether to test that the loop variable fits 32 bits, so that its lanes can be narrow.
     pub narrow_counter: bool,
     /// The variables that may differ between the lanes.
@@ -183,6 +187,7 @@ impl LaneBody {
             entry_tests: Vec::new(),
             distances: Vec::new(),
             recent_stores: Vec::new(),
+            repeatable: false,
             narrow_counter: false,
             varying: FxHashSet::default(),
             dead_on_exit: FxHashSet::default(),
@@ -198,6 +203,31 @@ impl LaneBody {
     /// Whether `expr` may differ between the lanes.
     pub fn varies(&self, expr: &Expr) -> bool {
         expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
+    }
+
+    /// Whether `place` plainly moves up by one element with each iteration of `source`.
+    pub fn is_consecutive(&self, kernel: &Kernel, source: &For, place: &Place) -> bool {
+        let layout = kernel.layout(place);
+        let Some((last, rows)) = place.subscripts.split_last() else { return false };
+        self.slope(&last.index, source.var)
+            .zip(source.step.as_int())
+            .is_some_and(|(slope, step)| slope == step && step.abs() == 1)
+            && layout.dimensions[rows.len()].stride.as_int() == Some(layout.element.size() as i64)
+            && !rows.iter().any(|row| self.varies(&row.index))
+    }
+
+    /// The coefficient of `counter` in a sum whose other terms are the same in all lanes.
+    fn slope(&self, index: &Expr, counter: VarId) -> Option<i64> {
+        match &index.kind {
+            ExprKind::Var(var) if *var == counter => Some(1),
+            ExprKind::Binary(BinOp::Add, a, b) => {
+                Some(self.slope(a, counter)? + self.slope(b, counter)?)
+            }
+            ExprKind::Binary(BinOp::Sub, a, b) => {
+                Some(self.slope(a, counter)? - self.slope(b, counter)?)
+            }
+            _ => (!self.varies(index)).then_some(0),
+        }
     }
 
     /// The statements that run ahead of the body.

@@ -5,6 +5,7 @@ use stripmine_ir::vector::{Address, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar};
 
 use super::StageKind;
+use super::edges::DeferredStore;
 use crate::AccessMode;
 use crate::lower::address::{LaneOffsets, Location};
 use crate::lower::known::Cell;
@@ -25,7 +26,7 @@ impl Lowerer<'_> {
             LaneOffsets::Regular(offsets)
                 if offsets.is_compact() && offsets.step() == Some(size) =>
             {
-                let (address, mode, note) = self.consecutive(place, address, &offsets, cell.ty);
+                let (address, mode, note) = self.consecutive(place, address, &offsets);
                 (self.load_cell(Cell { address, ..cell }), mode, Some(note))
             }
             LaneOffsets::Regular(offsets)
@@ -49,7 +50,7 @@ impl Lowerer<'_> {
                 }
             }
         };
-        self.emitted.access(place, false, mode, note);
+        self.report_access(place, false, mode, note);
         value
     }
 
@@ -67,8 +68,14 @@ impl Lowerer<'_> {
             LaneOffsets::Regular(offsets)
                 if offsets.is_compact() && offsets.step() == Some(size) =>
             {
-                let (address, mode, note) = self.consecutive(place, address, &offsets, cell.ty);
-                self.store_cell(place.array, address, value, mask);
+                let (address, mode, note) = self.consecutive(place, address, &offsets);
+                let (group, array) = (self.group(), place.array);
+                match group.kind {
+                    StageKind::Deferred => {
+                        group.deferred.push(DeferredStore { array, address, value })
+                    }
+                    _ => self.store_cell(array, address, value, mask),
+                }
                 (mode, Some(note))
             }
             LaneOffsets::Regular(offsets)
@@ -95,7 +102,14 @@ impl Lowerer<'_> {
                 (AccessMode::Scatter, Some("every lane stores to the same element"))
             }
         };
-        self.emitted.access(place, true, mode, note);
+        self.report_access(place, true, mode, note);
+    }
+
+    /// An overlapping group is emitted before the main stage, but does not speak for the loop.
+    fn report_access(&mut self, place: &Place, store: bool, mode: AccessMode, note: Option<&str>) {
+        if self.group().kind != StageKind::Deferred {
+            self.emitted.access(place, store, mode, note);
+        }
     }
 
     /// Whether `place` is in bounds even in the lanes that do not run this point.
@@ -118,12 +132,10 @@ impl Lowerer<'_> {
         place: &Place,
         address: Address,
         offsets: &Shape,
-        ty: Type,
     ) -> (Address, AccessMode, &'static str) {
         let address = lane_address(address, offsets, 0);
         match self.group().aligned {
-            Some(aligned) if aligned == place => {
-                let align = ty.bytes().min(self.job.target.vector_bits / 8);
+            Some((aligned, align)) if aligned == place => {
                 let note = "tested before the main loop, and reached by peeling";
                 (Address { align, ..address }, AccessMode::Aligned, note)
             }

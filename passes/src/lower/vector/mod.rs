@@ -3,17 +3,20 @@
 mod access;
 mod carried;
 mod cursor;
+mod edges;
 mod masks;
 mod reduction;
 mod scan;
 mod selection;
 mod stages;
+mod steps;
 mod strided;
 
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::Place;
 use stripmine_ir::vector::{Edge, Val};
 
+use self::edges::DeferredStore;
 use self::strided::WaitingStore;
 use super::Lowerer;
 use crate::vectorize::LaneBody;
@@ -27,9 +30,10 @@ pub(super) struct Group<'a> {
     /// While looking ahead, the edge that gives the group up to a narrower loop.
     pub bail: Option<Edge>,
     kind: StageKind,
-    /// The place whose address has been tested for alignment.
-    aligned: Option<&'a Place>,
+    /// The place whose address is aligned, and to how many bytes.
+    aligned: Option<(&'a Place, u32)>,
     waiting: Vec<WaitingStore>,
+    deferred: Vec<DeferredStore>,
 }
 
 /// How often a piece of vector code runs.
@@ -41,6 +45,8 @@ enum StageKind {
     Single,
     /// Once, for all that remains, with the lanes past the end masked off.
     Masked,
+    /// Once, ahead of its turn, with its stores left for later.
+    Deferred,
 }
 
 impl<'a> Lowerer<'a> {
