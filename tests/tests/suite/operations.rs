@@ -4,7 +4,7 @@
 
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 use stripmine_tests::data::corners;
-use stripmine_tests::{Call, Failure, Machine, Recipe, Subject, Trial, test_each};
+use stripmine_tests::{Call, Failure, Machine, Placement, Recipe, Subject, Trial, test_each};
 
 /// An expression of `a` and `b`, and its type.
 type Formula = (String, Scalar);
@@ -74,6 +74,8 @@ fn check(
     let mut call = Call::exactly(&kernel, &Recipe::parse(&sizes).unwrap()).unwrap();
     call.fill("x", x);
     call.fill("y", y);
+    call.buffers[0].placement = Placement::Offset(1);
+    call.buffers[1].placement = Placement::BeforeGuard;
     let mut subject = Subject::new(format!("{title} of {}, in\n{text}", x[0].ty()), &kernel);
     let reference = subject.add_call(call).unwrap();
     assert!(
@@ -148,11 +150,26 @@ fn in_groups(formulas: Vec<Formula>) -> Vec<Vec<Formula>> {
     [first].into_iter().chain(rest.chunks(5)).map(<[_]>::to_vec).collect()
 }
 
+fn native_machines() -> Vec<Machine> {
+    Machine::selected().into_iter().filter(|machine| machine.is_native()).collect()
+}
+
+/// A load with one use becomes a memory operand, which SSE takes only if it is aligned.
+#[test]
+fn binary_operations_straight_from_misaligned_memory() {
+    let machines: Vec<_> =
+        native_machines().into_iter().filter(|machine| machine.has_vectors()).collect();
+    test_each(Scalar::ALL, |ty| {
+        let x: Vec<_> = corners(ty).into_iter().cycle().take(67).collect();
+        let y: Vec<_> = x.iter().rev().copied().collect();
+        check("memory operands", &source(ty, false, &alone(binary_formulas(ty))), &x, &y, &machines)
+    });
+}
+
 #[test]
 fn binary_operations_on_all_bytes() {
     // The vector IR interpreter would take minutes.
-    let machines: Vec<_> =
-        Machine::selected().into_iter().filter(|machine| machine.is_native()).collect();
+    let machines = native_machines();
     test_each([Scalar::I8, Scalar::U8], |ty| {
         let (x, y) = pairs(&every_value(ty));
         check(
