@@ -55,8 +55,7 @@ impl Plan {
     }
 
     pub fn explanation(&self) -> Explanation {
-        let Optimized { fast, assumptions, .. } = &self.optimized;
-        Explanation::new(&self.source, fast, assumptions, &self.lowered.loops, self.compile_time)
+        Explanation::new(self)
     }
 
     /// Generates the machine code and drops it, so that `compile_time` is that of the whole job.

@@ -14,8 +14,9 @@ const FEW: usize = 48;
 /// In a larger one, the arrows that may start and end at one statement, on each side of it.
 const PER_STATEMENT: usize = 4;
 
-/// And the arrows that may pass one statement, on each side of it.
-const ABREAST: usize = 16;
+/// And the arrows that may pass one statement, on each side of it. An arrow that spans more than
+/// this many statements is hard to follow, and is drawn only where a third of that room is in use.
+const ABREAST: usize = 12;
 
 pub struct Arrow<'a> {
     pub from: usize,
@@ -44,17 +45,15 @@ impl Dependences {
         };
         let mut arrows: Vec<Arrow> = bundles.into_iter().map(arrow).collect();
         if arrows.len() > FEW {
-            // A cycle is closed by its arrows that point back.
-            let closes_cycle = |arrow: &Arrow| arrow.on_cycle() && arrow.to <= arrow.from;
-            arrows
-                .sort_by_key(|a| (!a.on_cycle(), a.kind, a.from.abs_diff(a.to), !closes_cycle(a)));
+            arrows.sort_by_key(|arrow| (!arrow.on_cycle(), arrow.rows().count(), arrow.kind));
             let mut ends = vec![[0; 2]; self.statements.len()];
             let mut passing = ends.clone();
             arrows.retain(|arrow| {
                 let (side, rows) = (usize::from(arrow.carried), arrow.rows());
+                let room = if rows.clone().count() > ABREAST { ABREAST / 3 } else { ABREAST };
                 let fits =
                     [arrow.from, arrow.to].iter().all(|&end| ends[end][side] < PER_STATEMENT)
-                        && rows.clone().all(|row| passing[row][side] < ABREAST);
+                        && rows.clone().all(|row| passing[row][side] < room);
                 if fits {
                     [arrow.from, arrow.to].into_iter().for_each(|end| ends[end][side] += 1);
                     rows.for_each(|row| passing[row][side] += 1);

@@ -139,9 +139,13 @@ impl Dependences {
         let roles = graph.roles();
         let cycles = region.loops.ids().flat_map(|id| graph.cycles(id, &roles));
         let on_cycle: BTreeSet<usize> = cycles.map(|edge| edge.index()).collect();
+        // Inlining copies references, and can put several statements in one.
+        let mut seen = BTreeSet::new();
         for (edge, dependence) in graph.dependences().enumerate() {
             let [from, to] = [dependence.from, dependence.to].map(|end| translator.reference(end));
-            if from.statement == to.statement && dependence.level == 0 {
+            let ends = [&from, &to].map(|end| (end.statement, end.bytes.start, end.bytes.end));
+            let is_internal = from.statement == to.statement && dependence.level == 0;
+            if is_internal || !seen.insert((ends, dependence.kind, dependence.level)) {
                 continue;
             }
             let accessed = region.references[dependence.from].accessed;

@@ -6,9 +6,11 @@ use std::time::Duration;
 use stripmine_ir::Source;
 use stripmine_ir::loops::{Kernel, print};
 use stripmine_ir::vector::Backend;
-use stripmine_passes::{AccessMode, Assumption, Assumptions, LoopReport, VectorReport};
+use stripmine_passes::analysis::{DependenceGraph, Facts, Loop, LoopId, Query};
+use stripmine_passes::{AccessMode, Assumption, LoopReport, VectorReport};
 
 use super::text::{excerpt, paragraph};
+use crate::plan::Plan;
 
 /// The account of one kernel. It is taken from the code that was emitted, so it cannot drift.
 #[derive(Clone, Debug)]
@@ -41,6 +43,9 @@ pub struct LoopExplanation {
     pub accesses: Vec<Access>,
     /// Why it stays scalar, wholly or partly.
     pub reason: Option<String>,
+    /// The dependences on arrays that tie its iterations together in the source, with witnesses,
+    /// if it stays scalar and the reason does not name them.
+    pub cycles: Vec<String>,
     /// What the author can do about that.
     pub help: Option<String>,
 }
@@ -58,15 +63,8 @@ pub struct Access {
 }
 
 impl Explanation {
-    /// `kernel` is the version that the assumptions are about.
-    #[doc(hidden)]
-    pub fn new(
-        source: &Source,
-        kernel: &Kernel,
-        assumptions: &Assumptions,
-        loops: &[LoopReport],
-        compile_time: Duration,
-    ) -> Explanation {
+    pub(crate) fn new(plan: &Plan) -> Explanation {
+        let (kernel, reports) = (&plan.optimized.fast, &plan.lowered.loops);
         let name = |array| &kernel.arrays[array].name;
         let guard = |assumption: &Assumption| match *assumption {
             Assumption::Disjoint(a, b) => format!("`{}` and `{}` do not overlap", name(a), name(b)),
@@ -75,11 +73,54 @@ impl Explanation {
             }
             Assumption::Holds(ref condition) => format!("`{}`", print::expr(kernel, condition)),
         };
-        Explanation {
-            name: kernel.name.clone(),
-            compile_time,
-            guards: assumptions.iter().map(guard).collect(),
-            loops: loops.iter().map(|report| LoopExplanation::new(source, report)).collect(),
+        let mut loops: Vec<_> =
+            reports.iter().map(|report| LoopExplanation::new(&plan.source, report)).collect();
+        add_cycles(&plan.kernel, reports, &mut loops);
+        let guards = plan.optimized.assumptions.iter().map(guard).collect();
+        Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
+    }
+}
+
+/// The reason speaks of the loop as the passes left it, where `x[i - 1]` may have become a variable.
+/// This adds what the author wrote.
+fn add_cycles(kernel: &Kernel, reports: &[LoopReport], loops: &mut [LoopExplanation]) {
+    const MAX_CYCLES: usize = 2;
+    let query = Query { guards: true, obey_ivdep: true, ..Query::default() };
+    let facts = Facts::with_modest_parameters(kernel);
+    let Ok(graph) = DependenceGraph::new(kernel, &facts, &kernel.body, &query) else { return };
+    let (region, roles) = (&graph.region, graph.roles());
+    let report_of =
+        |id: LoopId| reports.binary_search_by_key(&region.loops[id].stmt.span, |r| r.origin);
+    let vector_loops = region
+        .loops
+        .iter()
+        .filter(|&(id, _)| report_of(id).is_ok_and(|at| reports[at].vector.is_some()));
+    let vector_loops: Vec<(LoopId, &Loop)> = vector_loops.collect();
+    for (id, own) in region.loops.iter() {
+        let Ok(LoopExplanation { reason: Some(reason), cycles, .. }) =
+            report_of(id).map(|at| &mut loops[at])
+        else {
+            continue;
+        };
+        // Next to a vector loop, a scalar one is no news.
+        let is_related = |&(other, vector): &(LoopId, &Loop)| {
+            other != id && (vector.nest.contains(&id) || own.nest.contains(&other))
+        };
+        if !cycles.is_empty() || vector_loops.iter().any(is_related) {
+            continue;
+        }
+        let edges = graph.cycles(id, &roles).into_iter().map(|edge| &graph.graph[edge]);
+        let mut carried: Vec<_> = edges
+            .filter(|d| graph.carrier(d) == Some(id))
+            .filter(|d| region.references[d.from].accessed.array().is_some())
+            .collect();
+        carried.sort_by_key(|d| (d.kind, d.distance().unwrap_or(i64::MAX)));
+        let most_telling =
+            carried.iter().take_while(|d| d.kind == carried[0].kind).take(MAX_CYCLES);
+        cycles.extend(most_telling.map(|dependence| graph.describe(dependence)));
+        cycles.dedup();
+        if cycles.iter().any(|cycle| reason.contains(cycle)) {
+            cycles.clear();
         }
     }
 }
@@ -103,6 +144,7 @@ impl LoopExplanation {
             remarks: report.remarks.iter().map(|r| (r.pass, r.text.clone())).collect(),
             accesses: accesses.collect(),
             reason: report.reason.clone(),
+            cycles: Vec::new(),
             help: report.help.clone(),
         }
     }
@@ -126,17 +168,19 @@ impl LoopExplanation {
         format!("{partly}vectorized: {lanes} lanes in {bits} bits{steps}")
     }
 
-    /// The reason, the help and the remarks, each with its label.
+    /// The reason, the cycles, the help and the remarks, each with its label.
     pub(super) fn notes(&self) -> impl Iterator<Item = (&str, &str)> {
-        let advice = [("reason", &self.reason), ("help", &self.help)];
-        let advice = advice.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
+        let reason = self.reason.iter().map(|text| ("reason", text));
+        let cycles = self.cycles.iter().map(|text| ("cycle", text));
+        let advice = reason.chain(cycles).chain(self.help.iter().map(|text| ("help", text)));
+        let advice = advice.map(|(label, text)| (label, text.as_str()));
         advice.chain(self.remarks.iter().map(|(pass, text)| (*pass, text.as_str())))
     }
 
-    /// The accesses, unless all are plainly scalar.
-    pub(super) fn notable_accesses(&self) -> &[Access] {
+    /// All accesses of a vector loop, and those of a scalar one about which there is more to say.
+    pub(super) fn notable_accesses(&self) -> impl Iterator<Item = &Access> {
         let is_plain = |access: &Access| access.mode == AccessMode::Scalar && access.note.is_none();
-        if self.accesses.iter().all(is_plain) { &[] } else { &self.accesses }
+        self.accesses.iter().filter(move |access| self.vector.is_some() || !is_plain(access))
     }
 }
 
@@ -162,10 +206,10 @@ impl fmt::Display for Explanation {
             for (label, text) in explained.notes() {
                 paragraph(f, &format!("      = {indent}{label}: "), text)?;
             }
-            let accesses = explained.notable_accesses();
-            let lengths = accesses.iter().map(|access| access.text.chars().count().min(32));
+            let lengths =
+                explained.notable_accesses().map(|access| access.text.chars().count().min(32));
             let width = lengths.max().unwrap_or(0);
-            for access in accesses {
+            for access in explained.notable_accesses() {
                 let (line, verb, text) = (access.line, access.verb(), &access.text);
                 let lead = format!("{line:>5} | {indent}  {verb:5} {text:width$}  ");
                 paragraph(f, &lead, &access.manner())?;

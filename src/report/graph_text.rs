@@ -71,11 +71,12 @@ impl Dependence {
             None if self.distance.is_empty() => "not carried".to_owned(),
             None => "within an iteration".to_owned(),
         }];
-        facts.push(match self.test {
-            _ if !self.proven => "assumed".to_owned(),
-            "scalar" => "on a variable".to_owned(),
-            test => format!("proven by {test}"),
-        });
+        match (self.proven, &self.witness) {
+            (false, _) => facts.push("assumed".to_owned()),
+            (true, Some(_)) => facts.push(format!("proven by {}", self.test)),
+            // A variable is plainly itself.
+            (true, None) => {}
+        }
         facts.extend(self.role.map(|role| role.name().to_owned()));
         facts.extend(self.on_cycle.then(|| "on a cycle".to_owned()));
         let witness = self.witness.as_ref().map(|witness| witness.text.clone());

@@ -145,7 +145,13 @@ impl Section {
         for dependence in all.iter().take(MAX_LISTED) {
             let (from, to, kind) = (&dependence.from, &dependence.to, dependence.kind.name());
             let classes = [&from.bytes, &to.bytes].map(reference_class).join(" ");
-            let (from, to) = (escape(&from.text), escape(&to.text));
+            let [from, to] = [from, to].map(|end| {
+                format!(
+                    "{} {}",
+                    self.dependences.statements[end.statement].label,
+                    escape(&end.text)
+                )
+            });
             let details =
                 dependence.details().iter().map(|detail| prose(detail)).collect::<Vec<_>>();
             writeln!(

@@ -100,6 +100,7 @@ fn explained_loop(explained: &LoopExplanation) -> Value {
         "remarks": remarks.collect::<Value>(),
         "accesses": accesses.collect::<Value>(),
         "reason": explained.reason,
+        "cycles": explained.cycles,
         "help": explained.help,
     })
 }

@@ -5,7 +5,7 @@
 //! value matters: to widen, to compare and to bound.
 
 use stripmine_ir::loops::{Expr, ExprKind, MAX_EXTENT};
-use stripmine_ir::{BinOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
 use super::{Affine, Facts, Interval, Term};
 
@@ -78,7 +78,7 @@ impl Facts {
                     (BinOp::Mul, _, Some(factor)) => a * factor,
                     (BinOp::Shl, _, Some(count)) => a * (1 << (count as u32 % ty.bits())),
                     (_, Some(a), Some(b)) => {
-                        let [a, b] = [a, b].map(|n| stripmine_ir::Value::integer(ty, n.into()));
+                        let [a, b] = [a, b].map(|n| Value::integer(ty, n.into()));
                         Affine::constant(op.eval(a, b)?.as_i64())
                     }
                     _ => return None,

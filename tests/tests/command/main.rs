@@ -8,4 +8,6 @@ mod files;
 mod layout;
 mod library;
 mod output;
+mod page;
+mod reports;
 mod support;

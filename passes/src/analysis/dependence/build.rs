@@ -2,12 +2,12 @@
 
 use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
-use stripmine_ir::Arena;
 use stripmine_ir::loops::{ExprKind, Kernel, Stmt, StmtKind};
+use stripmine_ir::{Arena, Scalar};
 
 use super::equation::Question;
 use super::quick::Finding;
-use super::region::{Control, Object, ReferenceId, Region, ScopeId};
+use super::region::{Control, Object, Reference, ReferenceId, Region, ScopeId};
 use super::{Dependence, DependenceGraph, DependenceKind, Guard, Query, Test, TooLarge};
 use crate::analysis::{Affine, Facts};
 
@@ -169,7 +169,7 @@ fn classes(region: &Region) -> Arena<ReferenceId, i64> {
         let is_seen = match scope.control {
             Control::Condition(condition, _) => condition.any(&mut |part| {
                 matches!(part.kind, ExprKind::Compare(..) | ExprKind::Var(_) | ExprKind::Const(_))
-                    && part.ty == stripmine_ir::Scalar::Bool
+                    && part.ty == Scalar::Bool
                     && region.facts.is_stable(part)
             }),
             _ => true,
@@ -179,7 +179,7 @@ fn classes(region: &Region) -> Arena<ReferenceId, i64> {
 
     let parallel = |a: &Affine, b: &Affine| a.terms().eq(b.terms());
     let mut founders: FxHashMap<(Object, ScopeId), Vec<ReferenceId>> = FxHashMap::default();
-    let class = |(id, reference): (ReferenceId, &super::Reference)| {
+    let class = |(id, reference): (ReferenceId, &Reference)| {
         if !reference.subscripts.iter().all(|subscript| subscript.is_plain()) {
             return id.0.into();
         }

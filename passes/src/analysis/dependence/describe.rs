@@ -1,7 +1,7 @@
 //! Dependences in words.
 
 use stripmine_ir::Element;
-use stripmine_ir::loops::{Place, print};
+use stripmine_ir::loops::{Place, VarId, print};
 
 use super::region::{Accessed, ReferenceId, Region};
 use super::{Dependence, DependenceGraph, DependenceKind, Witness};
@@ -51,7 +51,9 @@ impl DependenceGraph<'_> {
             Some(place) => region.element(place, &witness.element),
             None => from.accessed.name(region.kernel).to_owned(),
         };
-        let [first, second] = [from, to].map(|end| if end.write { "writes" } else { "reads" });
+        let first = if from.write { "writes" } else { "reads" };
+        let second = if to.write { "overwrites" } else { "reads" };
+        let same_loops = region.loops_around(dependence.from) == region.loops_around(dependence.to);
         let earlier = region.iteration(dependence.from, &witness.from);
         let later = region.iteration(dependence.to, &witness.to);
         let story = match (earlier.is_empty(), later.is_empty()) {
@@ -62,7 +64,7 @@ impl DependenceGraph<'_> {
             (false, true) => {
                 format!("iteration {earlier} {first} {element}, and a later statement {second} it")
             }
-            _ if earlier == later => {
+            _ if same_loops && dependence.level == 0 => {
                 format!("iteration {earlier} {first} {element}, then {second} it")
             }
             _ => format!("iteration {earlier} {first} {element}, and {later} {second} it"),
@@ -98,10 +100,7 @@ impl Region<'_> {
         if values.len() > 1 { format!("({text})") } else { text }
     }
 
-    pub(super) fn assignments<'v>(
-        &self,
-        values: impl Iterator<Item = &'v (stripmine_ir::loops::VarId, i64)>,
-    ) -> String {
+    pub(super) fn assignments<'v>(&self, values: impl Iterator<Item = &'v (VarId, i64)>) -> String {
         let parts = values.map(|(var, value)| format!("{}={value}", self.kernel.vars[*var].name));
         parts.collect::<Vec<_>>().join(", ")
     }

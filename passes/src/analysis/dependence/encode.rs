@@ -4,7 +4,7 @@
 //! constraints that define it. Any other term is an unknown, and any other condition may go either
 //! way, so the set holds at least the real executions.
 
-use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind};
+use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::equation::is_overwritten;
@@ -12,7 +12,7 @@ use super::region::{Control, Loop, LoopId, Region, ScopeId, branches_away};
 use crate::analysis::facts::jumps;
 use crate::analysis::prove::constant_divisor;
 use crate::analysis::{Affine, Term};
-use crate::sets::{Answer, Linear, Set};
+use crate::sets::{Answer, Linear, Set, Unknown};
 
 /// Wider ranges are left out, as they say nothing useful and overflow soon.
 const MAX_BOUND: u64 = 1 << 29;
@@ -122,6 +122,14 @@ impl<'r, 'a> Encoder<'r, 'a> {
         Ok(counter)
     }
 
+    /// The loop variables that have a counter so far, each with its side.
+    pub fn loop_variables(&self) -> Vec<(VarId, usize, Linear)> {
+        let named = self.counters.iter().filter_map(|(id, side, counter)| {
+            Some((self.region.loops[*id].var()?, *side, counter.clone()))
+        });
+        named.collect()
+    }
+
     pub fn form(&mut self, form: &Affine, side: usize) -> Answer<Linear> {
         form.terms().try_fold(Linear::constant(form.constant), |sum, (term, coefficient)| {
             sum.combine(1, &self.term(term, side)?, coefficient)
@@ -139,7 +147,7 @@ impl<'r, 'a> Encoder<'r, 'a> {
     fn fresh(&mut self) -> Answer<Linear> {
         self.variables += 1;
         let within_budget = self.variables <= MAX_VARIABLES;
-        within_budget.then(|| Linear::variable(self.variables - 1)).ok_or(crate::sets::Unknown)
+        within_budget.then(|| Linear::variable(self.variables - 1)).ok_or(Unknown)
     }
 
     fn enter_region(&mut self) -> Answer<()> {

@@ -57,8 +57,10 @@ impl DependenceGraph<'_> {
                 // A statement loads for all lanes before it stores.
                 let is_read_first =
                     dependence.kind == DependenceKind::War && edge.source() == edge.target();
-                let is_dissolved = roles[edge.id().index()]
-                    .is_some_and(|role| !matches!(role, Role::Reduction { ordered: true, .. }));
+                // Lanes that meet in a place found from data still have to take turns.
+                let is_dissolved = dependence.proven
+                    && roles[edge.id().index()]
+                        .is_some_and(|role| !matches!(role, Role::Reduction { ordered: true, .. }));
                 let binds_here = dependence.level == depth && !is_dissolved && !is_read_first;
                 binds_here || dependence.level == 0 || dependence.level > depth
             })

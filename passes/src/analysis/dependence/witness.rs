@@ -180,19 +180,23 @@ impl Region<'_> {
                 attempt.require(Set::zero(value.scaled(1, -trial)?))?;
                 known.push((*input, Value::integer(kernel.vars[*input].ty, trial.into())));
             }
-            // With its inputs fixed, `i * n` is affine.
-            for (expr, variable, side) in &products {
-                let mut expr = expr.clone();
-                expr.walk_mut(&mut |part| {
-                    if let Some(Ok(value)) = evaluate(kernel, part, &known) {
-                        part.kind = ExprKind::Const(value);
-                    }
-                });
-                let value = attempt.expr(&expr, *side)?;
-                attempt.require(Set::zero(value.minus(&Linear::variable(*variable))?))?;
-            }
-            if attempt.nonlinear_unknowns().len() > products.len() {
-                return Ok(None);
+            // With its inputs fixed, `i * n` is affine. For `i * i` the iterations must be fixed too.
+            if !self.equate_products(&mut attempt, &products, &[known.clone(), known.clone()])? {
+                let Some(point) = attempt.set()?.sample()? else { continue };
+                let mut known = [known.clone(), known];
+                for (var, side, counter) in attempt.loop_variables() {
+                    let value = counter.at(&point)?;
+                    attempt.require(Set::zero(counter.scaled(-1, value)?))?;
+                    known[side].push((var, value.into()));
+                }
+                // The loops that have not moved on are counted at side 0 only.
+                let [first, mut second] = known;
+                let is_shared = |var: VarId| second.iter().all(|own| own.0 != var);
+                let shared: Vec<_> = first.iter().copied().filter(|own| is_shared(own.0)).collect();
+                second.extend(shared);
+                if !self.equate_products(&mut attempt, &products, &[first, second])? {
+                    continue;
+                }
             }
             if let Some(point) = attempt.set()?.sample()? {
                 let values = inputs.iter().map(|(input, value)| Ok((*input, value.at(&point)?)));
@@ -200,6 +204,29 @@ impl Region<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Equates each product with what is left of it once the variables that are `known` at its side
+    /// are put in. Tells whether that left no product.
+    fn equate_products(
+        &self,
+        encoder: &mut Encoder,
+        products: &[(Expr, usize, usize)],
+        known: &[Vec<(VarId, Value)>; 2],
+    ) -> Answer<bool> {
+        let (mut all_gone, before) = (true, encoder.nonlinear_unknowns().len());
+        for (expr, variable, side) in products {
+            let mut expr = expr.clone();
+            expr.walk_mut(&mut |part| {
+                if let Some(Ok(value)) = evaluate(self.kernel, part, &known[*side]) {
+                    part.kind = ExprKind::Const(value);
+                }
+            });
+            let value = encoder.expr(&expr, *side)?;
+            all_gone &= value.coefficient(*variable) == 0;
+            encoder.require(Set::zero(value.minus(&Linear::variable(*variable))?))?;
+        }
+        Ok(all_gone && encoder.nonlinear_unknowns().len() == before)
     }
 
     /// Whether the encoded scopes leave out anything that decides if control gets there.

@@ -1,0 +1,175 @@
+//! `deps` and `explain`, in the forms that need no browser.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, SAXPY, repository};
+
+fn dependences(source: &str) -> Value {
+    Folder::new(source).stripmine("deps k.loop --format json").json()["kernels"][0].take()
+}
+
+/// Every field of `expected` is in `actual`, which may have more.
+#[track_caller]
+fn assert_has(actual: &Value, expected: &Value) {
+    match expected.as_object() {
+        Some(fields) => fields.iter().for_each(|(name, value)| assert_has(&actual[name], value)),
+        None => assert_eq!(actual, expected),
+    }
+}
+
+#[test]
+fn a_dependence_has_its_vectors_its_test_and_a_witness() {
+    let kernel =
+        dependences("kernel k(a: mut i32[n]) {\n for i in 16..n {\n a[i] += a[i - 16]; } }");
+    assert_eq!(kernel["dependences"].as_array().unwrap().len(), 1);
+    assert_has(
+        &kernel["dependences"][0],
+        &json!({
+            "kind": "RAW", "on": "a",
+            "from": {"line": 3, "text": "a[i]"}, "to": {"line": 3, "text": "a[i - 16]"},
+            "level": 1, "direction": ["<"], "distance": [16], "proven": true, "test": "strong SIV",
+            "witness": {"sizes": {"n": 33}, "from": [16], "to": [32], "element": [16]},
+        }),
+    );
+    assert_has(
+        &kernel["statements"][1],
+        &json!({"reads": ["a[i]", "a[i - 16]"], "writes": ["a[i]"]}),
+    );
+}
+
+#[test]
+fn what_is_assumed_is_marked() {
+    assert_eq!(dependences(SAXPY)["assumes_disjoint"], json!([["x", "y"]]));
+    let strided =
+        dependences("kernel k(s: i64, a: mut f32[n]) { for i in 0..9 { a[i * s] = 0.0; } }");
+    assert_has(&strided["dependences"][0], &json!({"proven": false, "vanishes_if": "s != 0"}));
+    let flat = dependences(
+        "kernel k(h: i64, w: i64, pitch: i64, a: mut f32[h * pitch]) {
+            for y in 1..h { for x in 0..w { a[y * pitch + x] = a[(y - 1) * pitch + x]; } }
+        }",
+    );
+    assert_eq!(flat["assumes"], json!(["pitch >= w"]));
+    assert_has(&flat["dependences"][0], &json!({"distance": [1, 0], "proven": true}));
+}
+
+#[test]
+fn a_witness_gives_products_their_true_values() {
+    let kernel = dependences(
+        "kernel k(a: mut i32[n]) { for i in 3..n { a[i * i] = 1; let t = a[i * i]; } }",
+    );
+    let all = kernel["dependences"].as_array().unwrap();
+    let within = all.iter().find(|dependence| dependence["level"] == 0).unwrap();
+    assert_has(within, &json!({"proven": true, "witness": {"sizes": {"n": 10}, "element": [9]}}));
+}
+
+#[test]
+fn an_inlined_math_function_is_part_of_its_statement() {
+    let kernel = dependences("kernel k(x: mut f32[n]) { for i in 1..n { x[i] = log(x[i - 1]); } }");
+    assert_eq!(kernel["statements"].as_array().unwrap().len(), 2);
+    assert_has(&kernel["statements"][1], &json!({"reads": ["x[i - 1]"], "writes": ["x[i]"]}));
+    assert_eq!(kernel["dependences"].as_array().unwrap().len(), 1);
+    assert_has(&kernel["dependences"][0], &json!({"distance": [1], "on_cycle": true}));
+}
+
+#[test]
+fn dot_tells_the_kinds_apart_and_keeps_text_as_text() {
+    let folder = Folder::new(
+        r#"kernel k(a: mut f32[n]) { for i in 1..n - 1 {
+            a[i] = a[i + 1] /* "]; evil [label=\N &lt; */ + 1.0;
+            a[i] = a[i - 1];
+        } }"#,
+    );
+    let dot = folder.stripmine("deps k.loop --format dot").ok();
+    assert!(dot.contains(r#"/* \"]; evil [label=\\N &amp;lt; */"#), "{dot}");
+    for part in ["style=solid", "style=dashed", "style=dotted", "RAW a 1", "subgraph cluster_0_0"] {
+        assert!(dot.contains(part), "no {part} in {dot}");
+    }
+    assert_eq!(dot.matches('{').count(), dot.matches('}').count());
+}
+
+#[test]
+fn the_picture_of_a_long_body_stays_narrow_and_says_what_it_leaves_out() {
+    let line = |k: usize| format!("a{}[i + {}] = a{}[i + {}];\n", k % 8, k % 13, k * 3 % 8, k % 7);
+    let params: String = (0..8).map(|k| format!("a{k}: mut f32[n + 13], ")).collect();
+    let body: String = (0..200).map(line).collect();
+    let folder =
+        Folder::new(&format!("kernel k({params} s: u8[n]) {{ for i in 0..n {{ {body} }} }}"));
+    let svg = folder.stripmine("deps k.loop --format svg").ok();
+    let width: usize = svg.split('"').nth(3).unwrap().parse().unwrap();
+    assert!(width < 1100, "{width}");
+    assert!(svg.contains(">S200<") && svg.contains("the text has them all"));
+    assert!((200..=800).contains(&svg.matches("class=\"edge\"").count()));
+}
+
+#[test]
+fn an_explanation_has_the_fields_that_scripts_use() {
+    let explained = Folder::new(SAXPY).stripmine("explain k.loop --simd 256 --format json").json();
+    let kernel = &explained["kernels"][0];
+    assert!(kernel["compile_ms"].as_f64().unwrap() > 0.0);
+    assert_has(
+        &kernel["loops"][0],
+        &json!({
+            "line": 2, "var": "i", "vectorized": true, "backend": "wide", "bits": 256, "lanes": 8,
+            "reason": null, "help": null,
+        }),
+    );
+    assert!(kernel["loops"][0]["transforms"].as_array().unwrap().contains(&json!("vectorize")));
+    assert_has(
+        &kernel["loops"][0]["accesses"][2],
+        &json!({"line": 2, "text": "y[i]", "store": true}),
+    );
+    assert!(kernel["guards"][0].as_str().unwrap().contains("`x` and `y` do not overlap"));
+}
+
+#[test]
+fn a_scalar_loop_is_explained_by_its_dependence_or_with_help() {
+    let explain = |source: &str| {
+        let text = Folder::new(source).stripmine("explain k.loop").ok();
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let chain = explain("kernel k(x: mut f32[n]) { for i in 1..n { x[i] = sqrt(x[i - 1]); } }");
+    assert_eq!(chain.matches("iteration i=1 writes x[1], and i=2 reads it").count(), 1, "{chain}");
+    let sum = explain(
+        "kernel k(x: f32[n]) -> f32 { let mut s: f32 = 0.0; for i in 0..n { s += x[i]; } return s; }",
+    );
+    assert!(sum.contains("help: add `@fast`"), "{sum}");
+}
+
+#[test]
+fn every_command_warns_of_an_access_that_is_sure_to_fail() {
+    let folder = Folder::new(
+        "kernel k(x: mut f32[n, m]) { for i in 0..n { for j in 0..m { x[i][j] = x[i][j - 1]; } } }",
+    );
+    for line in ["deps k.loop", "explain k.loop", "compile k.loop", "run k.loop n=0 m=0 x=zeros"] {
+        folder.stripmine(line).notes("iteration (i=0, j=0) reads x[0, -1]");
+    }
+}
+
+/// With `UPDATE_DOCS=1` this rewrites what the command no longer prints.
+#[test]
+fn the_manual_shows_what_the_command_prints() {
+    let folder = Folder::new("");
+    fs::create_dir(folder.path("examples")).unwrap();
+    fs::copy(repository("examples/envelope.loop"), folder.path("examples/envelope.loop")).unwrap();
+    let manual = fs::read_to_string(repository("docs/dependences.md")).unwrap();
+    let mut parts = manual.split("```console\n$ stripmine ");
+    let mut expected = parts.next().unwrap().to_owned();
+    for part in parts {
+        let (line, rest) = (part.lines().next().unwrap(), part.split_once("```\n").unwrap().1);
+        expected +=
+            &format!("```console\n$ stripmine {line}\n{}```\n{rest}", folder.stripmine(line).ok());
+    }
+    let picture = folder.stripmine("deps examples/envelope.loop --format svg").ok();
+    for (path, expected) in [("docs/dependences.md", expected), ("docs/envelope.svg", picture)] {
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            fs::write(repository(path), &expected).unwrap();
+        }
+        let found = fs::read_to_string(repository(path)).unwrap();
+        assert!(
+            found == expected,
+            "{path} is stale; run this test with UPDATE_DOCS=1:\n{expected}"
+        );
+    }
+}
