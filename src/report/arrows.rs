@@ -91,10 +91,12 @@ impl Arrow<'_> {
     pub fn label(&self) -> String {
         let mut items: Vec<String> = Vec::new();
         for dependence in &self.dependences {
-            let vector = self
-                .carried
-                .then(|| dependence.role.map_or(dependence.vector(), |r| r.name().into()));
-            let vector = vector.map_or(String::new(), |vector| format!(" {vector}"));
+            let vector = match dependence.role {
+                _ if !self.carried => String::new(),
+                Some(role) => format!(" {}", role.name()),
+                None if dependence.distance.len() == 1 => format!(" ({})", dependence.vector()),
+                None => format!(" {}", dependence.vector()),
+            };
             let item =
                 format!("{}{vector}{}", dependence.on, if dependence.proven { "" } else { "?" });
             items.extend((!items.contains(&item)).then_some(item));

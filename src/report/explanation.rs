@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use stripmine_ir::Source;
-use stripmine_ir::loops::{Kernel, print};
+use stripmine_ir::loops::print;
 use stripmine_ir::vector::Backend;
 use stripmine_passes::analysis::{DependenceGraph, Facts, Loop, LoopId, Query};
 use stripmine_passes::{AccessMode, Assumption, LoopReport, VectorReport};
@@ -75,7 +75,17 @@ impl Explanation {
         };
         let mut loops: Vec<_> =
             reports.iter().map(|report| LoopExplanation::new(&plan.source, report)).collect();
-        add_cycles(&plan.kernel, reports, &mut loops);
+        let mut facts = Facts::with_modest_parameters(&plan.kernel);
+        let query = Query { guards: true, obey_ivdep: true, ..Query::default() };
+        for stmt in &plan.kernel.body {
+            if stmt.blocks().next().is_some()
+                && let Ok(graph) =
+                    DependenceGraph::new(&plan.kernel, &facts, std::slice::from_ref(stmt), &query)
+            {
+                add_cycles(&graph, reports, &mut loops);
+            }
+            facts.pass(&plan.kernel, stmt);
+        }
         let guards = plan.optimized.assumptions.iter().map(guard).collect();
         Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
     }
@@ -83,11 +93,8 @@ impl Explanation {
 
 /// The reason speaks of the loop as the passes left it, where `x[i - 1]` may have become a variable.
 /// This adds what the author wrote.
-fn add_cycles(kernel: &Kernel, reports: &[LoopReport], loops: &mut [LoopExplanation]) {
+fn add_cycles(graph: &DependenceGraph, reports: &[LoopReport], loops: &mut [LoopExplanation]) {
     const MAX_CYCLES: usize = 2;
-    let query = Query { guards: true, obey_ivdep: true, ..Query::default() };
-    let facts = Facts::with_modest_parameters(kernel);
-    let Ok(graph) = DependenceGraph::new(kernel, &facts, &kernel.body, &query) else { return };
     let (region, roles) = (&graph.region, graph.roles());
     let report_of =
         |id: LoopId| reports.binary_search_by_key(&region.loops[id].stmt.span, |r| r.origin);

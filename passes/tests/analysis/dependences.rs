@@ -216,6 +216,11 @@ fn roles_are_recognised_and_only_the_rest_form_cycles() {
         ("if s > 0 { s = a[i]; }", None, true),
         ("a[i + 1] = a[i];", None, true),
         ("a[i] = a[i + 1];", None, false),
+        ("a[idx[i]] += 1;", Some("reduction"), true),
+        ("for j in 1..m { x[i + 1, j] = x[i, j - 1]; }", None, false),
+        ("for j in 1..m { x[i + 1, j - 1] = x[i, j]; }", None, true),
+        ("for j in 1..m { x[i, j - 1] = x[i + 1, j]; }", None, false),
+        ("for j in 1..m { x[i, j] = x[i + 1, j - 1]; }", None, true),
         ("y[i] = a[i]; a[i + 1] = 1;", None, false),
     ] {
         let kernel = with_body(&format!("let mut s: i32 = 0; for i in 0..n {{ {statements} }}"));

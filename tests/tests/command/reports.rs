@@ -83,7 +83,8 @@ fn dot_tells_the_kinds_apart_and_keeps_text_as_text() {
     );
     let dot = folder.stripmine("deps k.loop --format dot").ok();
     assert!(dot.contains(r#"/* \"]; evil [label=\\N &amp;lt; */"#), "{dot}");
-    for part in ["style=solid", "style=dashed", "style=dotted", "RAW a 1", "subgraph cluster_0_0"] {
+    for part in ["style=solid", "style=dashed", "style=dotted", "RAW a (1)", "subgraph cluster_0_0"]
+    {
         assert!(dot.contains(part), "no {part} in {dot}");
     }
     assert_eq!(dot.matches('{').count(), dot.matches('}').count());

@@ -8,7 +8,7 @@ use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp};
 
 use super::region::{Accessed, LoopId, Object, Reference, Region};
-use super::{DependenceGraph, DependenceKind};
+use super::{DependenceGraph, DependenceKind, Direction};
 
 /// What a variable or an array is to a loop that carries dependences on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,13 +55,21 @@ impl DependenceGraph<'_> {
             .filter(|edge| {
                 let dependence = edge.weight();
                 // A statement loads for all lanes before it stores.
-                let is_read_first =
-                    dependence.kind == DependenceKind::War && edge.source() == edge.target();
+                let is_read_first = dependence.kind == DependenceKind::War
+                    && edge.source() == edge.target()
+                    && dependence.components[depth..]
+                        .iter()
+                        .all(|along| along.direction == Direction::Equal);
                 // Lanes that meet in a place found from data still have to take turns.
                 let is_dissolved = dependence.proven
                     && roles[edge.id().index()]
                         .is_some_and(|role| !matches!(role, Role::Reduction { ordered: true, .. }));
-                let binds_here = dependence.level == depth && !is_dissolved && !is_read_first;
+                // The lanes take the steps of an inner loop together, so a later step comes after all.
+                let mut inner =
+                    dependence.components.iter().skip(depth).map(|along| along.direction);
+                let is_later_step = inner.find(|&d| d != Direction::Equal) == Some(Direction::Less);
+                let binds_here =
+                    dependence.level == depth && !(is_dissolved || is_read_first || is_later_step);
                 binds_here || dependence.level == 0 || dependence.level > depth
             })
             .collect();
