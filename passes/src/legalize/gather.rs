@@ -1,6 +1,6 @@
 //! Gathers and scatters.
 
-use stripmine_ir::Scalar::{I64, U64};
+use stripmine_ir::Scalar::I64;
 use stripmine_ir::vector::{Address, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
@@ -18,6 +18,14 @@ pub(super) struct Places {
     pub origin: Option<(Address, Scalar)>,
 }
 
+/// The state of going through the places one by one, in order.
+struct Walk {
+    /// The address of zeros that the lanes which are masked off access instead, without a branch.
+    decoy: Option<Val>,
+    /// A word whose high half is the next index.
+    pair: Option<Val>,
+}
+
 impl Emitter<'_> {
     pub fn gather(&mut self, ty: Type, places: &Places) -> Vector {
         let &Places { base, scale, .. } = places;
@@ -30,9 +38,9 @@ impl Emitter<'_> {
             };
             return Vector::new(ty, indices.parts.iter().enumerate().map(gather).collect());
         }
-        let (decoy, step) = (self.decoy(places), self.standard_step(ty));
-        let load = |e: &mut Self, lane: u32| {
-            let address = e.place(places, lane, decoy);
+        let (mut walk, step) = (self.start_walk(places), self.standard_step(ty));
+        let mut load = |e: &mut Self, lane: u32| {
+            let address = e.place(places, lane, &mut walk);
             e.b.load(ty.scalar.into(), address, None)
         };
         self.generate(ty, |e, register, first| match ty.is_vector() {
@@ -53,9 +61,9 @@ impl Emitter<'_> {
             }
             return;
         }
-        let decoy = self.decoy(places);
+        let mut walk = self.start_walk(places);
         for lane in 0..x.ty.lanes {
-            let address = self.place(places, lane, decoy);
+            let address = self.place(places, lane, &mut walk);
             let value = if x.ty.is_vector() { self.lane(x, lane) } else { x.parts[0] };
             self.b.store(address, value, None);
         }
@@ -72,17 +80,18 @@ impl Emitter<'_> {
         Some((self.recut(&places.indices, step), masks.unwrap_or_default()))
     }
 
-    /// The address of zeros that the lanes which are masked off access instead, without a branch.
-    fn decoy(&mut self, places: &Places) -> Option<Val> {
-        places.mask.as_ref()?;
-        let (address, zero) = (self.scratch(8), self.b.int(0));
-        self.b.store(address, zero, None);
-        Some(address.base)
+    fn start_walk(&mut self, places: &Places) -> Walk {
+        let decoy = places.mask.as_ref().map(|_| {
+            let (address, zero) = (self.scratch(8), self.b.int(0));
+            self.b.store(address, zero, None);
+            address.base
+        });
+        Walk { decoy, pair: None }
     }
 
-    fn place(&mut self, places: &Places, lane: u32, decoy: Option<Val>) -> Address {
-        let index = self.index(places, lane);
-        let (Some(mask), Some(decoy)) = (&places.mask, decoy) else {
+    fn place(&mut self, places: &Places, lane: u32, walk: &mut Walk) -> Address {
+        let index = self.index(places, lane, &mut walk.pair);
+        let (Some(mask), Some(decoy)) = (&places.mask, walk.decoy) else {
             return Address { index: Some((index, places.scale)), ..Address::new(places.base) };
         };
         let offset = self.binary_with(BinOp::Mul, index, places.scale);
@@ -101,26 +110,30 @@ impl Emitter<'_> {
         self.compare_with(CmpOp::Ne, bit, 0)
     }
 
-    /// One of the indices, as an `i64`.
-    fn index(&mut self, places: &Places, lane: u32) -> Val {
+    /// The next of the indices, as an `i64`.
+    fn index(&mut self, places: &Places, lane: u32, pair: &mut Option<Val>) -> Val {
         let indices = &places.indices;
-        let index = match places.origin {
-            Some((address, scalar)) => {
-                self.b.load(scalar.into(), address.advanced((lane * scalar.bytes()) as i32), None)
+        let scalar = places.origin.map_or(indices.ty.scalar, |(_, scalar)| scalar);
+        if let Some(pair) = pair.take() {
+            let high = self.binary_with(BinOp::Shr, pair, 32);
+            return self.b.cast(high, I64);
+        }
+        // Loads and moves out of vector registers are what limits this, so each fetches two indices.
+        let in_pairs = scalar.bits() == 32 && indices.ty.is_vector();
+        let word = if in_pairs { doubled(scalar) } else { scalar };
+        let fetched = match places.origin {
+            Some((address, _)) => {
+                self.b.load(word.into(), address.advanced((lane * scalar.bytes()) as i32), None)
             }
-            None if !indices.ty.is_vector() => indices.parts[0],
-            // Moves out of vector registers are scarce, so each takes two indices.
-            None if indices.ty.scalar.bits() == 32 => {
-                let part = self.bitcast(indices.parts[(lane / indices.step) as usize], U64);
-                let pair = self.extract(part, lane % indices.step / 2);
-                let pair = self.bitcast(pair, doubled(indices.ty.scalar));
-                match lane % 2 {
-                    0 => self.b.cast(pair, indices.ty.scalar),
-                    _ => self.binary_with(BinOp::Shr, pair, 32),
-                }
+            None if in_pairs => {
+                let part = self.bitcast(indices.parts[(lane / indices.step) as usize], word);
+                self.extract(part, lane % indices.step / 2)
             }
-            None => self.lane(indices, lane),
+            None if indices.ty.is_vector() => self.lane(indices, lane),
+            None => indices.parts[0],
         };
+        *pair = in_pairs.then_some(fetched);
+        let index = self.b.cast(fetched, scalar);
         self.b.cast(index, I64)
     }
 }

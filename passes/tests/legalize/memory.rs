@@ -80,3 +80,25 @@ fn a_value_is_not_loaded_again_after_a_store() {
         });
     }
 }
+
+#[test]
+fn indices_are_read_straight_from_memory() {
+    for (stored, index) in [(I32, I32), (I32, I64), (U32, I64), (I16, I32), (I64, I64)] {
+        check(|case| {
+            let ty = Type::new(stored, 8);
+            let (table, address, any) =
+                (case.memory(Type::new(F32, 32)), case.memory(ty), case.input(ty));
+            let near = case.b.binary_with(BinOp::Shr, any, stored.bits() - 4);
+            case.b.store(address, near, None);
+            let (loaded, base) = (
+                case.b.load(ty, address, None),
+                case.b.binary_with(BinOp::Add, table.base, table.offset + 32),
+            );
+            let indices = case.b.cast(loaded, index);
+            let found = case
+                .b
+                .emit(Op::Gather { base, indices, scale: 4, mask: None }, ty.with_scalar(F32));
+            case.output(found);
+        });
+    }
+}

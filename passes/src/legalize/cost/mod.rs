@@ -14,6 +14,8 @@ use prices::{Price, Usage};
 
 /// What a branch that depends on data loses, on average, to wrong predictions.
 const DATA_BRANCH: f32 = 2.0;
+/// The fraction of the iterations that run a block which some path skips.
+const SOMETIMES: f32 = 0.5;
 /// The loop over lanes that stands in for an access with a mask, and its wrong prediction.
 const LANE_LOOP: f32 = 20.0;
 /// From a store to a load of the same place.
@@ -62,6 +64,15 @@ struct Loop<'a> {
     header: BlockId,
     /// The blocks that lead back to the header, with those of inner loops.
     blocks: Vec<BlockId>,
+    hot: Vec<HotBlock>,
+}
+
+struct HotBlock {
+    block: BlockId,
+    /// The fraction of the iterations that run it.
+    share: f32,
+    /// If it branches to two hot blocks of the loop, the furthest one that any branch so far goes to.
+    fork: Option<usize>,
 }
 
 /// The most values of each kind that are alive at once.
@@ -86,8 +97,24 @@ impl<'a> Loop<'a> {
             inside[block] |=
                 function.blocks[block].terminator.edges().iter().any(|edge| inside[edge.target]);
         }
-        let blocks = span.iter().copied().filter(|&block| inside[block]).collect();
-        Loop { function, set, processor, header: span[0], blocks }
+        let blocks: Vec<BlockId> = span.iter().copied().filter(|&block| inside[block]).collect();
+
+        let hot = blocks.iter().copied().filter(|&block| !function.blocks[block].cold);
+        let mut positions = function.blocks.side_table(None);
+        hot.clone().enumerate().for_each(|(position, block)| positions[block] = Some(position));
+        let mut furthest = 0;
+        let describe = |(position, block): (usize, BlockId)| {
+            let share = if furthest > position { SOMETIMES } else { 1.0 };
+            let onward = function.blocks[block]
+                .terminator
+                .edges()
+                .iter()
+                .filter_map(|edge| positions[edge.target]);
+            furthest = onward.clone().fold(furthest, usize::max);
+            HotBlock { block, share, fork: (onward.count() == 2).then_some(furthest) }
+        };
+        let hot = hot.enumerate().map(describe).collect();
+        Loop { function, set, processor, header: span[0], blocks, hot }
     }
 
     fn depth(&self) -> u32 {
@@ -95,7 +122,7 @@ impl<'a> Loop<'a> {
     }
 
     fn hot_blocks(&self) -> impl Iterator<Item = &'a Block> {
-        self.blocks.iter().map(|&block| &self.function.blocks[block]).filter(|block| !block.cold)
+        self.hot.iter().map(|hot| &self.function.blocks[hot.block])
     }
 
     fn price(&self, value: Val) -> Price {
@@ -129,34 +156,28 @@ impl<'a> Loop<'a> {
         }
     }
 
-    /// What the loop's own blocks use, and the cycles lost to branches. A block that some path
-    /// skips counts half.
+    /// What the loop's own blocks use, and the cycles lost to branches.
     fn usage(&self) -> (Usage, f32) {
         let function = self.function;
-        let mut positions = function.blocks.side_table(None);
-        for (position, &block) in self.blocks.iter().enumerate() {
-            positions[block] = Some(position).filter(|_| !function.blocks[block].cold);
-        }
-        let (mut usage, mut lost, mut furthest) = (Usage::default(), 0.0, 0);
-        for (position, &id) in self.blocks.iter().enumerate() {
-            let block = &function.blocks[id];
-            if self.copies_lanes(id) && block.depth == self.depth() + 1 {
-                lost += LANE_LOOP;
-            }
-            if block.cold || block.depth > self.depth() {
-                continue;
-            }
-            let share = if furthest > position { 0.5 } else { 1.0 };
-            block.insts.iter().for_each(|&value| usage.add(&self.price(value).usage, share));
-            let onward = block.terminator.edges().iter().filter_map(|edge| positions[edge.target]);
-            furthest = onward.clone().fold(furthest, usize::max);
+        let is_inner = |id: BlockId| function.blocks[id].depth > self.depth();
+        let lane_loops = self
+            .blocks
+            .iter()
+            .filter(|&&id| self.copies_lanes(id) && function.blocks[id].depth == self.depth() + 1);
+        let (mut usage, mut lost) = (Usage::default(), lane_loops.count() as f32 * LANE_LOOP);
+        for (position, hot) in self.hot.iter().enumerate().filter(|(_, hot)| !is_inner(hot.block)) {
+            let block = &function.blocks[hot.block];
+            block.insts.iter().for_each(|&value| usage.add(&self.price(value).usage, hot.share));
             if let Terminator::Branch(..) = block.terminator {
-                usage.branches += share;
-                let goes_deeper = |next: &BlockId| function.blocks[*next].depth > self.depth();
-                let skipped = self.blocks.get(position..furthest).unwrap_or_default();
-                if onward.count() == 2 && !skipped.iter().any(goes_deeper) {
-                    lost += share * DATA_BRANCH;
-                }
+                usage.branches += hot.share;
+            }
+            // A branch around an inner loop tests its count, not data.
+            let between = |join: usize| self.hot.get(position..join).unwrap_or_default();
+            if hot
+                .fork
+                .is_some_and(|join| !between(join).iter().any(|skipped| is_inner(skipped.block)))
+            {
+                lost += hot.share * DATA_BRANCH;
             }
         }
         (usage, lost)
@@ -181,10 +202,11 @@ impl<'a> Loop<'a> {
         let function = self.function;
         let mut ready: Arena<Val, f32> = function.insts.side_table(0.0);
         let mut varies = function.insts.side_table(false);
-        let values = self.hot_blocks().flat_map(|block| block.params.iter().chain(&block.insts));
         let mut latencies = ready.clone();
-        for &value in values {
-            (varies[value], latencies[value]) = (true, self.price(value).latency);
+        for (block, hot) in self.hot_blocks().zip(&self.hot) {
+            for &value in block.params.iter().chain(&block.insts) {
+                (varies[value], latencies[value]) = (true, self.price(value).latency * hot.share);
+            }
         }
         // The last store to each address that the loop does not change.
         let mut cells = Vec::new();

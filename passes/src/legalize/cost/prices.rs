@@ -199,7 +199,7 @@ pub(super) fn price(
         Op::Insert(_, _, x) if is_loaded(x) => shuffle,
         Op::Splat(_) | Op::Insert(..) | Op::Extract(..) if float => shuffle,
         Op::Splat(_) | Op::Insert(..) | Op::Extract(..) => {
-            Price::of(Unit::Shuffler, 4.0).and(Unit::Serial, 1.0)
+            Price::of(Unit::Shuffler, 4.0).and(Unit::Serial, 1.75)
         }
         Op::Pack(..) | Op::LookupBytes { .. } => shuffle,
         Op::Lookup { .. } => across,
