@@ -1,1 +1,198 @@
-//! Translates C to the loop IR.
+//! Imports C: each function, or else each largest loop nest in it, becomes a kernel.
+//!
+//! The caller runs the preprocessor. Then `syntax` parses each top-level declaration, `resolve` builds
+//! a typed `tree`, `kernels` chooses what to translate, `translate` does so literally, and `tidy` makes
+//! the result into counted loops over affine subscripts. Whatever has no exact translation is left out,
+//! with the reason.
+
+mod build;
+mod kernels;
+mod linear;
+mod resolve;
+mod syntax;
+mod tidy;
+mod translate;
+mod tree;
+mod types;
+
+use std::thread;
+
+use stripmine_ir::loops::{Program, print};
+use stripmine_ir::{Diagnostic, Source, Span};
+
+use crate::Options;
+use crate::limits::MAX_SOURCE_BYTES;
+use kernels::Chooser;
+use translate::Settings;
+
+/// Deeper syntax is refused, so that it fits the stack below.
+const MAX_TREE_DEPTH: usize = 8000;
+/// The parser cannot be made to go on in a new stack, so all the work gets one large one.
+const STACK_BYTES: usize = 256 << 20;
+
+/// The kernels of a C file, and what was left out of them.
+#[derive(Clone, Debug, Default)]
+pub struct Import {
+    pub program: Program,
+    /// In the order of the file.
+    pub omissions: Vec<Omission>,
+    pub warnings: Vec<Diagnostic>,
+    /// Empty unless it was asked for.
+    pub text: String,
+}
+
+/// Something that is in no kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Omission {
+    pub kind: OmissionKind,
+    /// The name of the function, or of what is declared.
+    pub name: String,
+    /// That name, or the header of the loop.
+    pub span: Span,
+    /// A clause such as "it calls `printf`, which this file does not define".
+    pub reason: String,
+    /// Where the reason is.
+    pub cause: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OmissionKind {
+    /// A declaration or a function that cannot be parsed.
+    Declaration,
+    /// A function as a whole. Loops in it may still be kernels.
+    Function,
+    /// A `#pragma scop` region as a whole.
+    Region,
+    Loop,
+}
+
+/// Why something has no translation.
+#[derive(Clone, Debug)]
+struct Refusal {
+    span: Span,
+    reason: String,
+}
+
+pub type Outcome = std::result::Result<Import, Vec<Diagnostic>>;
+pub type Importer = fn(&Source, &str, &Options) -> Outcome;
+type Result<T> = std::result::Result<T, Refusal>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum MathCalls {
+    Inlined,
+    /// As [`print`] shows calls. Such a kernel is good for nothing else.
+    Named,
+}
+
+/// Translates `source`, which the preprocessor has turned into `preprocessed`, with line markers.
+/// Every span points into `source`.
+pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
+    translate_file(source, preprocessed, options, MathCalls::Inlined)
+}
+
+/// Like [`import`], and also writes the kernels as `.loop` source.
+pub fn import_with_text(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
+    let mut import = import(source, preprocessed, options)?;
+    let mut named = translate_file(source, preprocessed, options, MathCalls::Named)?.program;
+    let is_wanted = |name: &String| options.kernel.as_ref().is_none_or(|wanted| wanted == name);
+    named.kernels.retain(|kernel| is_wanted(&kernel.name));
+    // The printer adds the records that the kernels use.
+    named.records.clear();
+    import.text = print::program(&named);
+    Ok(import)
+}
+
+fn translate_file(
+    source: &Source,
+    preprocessed: &str,
+    options: &Options,
+    math: MathCalls,
+) -> Outcome {
+    let fail = |message: String| vec![Diagnostic::error(Span::default(), message)];
+    if source.text().len() > MAX_SOURCE_BYTES {
+        return Err(fail(format!("a source file holds at most {} MiB", MAX_SOURCE_BYTES >> 20)));
+    }
+    let settings = Settings { fast_math: options.fast_math, math };
+    let work = || choose_kernels(source, preprocessed, settings, options.kernel.as_deref());
+    let mut import = thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let worker = worker
+            .map_err(|error| fail(format!("cannot make a stack for the C parser: {error}")))?;
+        Ok::<_, Vec<Diagnostic>>(
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
+    })?;
+
+    for kernel in &mut import.program.kernels {
+        crate::lower::fix_constants(kernel, &options.constants).map_err(|error| vec![*error])?;
+    }
+    let kernels = &import.program.kernels;
+    let is_input = |name: &str| {
+        kernels.iter().any(|it| it.scalar_inputs().any(|var| it.vars[var].name == name))
+    };
+    match options.constants.iter().find(|(name, _)| !is_input(name)) {
+        Some((name, _)) => Err(fail(format!(
+            "no kernel has a size or a scalar parameter `{name}`; to set a macro, use `-D`"
+        ))),
+        None => Ok(import),
+    }
+}
+
+fn choose_kernels(
+    source: &Source,
+    preprocessed: &str,
+    settings: Settings,
+    wanted: Option<&str>,
+) -> Import {
+    let (unit, omissions) = resolve::file(&syntax::Stream::new(source, preprocessed));
+    let names = unit.functions.values().map(|function| function.name.clone()).collect();
+    let import = Import { omissions, ..Import::default() };
+    let mut chooser = Chooser { source, unit: &unit, settings, wanted, import, names };
+    unit.functions
+        .iter()
+        .filter(|(_, function)| function.is_own)
+        .for_each(|(id, _)| chooser.function(id));
+
+    let mut import = chooser.import;
+    // A name that means nothing deserves the list of all the kernels that there are.
+    let is_known = |name: &str| {
+        import.program.kernels.iter().any(|it| it.name == name)
+            || import.omissions.iter().any(|it| it.name == name)
+    };
+    if wanted.is_some_and(|name| !is_known(name)) {
+        return choose_kernels(source, preprocessed, settings, None);
+    }
+    import.omissions.sort_by_key(|omission| omission.span.start);
+    let own = unit.structs.values().filter(|declared| declared.is_own);
+    import.program.records =
+        own.filter_map(|declared| Some((declared.record.clone()?, declared.span))).collect();
+    import
+}
+
+impl Refusal {
+    fn new(span: Span, reason: impl Into<String>) -> Refusal {
+        Refusal { span, reason: reason.into() }
+    }
+}
+
+impl Omission {
+    fn new(kind: OmissionKind, name: &str, span: Span, refusal: &Refusal) -> Omission {
+        Omission {
+            kind,
+            name: name.to_owned(),
+            span,
+            reason: refusal.reason.clone(),
+            cause: refusal.span,
+        }
+    }
+
+    /// What was left out, in words that "is not translated" can follow.
+    pub fn subject(&self) -> String {
+        match self.kind {
+            OmissionKind::Declaration => format!("`{}`", self.name),
+            OmissionKind::Function => format!("`{}` as a whole", self.name),
+            OmissionKind::Region => format!("a `scop` region in `{}`", self.name),
+            OmissionKind::Loop => format!("a loop in `{}`", self.name),
+        }
+    }
+}

@@ -9,18 +9,19 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stripmine::raw::Plan;
 use stripmine::{Diagnostics, Options, Program, Simd};
-use stripmine_frontend::MAX_SOURCE_BYTES;
+use stripmine_frontend::{MAX_SOURCE_BYTES, c};
 use stripmine_ir::Source;
 use stripmine_ir::vector::Convention;
 
 use crate::arguments::assignment;
 use crate::console;
 use crate::failure::{Failure, Result};
+use crate::import::{Omissions, Preprocessor};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for compiling")]
 pub struct Input {
-    /// A .loop file, or `-` for standard input
+    /// A .loop or .c file, or `-` for standard input
     #[arg(help_heading = None)]
     pub file: PathBuf,
 
@@ -56,6 +57,9 @@ pub struct Input {
     /// The number of threads that a call may use
     #[arg(long, value_name = "N|auto", default_value = "1", value_parser = threads)]
     threads: NonZeroUsize,
+
+    #[command(flatten)]
+    preprocessor: Preprocessor,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -112,9 +116,36 @@ impl Input {
         if self.level == Some(0) { options.unoptimized() } else { options }
     }
 
-    /// The one place where a file becomes a program.
+    /// The program in the file. What is left out of a C file is noted on standard error.
     pub fn load(&self) -> Result<Program> {
-        Ok(Program::parse(read_source(&self.file)?, &self.options())?)
+        let (program, omissions) = self.load_quietly()?;
+        omissions.inspect(|omissions| omissions.note(program.source()));
+        Ok(program)
+    }
+
+    /// The program in the file, and for a C file what is left out of it.
+    pub fn load_quietly(&self) -> Result<(Program, Option<Omissions>)> {
+        if self.file.extension().is_some_and(|extension| extension == "c" || extension == "h") {
+            let (program, omissions, _) = self.load_c(c::import)?;
+            return Ok((program, Some(omissions)));
+        }
+        Ok((Program::parse(read_source(&self.file)?, &self.options())?, None))
+    }
+
+    /// Reads the file as C, whatever its name. Also gives the text that `import` made, if any.
+    pub fn load_c(&self, import: c::Importer) -> Result<(Program, Omissions, String)> {
+        let source = read_source(&self.file)?;
+        let preprocessed = self.preprocessor.run(&source, &self.file)?;
+        let mut rest = c::Import::default();
+        let program = Program::translate(source.clone(), &self.options(), |source, options| {
+            rest = import(source, &preprocessed, options)?;
+            Ok(std::mem::take(&mut rest.program))
+        });
+        let omissions = Omissions(rest.omissions);
+        // They may be why the kernel that was asked for is missing.
+        let program = program.inspect_err(|_| omissions.note(&source))?;
+        console::diagnostics(&Diagnostics::new(program.source(), rest.warnings));
+        Ok((program, omissions, rest.text))
     }
 }
 

@@ -7,6 +7,7 @@ mod compile;
 mod console;
 mod data;
 mod failure;
+mod import;
 mod input;
 mod layout;
 mod output;
@@ -43,6 +44,10 @@ enum Command {
 
     /// Show the offset, size, alignment and padding of every record
     Layout(layout::Layout),
+
+    /// Translate the functions and loops of a C file to .loop source
+    #[command(after_help = IMPORT_EXAMPLES)]
+    Import(import::Import),
 }
 
 const EXAMPLES: &str = "\
@@ -92,6 +97,12 @@ Examples:
   stripmine bench examples/saxpy.loop --against gcc --against clang
   stripmine bench examples/saxpy.loop n=16..16M --plot saxpy.svg";
 
+const IMPORT_EXAMPLES: &str = "\
+Examples:
+  stripmine import examples/import/blur.c
+  stripmine import examples/import/blur.c -D RADIUS=2 --kernel blur_rows -o blur.loop
+The other commands take a .c file as it is.";
+
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(run) => run.execute(),
@@ -100,6 +111,7 @@ fn main() -> ExitCode {
         Command::Explain(explain) => explain.execute(),
         Command::Bench(bench) => bench.execute(),
         Command::Layout(layout) => layout.execute(),
+        Command::Import(import) => import.execute(),
     };
     outcome.map_or_else(console::report, |()| ExitCode::SUCCESS)
 }

@@ -74,16 +74,32 @@ impl Deps {
 impl Explain {
     pub fn execute(&self) -> Result<()> {
         let is_page = self.format == ExplanationFormat::Html;
-        let program = self.input.load()?.with_options(|options| options.keep_snapshots(is_page));
+        let (program, omissions) = self.input.load_quietly()?;
+        let program = program.with_options(|options| options.keep_snapshots(is_page));
         let mut plans = plan_all(&program, Convention::Frame)?;
         plans.iter_mut().try_for_each(Plan::complete)?;
         let explanations = || plans.iter().map(Plan::explanation).collect::<Vec<_>>();
-        let text = match self.format {
-            ExplanationFormat::Text => paragraphs(&explanations()),
-            ExplanationFormat::Json => report::explanations_json(&explanations()),
-            ExplanationFormat::Html => {
+        let source = program.source();
+        let text = match (self.format, omissions) {
+            (ExplanationFormat::Text, None) => paragraphs(&explanations()),
+            (ExplanationFormat::Json, None) => report::explanations_json(&explanations()),
+            (ExplanationFormat::Text, Some(omissions)) => {
+                let explanations = explanations();
+                let gap = if explanations.is_empty() { "" } else { "\n" };
+                paragraphs(&explanations) + gap + &omissions.text(source, &explanations)
+            }
+            (ExplanationFormat::Json, Some(omissions)) => {
+                let explanations = explanations();
+                omissions.add_to_json(
+                    source,
+                    &explanations,
+                    &report::explanations_json(&explanations),
+                )
+            }
+            (ExplanationFormat::Html, omissions) => {
+                omissions.inspect(|omissions| omissions.note(source));
                 let sections = plans.iter().map(section).collect::<Result<Vec<_>>>()?;
-                report::page(program.source(), &sections)
+                report::page(source, &sections)
             }
         };
         output::write(self.output.as_deref(), text)

@@ -99,7 +99,7 @@ fn looks_like_mask(bits: u64) -> bool {
     bits >= 0xffff && !bits.is_multiple_of(1000)
 }
 
-impl Printer<'_> {
+impl<'k> Printer<'k> {
     pub(super) fn var(&mut self, var: VarId) {
         self.text += self.names.vars.get(&var).unwrap_or(&self.kernel.vars[var].name);
     }
@@ -120,6 +120,13 @@ impl Printer<'_> {
             self.subscripts(indices.by_ref().take(field.shape.len()));
             element = &field.element;
         }
+    }
+
+    /// The IR has no calls. To show one all the same, the C importer subscripts a scalar of rank 0.
+    fn function_name(&self, place: &Place) -> Option<&'k str> {
+        let array = &self.kernel.arrays[place.array];
+        let is_scalar = array.shape.is_empty() && place.fields.is_empty();
+        (is_scalar && !place.subscripts.is_empty()).then_some(&array.name)
     }
 
     fn subscripts<'e>(&mut self, indices: impl ExactSizeIterator<Item = &'e Expr>) {
@@ -175,6 +182,9 @@ impl Printer<'_> {
         match &expr.kind {
             ExprKind::Const(value) => self.constant(*value, context),
             ExprKind::Var(var) => self.var(*var),
+            ExprKind::Load(place) if let Some(name) = self.function_name(place) => {
+                self.call(name, place.indices(), Context::Free)
+            }
             ExprKind::Load(place) => self.place(place),
             ExprKind::Unary(op @ (UnOp::Neg | UnOp::Not), a) => {
                 self.put(if *op == UnOp::Neg { "-" } else { "!" });

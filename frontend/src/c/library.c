@@ -1,0 +1,63 @@
+// The functions of the C library and of the compiler that are easily said in terms of the others.
+// Each is inlined like a function of the user's, who may define another of the same name. A call of
+// `__builtin_NAME` finds `NAME`.
+
+// The addend is the greatest number below a half, so that no smaller fraction is carried over.
+double round(double x) { return trunc(x + copysign(0x1.fffffffffffffp-2, x)); }
+float roundf(float x) { return truncf(x + copysignf(0x1.fffffep-2f, x)); }
+long lround(double x) { return round(x); }
+long lroundf(float x) { return roundf(x); }
+long llround(double x) { return round(x); }
+long llroundf(float x) { return roundf(x); }
+long lrint(double x) { return rint(x); }
+long lrintf(float x) { return rintf(x); }
+long llrint(double x) { return rint(x); }
+long llrintf(float x) { return rintf(x); }
+
+double fdim(double x, double y) { return x <= y ? 0 : x - y; }
+float fdimf(float x, float y) { return x <= y ? 0 : x - y; }
+
+double hypot(double x, double y) {
+    double larger = fmax(fabs(x), fabs(y));
+    double scale = larger > 0x1p500 ? 0x1p-600 : larger < 0x1p-500 ? 0x1p600 : 1;
+    x *= scale, y *= scale;
+    return larger == __builtin_inf() ? larger : sqrt(x * x + y * y) / scale;
+}
+float hypotf(float x, float y) { return hypot(x, y); }
+
+// Halving the argument keeps the exponential finite for as long as the result is.
+double cosh(double x) {
+    double root = exp(0.5 * fabs(x));
+    return 0.5 * root * root + 0.5 / root / root;
+}
+float coshf(float x) { return cosh(x); }
+double sinh(double x) {
+    double excess = expm1(0.5 * fabs(x)), root = excess + 1;
+    double small = excess * (excess + 2);
+    return copysign(excess < 1e9 ? 0.5 * (small + small / (small + 1)) : 0.5 * root * root, x);
+}
+float sinhf(float x) { return sinh(x); }
+
+// One step of Newton's method makes up for the rounding of the exponent.
+double cbrt(double x) {
+    double size = fabs(x), root = pow(size, 1.0 / 3.0);
+    double better = root - (root - size / (root * root)) / 3;
+    return copysign(better == better ? better : root, x);
+}
+float cbrtf(float x) { return cbrt(x); }
+
+_Bool isnan(double x) { return x != x; }
+_Bool isinf(double x) { return fabs(x) == __builtin_inf(); }
+int isinf_sign(double x) { return x == __builtin_inf() ? 1 : x == -__builtin_inf() ? -1 : 0; }
+_Bool isfinite(double x) { return fabs(x) < __builtin_inf(); }
+_Bool signbit(double x) { return copysign(1, x) < 0; }
+
+unsigned short __builtin_bswap16(unsigned short x) { return x << 8 | x >> 8; }
+unsigned __builtin_bswap32(unsigned x) {
+    return x << 24 | (x & 0xff00) << 8 | (x >> 8 & 0xff00) | x >> 24;
+}
+unsigned long __builtin_bswap64(unsigned long x) {
+    return (unsigned long)__builtin_bswap32(x) << 32 | __builtin_bswap32(x >> 32);
+}
+long __builtin_expect(long value, long expected) { return value; }
+void *__builtin_assume_aligned(const void *pointer, unsigned long alignment) { return pointer; }

@@ -1,0 +1,172 @@
+//! Calls: of the file's own functions, and of those of the library that have a translation.
+
+use lang_c::ast;
+use stripmine_ir::{BinOp, Scalar, Span, UnOp, Value};
+
+use super::{Meaning, Resolver};
+use crate::c::tree::{Expr, ExprKind, FunctionId, Intrinsic, Node, Stmt, StmtKind};
+use crate::c::types::Type;
+use crate::c::{Refusal, Result};
+use crate::math::MathFunction;
+
+#[derive(Clone, Copy)]
+enum Routine {
+    Unary(UnOp),
+    Binary(BinOp),
+    /// With the number of its arguments.
+    Intrinsic(Intrinsic, usize),
+    /// A builtin that gives a constant and ignores its arguments.
+    Constant(f64),
+}
+
+/// By the name of the `double` version.
+fn float_routine(name: &str) -> Option<Routine> {
+    Some(match name {
+        "sqrt" => Routine::Unary(UnOp::Sqrt),
+        "fabs" => Routine::Unary(UnOp::Abs),
+        "floor" => Routine::Unary(UnOp::Floor),
+        "ceil" => Routine::Unary(UnOp::Ceil),
+        "trunc" => Routine::Unary(UnOp::Trunc),
+        "rint" | "nearbyint" | "roundeven" => Routine::Unary(UnOp::Round),
+        "copysign" => Routine::Binary(BinOp::CopySign),
+        "fma" => Routine::Intrinsic(Intrinsic::Fma, 3),
+        "fmin" => Routine::Intrinsic(Intrinsic::Extremum(BinOp::Min), 2),
+        "fmax" => Routine::Intrinsic(Intrinsic::Extremum(BinOp::Max), 2),
+        "inf" | "huge_val" => Routine::Constant(f64::INFINITY),
+        "nan" => Routine::Constant(f64::NAN),
+        _ => {
+            let function = MathFunction::all().find(|function| function.name() == name)?;
+            Routine::Intrinsic(Intrinsic::Math(function), function.arity())
+        }
+    })
+}
+
+/// With the type of the arguments and that of the result.
+fn routine(name: &str) -> Option<(Routine, Scalar, Scalar)> {
+    let bits = |op, suffix: &str| {
+        let ty = if suffix.is_empty() { Scalar::U32 } else { Scalar::U64 };
+        ["", "l", "ll"].contains(&suffix).then_some((Routine::Unary(op), ty, Scalar::I32))
+    };
+    let counts = [UnOp::Popcount, UnOp::Clz, UnOp::Ctz];
+    let float = |name, ty| float_routine(name).map(|routine| (routine, ty, ty));
+    match name {
+        "abs" => Some((Routine::Unary(UnOp::Abs), Scalar::I32, Scalar::I32)),
+        "labs" | "llabs" => Some((Routine::Unary(UnOp::Abs), Scalar::I64, Scalar::I64)),
+        _ => (counts.into_iter().find_map(|op| bits(op, name.strip_prefix(op.name())?)))
+            .or_else(|| float(name, Scalar::F64))
+            .or_else(|| float(name.strip_suffix('f')?, Scalar::F32)),
+    }
+}
+
+impl Resolver<'_> {
+    pub fn call(&mut self, call: &ast::CallExpression, span: Span) -> Result<Expr> {
+        let indirect = || Refusal::new(span, "it calls a function through a pointer");
+        let ast::Expression::Identifier(callee) = &call.callee.node else { return Err(indirect()) };
+        let name = callee.node.name.as_str();
+        let plain = name.strip_prefix("__builtin_").unwrap_or(name);
+        match (self.lookup(name), self.lookup(plain)) {
+            (Some(Meaning::Variable(_)), _) => return Err(indirect()),
+            (Some(&Meaning::Function(id)), _) | (_, Some(&Meaning::Function(id))) => {
+                return self.own_call(id, call, span);
+            }
+            _ => {}
+        }
+
+        let bytes = || Type::Void.pointer();
+        let (intrinsic, params) = match plain {
+            "memcpy" => (Intrinsic::Memcpy, [bytes(), bytes(), Type::SIZE]),
+            "memset" => (Intrinsic::Memset, [bytes(), Type::INT, Type::SIZE]),
+            "prefetch" if plain != name => {
+                let effects = call.arguments.iter().map(|argument| self.effect(argument)).collect();
+                return Ok(super::exprs::sequence(effects, Expr::constant(0, span), span));
+            }
+            _ => {
+                // A function of the user's that is defined elsewhere may well be called `clz`.
+                let is_builtin = |routine: &(Routine, Scalar, Scalar)| routine.1 != routine.2;
+                let known = routine(plain).filter(|routine| plain != name || !is_builtin(routine));
+                let reason = format!("it calls `{name}`, which this file does not define");
+                return self.library_call(known.ok_or(Refusal::new(span, reason))?, call, span);
+            }
+        };
+        let arguments = self.arguments(call, &params, span)?;
+        Ok(Expr { kind: ExprKind::Intrinsic(intrinsic, arguments), ty: Type::Void, span })
+    }
+
+    fn own_call(&mut self, id: FunctionId, call: &ast::CallExpression, span: Span) -> Result<Expr> {
+        self.unit.functions[id].is_called = true;
+        let function = &self.unit.functions[id];
+        let types = function.params.iter().map(|&param| self.unit.variables[param].ty.clone());
+        let (params, ty) = (types.collect::<Vec<_>>(), function.result.clone());
+        Ok(Expr { kind: ExprKind::Call(id, self.arguments(call, &params, span)?), ty, span })
+    }
+
+    fn library_call(
+        &mut self,
+        (routine, operands, result): (Routine, Scalar, Scalar),
+        call: &ast::CallExpression,
+        span: Span,
+    ) -> Result<Expr> {
+        let ty = Type::Scalar(operands);
+        let mut arguments = |count| self.arguments(call, &vec![ty.clone(); count], span);
+        let kind = match routine {
+            Routine::Constant(value) => ExprKind::Const(Value::float(result, value)),
+            Routine::Unary(op) => ExprKind::Unary(op, Box::new(arguments(1)?.remove(0))),
+            Routine::Binary(op) => {
+                let mut pair = arguments(2)?;
+                ExprKind::Binary(op, Box::new([pair.remove(0), pair.remove(0)]))
+            }
+            Routine::Intrinsic(intrinsic, count) => {
+                ExprKind::Intrinsic(intrinsic, arguments(count)?)
+            }
+        };
+        self.convert(Expr { kind, ty, span }, &Type::Scalar(result))
+    }
+
+    fn arguments(
+        &mut self,
+        call: &ast::CallExpression,
+        params: &[Type],
+        span: Span,
+    ) -> Result<Vec<Expr>> {
+        if call.arguments.len() != params.len() {
+            let (given, wanted) = (call.arguments.len(), params.len());
+            let reason =
+                format!("it passes {given} arguments to a function of {wanted} parameters");
+            return Err(Refusal::new(span, reason));
+        }
+        let argument = |(syntax, ty)| self.value(syntax).and_then(|value| self.convert(value, ty));
+        call.arguments.iter().zip(params).map(argument).collect()
+    }
+
+    /// The value that `block` returns, if it only tests and returns expressions without effects.
+    pub fn formula(&self, block: &[&Stmt]) -> Option<Expr> {
+        const LONGEST_CHAIN: usize = 16;
+        let (first, rest) = block.split_first().filter(|_| block.len() <= LONGEST_CHAIN)?;
+        let pure = |expr: &Expr| {
+            (!Node::Expr(expr).any(&mut |node| self.has_effect(node))).then(|| expr.clone())
+        };
+        match &first.kind {
+            StmtKind::Return(Some(value)) => pure(value),
+            StmtKind::If(condition, arms) => {
+                let then = self.formula(&arms[0].iter().collect::<Vec<_>>())?;
+                let otherwise =
+                    self.formula(&arms[1].iter().chain(rest.iter().copied()).collect::<Vec<_>>())?;
+                let (ty, parts) = (then.ty.clone(), [pure(condition)?, then, otherwise]);
+                Some(Expr { kind: ExprKind::Conditional(Box::new(parts)), ty, span: first.span })
+            }
+            _ => None,
+        }
+    }
+
+    fn has_effect(&self, node: Node) -> bool {
+        let Node::Expr(expr) = node else { return true };
+        match &expr.kind {
+            ExprKind::Call(callee, _) => self.unit.functions[*callee].formula.is_none(),
+            ExprKind::Intrinsic(intrinsic, _) => {
+                matches!(intrinsic, Intrinsic::Memcpy | Intrinsic::Memset)
+            }
+            ExprKind::Assign(_) | ExprKind::Step { .. } | ExprKind::Refused(..) => true,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Cuts the tokens into top-level declarations, and parses them.
+
+use std::ops::Range;
+
+use lang_c::ast::ExternalDeclaration;
+use lang_c::driver::{self, Config, Flavor};
+use stripmine_ir::Span;
+
+use super::lexer::is_name;
+use super::stream::{Mark, Stream, Token, Zone};
+use crate::c::{MAX_TREE_DEPTH, Refusal};
+use crate::limits::MAX_NESTING;
+
+/// One top-level declaration or function, not yet parsed.
+#[derive(Clone)]
+pub struct Item<'a> {
+    stream: &'a Stream<'a>,
+    range: Range<usize>,
+    pub is_function: bool,
+}
+
+/// Leads from the parser's offsets to the tokens of an item.
+pub struct ItemText<'a> {
+    item: Item<'a>,
+    starts: Vec<usize>,
+}
+
+impl<'a> Item<'a> {
+    pub fn split(stream: &'a Stream<'a>) -> Vec<Item<'a>> {
+        let mut items = Vec::new();
+        let mut start = 0;
+        while start < stream.tokens.len() {
+            let (length, is_function) = measure(&stream.tokens[start..]);
+            items.push(Item { stream, range: start..start + length, is_function });
+            start += length;
+        }
+        // Of the system's headers only the types and enumerations matter.
+        items.retain(|item| match item.tokens()[0].text {
+            ";" => false,
+            "typedef" | "struct" | "union" | "enum" if !item.is_function => true,
+            _ => item.zone() != Zone::SystemHeader,
+        });
+        items
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.tokens()[0].zone
+    }
+
+    /// A guess at what an item that does not parse declares, to speak of it.
+    pub fn name(&self) -> (&'a str, Span) {
+        let tokens = self.tokens();
+        let end = tokens.iter().position(|token| self.is_function && token.text == "(");
+        let name = tokens[..end.unwrap_or(tokens.len())].iter().rfind(|token| is_name(token.text));
+        let token = name.unwrap_or(&tokens[0]);
+        (token.text, token.span)
+    }
+
+    pub fn is_typedef(&self) -> bool {
+        self.tokens()[0].text == "typedef"
+    }
+
+    /// The keywords that begin loops, for an item that does not parse.
+    pub fn loop_keywords(&self) -> impl Iterator<Item = Span> {
+        let mut open_dos = 0;
+        let begins_loop = move |pair: &&[Token]| match (pair[0].text, pair[1].text) {
+            ("}" | ";", "while") if open_dos > 0 => {
+                open_dos -= 1;
+                false
+            }
+            (_, keyword) => {
+                open_dos += usize::from(keyword == "do");
+                matches!(keyword, "for" | "while" | "do")
+            }
+        };
+        self.tokens().windows(2).filter(begins_loop).map(|pair| pair[1].span)
+    }
+
+    pub fn parse(
+        &self,
+        is_type: impl Fn(&str) -> bool,
+    ) -> Result<(ExternalDeclaration, ItemText<'a>), Refusal> {
+        check_depth(self.tokens())?;
+        // The grammar of C depends on which names are types, so the text begins by saying that.
+        let mut types: Vec<&str> = self.tokens().iter().map(|token| token.text).collect();
+        types.retain(|&name| is_name(name) && is_type(name));
+        types.sort_unstable();
+        types.dedup();
+        let mut text: String = types.iter().flat_map(|name| ["typedef int ", name, ";"]).collect();
+        let mut starts = Vec::with_capacity(self.range.len());
+        for token in self.tokens() {
+            starts.push(text.len());
+            // The parser lacks 128-bit integers, and any type that cannot be translated will do.
+            text.push_str(if token.text == "__int128" { "_Complex" } else { token.text });
+            text.push(' ');
+        }
+
+        let places = ItemText { item: self.clone(), starts };
+        let config = Config { flavor: Flavor::ClangC11, ..Config::default() };
+        let unexpected = |offset: usize| {
+            let token = self.stream.tokens[places.index(offset)];
+            Refusal::new(token.span, format!("it cannot be parsed: `{}` is unexpected", token.text))
+        };
+        let mut parsed =
+            driver::parse_preprocessed(&config, text).map_err(|error| unexpected(error.offset))?;
+        match parsed.unit.0.pop() {
+            Some(last) if parsed.unit.0.len() == types.len() => Ok((last.node, places)),
+            _ => Err(unexpected(0)),
+        }
+    }
+
+    fn tokens(&self) -> &'a [Token<'a>] {
+        &self.stream.tokens[self.range.clone()]
+    }
+}
+
+impl<'a> ItemText<'a> {
+    pub fn zone(&self) -> Zone {
+        self.item.zone()
+    }
+
+    /// The indices in the stream of the tokens of a node.
+    pub fn range(&self, span: lang_c::span::Span) -> Range<usize> {
+        let first = self.index(span.start);
+        first..self.index(span.end.saturating_sub(1)).max(first) + 1
+    }
+
+    pub fn tokens(&self, span: lang_c::span::Span) -> &'a [Token<'a>] {
+        &self.item.stream.tokens[self.range(span)]
+    }
+
+    pub fn span(&self, span: lang_c::span::Span) -> Span {
+        let tokens = self.tokens(span);
+        tokens[0].span.to(tokens[tokens.len() - 1].span)
+    }
+
+    pub fn marks(&self, tokens: Range<usize>) -> impl Iterator<Item = &'a Mark> + use<'a> {
+        self.item.stream.marks(tokens)
+    }
+
+    fn index(&self, offset: usize) -> usize {
+        let following = self.starts.partition_point(|&start| start <= offset);
+        self.item.range.start + following.saturating_sub(1)
+    }
+}
+
+/// The number of tokens in the first item, and whether it is a function.
+fn measure(tokens: &[Token]) -> (usize, bool) {
+    let (mut depth, mut previous, mut before_group) = (0usize, "", "");
+    let (mut initialized, mut old_style, mut is_function) = (false, false, false);
+    for (index, token) in tokens.iter().enumerate() {
+        match token.text {
+            "=" if depth == 0 => initialized = true,
+            ";" if depth == 0 && !old_style => return (index + 1, false),
+            "(" | "[" | "{" => {
+                if depth == 0 {
+                    is_function =
+                        token.text == "{" && matches!(previous, ")" | ";") && !initialized;
+                    before_group = previous;
+                }
+                depth += 1;
+            }
+            ")" | "]" | "}" => {
+                depth = depth.saturating_sub(1);
+                if depth == 0 && is_function {
+                    return (index + 1, true);
+                }
+            }
+            // As in `int f(a) int a; { … }`.
+            name if depth == 0 && previous == ")" && is_name(name) && !initialized => {
+                let is_operator = before_group.contains("typeof") || before_group == "_Atomic";
+                old_style |=
+                    !is_operator && !name.contains("asm") && token.zone != Zone::SystemHeader;
+            }
+            _ => {}
+        }
+        previous = token.text;
+    }
+    (tokens.len(), is_function)
+}
+
+/// The parser and all that follows it recurse on the tree. No tree is deeper than the number of
+/// tokens in the statements and list items that are open at once.
+fn check_depth(tokens: &[Token]) -> Result<(), Refusal> {
+    #[derive(Default)]
+    struct Level {
+        tokens: usize,
+        /// The depth of the deepest brackets among those tokens.
+        inner: usize,
+        /// Whether a comma may be in the middle of a `?:`.
+        conditional: bool,
+        deepest: usize,
+    }
+    let (mut outer, mut level) = (Vec::new(), Level::default());
+    let mut around = 0;
+    for (index, token) in tokens.iter().enumerate() {
+        level.tokens += 1;
+        level.deepest = level.deepest.max(level.tokens + level.inner);
+        let continues = tokens.get(index + 1).is_some_and(|next| next.text == "else");
+        match token.text {
+            "(" | "[" | "{" => {
+                around += level.tokens;
+                outer.push(std::mem::take(&mut level));
+            }
+            ")" | "]" | "}" if !outer.is_empty() => {
+                let closed = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
+                around -= level.tokens;
+                level.inner = level.inner.max(closed.deepest);
+            }
+            "?" => level.conditional = true,
+            "," if level.conditional => {}
+            ";" | "," if !continues => level = Level { deepest: level.deepest, ..Level::default() },
+            _ => {}
+        }
+        if outer.len() > MAX_NESTING {
+            let reason = format!("its brackets nest more than {MAX_NESTING} deep");
+            return Err(Refusal::new(token.span, reason));
+        }
+        if around + level.tokens + level.inner > MAX_TREE_DEPTH {
+            let reason = format!("it has a statement of more than {MAX_TREE_DEPTH} tokens");
+            return Err(Refusal::new(token.span, reason));
+        }
+    }
+    Ok(())
+}

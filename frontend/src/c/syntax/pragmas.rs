@@ -1,0 +1,77 @@
+//! The pragmas that say something about loops or layout.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pragma {
+    Scop,
+    EndScop,
+    Ivdep,
+    NoVector,
+    Unroll(u32),
+    /// A variable of an `omp simd reduction`, whose updates may be regrouped.
+    Reduction(String),
+}
+
+/// What the words after `#pragma` mean. Most pragmas mean nothing here.
+pub fn parse(words: &[&str]) -> Vec<Pragma> {
+    match words {
+        ["scop"] => vec![Pragma::Scop],
+        ["endscop"] => vec![Pragma::EndScop],
+        ["ivdep"] | ["GCC", "ivdep"] => vec![Pragma::Ivdep],
+        ["novector"] | ["GCC", "novector"] => vec![Pragma::NoVector],
+        ["nounroll"] => vec![Pragma::Unroll(1)],
+        ["unroll" | "GCC", ..] if words.contains(&"unroll") => unroll(words).into_iter().collect(),
+        ["clang", "loop", clauses @ ..] => {
+            let mut pragmas = Vec::from_iter(unroll(arguments(clauses, "unroll_count")));
+            pragmas.extend(match arguments(clauses, "vectorize") {
+                ["disable"] => Some(Pragma::NoVector),
+                ["assume_safety"] => Some(Pragma::Ivdep),
+                _ => None,
+            });
+            pragmas
+        }
+        ["omp", clauses @ ..] if clauses.contains(&"simd") && !clauses.contains(&"declare") => {
+            let lists = (0..clauses.len()).filter(|&at| clauses[at] == "reduction");
+            let reductions =
+                lists.flat_map(|at| arguments(&clauses[at..], "reduction").iter().skip(2));
+            let mut pragmas: Vec<_> =
+                reductions.map(|&name| Pragma::Reduction(name.into())).collect();
+            // With `safelen`, iterations are independent only up to a distance.
+            pragmas.extend((!clauses.contains(&"safelen")).then_some(Pragma::Ivdep));
+            pragmas
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unroll(words: &[&str]) -> Option<Pragma> {
+    let factor: u32 = words.iter().find_map(|word| word.parse().ok())?;
+    Some(Pragma::Unroll(factor.clamp(1, 64)))
+}
+
+/// The words between the parentheses that follow `clause`.
+fn arguments<'a>(words: &'a [&'a str], clause: &str) -> &'a [&'a str] {
+    let start = words.iter().position(|&word| word == clause).map_or(words.len(), |at| at + 2);
+    words.get(start..).and_then(|rest| rest.split(|&word| word == ")").next()).unwrap_or_default()
+}
+
+/// The state of `#pragma pack`.
+#[derive(Default)]
+pub struct Packing {
+    /// The greatest alignment of a member, if there is a limit.
+    pub limit: Option<u8>,
+    saved: Vec<Option<u8>>,
+}
+
+impl Packing {
+    pub fn update(&mut self, words: &[&str]) {
+        let given = words.iter().find_map(|word| word.parse().ok());
+        self.limit = if words.contains(&"pop") {
+            self.saved.pop().flatten()
+        } else if words.contains(&"push") {
+            self.saved.push(self.limit);
+            given.or(self.limit)
+        } else {
+            given
+        };
+    }
+}

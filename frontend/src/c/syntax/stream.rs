@@ -1,0 +1,143 @@
+//! The tokens of preprocessed text, with their origins, and with directives and attributes set aside.
+
+use stripmine_ir::{Source, Span};
+
+use super::lexer;
+use super::origins::Origins;
+use super::pragmas::{self, Packing, Pragma};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zone {
+    /// The file that the user named.
+    Own,
+    Header,
+    SystemHeader,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub text: &'a str,
+    /// In the user's text. For a token of a header, that of the `#include`.
+    pub span: Span,
+    pub zone: Zone,
+    /// The limit that `#pragma pack` sets here.
+    pub packing: Option<u8>,
+}
+
+/// Something that stood before a token, and that the parser does not see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Pragma(Pragma),
+    Packed,
+    Aligned,
+    /// `vector_size` or `mode`, which make a type another one.
+    Retyped,
+}
+
+#[derive(Default)]
+pub struct Stream<'a> {
+    pub tokens: Vec<Token<'a>>,
+    /// Each with the index of the token that follows it, in order.
+    marks: Vec<(usize, Mark)>,
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(source: &Source, preprocessed: &'a str) -> Stream<'a> {
+        let origins = Origins::new(source);
+        let mut stream = Stream::default();
+        let (mut line, mut zone, mut depth) = (0, Zone::Own, 0usize);
+        let mut packing = Packing::default();
+        let mut include = Span::default();
+        // A line marker may interrupt a line, so its tokens are collected before they are aligned.
+        let mut own_lines: Vec<(usize, Vec<usize>)> = Vec::new();
+        for text in preprocessed.lines() {
+            line += 1;
+            let words: Vec<&str> = lexer::tokens(text).map(|(_, token)| token).collect();
+            match words[..] {
+                ["#", "pragma", "pack", ..] => packing.update(&words),
+                ["#", "pragma", ref rest @ ..] => {
+                    let marks = pragmas::parse(rest).into_iter().map(Mark::Pragma);
+                    stream.marks.extend(marks.map(|mark| (stream.tokens.len(), mark)));
+                }
+                ["#", number, _file, ref flags @ ..] => {
+                    let Ok(number) = number.parse::<u32>() else { continue };
+                    if depth == 0 && flags.contains(&"1") {
+                        include = origins.whole_line(line);
+                    }
+                    depth += usize::from(flags.contains(&"1"));
+                    depth = depth.saturating_sub(usize::from(flags.contains(&"2")));
+                    line = (number as usize).saturating_sub(1);
+                    zone = match depth {
+                        0 => Zone::Own,
+                        _ if flags.contains(&"3") => Zone::SystemHeader,
+                        _ => Zone::Header,
+                    };
+                }
+                ["#", ..] | [] => {}
+                _ => {
+                    let first = stream.tokens.len();
+                    let token = |text| Token { text, span: include, zone, packing: packing.limit };
+                    stream.tokens.extend(words.into_iter().map(token));
+                    match own_lines.last_mut() {
+                        _ if zone != Zone::Own => {}
+                        Some((last, tokens)) if *last == line => {
+                            tokens.extend(first..stream.tokens.len())
+                        }
+                        _ => own_lines.push((line, (first..stream.tokens.len()).collect())),
+                    }
+                }
+            }
+        }
+        for (line, indices) in own_lines {
+            let texts: Vec<&str> = indices.iter().map(|&at| stream.tokens[at].text).collect();
+            for (at, span) in indices.into_iter().zip(origins.align(line, &texts)) {
+                stream.tokens[at].span = span;
+            }
+        }
+        stream.without_attributes()
+    }
+
+    /// C of our own, which has no directives and stands for a header.
+    pub fn built_in(text: &'a str) -> Stream<'a> {
+        let token =
+            |(_, text)| Token { text, span: Span::default(), zone: Zone::Header, packing: None };
+        Stream { tokens: lexer::tokens(text).map(token).collect(), marks: Vec::new() }
+    }
+
+    /// The marks that stand before the tokens with these indices.
+    pub fn marks(&self, tokens: std::ops::Range<usize>) -> impl Iterator<Item = &Mark> {
+        let first = self.marks.partition_point(|&(at, _)| at < tokens.start);
+        self.marks[first..].iter().take_while(move |(at, _)| *at < tokens.end).map(|(_, mark)| mark)
+    }
+
+    /// Compilers accept attributes in more places than the parser does.
+    fn without_attributes(self) -> Stream<'a> {
+        let mut result = Stream::default();
+        let mut marks = self.marks.into_iter().peekable();
+        let mut open_parentheses = None;
+        for (index, token) in self.tokens.into_iter().enumerate() {
+            let next = result.tokens.len();
+            while let Some((_, mark)) = marks.next_if(|&(at, _)| at <= index) {
+                result.marks.push((next, mark));
+            }
+            match (token.text, open_parentheses) {
+                ("__extension__", None) => {}
+                ("__attribute__" | "__attribute", None) => open_parentheses = Some(0),
+                ("_Alignas", None) => {
+                    result.marks.push((next, Mark::Aligned));
+                    open_parentheses = Some(0);
+                }
+                (_, None) => result.tokens.push(token),
+                ("(", Some(open)) => open_parentheses = Some(open + 1),
+                (")", Some(open)) => open_parentheses = (open > 1).then(|| open - 1),
+                (name, Some(_)) => result.marks.extend(match name.trim_matches('_') {
+                    "packed" => Some((next, Mark::Packed)),
+                    "aligned" => Some((next, Mark::Aligned)),
+                    "vector_size" | "ext_vector_type" | "mode" => Some((next, Mark::Retyped)),
+                    _ => None,
+                }),
+            }
+        }
+        result
+    }
+}

@@ -1,0 +1,395 @@
+//! What a kernel takes and gives: the variables that come from outside become its parameters.
+
+use std::mem::{replace, take};
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use stripmine_ir::loops::{
+    self, Access, Array, ArrayId, Expr, Kernel, Param, StmtKind, Storage, VarId, walk_exprs,
+    walk_stmts, walk_stmts_mut,
+};
+use stripmine_ir::{Diagnostic, Element, Scalar, Span};
+
+use super::objects::{Composite, Object};
+use super::pointers::{Cursor, Pointer};
+use super::{Exit, Translator};
+use crate::c::tidy::{self, Role};
+use crate::c::tree::{FunctionId, Node, Stmt, VariableId};
+use crate::c::types::{Extent, Type};
+use crate::c::{Result, build};
+use crate::limits::MAX_RANK;
+
+/// A kernel, and the warnings about it.
+pub type Outline = (Kernel, Vec<Diagnostic>);
+
+/// Something outside the kernel: a variable, or a member of one that holds pointers.
+#[derive(Clone)]
+pub struct Outsider {
+    variable: VariableId,
+    members: Vec<usize>,
+    name: String,
+    /// Whether it was reached through a pointer, so that the caller sees what happens to it.
+    is_shared: bool,
+}
+
+pub struct Input {
+    outsider: Outsider,
+    param: Param,
+    /// The variable that the kernel works on in place of a scalar parameter.
+    copy: Option<VarId>,
+}
+
+impl Outsider {
+    pub fn member(&self, index: usize, name: &str) -> Outsider {
+        let members = [&self.members[..], &[index]].concat();
+        Outsider { members, name: format!("{}_{name}", self.name), ..self.clone() }
+    }
+}
+
+impl Translator<'_> {
+    /// The kernel for a whole function. It returns the function's value, then the global numbers
+    /// that it assigns.
+    pub fn function(mut self, id: FunctionId) -> Result<Outline> {
+        let function = &self.unit.functions[id];
+        self.is_whole_function = true;
+        self.frame.exit = Exit::Kernel;
+        self.callers.push(id);
+        self.kernel.results = self.leaf_types(&function.result, function.span)?;
+        self.statements(&function.body)?;
+        for &param in &function.params {
+            // One that is never used may have a type that no parameter can have.
+            let _ = self.variable(param, function.span);
+        }
+        let zeros = self.kernel.results.iter().map(|&ty| build::zero(ty)).collect();
+        self.emit(StmtKind::Return(zeros), function.span);
+
+        let is_param = |variable| function.params.contains(&variable);
+        self.inputs.sort_by_cached_key(|Input { outsider, .. }| {
+            let position = function.params.iter().position(|&param| param == outsider.variable);
+            (position.unwrap_or(usize::MAX), outsider.variable, outsider.members.clone())
+        });
+        let assigned = assigned(&self.block);
+        let outlives = |it: &&Input| it.outsider.is_shared || !is_param(it.outsider.variable);
+        let copies = self.inputs.iter().filter(outlives).filter_map(|input| input.copy);
+        let results = copies.filter(|copy| assigned.contains(copy)).collect();
+        self.finish(results, &is_param, function.span)
+    }
+
+    /// The kernel for some statements. It returns the numbers that it assigns, if their old values
+    /// matter to it or if `is_needed` says that their new ones matter afterwards.
+    pub fn region(
+        mut self,
+        stmts: &[Stmt],
+        is_needed: &dyn Fn(VariableId) -> bool,
+    ) -> Result<Outline> {
+        let span = stmts[0].span;
+        self.statements(stmts)?;
+        let (assigned, inherited) =
+            (assigned(&self.block), tidy::inherited(&self.kernel, &self.block));
+        let mut results: Vec<(VariableId, Vec<usize>, VarId)> = Vec::new();
+        for Input { outsider, copy, .. } in &self.inputs {
+            let matters = |copy: &VarId| {
+                outsider.is_shared || is_needed(outsider.variable) || inherited.contains(copy)
+            };
+            let copy = copy.filter(|copy| assigned.contains(copy)).filter(matters);
+            results.extend(copy.map(|copy| (outsider.variable, outsider.members.clone(), copy)));
+        }
+        // The variables that a `#pragma scop` region declares outlive it.
+        for (&variable, object) in self.frame.variables.iter().filter(|(id, _)| is_needed(**id)) {
+            let is_input = self.inputs.iter().any(|input| input.outsider.variable == variable);
+            results.extend(
+                object.as_var().filter(|_| !is_input).map(|var| (variable, Vec::new(), var)),
+            );
+        }
+        results.sort();
+        self.inputs.sort_by_cached_key(|it| (it.outsider.variable, it.outsider.members.clone()));
+        self.emit(StmtKind::Return(Vec::new()), span);
+        self.finish(results.into_iter().map(|(.., var)| var).collect(), &|_| false, span)
+    }
+
+    /// Adds `results` to every `return`, and leaves out the inputs that need not be kept.
+    fn finish(
+        mut self,
+        results: Vec<VarId>,
+        keeps: &dyn Fn(VariableId) -> bool,
+        span: Span,
+    ) -> Result<Outline> {
+        self.nulls.check()?;
+        let mut kernel = self.kernel;
+        let values: Vec<Expr> = results.iter().map(|&var| kernel.read(var)).collect();
+        kernel.results.extend(values.iter().map(|value| value.ty));
+        walk_stmts_mut(&mut self.block, &mut |stmt| {
+            if let StmtKind::Return(returned) = &mut stmt.kind {
+                returned.extend(values.iter().cloned());
+            }
+        });
+        kernel.body = self.prologue.into_iter().chain(self.block).collect();
+        kernel.params = self.inputs.iter().map(|input| input.param).collect();
+        kernel.span = span;
+        tidy::run(&mut kernel, self.roles)?;
+
+        let kept = self
+            .inputs
+            .iter()
+            .filter(|it| it.outsider.members.is_empty() && keeps(it.outsider.variable));
+        keep_used_params(&mut kernel, kept.map(|input| input.param).collect());
+        Ok((kernel, self.warnings))
+    }
+
+    /// The object of a variable, which comes from outside if nothing has declared it.
+    pub(super) fn variable(&mut self, id: VariableId, span: Span) -> Result<Object> {
+        let variable = &self.unit.variables[id];
+        let known = if variable.is_static { &self.statics } else { &self.frame.variables };
+        if let Some(object) = known.get(&id) {
+            return Ok(object.clone());
+        }
+        let outsider = Outsider {
+            variable: id,
+            members: Vec::new(),
+            name: variable.name.clone(),
+            is_shared: variable.is_static,
+        };
+        let object = if let Some(table) = self.table(id) {
+            table
+        } else if variable.is_static && variable.is_const && variable.initializer.is_some() {
+            self.in_prologue(|this| this.declare(id, variable.initializer.as_deref(), Role::Copy))?
+        } else if variable.is_extent {
+            let extent = self.entry_extent(Extent::Variable(id), &variable.name)?;
+            Object::known(extent)
+        } else if !variable.is_static && self.callers.len() > usize::from(self.is_whole_function) {
+            return self
+                .refuse(span, format!("it jumps over the declaration of `{}`", variable.name));
+        } else {
+            self.outside(outsider, variable.declared_as.as_ref(), &variable.ty, span)?
+        };
+        let known = if variable.is_static { &mut self.statics } else { &mut self.frame.variables };
+        Ok(known.entry(id).or_insert(object).clone())
+    }
+
+    /// Runs `build` as if at the start of the kernel.
+    fn in_prologue<T>(&mut self, build: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (block, inner) = (take(&mut self.block), self.open.split_off(1));
+        let site = self.frame.site.take();
+        let result = build(self);
+        self.frame.site = site;
+        self.open.extend(inner);
+        let emitted = replace(&mut self.block, block);
+        self.prologue.extend(emitted);
+        result
+    }
+
+    /// Makes parameters for something of type `ty`, or for the array that it is `declared_as`.
+    pub(super) fn outside(
+        &mut self,
+        outsider: Outsider,
+        declared_as: Option<&Type>,
+        ty: &Type,
+        span: Span,
+    ) -> Result<Object> {
+        let variable = &self.unit.variables[outsider.variable];
+        let (name, home) = (outsider.name.clone(), variable.span);
+        let holds_pointers =
+            |ty: &Type| matches!(ty, Type::Struct(_)) && self.unit.element(ty).is_none();
+        match ty {
+            &Type::Scalar(scalar) => {
+                let param = self.kernel.new_var(&name, scalar, false, home);
+                let copy = self.kernel.new_var(&name, scalar, true, home);
+                self.roles.insert(copy, Role::User);
+                self.prologue
+                    .push(loops::Stmt::new(StmtKind::Assign(copy, self.kernel.read(param)), home));
+                self.inputs.push(Input { outsider, param: Param::Scalar(param), copy: Some(copy) });
+                Ok(Object::Scalar(copy))
+            }
+            Type::Pointer(pointee) => {
+                let target = if holds_pointers(pointee) {
+                    let object = self.outside(
+                        Outsider { is_shared: true, ..outsider },
+                        None,
+                        pointee,
+                        span,
+                    )?;
+                    Pointer::Object(Box::new(object), (**pointee).clone())
+                } else {
+                    let open_ended = Type::Array(pointee.clone(), Extent::Unknown);
+                    let ty = declared_as.unwrap_or(&open_ended);
+                    let array = self.array_param(outsider, ty, span)?;
+                    Pointer::Element(Cursor::whole(array, ty).first_element())
+                };
+                self.in_prologue(|this| {
+                    let cell = this.new_cell(&name, home);
+                    this.assign_pointer(cell, target, home).map(|()| Object::Pointer(cell))
+                })
+            }
+            _ if holds_pointers(ty) => {
+                let members = vec![None; self.unit.parts(ty) as usize];
+                Ok(Object::Struct(
+                    self.composites.push(Composite { members, outsider: Some(outsider) }),
+                ))
+            }
+            _ => {
+                let by_value =
+                    self.is_whole_function && !outsider.is_shared && variable.is_modified;
+                let memory =
+                    Object::Memory(Cursor::whole(self.array_param(outsider, ty, span)?, ty));
+                if !by_value {
+                    return Ok(memory);
+                }
+                self.in_prologue(|this| {
+                    let copy = this.new_object(&name, ty, Role::User, home)?;
+                    this.copy(&copy, &memory, ty, home).map(|()| copy)
+                })
+            }
+        }
+    }
+
+    fn array_param(&mut self, outsider: Outsider, ty: &Type, span: Span) -> Result<ArrayId> {
+        let (extents, inner) = ty.dimensions();
+        let bytes = (*inner == Type::Void).then_some(Element::Scalar(Scalar::U8));
+        let (Some(element), true) = (bytes.or(self.unit.element(inner)), extents.len() <= MAX_RANK)
+        else {
+            return self.refuse(span, format!("`{}` is {}", outsider.name, self.unit.describe(ty)));
+        };
+        let size = format!("{}_len", outsider.name);
+        let shape = extents
+            .into_iter()
+            .map(|extent| self.entry_extent(extent, &size))
+            .collect::<Result<_>>()?;
+        let variable = &self.unit.variables[outsider.variable];
+        let restrict = variable.is_restrict && outsider.members.is_empty();
+        let storage = Storage::Param { access: Access::Read, restrict };
+        let array =
+            Array { name: outsider.name.clone(), element, shape, storage, span: variable.span };
+        let array = self.kernel.arrays.push(array);
+        self.inputs.push(Input { outsider, param: Param::Array(array), copy: None });
+        Ok(array)
+    }
+
+    /// An extent in terms of the scalar parameters, or else a new size called `name`.
+    fn entry_extent(&mut self, extent: Extent, name: &str) -> Result<Expr> {
+        let new_size = |this: &mut Self| {
+            let size = this.kernel.new_var(name, Scalar::I64, false, Span::default());
+            this.kernel.read(size)
+        };
+        let id = match extent {
+            Extent::Const(count) => return Ok(Expr::int(count as i64)),
+            Extent::Unknown => return Ok(new_size(self)),
+            Extent::Variable(id) => id,
+        };
+        if let Some(Object::Known(known)) = self.frame.variables.get(&id) {
+            return Ok(known.as_ref().clone().into_scalar());
+        }
+        let unit = self.unit;
+        let definition =
+            &unit.variables[id].initializer.as_ref().expect("an extent has a value")[0].1;
+        let may_differ = Node::Expr(definition)
+            .any(&mut |node| node.variables().iter().any(|&read| unit.variables[read].is_modified));
+        let mut spelled = None;
+        if self.is_whole_function || !may_differ {
+            let (effects, mut value) =
+                self.nested(false, definition.span, |this| this.full_scalar(definition))?;
+            build::rewrite(&mut value, &mut |part| {
+                let input = self
+                    .inputs
+                    .iter()
+                    .find(|input| input.copy.is_some() && input.copy == part.as_var())?;
+                if let Param::Scalar(param) = input.param {
+                    Some(self.kernel.read(param))
+                } else {
+                    None
+                }
+            });
+            let is_local =
+                |part: &Expr| part.as_var().is_some_and(|var| self.kernel.vars[var].mutable);
+            let is_plain =
+                effects.is_empty() && !value.reads_memory() && !value.any(&mut { is_local });
+            spelled = is_plain.then_some(value);
+        }
+        let value = spelled.unwrap_or_else(|| new_size(self));
+        self.frame.variables.insert(id, Object::known(value.clone()));
+        Ok(value)
+    }
+
+    /// An array of numbers that keeps the constants that it was initialized with.
+    pub(super) fn table(&mut self, id: VariableId) -> Option<Object> {
+        const LARGEST_TABLE: u64 = 1 << 20;
+        let variable = &self.unit.variables[id];
+        let never_changes = variable.is_const || !(variable.is_modified || variable.is_static);
+        let parts =
+            variable.initializer.as_deref().filter(|_| never_changes && variable.ty.is_array())?;
+        let (element, extents) = self.unit.shape(&variable.ty)?;
+        let size = element.as_scalar()?.bytes() as usize;
+        let count = extents.iter().try_fold(1u64, |count, &extent| count.checked_mul(extent));
+        let count = count
+            .filter(|count| (1..=LARGEST_TABLE).contains(count) && extents.len() <= MAX_RANK)?;
+        let mut bytes = vec![0; count as usize * size];
+        for (path, value) in parts {
+            let index =
+                path.iter().zip(&extents).fold(0, |index, (at, extent)| index * extent + at);
+            value.evaluate(self.unit)?.write(&mut bytes[index as usize * size..]);
+        }
+        let shape = extents.into_iter().map(|extent| Expr::int(extent as i64)).collect();
+        let (name, storage) = (variable.name.clone(), Storage::Constant(Arc::from(bytes)));
+        let array =
+            self.kernel.arrays.push(Array { name, element, shape, storage, span: variable.span });
+        Some(Object::Memory(Cursor::whole(array, &variable.ty)))
+    }
+}
+
+fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
+    let mut vars = FxHashSet::default();
+    walk_stmts(block, &mut |stmt| {
+        if let StmtKind::Assign(var, _) = stmt.kind {
+            vars.insert(var);
+        }
+    });
+    vars
+}
+
+/// Keeps the parameters that the kernel uses, and those in `kept`. Then lists the sizes.
+fn keep_used_params(kernel: &mut Kernel, kept: Vec<Param>) {
+    let (mut vars, mut arrays) = (FxHashSet::default(), FxHashSet::default());
+    walk_exprs(&kernel.body, &mut |expr| match &expr.kind {
+        loops::ExprKind::Var(var) => drop(vars.insert(*var)),
+        loops::ExprKind::Load(place) => drop(arrays.insert(place.array)),
+        _ => {}
+    });
+    walk_stmts(&kernel.body, &mut |stmt| match &stmt.kind {
+        StmtKind::Store(loops::Place { array, .. }, _) | StmtKind::Alloc { array, .. } => {
+            drop(arrays.insert(*array))
+        }
+        _ => {}
+    });
+    for param in kept {
+        match param {
+            Param::Scalar(var) => vars.insert(var),
+            Param::Array(array) => arrays.insert(array),
+        };
+    }
+    let mut extents: Vec<VarId> = Vec::new();
+    for extent in arrays.iter().flat_map(|&array| &kernel.arrays[array].shape) {
+        extent.walk(&mut |part| extents.extend(part.as_var()));
+    }
+    vars.extend(extents);
+    // An array stays for the sake of a size that only it gives.
+    let scalars: FxHashSet<VarId> = kernel.scalar_inputs().collect();
+    let sizes_of = |array: ArrayId| {
+        let alone = kernel.arrays[array].shape.iter().filter_map(Expr::as_var);
+        alone.filter(|var| !scalars.contains(var))
+    };
+    let mut sizes = Vec::new();
+    let mut params = kernel.params.clone();
+    params.retain(|param| match *param {
+        Param::Scalar(var) => vars.contains(&var),
+        Param::Array(array) => {
+            let new: Vec<VarId> = sizes_of(array).filter(|size| !sizes.contains(size)).collect();
+            let stays = arrays.contains(&array) || new.iter().any(|size| vars.contains(size));
+            for size in new.into_iter().filter(|_| stays) {
+                if !sizes.contains(&size) {
+                    sizes.push(size);
+                }
+            }
+            stays
+        }
+    });
+    (kernel.params, kernel.sizes) = (params, sizes);
+}

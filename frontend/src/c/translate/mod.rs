@@ -1,0 +1,203 @@
+//! From the C tree to one kernel of the loop IR.
+//!
+//! The translation is literal, and leaves the good looks to [`tidy`](super::tidy). Every loop
+//! becomes a `while`, and no variable is declared: each is simply assigned. An expression's effects
+//! go at the end of the current block, ahead of the statement that uses its value.
+//!
+//! The loop IR has no pointers. Which array a pointer points into is worked out here, and only its
+//! position in that array is left to run time.
+
+mod calls;
+mod exprs;
+mod inputs;
+mod memory;
+mod objects;
+mod pointers;
+mod stmts;
+
+use std::mem::replace;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::loops::{self, ArrayId, Block, Expr, Kernel, Label, StmtKind, VarId};
+use stripmine_ir::{Arena, Diagnostic, Scalar, Span};
+
+pub use inputs::Outline;
+
+use super::tidy::{Role, Roles};
+use super::tree::{FunctionId, Unit, VariableId};
+use super::types::Type;
+use super::{MAX_TREE_DEPTH, MathCalls, Refusal, Result};
+use crate::limits::{MAX_NESTING, MAX_OPERATIONS};
+use inputs::Input;
+use objects::{Composite, CompositeId, Object, Value};
+use pointers::{Cell, CellId};
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub fast_math: bool,
+    pub math: MathCalls,
+}
+
+pub struct Translator<'a> {
+    unit: &'a Unit,
+    settings: Settings,
+    kernel: Kernel,
+    roles: Roles,
+    warnings: Vec<Diagnostic>,
+    /// Runs first, and gives the variables that come from outside their values.
+    prologue: Block,
+    /// Where statements go.
+    block: Block,
+    /// The blocks around that one, outermost first.
+    open: Vec<OpenBlock>,
+    blocks_opened: usize,
+
+    frame: Frame,
+    /// Global and `static` variables, which all frames share.
+    statics: FxHashMap<VariableId, Object>,
+    inputs: Vec<Input>,
+    /// Whether the kernel is a whole function, so that it starts with its parameters as they came.
+    is_whole_function: bool,
+    cells: Arena<CellId, Cell>,
+    composites: Arena<CompositeId, Composite>,
+    /// What each `void *` parameter has turned out to point to.
+    revealed: FxHashMap<ArrayId, Type>,
+    nulls: pointers::Nulls,
+
+    /// Each `++` and `--` that waits for the next sequence point, so that it need not be named.
+    deferred: Vec<(VarId, i64, Span)>,
+    /// The old values of the objects that compound assignments are updating.
+    current: Vec<Value>,
+    /// The variables whose updates may be regrouped.
+    reductions: FxHashSet<VariableId>,
+    callers: Vec<FunctionId>,
+    depth: usize,
+    operations: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct OpenBlock {
+    id: usize,
+    repeats: bool,
+}
+
+/// What belongs to one call of a function.
+#[derive(Default)]
+struct Frame {
+    variables: FxHashMap<VariableId, Object>,
+    /// The labels ahead that `goto` can reach, each as the block that ends there.
+    labels: Vec<(String, Label)>,
+    break_to: Option<Label>,
+    continue_with: Option<StmtKind>,
+    exit: Exit,
+    /// For a function of a header, the call in the user's file that stands for all its text.
+    site: Option<Span>,
+}
+
+/// What `return` does.
+#[derive(Clone, Default)]
+enum Exit {
+    /// The kernel is only a part of the function.
+    #[default]
+    Impossible,
+    Kernel,
+    Inlined(Label, Option<Object>),
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(unit: &'a Unit, settings: Settings) -> Translator<'a> {
+        Translator {
+            unit,
+            settings,
+            kernel: Kernel::default(),
+            roles: Roles::default(),
+            warnings: Vec::new(),
+            prologue: Block::new(),
+            block: Block::new(),
+            open: vec![OpenBlock { id: 0, repeats: false }],
+            blocks_opened: 1,
+            frame: Frame::default(),
+            statics: FxHashMap::default(),
+            inputs: Vec::new(),
+            is_whole_function: false,
+            cells: Arena::default(),
+            composites: Arena::default(),
+            revealed: FxHashMap::default(),
+            nulls: pointers::Nulls::default(),
+            deferred: Vec::new(),
+            current: Vec::new(),
+            reductions: FxHashSet::default(),
+            callers: Vec::new(),
+            depth: 0,
+            operations: 0,
+        }
+    }
+
+    fn span(&self, span: Span) -> Span {
+        self.frame.site.unwrap_or(span)
+    }
+
+    fn refuse<T>(&self, span: Span, reason: impl Into<String>) -> Result<T> {
+        Err(Refusal::new(self.span(span), reason))
+    }
+
+    fn refuse_type<T>(&self, span: Span, ty: &Type) -> Result<T> {
+        self.refuse(span, format!("it uses {}", self.unit.describe(ty)))
+    }
+
+    fn emit(&mut self, kind: StmtKind, span: Span) {
+        self.block.push(loops::Stmt::new(kind, self.span(span)));
+    }
+
+    fn new_var(&mut self, name: &str, ty: Scalar, role: Role, span: Span) -> VarId {
+        let var = self.kernel.new_var(name, ty, true, self.span(span));
+        self.roles.insert(var, role);
+        var
+    }
+
+    /// Evaluates `value` now, and gives an expression for what it was.
+    fn hold(&mut self, name: &str, value: Expr, role: Role) -> Expr {
+        if value.as_const().is_some() {
+            return value;
+        }
+        let span = value.span;
+        let var = self.new_var(name, value.ty, role, span);
+        self.emit(StmtKind::Assign(var, value), span);
+        self.kernel.read(var)
+    }
+
+    /// Collects the statements that `build` emits, which may run once, or never, or, if `repeats`,
+    /// many times.
+    fn nested<T>(
+        &mut self,
+        repeats: bool,
+        span: Span,
+        build: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Block, T)> {
+        if self.open.len() > MAX_NESTING {
+            return self.refuse(span, format!("its blocks nest more than {MAX_NESTING} deep"));
+        }
+        self.open.push(OpenBlock { id: self.blocks_opened, repeats });
+        self.blocks_opened += 1;
+        let outer = std::mem::take(&mut self.block);
+        let result = build(self)?;
+        self.open.pop();
+        Ok((replace(&mut self.block, outer), result))
+    }
+
+    /// One step of the recursion over the tree, within the limits on depth and size.
+    fn step<T>(&mut self, span: Span, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        // One step makes a few operations.
+        self.operations += 4;
+        if self.operations > MAX_OPERATIONS {
+            return self.refuse(span, "it is too large once its calls are inlined");
+        }
+        if self.depth > MAX_TREE_DEPTH {
+            return self.refuse(span, "it nests too deeply once its calls are inlined");
+        }
+        self.depth += 1;
+        let result = step(self);
+        self.depth -= 1;
+        result
+    }
+}
