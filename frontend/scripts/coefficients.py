@@ -323,7 +323,9 @@ def constants(fmt: Format) -> Iterator[str]:
     yield word("LAST_ROW", last - first)
     yield real("WINDOW", mp.ldexp(1, -window_bits))
     with mp.workprec(3 * bias + 8 * window_bits):
-        shifts = (row * block - bias - fraction + window_bits - 2 for row in range(first, last + 10))
+        shifts = (
+            row * block - bias - fraction + window_bits - 2 for row in range(first, last + 10)
+        )
         windows = [int(mp.ldexp(2 / mp.pi, shift)) % (1 << window_bits) for shift in shifts]
     literals = [fmt.literal(mp.ldexp(window, 2 - window_bits)) for window in windows]
     yield f"const WINDOWS: float[{len(literals)}] = ["
