@@ -1,9 +1,13 @@
 //! Diagnostics as text, in the manner of rustc.
 
-use std::ops::Range;
-
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 use stripmine_ir::{Diagnostic, Severity, Source, Span};
+
+/// Marks within this many bytes share a snippet.
+const NEAR: u32 = 1 << 14;
+
+/// A place to underline, with its label.
+type Mark<'a> = (AnnotationKind, Span, Option<&'a str>);
 
 /// Each diagnostic with its line, a caret and its help. One with the default span, which is about
 /// the file or the options as a whole, shows no line.
@@ -22,17 +26,31 @@ fn group<'a>(source: &'a Source, diagnostic: &'a Diagnostic) -> Group<'a> {
         Severity::Warning => Level::WARNING,
     };
     let mut group = Group::with_title(level.primary_title(&diagnostic.message));
-    if let Some(primary) = located(source, diagnostic.span) {
-        let related = diagnostic.related.iter().filter_map(|(span, role)| {
-            Some(AnnotationKind::Context.span(located(source, *span)?).label(role))
-        });
-        let snippet = Snippet::source(source.text()).path(source.name());
-        let snippet = snippet.annotation(AnnotationKind::Primary.span(primary));
-        group = group.element(snippet.annotations(related));
+    if is_located(source, diagnostic.span) {
+        let related = diagnostic.related.iter().filter(|(span, _)| is_located(source, *span));
+        let related = related.map(|(span, role)| (AnnotationKind::Context, *span, Some(&**role)));
+        let (near, far): (Vec<_>, Vec<_>) =
+            related.partition(|(_, span, _)| span.start.abs_diff(diagnostic.span.start) < NEAR);
+        let primary = (AnnotationKind::Primary, diagnostic.span, None);
+        group = group.element(snippet(source, &[&[primary], &near[..]].concat()));
+        group = group.elements(far.into_iter().map(|mark| snippet(source, &[mark])));
     }
     group.elements(diagnostic.help.iter().map(|help| Level::HELP.message(help)))
 }
 
-fn located(source: &Source, span: Span) -> Option<Range<usize>> {
-    (span != Span::default() && source.text().get(span.range()).is_some()).then(|| span.range())
+fn is_located(source: &Source, span: Span) -> bool {
+    span != Span::default() && source.text().get(span.range()).is_some()
+}
+
+/// The lines that hold the marks. The renderer takes time and memory for all that it is given.
+fn snippet<'a>(source: &'a Source, marks: &[Mark<'a>]) -> Snippet<'a, Annotation<'a>> {
+    let (text, whole) = (source.text(), marks.iter().fold(marks[0].1, |all, mark| all.to(mark.1)));
+    let start = text[..whole.start as usize].rfind('\n').map_or(0, |newline| newline + 1);
+    let after = &text[whole.end as usize..text.floor_char_boundary((whole.end + NEAR) as usize)];
+    let end = whole.end as usize + after.find('\n').unwrap_or(after.len());
+    let annotations = marks.iter().map(|&(kind, span, label)| {
+        kind.span(span.start as usize - start..span.end as usize - start).label(label)
+    });
+    let lines = Snippet::source(&text[start..end]).line_start(source.position(whole).line);
+    lines.path(source.name()).annotations(annotations)
 }

@@ -4,7 +4,7 @@ use stripmine_ir::loops::Access;
 use stripmine_ir::{Diagnostic, FaultKind, Scalar};
 
 use super::infer::{TypeSet, TypeVar, known};
-use super::{Checker, Meaning, Ty};
+use super::{Checker, Element, Meaning, Ty};
 use crate::builtin::Builtin;
 use crate::suggest::{counted, did_you_mean, listed};
 use crate::syntax::ast::{ExprId, ExprKind, Function, ItemId, Name};
@@ -36,6 +36,8 @@ impl<'f, 's> Checker<'f, 's> {
         let (item, function) = self.callee(*name)?;
         let could_be_meant = item != self.item
             && function.params.len() == args.len()
+            && std::iter::zip(&function.params, args)
+                .all(|(param, &arg)| param.ty.as_scalar().is_some() || self.may_be_memory(arg))
             && !(needs_results && function.results.is_empty());
         let is_builtin = || name.text == "require" || Builtin::from_name(name.text).is_some();
         if function.is_kernel && !could_be_meant && is_builtin() {
@@ -46,6 +48,16 @@ impl<'f, 's> Checker<'f, 's> {
             self.report(Diagnostic::error(name.span, message).with_help("make both the same kind"));
         }
         Some(self.call(expr, item, args))
+    }
+
+    /// Whether `expr` could be an array or a record, judged without checking it.
+    fn may_be_memory(&self, expr: ExprId) -> bool {
+        let ExprKind::Place(name, steps) = &self.file.exprs[expr].kind else { return false };
+        match self.scope.get(name.text).map(|local| local.ty) {
+            Some(Ty::Scalar(_)) => false,
+            Some(Ty::Memory(Element::Scalar(_), rank)) => steps.len() < rank,
+            _ => true,
+        }
     }
 
     pub(super) fn call_stmt(&mut self, expr: ExprId) {

@@ -2,9 +2,11 @@
 
 use stripmine_ir::{BinOp, Diagnostic, Scalar, Span};
 
+use super::exprs::Typed;
 use super::infer::known;
 use super::scope::Role;
 use super::{Checker, Element, Meaning, Ty};
+use crate::builtin::Builtin;
 use crate::limits::MAX_LOOP_NESTING;
 use crate::stack::descend;
 use crate::suggest::{counted, did_you_mean};
@@ -243,12 +245,25 @@ impl<'s> Checker<'_, 's> {
                 Diagnostic::error(span, "a bare value can only end a function with results");
             return self.report(error.with_help("add `;` after a call, or `return` a value"));
         }
-        if values.len() != results.len() {
-            let (declared, given) = (counted(results.len(), "result"), values.len());
+        let Some(found) = self.returned(values) else { return };
+        if found.len() != results.len() {
+            let (declared, given) = (counted(results.len(), "result"), found.len());
             let message = format!("`{name}` has {declared}, but this returns {given}");
             let help = "the types of the results follow the parameters: `-> f32`, `-> (i64, f32)`";
             return self.report(Diagnostic::error(span, message).with_help(help));
         }
-        values.iter().zip(results).for_each(|(&value, &ty)| self.expr_of(value, known(ty)));
+        found.into_iter().zip(results).for_each(|(value, &ty)| _ = self.coerce(value, known(ty)));
+    }
+
+    /// `return f(x);` passes on all the results of `f`.
+    fn returned(&mut self, values: &[ExprId]) -> Option<Vec<Typed>> {
+        if let [call] = *values
+            && let ExprKind::Call(name, _) = self.file.exprs[call].kind
+            && Builtin::from_name(name.text).is_none()
+            && let Some(results) = self.whole_call(call, true)
+        {
+            return Some(results?.into_iter().map(|ty| (call, ty)).collect());
+        }
+        Some(values.iter().map(|&value| (value, self.expr(value))).collect())
     }
 }

@@ -15,6 +15,7 @@ use stripmine_ir::{Scalar, Span, Value};
 use super::exprs::{MAX_OPERAND_DEPTH, depth};
 use super::stmts::reachable;
 use super::{Lowering, Result};
+use crate::check::Meaning;
 use crate::syntax::ast::{self, ExprId};
 
 /// Each early `return` that is straightened out nests the rest of the body one level deeper.
@@ -36,6 +37,13 @@ impl<'a> Exit<'a> {
 
 impl<'a> Lowering<'a> {
     fn values(&mut self, values: &[ExprId]) -> Result<Vec<Expr>> {
+        let unit = self.frame.unit;
+        if let [call] = *values
+            && let Meaning::Item(item) = unit.facts.meanings[call]
+            && unit.file.function(item).is_some_and(|callee| callee.results.len() != 1)
+        {
+            return self.call(call);
+        }
         values.iter().map(|&value| self.expr(value)).collect()
     }
 

@@ -58,6 +58,15 @@ fn several_errors_are_reported_in_order() {
 }
 
 #[test]
+fn related_places_are_shown_however_far_away() {
+    for gap in [1, 100_000] {
+        let text = format!("\nconst A: u8 = 1;{}const A: u8 = 2;", "\n".repeat(gap));
+        let position = format!("test.loop:{}:7", gap + 2);
+        assert_one_error(&text, &[&position, "2 | const A: u8 = 1;", "- first here"]);
+    }
+}
+
+#[test]
 fn habits_from_other_languages() {
     check_statements(&[
         (

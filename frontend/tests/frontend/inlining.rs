@@ -33,7 +33,7 @@ fn a_return_that_only_some_paths_reach_skips_the_rest() {
             if y == 0 { return (0, true); }
             (y * 2, false)
         }
-        kernel k(x: i64) -> (i64, bool) { let (a, b) = f(x); (a, b) }";
+        kernel k(x: i64) -> (i64, bool) { f(x) }";
     let found = [9, 1, 0, -1].map(|x| outcome(text, &[x]));
     assert_eq!(found, ["-1 true", "22 false", "0 true", "-2 false"]);
 }

@@ -180,6 +180,19 @@ fn few_words_are_reserved() {
 }
 
 #[test]
+fn a_kernel_hides_a_built_in_function_only_where_it_could_be_meant() {
+    let text = "kernel abs(x: i64[n]) -> i64 { 100 }
+        kernel k(x: i64) -> (i64, i64) {
+            let mut t: i64[1];
+            t[0] = x;
+            let (whole) = abs(t);
+            let element = abs(t[0]);
+            (whole, element)
+        }";
+    assert_eq!(outcome(text, &[-3]), "100 3");
+}
+
+#[test]
 fn sizes_are_in_the_order_in_which_they_stand_alone() {
     let kernel = kernel("const C: i64 = 2; kernel k(a: f32[n + m, C], b: f32[m, s, n], s: i32) {}");
     let sizes: Vec<_> = kernel.sizes.iter().map(|&size| &kernel.vars[size].name).collect();

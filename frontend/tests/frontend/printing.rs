@@ -35,7 +35,11 @@ kernel k(s: u32, pairs: mut restrict Pair[n], y: out f32[n + 1, 2]) -> (i64, boo
         }
     }
     for i in 0..n {
-        pairs[i].key <<= s;
+        if (pairs[i].values[0] < y[i, 0] || pairs[i].values[1] < y[i, 1])
+                && (pairs[i].key as u32) << 8 != 0
+                && disjoint(pairs, y) {
+            pairs[i].key <<= s;
+        }
     }
     require(exact(n * s > 0) || identical(y[0], y), bad_extent, y, n);
     return (s - (n - 1), sum > 0.5);

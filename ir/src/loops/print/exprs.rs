@@ -152,7 +152,7 @@ impl<'k> Printer<'k> {
     }
 
     /// Prints `expr`, in parentheses if it binds less tightly than `least`.
-    fn operand(&mut self, expr: &Expr, context: Context, least: Precedence) {
+    pub(super) fn operand(&mut self, expr: &Expr, context: Context, least: Precedence) {
         if let (ExprKind::Cast(narrow), Context::Index) = (&expr.kind, context)
             && narrow.ty.is_integer()
         {
@@ -255,6 +255,7 @@ impl<'k> Printer<'k> {
         // Few people know how shifts and bitwise operators bind, so they get parentheses anyway.
         let tighter = match level {
             Precedence::Sum => Precedence::Product,
+            Precedence::Shift => Precedence::Prefix,
             _ => Precedence::Cast,
         };
         self.operand(a, context, if precedence(a) == level { level } else { tighter });

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::Printer;
 use super::exprs::{Context, literal};
 use super::names::{Names, Namespace, identifier};
+use super::{LINE_WIDTH, Printer};
 use crate::loops::{Access, Array, ArrayId, Expr, ExprKind, Kernel, Param, Storage, walk_exprs};
 use crate::{Element, Record, Scalar, Value};
-
-const LINE_WIDTH: usize = 100;
 
 /// What the kernels of a file share.
 #[derive(Default)]

@@ -12,6 +12,8 @@ use super::{Expr, Kernel, Place, Program};
 use items::Items;
 use names::Names;
 
+const LINE_WIDTH: usize = 100;
+
 /// The records, the constant arrays and the kernels.
 pub fn program(program: &Program) -> String {
     let mut items = Items::default();

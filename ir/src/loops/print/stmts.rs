@@ -1,8 +1,8 @@
 //! Prints statements.
 
-use super::Printer;
 use super::exprs::{Context, Precedence, is_relaxable, is_typed, operator};
 use super::names::identifier;
+use super::{LINE_WIDTH, Printer};
 use crate::loops::{
     Expr, ExprKind, For, Hints, Label, Requirement, Stmt, StmtKind, VarId, Vectorize, walk_exprs,
 };
@@ -112,7 +112,7 @@ impl Printer<'_> {
 
     fn if_stmt(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
         self.put("if ");
-        self.header_expr(condition, Context::Typed);
+        self.condition(condition);
         self.block(then);
         match otherwise {
             [] => {}
@@ -125,6 +125,27 @@ impl Printer<'_> {
                 self.block(otherwise);
             }
         }
+    }
+
+    /// A long `&&`, such as a guard, gets a line for each test.
+    fn condition(&mut self, condition: &Expr) {
+        let one_line = self.aside(|this| this.header_expr(condition, Context::Typed));
+        if 4 * self.indent + "if  {".len() + one_line.len() <= LINE_WIDTH {
+            return self.put(one_line);
+        }
+        self.indent += 2;
+        self.conjuncts(condition, Precedence::Or);
+        self.indent -= 2;
+    }
+
+    fn conjuncts(&mut self, condition: &Expr, least: Precedence) {
+        let Some((first, second)) = condition.as_and() else {
+            return self.operand(condition, Context::Typed, least);
+        };
+        self.conjuncts(first, Precedence::And);
+        self.new_line();
+        self.put("&& ");
+        self.conjuncts(second, Precedence::And);
     }
 
     fn loop_stmt(&mut self, stmt: &Stmt, hints: &Hints, body: &[Stmt]) {
