@@ -104,6 +104,11 @@ impl Kernel {
         self.plan.compile_time
     }
 
+    /// The lines to add to `/tmp/perf-PID.map` for Linux's `perf` to show this code by name.
+    pub fn perf_map(&self) -> String {
+        self.code.perf_map()
+    }
+
     #[doc(hidden)]
     pub fn plan(&self) -> &Plan {
         &self.plan

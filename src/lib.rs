@@ -47,6 +47,11 @@ pub use stripmine_ir::{
     Diagnostic, Element, FaultKind, Field, Position, Record, Scalar, Severity, Value,
 };
 
+/// The examples of the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
+
 /// What the command and the bindings for other languages build on. It may change in any release.
 #[doc(hidden)]
 pub mod raw {

@@ -138,7 +138,8 @@ fn restructured(program: &Program) -> Result<String> {
 }
 
 fn object(program: &Program) -> Result<Vec<u8>> {
-    let plans = plan_all(program, Convention::C)?;
+    // An object needs only the C library, which has no pool of threads.
+    let plans = plan_all(&program.with_options(|options| options.threads(1)), Convention::C)?;
     let target =
         plans.first().ok_or_else(|| Failure::new("the file has no kernel"))?.target.clone();
     let modules: Vec<_> = plans.into_iter().map(|plan| plan.lowered.module).collect();

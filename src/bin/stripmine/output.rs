@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::TERM_SIGNALS;
+use signal_hook::{flag, low_level};
 use tempfile::NamedTempFile;
 
 use crate::console;
@@ -24,6 +25,16 @@ pub fn write(path: Option<&Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut files = Files::new();
     files.add(path, |file| file.write_all(bytes.as_ref()))?;
     files.commit()
+}
+
+/// Tells `perf` the names of the functions of these kernels.
+pub fn perf_map(kernels: &[&stripmine::Kernel]) -> Result<()> {
+    let path = PathBuf::from(format!("/tmp/perf-{}.map", std::process::id()));
+    let lines: String = kernels.iter().map(|kernel| kernel.perf_map()).collect();
+    // Anybody may write to /tmp, so whatever has this name is replaced and never opened.
+    let _ = fs::remove_file(&path);
+    let written = File::create_new(&path).and_then(|mut file| file.write_all(lines.as_bytes()));
+    written.map_err(|error| Failure::io("write", &path, &error))
 }
 
 /// Each file is written under a temporary name, and all take their own once the last is complete.
@@ -73,6 +84,10 @@ impl Files {
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             return fill(&mut File::create(path)?);
         }
+        // Renaming would get round the protection of a file.
+        if existing.as_ref().is_some_and(|existing| existing.permissions().readonly()) {
+            return Err(io::Error::other("it is read-only"));
+        }
         // Through a symbolic link, it is the file behind it that changes.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
@@ -109,36 +124,42 @@ impl Write for Sink<'_> {
 
 /// While this lives, Ctrl-C and its kin wait. They end the process when it is dropped, or at once if
 /// they come a second time.
-struct HeldSignals {
+struct HeldSignals;
+
+/// What the signal handlers, which are never removed, share with the process.
+#[derive(Default)]
+struct Handlers {
     released: Arc<AtomicBool>,
     arrived: Arc<AtomicUsize>,
 }
 
+static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| {
+    let Handlers { released, arrived } = Handlers::default();
+    for &signal in TERM_SIGNALS {
+        // Without the handlers, the worst that a signal leaves behind is a temporary file.
+        let _ = flag::register_conditional_default(signal, Arc::clone(&released))
+            .and_then(|_| flag::register(signal, Arc::clone(&released)))
+            .and_then(|_| flag::register_usize(signal, Arc::clone(&arrived), signal as usize));
+    }
+    Handlers { released, arrived }
+});
+
 impl HeldSignals {
     fn new() -> HeldSignals {
-        use signal_hook::flag;
-        let held = HeldSignals { released: Arc::default(), arrived: Arc::default() };
-        for &signal in TERM_SIGNALS {
-            // Without the handlers, the worst that a signal leaves behind is a temporary file.
-            let _ = flag::register_conditional_default(signal, Arc::clone(&held.released))
-                .and_then(|_| flag::register(signal, Arc::clone(&held.released)))
-                .and_then(|_| {
-                    flag::register_usize(signal, Arc::clone(&held.arrived), signal as usize)
-                });
-        }
-        held
+        HANDLERS.released.store(false, Ordering::SeqCst);
+        HeldSignals
     }
 
     fn arrived(&self) -> Option<i32> {
-        Some(self.arrived.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
+        Some(HANDLERS.arrived.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
     }
 }
 
 impl Drop for HeldSignals {
     fn drop(&mut self) {
-        self.released.store(true, Ordering::SeqCst);
+        HANDLERS.released.store(true, Ordering::SeqCst);
         if let Some(signal) = self.arrived() {
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
+            let _ = low_level::emulate_default_handler(signal);
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::data::load::has_extension;
 use crate::data::{save, show};
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input};
-use crate::output::Files;
+use crate::output::{self, Files};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -32,6 +32,10 @@ pub struct Run {
     /// Run the interpreter too, and compare
     #[arg(long, conflicts_with = "interpret")]
     verify: bool,
+
+    /// Write /tmp/perf-PID.map, so that `perf` shows the generated code by name
+    #[arg(long, conflicts_with = "interpret")]
+    perf_map: bool,
 
     #[command(flatten)]
     closeness: Closeness,
@@ -77,6 +81,9 @@ impl Run {
         match &compiled {
             Some(compiled) => console::diagnostics(&compiled.warnings()),
             None => input::warn(&program),
+        }
+        if let (true, Some(compiled)) = (self.perf_map, &compiled) {
+            output::perf_map(&[compiled])?;
         }
 
         let mut call = self.inputs.call(&signature, &Defaults::of(kernel, program.source())?)?;

@@ -140,6 +140,22 @@ mod unix {
             fs::metadata(folder.path("real.bin")).unwrap().permissions().mode() & 0o777,
             0o640
         );
+
+        fs::set_permissions(folder.path("real.bin"), fs::Permissions::from_mode(0o440)).unwrap();
+        folder.run("a=1 x=1 y=5 --save y=real.bin").fails("real.bin: it is read-only");
+        assert_eq!(folder.read("real.bin"), floats(&[2.0]));
+    }
+
+    #[test]
+    fn perf_is_told_the_names_when_asked() {
+        let folder = Folder::new(SAXPY);
+        let mut command = folder.command(STRIPMINE, "run k.loop a=1 x=1 y=1 --perf-map");
+        let child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let path = format!("/tmp/perf-{}.map", child.id());
+        Outcome::from(child.wait_with_output().unwrap()).ok();
+        let map = fs::read_to_string(&path).unwrap();
+        fs::remove_file(path).unwrap();
+        assert!(map.lines().any(|line| line.ends_with(" saxpy")), "{map}");
     }
 
     #[test]

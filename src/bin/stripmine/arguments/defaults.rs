@@ -6,6 +6,7 @@ use stripmine_ir::Source;
 use stripmine_ir::loops::Kernel;
 
 use super::{Misalign, assignment};
+use crate::console;
 use crate::failure::{Failure, Result};
 
 #[derive(Default)]
@@ -50,10 +51,15 @@ impl Defaults {
         for word in words(text) {
             let (name, value) =
                 assignment(&word).map_err(|problem| format!("{problem}, found `{word}`"))?;
-            if name == "misalign" && !is_declared(&name) {
+            if is_declared(&name) {
+                self.values.push((name, value));
+            } else if name == "misalign" {
                 self.misalign = Some(value.parse()?);
             } else {
-                self.values.push((name, value));
+                let kernel = &kernel.name;
+                console::warning(format!(
+                    "`// args:` names `{name}`, which is no parameter or size of `{kernel}`"
+                ));
             }
         }
         Ok(())

@@ -19,7 +19,6 @@ pub use defaults::Defaults;
 use form::Form;
 use misalign::Misalign;
 
-use crate::console;
 use crate::data::generate::Generator;
 use crate::data::load::{Archive, Stored};
 use crate::failure::{Failure, Result};
@@ -151,16 +150,9 @@ impl Gathered<'_> {
     /// Gives the words that it used. The sizes come last, since the user's own arrays overrule them.
     fn take_defaults(&mut self, defaults: &Defaults) -> Result<Vec<String>> {
         let signature = self.binding.signature();
-        let mut words = Vec::new();
-        for (name, text) in &defaults.values {
-            match slot(signature, name) {
-                Some(slot) => words.push((slot, name, text)),
-                None => console::warning(format!(
-                    "the `// args:` comment names `{name}`, which is no parameter or size of `{}`",
-                    signature.name()
-                )),
-            }
-        }
+        let words = defaults.values.iter();
+        let mut words: Vec<_> =
+            words.filter_map(|(name, text)| Some((slot(signature, name)?, name, text))).collect();
         words.sort_by_key(|(slot, ..)| matches!(slot, Slot::Size(_)));
         let mut used = Vec::new();
         for (slot, name, text) in words {

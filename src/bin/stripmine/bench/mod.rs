@@ -46,6 +46,10 @@ pub struct Bench {
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
+    /// Write /tmp/perf-PID.map, so that `perf` shows the generated code by name
+    #[arg(long)]
+    perf_map: bool,
+
     #[command(flatten)]
     closeness: Closeness,
 
@@ -92,6 +96,9 @@ impl Bench {
             compilers: compilers.collect::<Result<_>>()?,
             counter: Counter::new(&program, kernel)?,
         };
+        if self.perf_map {
+            output::perf_map(&[&field.vector, &field.scalar])?;
+        }
 
         let signature = stripmine::Signature::new(kernel);
         let defaults = Defaults::of(kernel, program.source())?;
