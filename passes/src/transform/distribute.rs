@@ -7,11 +7,11 @@
 use stripmine_ir::loops::{
     Array, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, Vectorize,
 };
-use stripmine_ir::{BinOp, Element, Span};
+use stripmine_ir::{BinOp, Element, Scalar, Span};
 
 use super::counted::Counted;
 use super::edit::{self, plus};
-use super::order::{Components, Edge, Object, Order};
+use super::order::{Components, Edge, MAX_STATEMENTS, Object, Order};
 use super::rewriter::rewrite_loops;
 use crate::Context;
 use crate::analysis::{DependenceKind, Effects};
@@ -30,7 +30,7 @@ const MAX_REPEATED_WEIGHT: usize = 2;
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_loops(kernel, context, |rewriter, stmt| {
-        let original = stmt.as_for()?;
+        let original = stmt.as_for().filter(|each| each.body.len() <= MAX_STATEMENTS)?;
         let range = Counted::of(&rewriter.facts, original)?;
         let eager = rewriter.is_eager();
         let may_pay = || {
@@ -81,9 +81,7 @@ struct Piece {
 pub fn is_recurrence(stmt: &Stmt) -> bool {
     fn folds(var: VarId, value: &Expr, chain: Option<BinOp>) -> bool {
         let ExprKind::Binary(op, a, b) = &value.kind else {
-            return !value.reads_var(var)
-                || value.as_var().is_some()
-                || value.ty == stripmine_ir::Scalar::Bool;
+            return !value.reads_var(var) || value.as_var().is_some() || value.ty == Scalar::Bool;
         };
         let rounds = value.ty.is_float() && !value.fast && !matches!(op, BinOp::Min | BinOp::Max);
         let op = if *op == BinOp::Sub && !b.reads_var(var) { BinOp::Add } else { *op };
@@ -241,7 +239,7 @@ fn emit(
     origin: Span,
 ) -> Block {
     let mut header = edit::with_body(for_loop, Vec::new());
-    let strip = kernel.new_var("strip", stripmine_ir::Scalar::I64, false, origin);
+    let strip = kernel.new_var("strip", Scalar::I64, false, origin);
     let within_strip = Counted { first: kernel.read(strip), ..range.clone() };
     let position = within_strip.distance_to(kernel.read(for_loop.var));
     let mut block = Vec::new();

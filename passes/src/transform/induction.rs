@@ -15,7 +15,8 @@ use super::rewriter::{Rewriter, rewrite_loops};
 use crate::Context;
 use crate::analysis::Effects;
 
-/// The most variables of one loop, and the largest closed form.
+/// The largest body, the most variables in it, and the largest closed form.
+const MAX_BODY_NODES: usize = 4000;
 const MAX_VARIABLES: usize = 16;
 const MAX_NODES: usize = 48;
 
@@ -25,6 +26,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         let mut candidates = edit::assigned_vars(&original.body);
         candidates.retain(|&var| rewriter.kernel.vars[var].ty.is_integer());
         (1..=MAX_VARIABLES).contains(&candidates.len()).then_some(())?;
+        (edit::size(&original.body) <= MAX_BODY_NODES).then_some(())?;
         let range = Counted::of(&rewriter.facts, original)?;
 
         // Closing one variable may give the form of another.

@@ -54,6 +54,7 @@ const PASSES: &[(&str, Entry)] = &[
     ("reorder", reorder::run),
     ("distribute", distribute::run),
     // Late, because a variable that a loop carries ties its iterations together.
+    ("promote", promote::long_recurrences),
     ("promote", promote::run),
     // Last, because it only makes bodies longer.
     ("unroll", unroll::by_factor),

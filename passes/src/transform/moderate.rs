@@ -3,12 +3,13 @@
 //! Nothing is known about `min(i + r, n)` while `r` may be any `i64`, because the sum may wrap. No
 //! caller means that, so the fast version assumes that `r` is no larger than an extent can be.
 
+use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
     Expr, ExprKind, Kernel, MAX_EXTENT, StmtKind, VarId, walk_exprs, walk_stmts,
 };
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
-use super::edit::walk_places;
+use super::edit::{any_stmt, as_increment, is_jump, reads_only, walk_places};
 use crate::analysis::{Affine, Facts, Interval, Term};
 use crate::{Assumption, Assumptions, Context};
 
@@ -57,7 +58,7 @@ pub fn is_input(kernel: &Kernel, var: VarId) -> bool {
 }
 
 pub fn reads_only_inputs(kernel: &Kernel, expr: &Expr) -> bool {
-    super::edit::reads_only(expr, |var| is_input(kernel, var))
+    reads_only(expr, |var| is_input(kernel, var))
 }
 
 fn limit(kernel: &Kernel, var: VarId) -> Expr {
@@ -74,12 +75,17 @@ fn offsets(kernel: &Kernel) -> Vec<VarId> {
     if parameters.is_empty() {
         return offsets;
     }
-    let mut indices = kernel.sizes.clone();
+    // The loop variables, each with the bounds whose parameters make its range.
+    let mut indices: FxHashMap<VarId, Vec<&Expr>> =
+        kernel.sizes.iter().map(|&size| (size, Vec::new())).collect();
     let mut operands = Vec::new();
     walk_stmts(&kernel.body, &mut |stmt| {
         if let Some(for_loop) = stmt.as_for() {
-            indices.push(for_loop.var);
-            operands.extend([&for_loop.start, &for_loop.end]);
+            let bounds = vec![&for_loop.start, &for_loop.end];
+            operands.extend_from_slice(&bounds);
+            // A loop that leaves early may well have the largest `i64` as its end.
+            let leaves = any_stmt(&for_loop.body, &is_jump);
+            indices.insert(for_loop.var, if leaves { Vec::new() } else { bounds });
         }
     });
     walk_exprs(&kernel.body, &mut |expr| match &expr.kind {
@@ -93,7 +99,11 @@ fn offsets(kernel: &Kernel) -> Vec<VarId> {
     for operand in operands {
         let mut vars = Vec::new();
         summands(operand, &mut vars);
-        if vars.iter().any(|var| indices.contains(var)) {
+        if vars.len() > 1 && vars.iter().any(|var| indices.contains_key(var)) {
+            // In `i + k` under `for k in -r..r`, it is `r` that is added.
+            for bound in vars.clone().iter().filter_map(|var| indices.get(var)).flatten() {
+                summands(bound, &mut vars);
+            }
             offsets.extend(vars.into_iter().filter(|var| parameters.contains(var)));
         }
     }
@@ -123,7 +133,7 @@ fn counts_in_32_bits(kernel: &Kernel) -> bool {
     walk_stmts(&kernel.body, &mut |stmt| {
         if let StmtKind::Assign(var, value) = &stmt.kind
             && matches!(value.ty, Scalar::I32 | Scalar::U32)
-            && super::edit::as_increment(*var, value).is_some()
+            && as_increment(*var, value).is_some()
         {
             counters.push(*var);
         }
@@ -142,7 +152,7 @@ fn counts_in_32_bits(kernel: &Kernel) -> bool {
         found |= place.subscripts.iter().any(|each| !each.in_bounds && widens_counter(&each.index));
     });
     found
-        || super::edit::any_stmt(
+        || any_stmt(
             &kernel.body,
             &|stmt| matches!(&stmt.kind, StmtKind::While(each) if widens_counter(&each.condition)),
         )

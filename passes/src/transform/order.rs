@@ -15,7 +15,7 @@ use crate::Assumption;
 use crate::analysis::{Accessed, DependenceGraph, DependenceKind, Query, Role};
 
 /// A longer body is left as it is.
-const MAX_STATEMENTS: usize = 64;
+pub const MAX_STATEMENTS: usize = 64;
 
 /// A dependence that is carried this far leaves room for a vector.
 const LONG_DISTANCE: i64 = 16;

@@ -9,7 +9,10 @@ use crate::analysis::{Affine, Effects, Facts};
 use crate::{Assumption, Context};
 
 /// The nodes that one pass may add to a kernel. Compile time grows with them.
-const GROWTH: usize = 2000;
+pub const GROWTH: usize = 2000;
+
+/// The copies of a loop make the same remark soon after one another.
+const RECENT_REMARKS: usize = 64;
 
 /// No vector pays for a loop of so few iterations.
 const BORDER_TRIPS: i64 = 7;
@@ -118,7 +121,7 @@ impl Rewriter<'_, '_> {
 
     pub fn remark(&mut self, origin: Span, pass: &'static str, text: String) {
         let repeats = |old: &crate::Remark| old.origin == origin && old.text == text;
-        if !self.context.remarks.iter().any(repeats) {
+        if !self.context.remarks.iter().rev().take(RECENT_REMARKS).any(repeats) {
             self.context.remark(origin, pass, text);
         }
     }

@@ -7,7 +7,7 @@ use stripmine_ir::{Scalar, Span};
 
 use super::counted::Counted;
 use super::edit;
-use super::rewriter::{Rewriter, rewrite_loops};
+use super::rewriter::{GROWTH, Rewriter, rewrite_loops};
 use super::simplify;
 use crate::Context;
 use crate::analysis::Effects;
@@ -36,7 +36,7 @@ fn unswitch(
     let is_one_branch = matches!(body[..], [Stmt { kind: StmtKind::If { .. }, .. }]);
     let worthwhile = rewriter.is_eager()
         || if edit::has_loops(body) { is_one_branch } else { !rewriter.is_border(for_loop) };
-    (depth > 0 && worthwhile && has_choice(body)).then_some(())?;
+    (depth > 0 && worthwhile && has_choice(body) && edit::size(body) <= 2 * GROWTH).then_some(())?;
 
     let mut effects = Effects::of(rewriter.kernel, body);
     effects.vars_declared.insert(for_loop.var);

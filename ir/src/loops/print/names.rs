@@ -12,7 +12,8 @@ const RESERVED: [&str; 17] = [
 
 /// `name`, changed as little as makes it a name of the language.
 pub fn identifier(name: &str) -> String {
-    let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
     if name.is_empty() || name.starts_with(|c: char| c.is_ascii_digit()) {
         name.insert(0, '_');
     } else if RESERVED.contains(&&*name) || Scalar::from_name(&name).is_some() {

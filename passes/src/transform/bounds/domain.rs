@@ -295,13 +295,14 @@ impl<'a> Domain<'a> {
     }
 
     /// The condition that the system has no solution, as [`Domain::rule_out`] gives it.
-    fn negate(&self, system: System) -> Option<Option<Expr>> {
+    fn negate(&self, mut system: System) -> Option<Option<Expr>> {
         let is_certain =
             |excess: &Polynomial| excess.as_affine().is_some_and(|form| self.facts.proves(form));
         if system.excesses.iter().all(is_certain) {
             return None;
         }
         // Each inequality is left out if those before it imply it.
+        system.excesses.sort_by_key(|excess| excess.as_affine().map(|form| form.constant));
         let mut known = self.entry.clone();
         let mut alternatives = Vec::new();
         let excesses = system.excesses.len();

@@ -19,13 +19,22 @@ use crate::{Assumption, Context};
 use counters::Counters;
 use domain::{Domain, Frame};
 
+/// Nothing is assumed for a statement under more loops and conditions, or by a longer guard.
+const MAX_FRAMES: usize = 64;
+const MAX_CONDITIONS: usize = 32;
+
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     let mut checked = false;
     edit::walk_places(&kernel.body, &mut |place, _| checked |= !place.is_in_bounds());
     checked
         && rewrite(kernel, context, |rewriter, body| {
             let (entry, counters) = (rewriter.facts.clone(), Counters::new(rewriter.kernel, body));
-            Prover { rewriter, entry, counters, frames: Vec::new() }.block(body)
+            let guard = Guard { initial: entry.clone(), conditions: Vec::new() };
+            let mut prover = Prover { rewriter, entry, guard, counters, frames: Vec::new() };
+            prover.block(body);
+            for condition in prover.guard.conditions {
+                rewriter.context.assumptions.add(Assumption::Holds(condition));
+            }
         })
 }
 
@@ -33,6 +42,7 @@ struct Prover<'r, 'a, 'o> {
     rewriter: &'r mut Rewriter<'a, 'o>,
     /// What the guard may take for granted.
     entry: Facts,
+    guard: Guard,
     counters: Counters,
     /// What decides whether the statement at hand runs.
     frames: Vec<Frame>,
@@ -137,6 +147,9 @@ impl Prover<'_, '_, '_> {
         if self.rewriter.facts.proves_in_bounds(&index, extent) {
             return true;
         }
+        if self.frames.len() > MAX_FRAMES || self.guard.conditions.len() >= MAX_CONDITIONS {
+            return false;
+        }
         let domain =
             Domain::new(self.rewriter.kernel, &self.entry, &self.rewriter.facts, &self.frames);
         let mut conditions = domain.conditions_for(&index, extent);
@@ -157,10 +170,34 @@ impl Prover<'_, '_, '_> {
         for condition in conditions.iter().flatten() {
             self.entry.assume(condition, true);
             self.rewriter.facts.assume(condition, true);
-            self.rewriter.context.assumptions.add(Assumption::Holds(condition.clone()));
+            self.guard.add(condition);
         }
         conditions.is_some()
     }
+}
+
+/// The conditions that this run assumes, without those that later ones imply.
+struct Guard {
+    /// What was known without any of them.
+    initial: Facts,
+    conditions: Vec<Expr>,
+}
+
+impl Guard {
+    fn add(&mut self, condition: &Expr) {
+        self.conditions.retain(|old| !implies(&mut self.initial, condition, old));
+        self.conditions.push(condition.clone());
+    }
+}
+
+fn implies(facts: &mut Facts, a: &Expr, b: &Expr) -> bool {
+    if let Some((left, right)) = a.as_or() {
+        return implies(facts, left, b) && implies(facts, right, b);
+    }
+    let mark = facts.assume(a, true);
+    let holds = a == b || facts.decide(b) == Some(true);
+    facts.rewind(mark);
+    holds
 }
 
 /// An `i64` expression that equals a 32-bit one modulo 2^32.

@@ -54,9 +54,8 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         for &other in effects.arrays_read.union(&effects.arrays_written) {
             rewriter.assume_disjoint(cell.array, other);
         }
-        let text = format!("`{}` is kept in a variable", print::place(rewriter.kernel, &cell));
-        rewriter.remark(stmt.span, "promote", text);
-        let name = rewriter.kernel.arrays[cell.array].name.clone();
+        let name = print::place(rewriter.kernel, &cell);
+        rewriter.remark(stmt.span, "promote", format!("`{name}` is kept in a variable"));
         let var = edit::declare(rewriter.kernel, &mut block, &name, true, load);
         edit::keep_in_variable(rewriter.kernel, &mut looped, &cell, var);
         stores.push(Stmt::new(StmtKind::Store(cell.clone(), rewriter.kernel.read(var)), cell.span));

@@ -1,7 +1,7 @@
 //! Turns a local array whose subscripts are all constants into one variable for each element used.
 
 use stripmine_ir::Value;
-use stripmine_ir::loops::{Block, Expr, Kernel, Place, StmtKind};
+use stripmine_ir::loops::{Block, Expr, Kernel, Place, StmtKind, print};
 
 use crate::Context;
 use crate::transform::edit;
@@ -37,7 +37,8 @@ fn dissolve_in(kernel: &mut Kernel, context: &mut Context, block: &mut Block) ->
         for cell in &cells {
             let ty = kernel.layout(cell).element.as_scalar().expect("a place is a scalar");
             let zero = Expr::constant(Value::zero(ty)).at(cell.span);
-            let var = edit::declare(kernel, &mut declarations, &name, true, zero);
+            let element = print::place(kernel, cell);
+            let var = edit::declare(kernel, &mut declarations, &element, true, zero);
             edit::keep_in_variable(kernel, &mut block[at + 1..], cell, var);
         }
         context.remark(

@@ -5,6 +5,7 @@
 //! and the vectorizer knows reductions and scans only as variables.
 
 mod cell;
+mod chains;
 mod local;
 mod window;
 
@@ -14,6 +15,10 @@ use stripmine_ir::loops::Kernel;
 
 use super::rewriter::rewrite_loops;
 use crate::Context;
+
+pub fn long_recurrences(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_loops(kernel, context, chains::separate)
+}
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_loops(kernel, context, cell::promote) | rewrite_loops(kernel, context, window::promote)

@@ -14,7 +14,8 @@
 //! The stores stay, so every other load still finds what it should.
 
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Place, Stmt, StmtKind, VarId, Vectorize, print, walk_exprs_mut,
+    Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, Vectorize, print,
+    walk_exprs_mut,
 };
 use stripmine_ir::{Span, Value};
 
@@ -26,6 +27,8 @@ use crate::transform::rewriter::Rewriter;
 /// The most variables for one array.
 const MAX_DISTANCE: i64 = 8;
 
+const MAX_REFERENCES: usize = 128;
+
 /// A dependence of this many bytes leaves room for a vector, which is faster.
 const VECTOR_BYTES: i64 = 32;
 
@@ -35,8 +38,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         .then_some(())?;
     let range = Counted::of(&rewriter.facts, original)?;
     let effects = Effects::of_stmt(rewriter.kernel, stmt);
-    let mut references = Vec::new();
-    edit::walk_places(&original.body, &mut |place, stores| references.push((place, stores)));
+    let references = references(&original.body)?;
     let mut stored: Vec<&Place> = Vec::new();
     for &(place, _) in references.iter().filter(|(_, stores)| *stores) {
         stored.extend((!stored.contains(&place)).then_some(place));
@@ -82,8 +84,9 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         loads.retain(|(_, distance)| *distance <= length);
         rewriter.assume_unwritten(store.array, &effects);
         let text = format!(
-            "`{}` comes from a variable that an earlier iteration set",
-            print::place(rewriter.kernel, furthest)
+            "`{}` was stored {length} {} earlier, and comes from a variable",
+            print::place(rewriter.kernel, furthest),
+            if length == 1 { "iteration" } else { "iterations" }
         );
         rewriter.remark(stmt.span, "promote", text);
         carry(rewriter, &mut block, &mut for_loop, &range, store, &loads, stmt.span);
@@ -91,6 +94,23 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     block.first()?;
     block.push(edit::for_stmt(for_loop, stmt.span));
     Some(vec![edit::if_then(range.runs(), block, stmt.span)])
+}
+
+/// The greatest constant number of iterations after which the loop reads what it stored.
+pub fn longest_distance(facts: &Facts, for_loop: &For) -> Option<i64> {
+    let (references, step) = (references(&for_loop.body)?, for_loop.step.as_int()?);
+    let of_kind = |kind| {
+        references.iter().filter(move |(_, stores)| *stores == kind).map(|(place, _)| *place)
+    };
+    let pairs = of_kind(true).flat_map(|store| of_kind(false).map(move |load| (store, load)));
+    pairs.filter_map(|(store, load)| distance(facts, store, load, for_loop.var, step)).max()
+}
+
+/// Each with whether it stores, if they are few enough to compare in pairs.
+fn references(body: &[Stmt]) -> Option<Vec<(&Place, bool)>> {
+    let mut references = Vec::new();
+    edit::walk_places(body, &mut |place, stores| references.push((place, stores)));
+    (references.len() <= MAX_REFERENCES).then_some(references)
 }
 
 /// How many iterations earlier `store` wrote what `load` reads.
@@ -120,10 +140,20 @@ fn carry(
     origin: Span,
 ) {
     let kernel = &mut *rewriter.kernel;
-    let name = kernel.arrays[store.array].name.clone();
+    // Each variable is named for the reference that it stands for, which is how it is explained.
+    let name_at = |kernel: &Kernel, distance: i64| {
+        let (mut place, then) =
+            (store.clone(), plus(kernel.read(for_loop.var), -distance * range.step));
+        for index in place.indices_mut().filter(|index| index.reads_var(for_loop.var)) {
+            *index =
+                rewriter.facts.affine(&edit::substituted(index, for_loop.var, &then)).to_expr();
+        }
+        print::place(kernel, &place)
+    };
     let ty = kernel.layout(store).element.as_scalar().expect("a place is a scalar");
     let mut body = Vec::new();
     let zero = Expr::constant(Value::zero(ty)).at(store.span);
+    let name = name_at(kernel, 0);
     let mut window = vec![edit::declare(kernel, &mut body, &name, true, zero)];
     for distance in 1..=loads.iter().map(|(_, distance)| *distance).max().unwrap_or(0) {
         let then = plus(range.first.clone(), -distance * range.step);
@@ -133,6 +163,7 @@ fn carry(
         earlier
             .indices_mut()
             .for_each(|index| *index = edit::substituted(index, for_loop.var, &then));
+        let name = name_at(kernel, distance);
         window.push(edit::declare(kernel, before, &name, true, Expr::load(earlier, ty)));
     }
     walk_exprs_mut(&mut for_loop.body, &mut |expr| {
