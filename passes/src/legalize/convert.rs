@@ -52,27 +52,41 @@ impl Emitter<'_> {
         }
     }
 
-    /// Whether whole AVX2 registers double in width, by zeros or, being masks, by themselves.
+    /// Whether whole AVX2 registers are extended with zeros or, being masks, with themselves.
     fn widens_by_zipping(&self, x: &Vector, to: Scalar, range: Range) -> bool {
         let whole = self.set == InstructionSet::Avx2 && x.step * x.ty.scalar.bytes() == 32;
-        whole && to.bits() == 2 * x.ty.scalar.bits() && (range.least >= 0 || range.within(-1, 0))
+        match to.bits() / x.ty.scalar.bits() {
+            2 => whole && (range.least >= 0 || range.within(-1, 0)),
+            4 => whole && range.least >= 0,
+            _ => false,
+        }
     }
 
-    /// Takes two shuffles across blocks for each register, where extending each half takes three.
-    /// They come last, so they may well be put off.
+    /// Takes fewer shuffles across blocks than extending each piece does. They come last, so they
+    /// may well be put off.
     fn widen_by_zipping(&mut self, x: &Vector, to: Scalar, range: Range) -> Vector {
-        let (lanes, block) = (x.step / 2, x.step / 4);
         let mut parts = Parts::new();
-        for &low in &x.parts {
-            let high = if range.least < 0 { low } else { self.zero(self.ty(low)) };
-            let zipped = [0, block].map(|first| {
-                let pairs = self.zip_lanes([low, high], first, lanes);
-                self.bitcast(pairs, to)
-            });
-            parts.extend(
-                [0, block]
-                    .map(|first| self.permute(&zipped, |k| k / block * lanes + first + k % block)),
-            );
+        for &part in &x.parts {
+            let mut zipped = vec![part];
+            while self.ty(zipped[0]).scalar.bits() < to.bits() {
+                let ty = self.ty(zipped[0]);
+                let halves = zipped.iter().flat_map(|&low| [(low, 0), (low, ty.lanes / 4)]);
+                let zip = |(low, first): (Val, u32)| {
+                    let high = if range.least < 0 { low } else { self.zero(ty) };
+                    let pairs = self.zip_lanes([low, high], first, ty.lanes / 2);
+                    let lane = doubled(ty.scalar);
+                    self.bitcast(pairs, if lane.bits() == to.bits() { to } else { lane })
+                };
+                zipped = halves.map(zip).collect();
+            }
+            // The low blocks of all these come first, and then the high ones.
+            let block = self.ty(zipped[0]).lanes / 2;
+            for first in [0, block] {
+                let join = |pair: &[Val]| {
+                    self.permute(pair, |k| k / block * 2 * block + first + k % block)
+                };
+                parts.extend(zipped.chunks(2).map(join));
+            }
         }
         Vector::new(x.ty.with_scalar(to), parts)
     }

@@ -58,6 +58,13 @@ impl Rebuilder<'_> {
             Op::Unary(..) | Op::Binary(..) | Op::Compare(..) | Op::Fma(..) | Op::Select(..) => true,
             Op::Cast(_) | Op::SaturatingCast(_) | Op::Saturating(..) | Op::Average(..) => true,
             Op::Bitcast(x) => source.ty(x).lanes == source.ty(value).lanes,
+            Op::Lookup { table, indices } => {
+                return self
+                    .orders
+                    .get(&indices)
+                    .filter(|_| !self.orders.contains_key(&table))
+                    .cloned();
+            }
             Op::Reduce(_, x) => !source.ty(x).scalar.is_float(),
             _ => false,
         };

@@ -1,7 +1,7 @@
 //! Chooses, for each mask, the width of the lanes that it is held for.
 //!
 //! A comparison gives a mask as wide as its operands. One that is made of other masks takes the
-//! width that its user wants if an operand has it, and else the narrowest that one has, which needs
+//! width of the operand that is nearest to what its user wants, or else the narrowest, which needs
 //! the fewest registers. A mask that a loop carries takes the width that the loop's body gives it.
 
 use stripmine_ir::Arena;
@@ -66,7 +66,8 @@ fn natural(
         Op::Compare(_, x, _) if !is_mask(function.ty(x)) => Some(function.ty(x).scalar.signed()),
         ref op => {
             let mut best: Option<Scalar> = None;
-            let rank = |width: &Scalar| (Some(*width) != wanted, width.bits());
+            let aim = wanted.map_or(0, |wanted| wanted.bytes().ilog2());
+            let rank = |width: &Scalar| (width.bytes().ilog2().abs_diff(aim), width.bits());
             op.for_each_operand(|mask| {
                 best = best.into_iter().chain(widths[mask]).min_by_key(rank)
             });

@@ -90,7 +90,7 @@ fn random_chains_of_shuffles_casts_and_arithmetic() {
             let field = |field| case.b.shuffle(&sources, (0..lanes).map(|k| field + k * group));
             let mut fields: Vec<Val> = (0..group).map(field).collect();
             for _ in 0..rng.u32(0..5) {
-                let (step, to, first) = (rng.u32(0..6), LANES[rng.usize(0..5)], fields[0]);
+                let (step, to, first) = (rng.u32(0..7), LANES[rng.usize(0..5)], fields[0]);
                 let ty = case.b.ty(first);
                 let other = if rng.u32(0..4) == 0 { case.input(ty) } else { first };
                 for x in &mut fields {
@@ -98,6 +98,14 @@ fn random_chains_of_shuffles_casts_and_arithmetic() {
                         0 | 1 => case.b.cast(*x, to),
                         2 => case.b.shuffle(&[*x], (0..lanes).rev()),
                         3 => case.b.binary(BinOp::Add, *x, other),
+                        5 => {
+                            let (table, low) = (
+                                case.input(ty.with_lanes(32)),
+                                case.b.binary_with(BinOp::And, *x, 31),
+                            );
+                            let indices = case.b.cast(low, ty.scalar.unsigned());
+                            case.b.emit(Op::Lookup { table, indices }, ty)
+                        }
                         4 => case.b.binary_with(BinOp::Shr, *x, 3),
                         _ => {
                             let mask = case.b.compare_with(CmpOp::Gt, other, 1);
