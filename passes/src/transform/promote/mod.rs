@@ -7,13 +7,14 @@
 mod cell;
 mod chains;
 mod local;
+mod overwritten;
 mod window;
 
 pub use local::run as small_arrays;
 
 use stripmine_ir::loops::Kernel;
 
-use super::rewriter::rewrite_loops;
+use super::rewriter::{Rule, rewrite_loops};
 use crate::Context;
 
 pub fn long_recurrences(kernel: &mut Kernel, context: &mut Context) -> bool {
@@ -21,5 +22,6 @@ pub fn long_recurrences(kernel: &mut Kernel, context: &mut Context) -> bool {
 }
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_loops(kernel, context, cell::promote) | rewrite_loops(kernel, context, window::promote)
+    let rules: [Rule; 3] = [cell::promote, overwritten::promote, window::promote];
+    rules.into_iter().fold(false, |changed, rule| changed | rewrite_loops(kernel, context, rule))
 }

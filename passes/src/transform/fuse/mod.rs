@@ -1,9 +1,8 @@
 //! Fuses neighbouring loops over one range, and contracts the local arrays that they shared.
 
-use stripmine_ir::loops::{
-    ArrayId, Block, Expr, For, Kernel, Place, Stmt, StmtKind, Storage, VarId,
-};
-use stripmine_ir::{Span, Value};
+mod contract;
+
+use stripmine_ir::loops::{ArrayId, Block, For, Kernel, Stmt, StmtKind, Storage};
 
 use super::counted::Counted;
 use super::edit;
@@ -18,7 +17,7 @@ const MAX_ARRAYS: usize = 8;
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite(kernel, context, |rewriter, body| {
         fuse_in(rewriter, body);
-        contract_in(rewriter, body);
+        contract::contract_in(rewriter, body);
     })
 }
 
@@ -110,64 +109,4 @@ fn move_in_step(kernel: &Kernel, for_loop: &For, a: ArrayId, b: ArrayId) -> bool
         in_step &= is_own_row || (place.array != a && place.array != b);
     });
     in_step
-}
-
-/// Turns each local array of which every iteration uses only its own element into a variable.
-fn contract_in(rewriter: &mut Rewriter, block: &mut Block) {
-    for at in (0..block.len()).rev() {
-        block[at].blocks_mut().for_each(|inner| contract_in(rewriter, inner));
-        if let StmtKind::Alloc { array, .. } = block[at].kind
-            && let Some(cell) = only_place(&block[at + 1..], array)
-            && let Some(ty) = rewriter.kernel.arrays[array].element.as_scalar()
-            && let Some(vars) = cell.indices().map(Expr::as_var).collect::<Option<Vec<VarId>>>()
-            && let Some((origin, body)) = innermost_user(&mut block[at + 1..], array, vars)
-        {
-            let name = rewriter.kernel.arrays[array].name.clone();
-            let mut contracted = Vec::new();
-            let zero = Expr::constant(Value::zero(ty)).at(cell.span);
-            let var = edit::declare(rewriter.kernel, &mut contracted, &name, true, zero);
-            edit::keep_in_variable(rewriter.kernel, body, &cell, var);
-            contracted.append(body);
-            *body = contracted;
-            let checks: Block = rewriter.kernel.extent_checks(array).collect();
-            block.splice(at..=at, checks);
-            rewriter.remark(origin, "fuse", format!("the array `{name}` became a variable"));
-            rewriter.changed = true;
-        }
-    }
-}
-
-/// The place that all references to `array` are, if they are in bounds.
-fn only_place(block: &[Stmt], array: ArrayId) -> Option<Place> {
-    let mut places = Vec::new();
-    edit::walk_places(block, &mut |place, _| {
-        places.extend((place.array == array).then_some(place))
-    });
-    let first = *places.first().filter(|_| !edit::is_related(block, array))?;
-    places.iter().all(|place| *place == first && place.is_in_bounds()).then(|| first.clone())
-}
-
-/// The origin and the body of the innermost loop of a nest that holds every reference to `array`,
-/// and whose variables are exactly `vars`, so that it visits no element twice.
-fn innermost_user(
-    block: &mut [Stmt],
-    array: ArrayId,
-    mut vars: Vec<VarId>,
-) -> Option<(Span, &mut Block)> {
-    let uses = |stmt: &&mut Stmt| {
-        let mut found = false;
-        edit::walk_places(std::slice::from_ref(*stmt), &mut |place, _| {
-            found |= place.array == array
-        });
-        found
-    };
-    let mut users = block.iter_mut().filter(uses);
-    let user = users.next().filter(|_| users.next().is_none())?;
-    let StmtKind::For(for_loop) = &mut user.kind else { return None };
-    vars.contains(&for_loop.var).then_some(())?;
-    vars.retain(|&var| var != for_loop.var);
-    match vars.is_empty() {
-        true => Some((user.span, &mut for_loop.body)),
-        false => innermost_user(&mut for_loop.body, array, vars),
-    }
 }
