@@ -6,6 +6,9 @@ use super::{Answer, Linear, Unknown, omega};
 /// An intersection with more pieces than this is given up.
 const MAX_PIECES: usize = 256;
 
+/// A search that tries more pieces than this is given up.
+const MAX_BRANCHES: usize = 512;
+
 /// A set of integer points. A variable that no constraint mentions may have any value.
 #[derive(Clone, Debug)]
 pub struct Set {
@@ -103,6 +106,25 @@ impl Set {
         Ok(found.into_iter().min_by_key(size))
     }
 
+    /// A point that is also in all of `others`. Their intersection may have very many pieces, so this
+    /// tries a point first, and splits only along a set that the point is not in.
+    pub fn sample_within(&self, others: &[Set]) -> Answer<Option<Vec<i64>>> {
+        let mut open: Vec<(Piece, Vec<&Set>)> =
+            self.pieces.iter().map(|piece| (piece.clone(), others.iter().collect())).collect();
+        for _ in 0..MAX_BRANCHES {
+            let Some((piece, mut others)) = open.pop() else { return Ok(None) };
+            let Some(point) = piece.sample()? else { continue };
+            let misses = |set: &&Set| !set.pieces.iter().any(|own| own.plainly_holds(&point));
+            let Some(missed) = others.iter().position(misses) else { return Ok(Some(point)) };
+            for part in others.remove(missed).pieces.iter().rev() {
+                let mut narrower = piece.clone();
+                narrower.intersect(part);
+                open.push((narrower, others.clone()));
+            }
+        }
+        Err(Unknown)
+    }
+
     /// Whether some point of the set starts with these coordinates.
     pub fn contains(&self, point: &[i64]) -> Answer<bool> {
         let mut there = self.clone();
@@ -188,6 +210,14 @@ impl Piece {
     fn sample(&self) -> Answer<Option<Vec<i64>>> {
         let point = omega::solve(self.constraints.clone())?;
         Ok(point.map(|point| point.into_iter().skip(self.hidden).collect()))
+    }
+
+    /// Whether evaluating the rows is enough to show that `point` is in the piece.
+    fn plainly_holds(&self, point: &[i64]) -> bool {
+        let Polyhedron { equalities, inequalities } = &self.constraints;
+        self.hidden == 0
+            && equalities.iter().all(|row| row.at(point) == Ok(0))
+            && inequalities.iter().all(|row| row.at(point).is_ok_and(|value| value >= 0))
     }
 
     /// A row in the variables of the set, if it has no hidden one.

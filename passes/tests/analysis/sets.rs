@@ -100,6 +100,12 @@ fn differences_and_intersections_of_projections_are_exact() {
         for point in first.points.iter().step_by(37) {
             assert_eq!(rest.contains(point), Ok(is_left(point)));
         }
+        let common = first.set.sample_within(std::slice::from_ref(&second.set)).unwrap();
+        let mut shared = first.points.iter().filter(|point| !is_left(point));
+        match common {
+            Some(common) => assert!(shared.any(|point| point[..] == common)),
+            None => assert_eq!(shared.next(), None),
+        }
         let [a, b] = [&first, &second].map(|case| case.set.project_out([1, 2]).unwrap());
         let both = a.intersect(&b).unwrap();
         for x in -REACH..=REACH {

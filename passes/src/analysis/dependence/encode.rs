@@ -20,6 +20,9 @@ const MAX_BOUND: u64 = 1 << 29;
 /// A set with more variables than this is not worth solving.
 const MAX_VARIABLES: usize = 160;
 
+/// The unions that may be multiplied out.
+const MAX_UNIONS: usize = 16;
+
 /// Builds the set of pairs of executions, at side 0 and side 1, that agree outside one loop.
 #[derive(Clone)]
 pub struct Encoder<'r, 'a> {
@@ -56,7 +59,15 @@ impl<'r, 'a> Encoder<'r, 'a> {
     }
 
     pub fn set(&self) -> Answer<Set> {
+        if self.unions.len() > MAX_UNIONS {
+            return Err(Unknown);
+        }
         self.unions.iter().try_fold(self.convex.clone(), Set::intersect)
+    }
+
+    /// A point of the set, for much less than it costs to build that.
+    pub fn sample(&self) -> Answer<Option<Vec<i64>>> {
+        self.convex.sample_within(&self.unions)
     }
 
     pub fn require(&mut self, set: Set) -> Answer<()> {

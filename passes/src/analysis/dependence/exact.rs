@@ -47,17 +47,21 @@ impl<'r, 'a> Question<'r, 'a> {
     /// Sharpens what the quick tests found. Gives `None` if there is no dependence.
     pub fn test_exactly(&self, equations: &Equations, quick: &Finding) -> Answer<Option<Finding>> {
         let meeting = self.meeting(equations)?;
-        let set = meeting.encoder.set()?;
-        if set.is_empty()? {
+        if meeting.encoder.sample()?.is_none() {
             return Ok(None);
         }
         let mut finding = quick.clone();
-        for (depth, component) in finding.components.iter_mut().enumerate() {
-            if component.distance.is_none()
-                && let Some(bounds) = set.bounds(&meeting.moves[depth])?
-            {
-                let step = self.region.loops[self.common[depth]].step();
-                *component = Component::moving(bounds.least, bounds.greatest, step);
+        let is_open = |component: &Component| component.distance.is_none();
+        if finding.components.iter().any(is_open)
+            && let Ok(set) = meeting.encoder.set()
+        {
+            for (depth, component) in finding.components.iter_mut().enumerate() {
+                if is_open(component)
+                    && let Ok(Some(bounds)) = set.bounds(&meeting.moves[depth])
+                {
+                    let step = self.region.loops[self.common[depth]].step();
+                    *component = Component::moving(bounds.least, bounds.greatest, step);
+                }
             }
         }
         if finding.test == Test::Undecided && meeting.is_exact {

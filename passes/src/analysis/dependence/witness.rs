@@ -182,7 +182,7 @@ impl Region<'_> {
             }
             // With its inputs fixed, `i * n` is affine. For `i * i` the iterations must be fixed too.
             if !self.equate_products(&mut attempt, &products, &[known.clone(), known.clone()])? {
-                let Some(point) = attempt.set()?.sample()? else { continue };
+                let Some(point) = attempt.sample()? else { continue };
                 let mut known = [known.clone(), known];
                 for (var, side, counter) in attempt.loop_variables() {
                     let value = counter.at(&point)?;
@@ -198,7 +198,7 @@ impl Region<'_> {
                     continue;
                 }
             }
-            if let Some(point) = attempt.set()?.sample()? {
+            if let Some(point) = attempt.sample()? {
                 let values = inputs.iter().map(|(input, value)| Ok((*input, value.at(&point)?)));
                 return Ok(Some(Example { inputs: values.collect::<Answer<_>>()?, point }));
             }
@@ -283,7 +283,11 @@ impl Region<'_> {
         };
         match self.references.len() <= MAX_BYSTANDERS {
             true => self.references.ids().filter(runs_too).collect(),
-            false => self.statement(own.statement).references().filter(runs_too).collect(),
+            false => {
+                let neighbours =
+                    self.statement(own.statement).references().take(MAX_BYSTANDERS / 4);
+                neighbours.filter(runs_too).chain([reference]).collect()
+            }
         }
     }
 
