@@ -28,7 +28,7 @@ impl Kernel {
     /// Checks the types and shapes of the arguments, runs the kernel, and drops any results.
     #[inline]
     pub fn run<'a>(&'a self, arguments: impl Arguments<'a>) -> Result<(), Error> {
-        self.prepare(arguments)?.run()
+        Prepared::with(self, arguments, Prepared::run)
     }
 
     /// Like [`Kernel::run`], and gives the results.
@@ -48,13 +48,13 @@ impl Kernel {
     /// ```
     #[inline]
     pub fn call<'a, R: Results>(&'a self, arguments: impl Arguments<'a>) -> Result<R, Error> {
-        self.prepare(arguments)?.call()
+        Prepared::with(self, arguments, Prepared::call)
     }
 
     /// Checks the arguments once, for any number of calls.
     #[inline]
     pub fn prepare<'a>(&'a self, arguments: impl Arguments<'a>) -> Result<Prepared<'a>, Error> {
-        Ok(Prepared::new(self, arguments)?)
+        Prepared::new(self, arguments)
     }
 
     /// What it takes and gives.

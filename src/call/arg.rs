@@ -115,9 +115,9 @@ impl<'a> Arg<'a> {
     }
 
     #[inline]
-    fn bind(self, binding: &mut Binding, index: usize) -> Result<(), ArgumentError> {
-        let memory = match self.kind {
-            Kind::Scalar(value) => return binding.set_scalar(index, value),
+    fn bind(&self, binding: &mut Binding, index: usize) -> Result<(), ArgumentError> {
+        let memory = match &self.kind {
+            Kind::Scalar(value) => return binding.set_scalar(index, *value),
             Kind::Array(memory) => memory,
         };
         let parameter = &binding.signature().parameters()[index];
@@ -206,7 +206,7 @@ impl<'a, T: Item> From<&'a mut Vec<T>> for Arg<'a> {
 /// [`Arg`], or an array or a `Vec` of them.
 pub trait Arguments<'a> {
     #[doc(hidden)]
-    fn into_args(self) -> impl Iterator<Item = Arg<'a>>;
+    fn into_args(self) -> impl AsRef<[Arg<'a>]>;
 }
 
 /// Fills a binding with borrowed memory that is known to fit it.
@@ -215,36 +215,32 @@ pub(super) fn bind_all<'a>(
     binding: &mut Binding,
     arguments: impl Arguments<'a>,
 ) -> Result<(), ArgumentError> {
-    let expected = binding.signature().parameters().len();
-    let (mut found, mut bound) = (0, Ok(()));
-    for arg in arguments.into_args() {
-        if found < expected && bound.is_ok() {
-            bound = arg.bind(binding, found);
-        }
-        found += 1;
-    }
+    let args = arguments.into_args();
+    let (expected, found) = (binding.signature().parameters().len(), args.as_ref().len());
     if found != expected {
         return Err(ArgumentError::Count { expected, found });
     }
-    bound?;
+    for (index, arg) in args.as_ref().iter().enumerate() {
+        arg.bind(binding, index)?;
+    }
     binding.resolve()
 }
 
 impl<'a, T: Into<Arg<'a>>> Arguments<'a> for Vec<T> {
-    fn into_args(self) -> impl Iterator<Item = Arg<'a>> {
-        self.into_iter().map(Into::into)
+    fn into_args(self) -> impl AsRef<[Arg<'a>]> {
+        self.into_iter().map(Into::into).collect::<Vec<_>>()
     }
 }
 
 impl<'a, T: Into<Arg<'a>>, const N: usize> Arguments<'a> for [T; N] {
-    fn into_args(self) -> impl Iterator<Item = Arg<'a>> {
-        self.into_iter().map(Into::into)
+    fn into_args(self) -> impl AsRef<[Arg<'a>]> {
+        self.map(Into::into)
     }
 }
 
 impl<'a> Arguments<'a> for () {
-    fn into_args(self) -> impl Iterator<Item = Arg<'a>> {
-        std::iter::empty()
+    fn into_args(self) -> impl AsRef<[Arg<'a>]> {
+        []
     }
 }
 
@@ -254,9 +250,9 @@ macro_rules! argument_tuples {
         impl<'a, $first: Into<Arg<'a>>, $($rest: Into<Arg<'a>>),*> Arguments<'a>
             for ($first, $($rest),*)
         {
-            fn into_args(self) -> impl Iterator<Item = Arg<'a>> {
+            fn into_args(self) -> impl AsRef<[Arg<'a>]> {
                 let ($value, $($values),*) = self;
-                [$value.into(), $($values.into()),*].into_iter()
+                [$value.into(), $($values.into()),*]
             }
         }
 

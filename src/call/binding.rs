@@ -6,7 +6,7 @@ use stripmine_ir::loops::{Expr, MAX_EXTENT, Param, VarId};
 use stripmine_ir::{Element, Value};
 
 use super::extent::{evaluate, is_polynomial, solve};
-use super::signature::{Extent, UNKNOWN};
+use super::signature::UNKNOWN;
 use crate::{ArgumentError, Parameter, Signature};
 
 /// In the `given` slot of an array whose shape is known, but not the length of its memory.
@@ -20,7 +20,7 @@ const SHAPE_ONLY: u64 = UNKNOWN - 1;
 #[derive(Clone)]
 pub struct Binding<'s> {
     signature: &'s Signature,
-    slots: SmallVec<[u64; 64]>,
+    slots: SmallVec<[u64; 36]>,
 }
 
 impl<'s> Binding<'s> {
@@ -92,10 +92,10 @@ impl<'s> Binding<'s> {
         let slots = self.slots.as_mut_slice();
         for ((extent, &found), slot) in parameter.extents.iter().zip(shape).zip(parameter.shape()) {
             slots[slot] = found as u64;
-            if let Extent::Size { slot } = *extent
+            if let Some((slot, size)) = extent.size_for(found as u64)
                 && slots[slot] == UNKNOWN
             {
-                slots[slot] = found as u64;
+                slots[slot] = size;
             }
         }
         slots[parameter.given] = slots[parameter.given].min(SHAPE_ONLY);
@@ -137,9 +137,7 @@ impl<'s> Binding<'s> {
     /// The number of elements of an array once the binding is resolved, unless that overflows.
     #[inline]
     pub fn length(&self, index: usize) -> Option<u64> {
-        let shape = self.shape(index);
-        let length = shape.iter().try_fold(1u64, |length, &extent| length.checked_mul(extent));
-        length.or_else(|| shape.contains(&0).then_some(0))
+        product(self.shape(index))
     }
 
     /// What the last call returned.
@@ -168,26 +166,24 @@ impl<'s> Binding<'s> {
 
     /// Infers the sizes, checks each given array against them, and works out the other shapes.
     pub fn resolve(&mut self) -> Result<(), ArgumentError> {
-        let signature = self.signature;
-        for (index, parameter) in signature.parameters.iter().enumerate() {
-            if parameter.access().is_none() && !self.is_given(index) {
-                return Err(ArgumentError::Missing { name: parameter.name.clone() });
-            }
-        }
         self.infer();
-        if let Some(size) = self.slots[signature.size_slots()].iter().position(|&n| n == UNKNOWN) {
+        let (signature, slots) = (self.signature, self.slots.as_mut_slice());
+        let is_missing = |p: &&Parameter| p.access().is_none() && slots[p.given] == UNKNOWN;
+        if let Some(parameter) = signature.parameters.iter().find(is_missing) {
+            return Err(ArgumentError::Missing { name: parameter.name.clone() });
+        }
+        if let Some(size) = slots[signature.size_slots()].iter().position(|&n| n == UNKNOWN) {
             let name = signature.kernel.vars[signature.kernel.sizes[size]].name.clone();
             return Err(ArgumentError::UnknownSize { name });
         }
         for (index, parameter) in signature.parameters.iter().enumerate() {
             for (extent, slot) in parameter.extents.iter().zip(parameter.shape()) {
-                let expected = self.extent(extent, &|var| self.read(var));
-                match (expected, self.slots[slot]) {
-                    (Some(expected @ 0..=MAX_EXTENT), UNKNOWN) => {
-                        self.slots[slot] = expected as u64
-                    }
+                match (extent.value(signature, slots), slots[slot]) {
+                    (Some(expected @ 0..=MAX_EXTENT), UNKNOWN) => slots[slot] = expected as u64,
                     (Some(expected @ 0..), found) if found == expected as u64 => {}
-                    (_, UNKNOWN) | (None, _) => return Err(bad_extent(parameter, expected)),
+                    (expected, UNKNOWN) | (expected @ None, _) => {
+                        return Err(bad_extent(parameter, expected));
+                    }
                     _ => {
                         let (name, expected) = (parameter.name.clone(), self.expectation(index));
                         let found = self.shape(index).to_vec();
@@ -195,8 +191,8 @@ impl<'s> Binding<'s> {
                     }
                 }
             }
-            let found = self.slots[parameter.given];
-            if found < SHAPE_ONLY && self.length(index) != Some(found) {
+            let found = slots[parameter.given];
+            if found < SHAPE_ONLY && product(&slots[parameter.shape()]) != Some(found) {
                 let (name, expected) = (parameter.name.clone(), self.expectation(index));
                 return Err(ArgumentError::Length { name, expected, found });
             }
@@ -204,27 +200,8 @@ impl<'s> Binding<'s> {
         Ok(())
     }
 
-    #[inline]
-    fn extent(&self, extent: &Extent, read: &impl Fn(VarId) -> Option<Value>) -> Option<i64> {
-        match *extent {
-            Extent::Constant(constant) => Some(constant),
-            Extent::Size { slot } => Some(self.slots[slot] as i64).filter(|&size| size >= 0),
-            Extent::Formula(ref expr) => {
-                evaluate(&self.signature.kernel, expr, read).map(Value::as_i64)
-            }
-        }
-    }
-
-    /// The value of a scalar parameter or a size, if it is known.
     fn read(&self, var: VarId) -> Option<Value> {
-        let slot = self.slot(var)?;
-        let mark = self.signature.parameters.get(slot).map_or(slot, |parameter| parameter.given);
-        let ty = self.signature.kernel.vars[var].ty;
-        (self.slots[mark] != UNKNOWN).then(|| Value::from_bits(ty, self.slots[slot]))
-    }
-
-    fn slot(&self, var: VarId) -> Option<usize> {
-        self.signature.inputs.iter().find(|input| input.0 == var).map(|input| input.1)
+        self.signature.read(&self.slots, var)
     }
 
     /// Finds one more size, from an extent or a length in which it is the only unknown.
@@ -276,14 +253,13 @@ impl<'s> Binding<'s> {
         }
     }
 
-    /// The shape that an array should have, and where its sizes came from: `[n + 1] = [4], as n is
-    /// 3 for x`.
+    /// The shape that an array should have, such as `[n + 1] = [4]`, and where its sizes came from.
     #[cold]
     fn expectation(&self, index: usize) -> String {
         let Signature { kernel, parameters, .. } = self.signature;
-        let read = |var| self.read(var);
         let extents = parameters[index].extents.iter();
-        let values: Vec<_> = extents.filter_map(|extent| self.extent(extent, &read)).collect();
+        let values: Vec<_> =
+            extents.filter_map(|extent| extent.value(self.signature, &self.slots)).collect();
         let (declared, values) = (self.signature.shape_text(index), format!("{values:?}"));
         if declared == values || declared.is_empty() {
             return values;
@@ -295,8 +271,7 @@ impl<'s> Binding<'s> {
                 let var = &kernel.vars[size];
                 let agrees = |other: &Parameter| {
                     other.extents.iter().zip(other.shape()).any(|(extent, found)| {
-                        matches!(*extent, Extent::Size { slot: own } if own == slot)
-                            && self.slots[found] == self.slots[slot]
+                        extent.size_for(self.slots[found]) == Some((slot, self.slots[slot]))
                     })
                 };
                 if var.fixed.is_some() {
@@ -304,7 +279,7 @@ impl<'s> Binding<'s> {
                 }
                 let mut others = (0..parameters.len()).filter(|&k| k != index && self.is_given(k));
                 let origin = others.find(|&k| agrees(&parameters[k]))?;
-                Some(format!("`{}` is that of `{}`", var.name, parameters[origin].name))
+                Some(format!("`{}` comes from `{}`", var.name, parameters[origin].name))
             })
             .collect();
         match reasons.is_empty() {
@@ -312,6 +287,12 @@ impl<'s> Binding<'s> {
             false => format!("{declared} = {values} ({})", reasons.join(", ")),
         }
     }
+}
+
+#[inline]
+fn product(shape: &[u64]) -> Option<u64> {
+    let product = shape.iter().try_fold(1u64, |product, &extent| product.checked_mul(extent));
+    product.or_else(|| shape.contains(&0).then_some(0))
 }
 
 #[cold]

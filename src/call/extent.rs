@@ -3,6 +3,75 @@
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, MAX_EXTENT, VarId, interpret};
 use stripmine_ir::{BinOp, UnOp, Value};
 
+use super::Signature;
+
+/// An extent, with the usual cases ready to be used without walking an expression.
+#[derive(Debug)]
+pub(super) enum Extent {
+    Constant(i64),
+    /// `scale * size + offset`, with the size in `slot`.
+    Linear {
+        slot: usize,
+        scale: i64,
+        offset: i64,
+    },
+    Formula(Expr),
+}
+
+impl Extent {
+    pub(super) fn new(kernel: &Kernel, expr: &Expr) -> Extent {
+        let linear = kernel.sizes.iter().zip(kernel.params.len()..).find_map(|(&size, slot)| {
+            let (scale, offset) = linear(expr, size).filter(|&(scale, _)| scale > 0)?;
+            Some(Extent::Linear { slot, scale, offset })
+        });
+        linear
+            .or(expr.as_int().map(Extent::Constant))
+            .unwrap_or_else(|| Extent::Formula(expr.clone()))
+    }
+
+    /// Its value once all sizes and scalars are known. It wraps, as it does in the kernel.
+    #[inline]
+    pub(super) fn value(&self, signature: &Signature, slots: &[u64]) -> Option<i64> {
+        match *self {
+            Extent::Constant(constant) => Some(constant),
+            Extent::Linear { slot, scale, offset } => {
+                Some((slots[slot] as i64).wrapping_mul(scale).wrapping_add(offset))
+            }
+            Extent::Formula(ref expr) => {
+                evaluate(&signature.kernel, expr, &|var| signature.read(slots, var))
+                    .map(Value::as_i64)
+            }
+        }
+    }
+
+    /// The slot of its size, and the value of that at which it is exactly `found`.
+    #[inline]
+    pub(super) fn size_for(&self, found: u64) -> Option<(usize, u64)> {
+        let Extent::Linear { slot, scale, offset } = *self else { return None };
+        let scaled = (found as i64)
+            .checked_sub(offset)
+            .filter(|scaled| (0..=MAX_EXTENT).contains(scaled))?;
+        let size = if scale == 1 { scaled } else { scaled / scale };
+        (size * scale == scaled).then_some((slot, size as u64))
+    }
+}
+
+/// The `scale` and `offset` for which `expr` is `scale * size + offset`.
+fn linear(expr: &Expr, size: VarId) -> Option<(i64, i64)> {
+    match &expr.kind {
+        ExprKind::Var(var) => (*var == size).then_some((1, 0)),
+        ExprKind::Binary(op, a, b) => match (op, linear(a, size)?, linear(b, size)?) {
+            (BinOp::Add, a, b) => Some((a.0.checked_add(b.0)?, a.1.checked_add(b.1)?)),
+            (BinOp::Sub, a, b) => Some((a.0.checked_sub(b.0)?, a.1.checked_sub(b.1)?)),
+            (BinOp::Mul, (0, k), line) | (BinOp::Mul, line, (0, k)) => {
+                Some((line.0.checked_mul(k)?, line.1.checked_mul(k)?))
+            }
+            _ => None,
+        },
+        _ => Some((0, expr.as_int()?)),
+    }
+}
+
 /// The value of `expr`, unless it fails or needs a variable that `read` does not know. Arithmetic
 /// is done here, without allocating, and anything rarer by the interpreter.
 pub(super) fn evaluate(
@@ -62,7 +131,14 @@ pub(super) fn solve(extent: impl Fn(i64) -> Option<i64>, wanted: i64) -> Option<
 
 #[cfg(test)]
 mod tests {
-    use super::solve;
+    use super::*;
+
+    #[test]
+    fn a_linear_extent_gives_only_exact_sizes() {
+        let extent = Extent::Linear { slot: 7, scale: 3, offset: 2 };
+        let sizes = [0, 2, 3, 11].map(|found| extent.size_for(found));
+        assert_eq!(sizes, [None, Some((7, 0)), None, Some((7, 3))]);
+    }
 
     #[test]
     fn solves_lines_and_curves() {

@@ -34,14 +34,27 @@ pub struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
+    /// Checks the arguments, and lends the call to `then`. A call is large enough that moving it
+    /// would cost more than the check.
     #[inline]
+    pub(crate) fn with<T>(
+        kernel: &'a Kernel,
+        arguments: impl Arguments<'a>,
+        then: impl FnOnce(&mut Prepared<'a>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let binding = Binding::new(kernel.signature());
+        let mut call = Prepared { kernel, binding, borrows: PhantomData };
+        arg::bind_all(&mut call.binding, arguments)?;
+        then(&mut call)
+    }
+
     pub(crate) fn new(
         kernel: &'a Kernel,
         arguments: impl Arguments<'a>,
-    ) -> Result<Prepared<'a>, ArgumentError> {
-        let mut binding = Binding::new(kernel.signature());
-        arg::bind_all(&mut binding, arguments)?;
-        Ok(Prepared { kernel, binding, borrows: PhantomData })
+    ) -> Result<Prepared<'a>, Error> {
+        Prepared::with(kernel, arguments, |call| {
+            Ok(Prepared { binding: call.binding.clone(), ..*call })
+        })
     }
 
     /// Runs the kernel, and drops any results.

@@ -4,8 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stripmine_ir::loops::{self, Access, Expr, Param, Storage, VarId, print};
+use stripmine_ir::loops::{self, Access, Param, Storage, VarId, print};
 use stripmine_ir::{Element, Scalar, Value};
+
+use super::extent::Extent;
 
 /// The mark of a slot that has no value yet. No size, extent or length is this large.
 pub(super) const UNKNOWN: u64 = u64::MAX;
@@ -25,7 +27,7 @@ pub struct Signature {
     pub(super) kernel: Arc<loops::Kernel>,
     pub(super) parameters: Vec<Parameter>,
     /// Each scalar parameter and size, with its slot.
-    pub(super) inputs: Vec<(VarId, usize)>,
+    inputs: Vec<(VarId, usize)>,
     /// The frame of [`Convention::Frame`](stripmine_ir::vector::Convention::Frame) before anything
     /// is given, followed by the slots in which a binding keeps what it learns of each parameter.
     pub(super) blank: Vec<u64>,
@@ -40,14 +42,6 @@ pub struct Parameter {
     pub(super) extents: Vec<Extent>,
     /// The slot that says whether it was given, and if so with how many elements.
     pub(super) given: usize,
-}
-
-/// An extent, with the usual two cases ready to be read without evaluating anything.
-#[derive(Debug)]
-pub(super) enum Extent {
-    Constant(i64),
-    Size { slot: usize },
-    Formula(Expr),
 }
 
 impl Parameter {
@@ -77,6 +71,7 @@ impl Parameter {
     }
 
     /// The slots of its extents.
+    #[inline]
     pub(super) fn shape(&self) -> Range<usize> {
         self.given + 1..self.given + 1 + self.rank()
     }
@@ -158,6 +153,14 @@ impl Signature {
         }
     }
 
+    /// The value of a scalar parameter or a size, if `slots` has it.
+    pub(super) fn read(&self, slots: &[u64], var: VarId) -> Option<Value> {
+        let &(_, slot) = self.inputs.iter().find(|input| input.0 == var)?;
+        let mark = self.parameters.get(slot).map_or(slot, |parameter| parameter.given);
+        (slots[mark] != UNKNOWN).then(|| Value::from_bits(self.kernel.vars[var].ty, slots[slot]))
+    }
+
+    #[inline]
     pub(super) fn size_slots(&self) -> Range<usize> {
         self.parameters.len()..self.parameters.len() + self.kernel.sizes.len()
     }
@@ -185,17 +188,6 @@ impl Parameter {
                 let extents = array.shape.iter().map(|expr| Extent::new(kernel, expr)).collect();
                 Parameter { name, element, access: Some(access), extents, given }
             }
-        }
-    }
-}
-
-impl Extent {
-    fn new(kernel: &loops::Kernel, expr: &Expr) -> Extent {
-        let size = kernel.sizes.iter().position(|&size| expr.as_var() == Some(size));
-        match (expr.as_int(), size) {
-            (Some(constant), _) => Extent::Constant(constant),
-            (_, Some(size)) => Extent::Size { slot: kernel.params.len() + size },
-            _ => Extent::Formula(expr.clone()),
         }
     }
 }

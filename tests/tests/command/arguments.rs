@@ -68,7 +68,7 @@ fn each_wrong_argument_is_named_and_leaves_no_file() {
         ("a=1 a=2 x=1 y=1", "`a` is given twice"),
         (
             "a=1 x=1,2,3 y=1,2",
-            "`y` must have the shape [n] = [3] (`n` is that of `x`), but it has [2]",
+            "`y` must have the shape [n] = [3] (`n` comes from `x`), but it has [2]",
         ),
         ("a=1 x=1,2 y=1,2 n=3", "`x` must have the shape [n] = [3], but it has [2]"),
         ("a=1 x=[[1]] y=1", "`x` must have rank 1"),
