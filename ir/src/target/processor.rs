@@ -45,7 +45,7 @@ const ZEN_3: Processor = Processor {
     shuffles: 2.0,
     turns_across_blocks: 2.0,
     divided_bytes: 8.0,
-    masked_store_lane: 0.75,
+    masked_store_lane: 1.5,
     window: 128.0,
     scalar_registers: 14,
     vector_registers: 16,

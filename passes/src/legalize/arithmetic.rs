@@ -1,7 +1,7 @@
 //! Operations on one register or one scalar: the dispatch, and the short expansions.
 
 use stripmine_ir::vector::{Op, Val};
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use super::emitter::Emitter;
 
@@ -75,6 +75,10 @@ impl Emitter<'_> {
             BinOp::Shl | BinOp::Shr => self.shift(op, x, y),
             BinOp::Rotl | BinOp::Rotr => self.rotate(op, x, y),
             BinOp::Mul if ty.scalar.is_integer() => self.multiply(x, y),
+            BinOp::Div if let Some(factor) = self.b.as_const(y).and_then(exact_reciprocal) => {
+                let factor = self.b.constant(factor, ty.lanes);
+                self.b.binary(BinOp::Mul, x, factor)
+            }
             BinOp::And | BinOp::Or if ty.is_vector() => self.logic(op, x, y),
             BinOp::Add if ty.is_vector() && ty.scalar.is_integer() => self.add(x, y),
             _ if self.set.has_binary(op, ty) => self.b.binary(op, x, y),
@@ -209,4 +213,12 @@ impl Emitter<'_> {
             _ => self.b.select(mask, then, otherwise),
         }
     }
+}
+
+/// The reciprocal of a float that is a power of two, if its type holds that too.
+fn exact_reciprocal(divisor: Value) -> Option<Value> {
+    let float = Some(divisor).filter(|divisor| divisor.ty().is_float())?.as_f64();
+    let reciprocal = Value::float(divisor.ty(), 1.0 / float);
+    let is_power_of_two = float.is_normal() && float.to_bits() << 12 == 0;
+    (is_power_of_two && reciprocal.as_f64() * float == 1.0).then_some(reciprocal)
 }

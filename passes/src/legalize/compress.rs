@@ -13,10 +13,19 @@ use super::emitter::Emitter;
 use super::range::Range;
 use super::vector::{Parts, Vector};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Direction {
     Compress,
     Expand,
+}
+
+/// A table with a row for every mask of `lanes` bits, which says where each of the `units` of each
+/// lane comes from. The places that do not matter name the first lane that is set.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Permutations {
+    direction: Direction,
+    lanes: u32,
+    units: u32,
 }
 
 impl Emitter<'_> {
@@ -100,11 +109,9 @@ impl Emitter<'_> {
         // A 256-bit register is permuted as words, and a shorter one as bytes.
         let unit = if ty.bytes() > 16 { U32 } else { U8 };
         let units = self.reinterpret(piece, unit);
-        let table = self.table(permutations(direction, ty.lanes, units.ty.lanes / ty.lanes));
-        let row = self.piece_bits(mask, first, ty.lanes);
-        let row = self.binary_with(BinOp::Mul, row, units.ty.lanes.div_ceil(8));
-        let row_unit = Scalar::integer(8 * units.ty.lanes.min(8), false);
-        let address = self.indexed(table, row, row_unit);
+        let table = Permutations { direction, lanes: ty.lanes, units: units.ty.lanes / ty.lanes };
+        let bits = self.piece_bits(mask, first, ty.lanes);
+        let address = self.permutation(table, bits);
         let indices = self.load(units.ty.with_scalar(U8), address, units.ty.lanes);
         let indices = self.cast(&indices, unit, Range::full(I32));
         let moved = self.lookup(&units, &indices);
@@ -112,25 +119,40 @@ impl Emitter<'_> {
         self.reinterpret(&moved, ty.scalar)
     }
 
-    /// The address of a constant table with these contents.
-    fn table(&mut self, bytes: Arc<[u8]>) -> Address {
-        let existing = self.tables.iter().find(|(_, table)| **table == bytes).map(|(id, _)| id);
-        let id = existing.unwrap_or_else(|| self.tables.push(bytes));
-        Address::new(self.b.emit(Op::TableAddress(id), Type::I64))
+    /// The address of the row of a table for these bits.
+    pub fn permutation(&mut self, table: Permutations, bits: Val) -> Address {
+        let id = *self.permutations.entry(table).or_insert_with(|| {
+            let bytes = table.bytes();
+            let existing = self.tables.iter().find(|(_, known)| **known == bytes).map(|(id, _)| id);
+            existing.unwrap_or_else(|| self.tables.push(bytes))
+        });
+        let (start, length) =
+            (self.b.emit(Op::TableAddress(id), Type::I64), table.lanes * table.units);
+        let words = self.binary_with(BinOp::Mul, bits, length.div_ceil(8));
+        self.indexed(Address::new(start), words, Scalar::integer(8 * length.min(8), false))
     }
 }
 
-/// For every mask of `lanes` bits, where each of the `units` of each lane comes from.
-fn permutations(direction: Direction, lanes: u32, units: u32) -> Arc<[u8]> {
-    let length = (lanes * units) as usize;
-    let mut table = vec![0; length << lanes];
-    for (bits, row) in (0u32..).zip(table.chunks_mut(length)) {
-        for (rank, lane) in (0..).zip((0..lanes).filter(|lane| bits >> lane & 1 == 1)) {
-            let (to, from) =
-                if direction == Direction::Compress { (rank, lane) } else { (lane, rank) };
-            (0..units)
-                .for_each(|unit| row[(to * units + unit) as usize] = (from * units + unit) as u8);
-        }
+impl Permutations {
+    /// The table whose rows list the lanes that are set.
+    pub fn of_set_lanes(lanes: u32) -> Permutations {
+        Permutations { direction: Direction::Compress, lanes, units: 1 }
     }
-    table.into()
+
+    fn bytes(self) -> Arc<[u8]> {
+        let Permutations { direction, lanes, units } = self;
+        let length = (lanes * units) as usize;
+        let mut table = vec![0; length << lanes];
+        for (bits, row) in (0u32..).zip(table.chunks_mut(length)) {
+            row.fill((bits.trailing_zeros() % lanes * units) as u8);
+            for (rank, lane) in (0..).zip((0..lanes).filter(|lane| bits >> lane & 1 == 1)) {
+                let (to, from) =
+                    if direction == Direction::Compress { (rank, lane) } else { (lane, rank) };
+                (0..units).for_each(|unit| {
+                    row[(to * units + unit) as usize] = (from * units + unit) as u8
+                });
+            }
+        }
+        table.into()
+    }
 }

@@ -180,7 +180,16 @@ impl Emitter<'_> {
         if from.bits() == to.bits() {
             return self.map(x, |e, part| e.saturate_float(part, to));
         }
-        // The float holds both bounds exactly.
+        // The float holds both bounds exactly. On x86 whatever is too low or NaN becomes `i32::MIN`,
+        // which packing raises to the lower bound.
+        if x.ty.is_vector() && self.set.is_wide() && to != U32 {
+            let capped = self.map(x, |e, part| {
+                let part = if to.is_signed() { e.zero_if_nan(part, part) } else { part };
+                e.float_with(BinOp::Min, part, greatest as f64)
+            });
+            let integers = self.truncate(&capped, I32);
+            return self.saturate(&integers, to, Range::new(i32::MIN.into(), greatest));
+        }
         let clamped = self.map(x, |e, part| {
             let part = e.at_least(part, least);
             e.float_with(BinOp::Min, part, greatest as f64)

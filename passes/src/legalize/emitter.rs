@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::target::InstructionSet;
-use stripmine_ir::vector::{Builder, Op, Type, Val};
+use stripmine_ir::vector::{Builder, Op, TableId, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 
 use super::Tables;
+use super::compress::Permutations;
 use super::range::{self, Range};
 
 /// Its methods take legal values, accept any operation on them, and emit only legal ones.
@@ -14,6 +15,7 @@ pub(super) struct Emitter<'a> {
     pub set: InstructionSet,
     pub fast_gather: bool,
     pub tables: &'a mut Tables,
+    pub permutations: FxHashMap<Permutations, TableId>,
     /// The number of loops that work can be hoisted out of, which is none in cold code.
     pub hot_loops: u32,
     /// For the first part of each mask that this block made from bits, those bits.

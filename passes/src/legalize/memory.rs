@@ -1,12 +1,19 @@
 //! Loads and stores of consecutive lanes. None touches a byte that the abstract one would not.
 
-use stripmine_ir::Scalar::I64;
+use stripmine_ir::Scalar::{I64, U8};
 use stripmine_ir::vector::{Address, Edge, Op, Type, Val};
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
 
+use super::compress::Permutations;
 use super::emitter::Emitter;
 use super::masks::low_bits;
 use super::vector::{Parts, Vector};
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Load,
+    Store,
+}
 
 impl Emitter<'_> {
     /// Loads `step` lanes into each part.
@@ -43,13 +50,15 @@ impl Emitter<'_> {
 
     /// The address `index` lanes further on.
     pub fn indexed(&mut self, address: Address, index: Val, lane: Scalar) -> Address {
-        let mut base = address.base;
-        if let Some((earlier, scale)) = address.index {
-            let bytes = self.binary_with(BinOp::Mul, earlier, scale);
-            base = self.binary_as(I64, BinOp::Add, base, bytes);
-        }
-        let index = Some((self.b.cast(index, I64), lane.bytes() as u8));
-        Address { base, index, offset: address.offset, align: 1 }
+        let (base, index) = (self.indexed_base(address), self.b.cast(index, I64));
+        Address { base, index: Some((index, lane.bytes() as u8)), offset: address.offset, align: 1 }
+    }
+
+    /// An address without its offset, as one value.
+    fn indexed_base(&mut self, address: Address) -> Val {
+        let Some((index, scale)) = address.index else { return address.base };
+        let bytes = self.binary_with(BinOp::Mul, index, scale);
+        self.binary(BinOp::Add, address.base, bytes)
     }
 
     pub fn masked_load(&mut self, ty: Type, address: Address, mask: &Vector) -> Vector {
@@ -74,7 +83,7 @@ impl Emitter<'_> {
                 |e, bits| {
                     let buffer = e.scratch(piece.bytes());
                     e.store(buffer, &zeros);
-                    e.copy_lanes(bits, ty.scalar, address, buffer);
+                    e.copy_lanes(bits, piece, address, buffer, Direction::Load);
                     e.load(piece, buffer, step).parts
                 },
             ));
@@ -106,7 +115,7 @@ impl Emitter<'_> {
                 |e, bits| {
                     let buffer = e.scratch(piece.ty.bytes());
                     e.store(buffer, &piece);
-                    e.copy_lanes(bits, x.ty.scalar, buffer, address);
+                    e.copy_lanes(bits, piece.ty, address, buffer, Direction::Store);
                     Parts::new()
                 },
             );
@@ -124,7 +133,7 @@ impl Emitter<'_> {
         let types: Vec<Type> = if_none.iter().map(|&value| self.ty(value)).collect();
         let (done, all) = (self.b.new_block(&types), self.b.new_block(&[]));
         if mask.ty.is_vector() {
-            let (bits, some) = (self.mask_to_bits(mask), self.b.new_cold_block(&[]));
+            let (bits, some) = (self.mask_to_bits(mask), self.b.new_block(&[]));
             let is_empty = self.compare_with(CmpOp::Eq, bits, 0);
             self.b.exit_if(is_empty, Edge::new(done, if_none));
             let is_full = self.compare_with(CmpOp::Eq, bits, low_bits(mask.ty.lanes));
@@ -142,19 +151,44 @@ impl Emitter<'_> {
         self.b.params(done).into()
     }
 
-    /// A loop that copies the lanes whose bits are set, of which there is at least one.
-    fn copy_lanes(&mut self, bits: Val, lane: Scalar, from: Address, to: Address) {
-        let header = self.b.start_loop(&[bits]);
-        let bits = self.b.params(header)[0];
-        let index = self.unary(UnOp::Ctz, bits);
-        let (from, to) = (self.indexed(from, index, lane), self.indexed(to, index, lane));
-        let value = self.b.load(lane.unsigned().into(), from, None);
-        self.b.store(to, value, None);
-        let below = self.binary_with(BinOp::Add, bits, -1);
-        let rest = self.binary(BinOp::And, bits, below);
-        let (more, done) = (self.compare_with(CmpOp::Ne, rest, 0), self.b.new_block(&[]));
-        self.b.branch(more, Edge::new(header, [rest]), done);
-        self.b.end_loop();
-        self.b.start(done);
+    /// Copies the lanes whose bits are set, which are some but not all, between memory and a buffer.
+    ///
+    /// A loop over the bits would end with a wrong prediction, so there is no branch. A table lists
+    /// the set lanes among each eight, and repeats the first to fill the row. If there is none, the
+    /// buffer is copied to itself.
+    fn copy_lanes(
+        &mut self,
+        bits: Val,
+        ty: Type,
+        memory: Address,
+        buffer: Address,
+        direction: Direction,
+    ) {
+        let (lanes, lane) = (ty.lanes.min(8), ty.scalar.unsigned());
+        let is_split = lanes < ty.lanes;
+        let base = self.indexed_base(memory);
+        let base = self.binary_with(BinOp::Add, base, memory.offset);
+        for first in (0..ty.lanes).step_by(lanes as usize) {
+            let (mut own, mut base) = (bits, base);
+            if is_split {
+                own = self.binary_with(BinOp::Shr, bits, first);
+                own = self.binary_with(BinOp::And, own, low_bits(lanes));
+                let is_empty = self.compare_with(CmpOp::Eq, own, 0);
+                base = self.select(is_empty, buffer.base, base);
+            }
+            let row = self.permutation(Permutations::of_set_lanes(lanes), own);
+            for k in 0..lanes - u32::from(!is_split) {
+                let index = self.b.load(U8.into(), row.advanced(k as i32), None);
+                let [memory, buffer] = [Address::new(base), buffer].map(|start| {
+                    self.indexed(start.advanced((first * lane.bytes()) as i32), index, lane)
+                });
+                let (from, to) = match direction {
+                    Direction::Load => (memory, buffer),
+                    Direction::Store => (buffer, memory),
+                };
+                let value = self.b.load(lane.into(), from, None);
+                self.b.store(to, value, None);
+            }
+        }
     }
 }

@@ -50,6 +50,7 @@ pub(super) fn rebuild(
             fast_gather: target.fast_gather,
             tables,
             hot_loops: 0,
+            permutations: FxHashMap::default(),
             mask_bits: FxHashMap::default(),
         },
         widths: widths::choose(source, set.vector_bytes()),

@@ -58,7 +58,7 @@ fn a_masked_store_without_an_instruction_is_dear() {
         })
     };
     assert_eq!(store(false).cycles, 1.0);
-    assert!(store(true).cycles > 20.0);
+    assert!(store(true).cycles > 10.0);
 }
 
 #[test]

@@ -11,10 +11,11 @@ use stripmine_passes::legalize::legalize;
 /// Bytes between the pieces of memory, which nothing may touch.
 const GAP: usize = 3;
 
-pub fn targets() -> [Target; 6] {
+fn targets() -> [Target; 7] {
     use X86Level::*;
     let [a, b, c, d, e] = [Sse2, Sse4, Avx2, Avx512, Avx512Bytes].map(Target::x86);
-    [a, b, c, d, e, Target::aarch64()]
+    let intel = Target { fast_gather: true, ..c.clone() };
+    [a, b, c, d, e, intel, Target::aarch64()]
 }
 
 pub fn numbers() -> impl Iterator<Item = Scalar> + Clone {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use stripmine_ir::Scalar::{self, *};
 use stripmine_ir::vector::{Edge, Op, Type, Val};
-use stripmine_ir::{BinOp, CmpOp, UnOp};
+use stripmine_ir::{BinOp, CmpOp, UnOp, Value};
 
 use crate::harness::{Case, check, corner_value, integers, numbers, shapes, vectors};
 
@@ -97,6 +97,21 @@ fn a_constant_second_operand() {
 }
 
 #[test]
+fn a_constant_float_divisor() {
+    for ty in [F32, F64].into_iter().flat_map(shapes) {
+        check(|case| {
+            let x = case.input(ty);
+            for divisor in
+                [2.0, -0.25, 3.0, 0.0, f64::INFINITY, 2f64.powi(127), 2f64.powi(-140), 5e-324]
+            {
+                let y = case.b.constant(Value::float(ty.scalar, divisor), ty.lanes);
+                binary(case, BinOp::Div, x, y);
+            }
+        });
+    }
+}
+
+#[test]
 fn every_byte_by_every_divisor() {
     for scalar in [I8, U8] {
         for divisors in (0..256).collect::<Vec<i128>>().chunks(64) {
@@ -107,7 +122,7 @@ fn every_byte_by_every_divisor() {
                 let (high, zero) = (case.b.binary_with(BinOp::Or, zero, 1), case.b.integer(ty, 0));
                 let never = case.b.compare(CmpOp::Eq, high, zero);
                 for &divisor in divisors.iter().filter(|&&divisor| divisor != 0) {
-                    let size = stripmine_ir::Value::integer(scalar, divisor).as_i128().abs();
+                    let size = Value::integer(scalar, divisor).as_i128().abs();
                     let ends = [scalar.range().0, scalar.range().1];
                     let near = |k: u32| {
                         [ends[k as usize % 2], ends[k as usize % 2] / size * size]

@@ -16,8 +16,6 @@ use prices::{Price, Usage};
 const DATA_BRANCH: f32 = 2.0;
 /// The fraction of the iterations that run a block which some path skips.
 const SOMETIMES: f32 = 0.5;
-/// The loop over lanes that stands in for an access with a mask, and its wrong prediction.
-const LANE_LOOP: f32 = 20.0;
 /// From a store to a load of the same place.
 const FORWARDING: f32 = 6.0;
 
@@ -160,11 +158,7 @@ impl<'a> Loop<'a> {
     fn usage(&self) -> (Usage, f32) {
         let function = self.function;
         let is_inner = |id: BlockId| function.blocks[id].depth > self.depth();
-        let lane_loops = self
-            .blocks
-            .iter()
-            .filter(|&&id| self.copies_lanes(id) && function.blocks[id].depth == self.depth() + 1);
-        let (mut usage, mut lost) = (Usage::default(), lane_loops.count() as f32 * LANE_LOOP);
+        let (mut usage, mut lost) = (Usage::default(), 0.0);
         for (position, hot) in self.hot.iter().enumerate().filter(|(_, hot)| !is_inner(hot.block)) {
             let block = &function.blocks[hot.block];
             block.insts.iter().for_each(|&value| usage.add(&self.price(value).usage, hot.share));
@@ -181,19 +175,6 @@ impl<'a> Loop<'a> {
             }
         }
         (usage, lost)
-    }
-
-    /// Whether a block is the cold loop that copies lanes to or from the stack.
-    fn copies_lanes(&self, id: BlockId) -> bool {
-        let (function, block) = (self.function, &self.function.blocks[id]);
-        let on_stack = |&value: &Val| match *function.op(value) {
-            Op::Load { address, .. } | Op::Store { address, .. } => {
-                matches!(function.op(address.base), Op::SlotAddress(_))
-            }
-            _ => false,
-        };
-        let repeats = block.terminator.edges().iter().any(|edge| edge.target == id);
-        block.cold && repeats && block.insts.iter().any(on_stack)
     }
 
     /// Runs a few iterations with unlimited resources. Gives how much later each one ends than the
