@@ -191,6 +191,12 @@ impl Rebuilder<'_> {
             Op::Select(mask, x, y) => {
                 self.lanewise(ty, [mask, x, y], |e, [mask, x, y]| e.select_masks(mask, x, y))
             }
+            Op::Shuffle(ref sources, ref pattern) if !self.source.ty(sources[0]).is_vector() => {
+                let splat = |&x: &Val| self.e.splat_mask(self.scalar(x), ty.with_lanes(2));
+                let pairs: Vec<Vector> = sources.iter().map(splat).collect();
+                let first = |&lane: &u32| if lane == Op::ANY_LANE { lane } else { 2 * lane };
+                self.e.shuffle_masks(&pairs, &pattern.iter().map(first).collect::<Vec<_>>())
+            }
             Op::Shuffle(ref sources, ref pattern) => {
                 let sources: Vec<Vector> =
                     sources.iter().map(|&x| self.mask(x, ty.scalar)).collect();

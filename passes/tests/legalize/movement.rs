@@ -19,7 +19,8 @@ fn inputs(case: &mut Case, ty: Type, count: u32) -> Vec<Val> {
 
 #[test]
 fn arbitrary_shuffles() {
-    for (seed, ty) in (0..).zip(each_size().chain(vectors(Bool)).chain([I32.into()])) {
+    for (seed, ty) in (0..).zip(each_size().chain(vectors(Bool)).chain([I32, Bool].map(Type::from)))
+    {
         check(|case| {
             let mut rng = Rng::with_seed(seed);
             for (count, lanes) in
