@@ -4,6 +4,7 @@
 mod bounds;
 mod docs;
 mod pipeline;
+mod random;
 
 use stripmine_ir::Source;
 use stripmine_ir::loops::Kernel;
