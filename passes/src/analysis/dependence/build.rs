@@ -156,7 +156,9 @@ impl<'r, 'a> Builder<'r, 'a> {
         if !(is_open || self.query.thorough) || self.exact_tests_left == 0 {
             return Some(quick);
         }
-        self.exact_tests_left -= 1;
+        // One in a deep nest costs as much as many.
+        let cost = 1 + question.common.len().pow(2) / 8;
+        self.exact_tests_left = self.exact_tests_left.saturating_sub(cost);
         question.test_exactly(&equations, &quick).unwrap_or(Some(quick))
     }
 }

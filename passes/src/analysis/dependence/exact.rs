@@ -7,6 +7,9 @@ use super::{Component, Test};
 use crate::analysis::Term;
 use crate::sets::{Answer, Linear, Set};
 
+/// The loops along which one dependence is measured. Along any further ones it may go any way.
+const MAX_MEASURED: usize = 6;
+
 /// The pairs of executions that have a dependence, and maybe more.
 pub struct Meeting<'r, 'a> {
     pub encoder: Encoder<'r, 'a>,
@@ -51,16 +54,16 @@ impl<'r, 'a> Question<'r, 'a> {
             return Ok(None);
         }
         let mut finding = quick.clone();
-        let is_open = |component: &Component| component.distance.is_none();
-        if finding.components.iter().any(is_open)
+        let open =
+            (0..self.common.len()).filter(|&depth| quick.components[depth].distance.is_none());
+        if open.clone().next().is_some()
             && let Ok(set) = meeting.encoder.set()
         {
-            for (depth, component) in finding.components.iter_mut().enumerate() {
-                if is_open(component)
-                    && let Ok(Some(bounds)) = set.bounds(&meeting.moves[depth])
-                {
+            for depth in open.take(MAX_MEASURED) {
+                if let Ok(Some(bounds)) = set.bounds(&meeting.moves[depth]) {
                     let step = self.region.loops[self.common[depth]].step();
-                    *component = Component::moving(bounds.least, bounds.greatest, step);
+                    finding.components[depth] =
+                        Component::moving(bounds.least, bounds.greatest, step);
                 }
             }
         }
