@@ -246,10 +246,24 @@ fn simpler_select([condition, then, otherwise]: &[Expr; 3]) -> Option<Expr> {
         }
         _ => {}
     }
+    // `if c { 0 } else { x as u8 }` may be a `max` once the conversion is out of the way.
+    if let (Some(limit), ExprKind::Cast(wide)) = (then.as_const(), &otherwise.kind)
+        && then.ty.is_integer()
+        && holds_all(wide.ty, then.ty)
+    {
+        let limit = Expr::constant(limit.cast(wide.ty));
+        let extremum = simpler_select(&[condition.clone(), limit, (**wide).clone()]);
+        if let Some(extremum) = extremum.filter(|it| matches!(it.kind, ExprKind::Binary(..))) {
+            return Some(extremum.cast(then.ty));
+        }
+    }
     if let Some([a, b]) = both_narrower(then, otherwise) {
         return Some(select(condition.clone(), a, b).cast(then.ty));
     }
     let ExprKind::Compare(op, x, y) = &condition.kind else { return None };
+    if let Some(clamped) = clamp(*op, x, y, then, otherwise) {
+        return Some(clamped);
+    }
     // With the sides in this order, the comparison asks whether `then` beats `otherwise`.
     let (op, other) = if **x == *then { (*op, y) } else { (op.swapped(), x) };
     if (**x != *then && **y != *then) || then.ty == Scalar::Bool {
@@ -260,5 +274,25 @@ fn simpler_select([condition, then, otherwise]: &[Expr; 3]) -> Option<Expr> {
         (CmpOp::Gt, _) | (CmpOp::Ge, false) => BinOp::Max,
         _ => return None,
     };
-    (**other == *otherwise).then(|| Expr::binary(extremum, (**other).clone(), then.clone()))
+    // On a NaN or a tie of floats, `min` and `max` give their first operand.
+    let (a, b) = if then.ty.is_float() || then.as_const().is_some() {
+        (otherwise, then)
+    } else {
+        (then, otherwise)
+    };
+    (**other == *otherwise).then(|| Expr::binary(extremum, a.clone(), b.clone()))
+}
+
+/// `if x < low { low } else { min(x, high) }` is `min(max(x, low), high)`, and so the other way round.
+fn clamp(op: CmpOp, x: &Expr, limit: &Expr, then: &Expr, otherwise: &Expr) -> Option<Expr> {
+    let ExprKind::Binary(outer, same, other) = &otherwise.kind else { return None };
+    let inner = match (op, outer) {
+        (CmpOp::Lt, BinOp::Min) => BinOp::Max,
+        (CmpOp::Gt, BinOp::Max) => BinOp::Min,
+        _ => return None,
+    };
+    let is_ordered = limit == then && **same == *x && op.eval(limit.as_const()?, other.as_const()?);
+    is_ordered.then(|| {
+        Expr::binary(*outer, Expr::binary(inner, x.clone(), limit.clone()), (**other).clone())
+    })
 }

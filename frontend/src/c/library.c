@@ -17,6 +17,18 @@ long llrintf(float x) { return rintf(x); }
 double fdim(double x, double y) { return x <= y ? 0 : x - y; }
 float fdimf(float x, float y) { return x <= y ? 0 : x - y; }
 
+// Long division, in which every subtraction is exact.
+double fmod(double x, double y) {
+    double rest = fabs(x), divisor = fabs(y), multiple = divisor;
+    if (!(rest < __builtin_inf() && divisor > 0)) return __builtin_nan("");
+    if (rest < divisor) return x;
+    while (multiple + multiple <= rest) multiple += multiple;
+    for (; multiple >= divisor; multiple *= 0.5)
+        if (rest >= multiple) rest -= multiple;
+    return copysign(rest, x);
+}
+float fmodf(float x, float y) { return fmod(x, y); }
+
 double hypot(double x, double y) {
     double larger = fmax(fabs(x), fabs(y));
     double scale = larger > 0x1p500 ? 0x1p-600 : larger < 0x1p-500 ? 0x1p600 : 1;

@@ -30,7 +30,7 @@ impl<'a> Linear<'a> {
                 self.add(a, factor)?;
                 return self.add(b, if *op == BinOp::Add { factor } else { negated });
             }
-            ExprKind::Unary(UnOp::Neg, a) => return self.add(a, negated),
+            ExprKind::Unary(UnOp::Neg, a) => self.add(a, negated)?,
             ExprKind::Binary(BinOp::Mul, a, b) if let Some(n) = a.as_int() => {
                 return self.add(b, factor.wrapping_mul(n));
             }

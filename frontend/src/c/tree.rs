@@ -29,11 +29,19 @@ pub struct Variable {
     pub is_restrict: bool,
     /// Whether anything assigns it, or has its address and so could.
     pub is_modified: bool,
-    /// Whether this is no variable of the user's, but holds the extent of a variable-length array.
-    pub is_extent: bool,
+    pub origin: Origin,
     /// For a parameter that is declared as an array, that type.
     pub declared_as: Option<Type>,
     pub initializer: Option<Rc<Initializer>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Source,
+    /// It holds the extent of a variable-length array.
+    Extent,
+    /// It is the object of a compound literal.
+    Literal,
 }
 
 /// Values for parts of an object, each with the members and subscripts that lead to it. The other

@@ -5,6 +5,7 @@ mod bench;
 mod c;
 mod compile;
 mod files;
+mod import;
 mod layout;
 mod library;
 mod output;

@@ -1,6 +1,7 @@
 //! The tests that run whole kernels. `docs/testing.md` says what each promises.
 
 mod alignment;
+mod c;
 mod cases;
 mod harness;
 mod interpreter;

@@ -11,7 +11,7 @@ use stripmine_ir::{Record, Scalar, Span, Value};
 
 use super::{Meaning, Resolver};
 use crate::c::syntax::{Mark, Zone};
-use crate::c::tree::{Stmt, StmtKind, VariableId};
+use crate::c::tree::{Origin, Stmt, StmtKind, VariableId};
 use crate::c::types::{Extent, Struct, Type};
 
 /// Pointers, arrays and structs nest no deeper, so that walks over types stay short.
@@ -181,7 +181,7 @@ impl Resolver<'_> {
         let span = size.span;
         let id = self.new_variable(&format!("{array}_len"), span, Type::LONG.into());
         let initializer = Some(Rc::new(vec![(Vec::new(), size)]));
-        self.unit.variables[id].is_extent = true;
+        self.unit.variables[id].origin = Origin::Extent;
         self.unit.variables[id].initializer = initializer.clone();
         self.extents.push(Stmt { kind: StmtKind::Declare(id, initializer), span });
         Extent::Variable(id)

@@ -9,7 +9,7 @@ use stripmine_ir::{Span, Value};
 use super::declarators::{Declared, declared_name};
 use super::{Meaning, Resolver, literals};
 use crate::c::syntax::Mark;
-use crate::c::tree::{Expr, ExprKind, Initializer, Stmt, StmtKind, VariableId};
+use crate::c::tree::{Expr, ExprKind, Initializer, Origin, Stmt, StmtKind, VariableId};
 use crate::c::types::{Extent, Type};
 use crate::c::{Refusal, Result};
 
@@ -85,6 +85,7 @@ impl Resolver<'_> {
     pub fn compound_literal(&mut self, syntax: &Node<ast::CompoundLiteral>) -> Result<Expr> {
         let (declared, span) = (self.type_name(&syntax.node.type_name), self.span(syntax));
         let id = self.new_variable("value", span, declared);
+        self.unit.variables[id].origin = Origin::Literal;
         let mut parts = Vec::new();
         let ty = self.unit.variables[id].ty.clone();
         self.braced(&ty, &[], &syntax.node.initializer_list, &mut parts)?;

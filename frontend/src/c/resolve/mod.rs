@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::{Span, Value};
 
 use super::syntax::{Item, ItemText, Stream, Zone};
-use super::tree::{Expr, ExprKind, Function, FunctionId, Stmt, Unit, Variable, VariableId};
+use super::tree::{Expr, ExprKind, Function, FunctionId, Origin, Stmt, Unit, Variable, VariableId};
 use super::types::Type;
 use super::{Omission, OmissionKind, Refusal};
 use declarators::Declared;
@@ -142,7 +142,7 @@ impl<'a> Resolver<'a> {
             is_const: declared.is_const,
             is_restrict: declared.is_restrict,
             is_modified: false,
-            is_extent: false,
+            origin: Origin::Source,
             declared_as: None,
             initializer: None,
         })

@@ -10,6 +10,7 @@ mod inductions;
 mod liveness;
 mod polish;
 mod propagate;
+mod range;
 mod widen;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,7 +54,7 @@ pub fn run(kernel: &mut Kernel, roles: Roles) -> Result<()> {
     }
     flow::simplify(&mut body);
     tidy.declare(&mut body);
-    polish::merge_starts(&mut body);
+    polish::inline_temporaries(&tidy.roles, &mut body);
     tidy.widen(&mut body);
     polish::drop_nan_tests(&mut body);
     polish::widen_inputs_once(tidy.kernel, &mut body);

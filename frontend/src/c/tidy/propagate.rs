@@ -4,8 +4,8 @@
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::{Block, Expr, ExprKind, Stmt, StmtKind, VarId, walk_stmts};
-use stripmine_ir::{BinOp, CmpOp};
+use stripmine_ir::loops::{Block, Expr, ExprKind, Kernel, Stmt, StmtKind, VarId, walk_stmts};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use super::{Role, Tidy};
 use crate::c::build;
@@ -23,11 +23,19 @@ pub struct Known {
     values: Vec<(VarId, Rc<Expr>, bool)>,
     /// The counters of the loops around that count up from 0 or more.
     non_negative: Vec<VarId>,
+    differences: Rc<FxHashSet<VarId>>,
 }
 
 impl Known {
-    pub fn value(&self, var: VarId) -> Option<&Expr> {
-        self.values.iter().find(|(known, ..)| *known == var).map(|(_, value, _)| &**value)
+    /// The value of `var`, or else a read of it.
+    pub fn initial(&self, kernel: &Kernel, var: VarId) -> Expr {
+        let known = self.values.iter().find(|(known, ..)| *known == var);
+        known.map_or(kernel.read(var), |(_, value, _)| (**value).clone())
+    }
+
+    /// Whether an unsigned `expr` may be what is left of a subtraction that went below zero.
+    pub fn may_be_difference(&self, expr: &Expr) -> bool {
+        is_difference(expr, &self.differences)
     }
 
     pub fn substitute(&self, expr: &mut Expr) {
@@ -83,7 +91,15 @@ impl Tidy<'_> {
                 constants.insert(*var, value.clone());
             }
         }
-        self.propagate_in(body, Known { constants: Rc::new(constants), ..Known::default() });
+        let mut differences = FxHashSet::default();
+        walk_stmts(body, &mut |stmt| match &stmt.kind {
+            StmtKind::Assign(var, value) if is_difference(value, &differences) => {
+                _ = differences.insert(*var)
+            }
+            _ => {}
+        });
+        let (constants, differences) = (Rc::new(constants), Rc::new(differences));
+        self.propagate_in(body, Known { constants, differences, ..Known::default() });
     }
 
     fn propagate_in(&mut self, block: &mut Block, mut known: Known) {
@@ -141,6 +157,21 @@ impl Tidy<'_> {
         if is_movable && !value.reads_var(var) && (replaces || value.ty.is_integer()) {
             known.values.drain(..known.values.len().saturating_sub(MOST_VALUES));
             known.values.push((var, Rc::new(value.clone()), replaces));
+        }
+    }
+}
+
+fn is_difference(expr: &Expr, differences: &FxHashSet<VarId>) -> bool {
+    match &expr.kind {
+        ExprKind::Var(var) => differences.contains(var),
+        ExprKind::Const(value) => value.ty().is_integer() && value.as_i64() < 0,
+        ExprKind::Binary(BinOp::Sub, ..) => true,
+        ExprKind::Cast(a) if expr.ty == Scalar::U64 && a.ty == Scalar::I32 => true,
+        ExprKind::Binary(BinOp::Max, ..) | ExprKind::Load(_) => false,
+        _ => {
+            let mut found = false;
+            expr.for_each_operand(|operand| found |= is_difference(operand, differences));
+            found
         }
     }
 }

@@ -60,7 +60,10 @@ impl Tidy<'_> {
                 StmtKind::Store(place, _) => widener.subscripts(place),
                 StmtKind::For(repeat) => {
                     for bound in [&mut repeat.start, &mut repeat.end, &mut repeat.step] {
-                        *bound = widener.extended(bound, Need::Position);
+                        // A loop from `i - 1` does not run at all if that is unsigned and `i` is 0.
+                        let wraps = bound.any(&mut |part| part.ty == Scalar::U32);
+                        *bound = widener
+                            .extended(bound, if wraps { Need::Exact } else { Need::Position });
                     }
                 }
                 _ => {}
@@ -235,7 +238,8 @@ impl Widener<'_> {
             _ if ty.bits() < 32 || !ty.is_integer() => return None,
             ExprKind::Cast(a) if a.ty.is_integer() => {
                 let is_wide_variable = a.as_var().is_some() && self.moves(a);
-                let keeps_low_bits = is_position && (a.ty.bits() == 32 || is_wide_variable);
+                let is_resigned = a.ty == Scalar::I32 || (a.ty == Scalar::U32 && self.moves(a));
+                let keeps_low_bits = is_position && (is_resigned || is_wide_variable);
                 (ty.bits() == 64 || build::holds_all(ty, a.ty) || keeps_low_bits)
                     .then(|| self.extended(a, need))?
             }
@@ -246,7 +250,7 @@ impl Widener<'_> {
             ExprKind::Binary(op @ (Add | Sub | Mul), a, b)
                 if ty.bits() == 64 || is_position || self.is_modest(expr) =>
             {
-                Expr::binary(*op, same(a), same(b))
+                build::binary(*op, same(a), same(b))
             }
             ExprKind::Binary(Shl, a, b) if is_position && let Some(count @ 0..31) = b.as_int() => {
                 Expr::binary(Mul, Expr::int(1 << count), same(a))
@@ -297,6 +301,9 @@ impl Widener<'_> {
         };
         let is_tame =
             |it: &Expr| is_plain(it) || self.exact_variable(it).is_some() || self.is_modest(it);
+        if expr.ty == Scalar::U32 {
+            return *op == BinOp::Add && is_counter(a) && is_small(b);
+        }
         expr.ty == Scalar::I32
             && match op {
                 BinOp::Add | BinOp::Sub => {

@@ -69,6 +69,10 @@ impl Translator<'_> {
             ExprKind::Step { target, op, .. } => {
                 self.increment(target, *op, None, expr.span).map(drop)
             }
+            ExprKind::Sequence(stmts, last) => {
+                self.statements(stmts)?;
+                self.step(expr.span, |this| this.effect(last))
+            }
             // As in `(void)unused`, where the variable may be of any type.
             ExprKind::Variable(_) => Ok(()),
             _ => self.value(expr).map(drop),

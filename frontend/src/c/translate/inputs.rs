@@ -14,7 +14,7 @@ use super::objects::{Composite, Object};
 use super::pointers::{Cursor, Pointer};
 use super::{Exit, Translator};
 use crate::c::tidy::{self, Role};
-use crate::c::tree::{FunctionId, Node, Stmt, VariableId};
+use crate::c::tree::{FunctionId, Node, Origin, Stmt, VariableId};
 use crate::c::types::{Extent, Type};
 use crate::c::{Result, build};
 use crate::limits::MAX_RANK;
@@ -35,7 +35,7 @@ pub struct Outsider {
 pub struct Input {
     outsider: Outsider,
     param: Param,
-    /// The variable that the kernel works on in place of a scalar parameter.
+    /// The variable that stands for a scalar parameter, or that says how far a pointer has moved.
     copy: Option<VarId>,
 }
 
@@ -89,7 +89,8 @@ impl Translator<'_> {
         let mut results: Vec<(VariableId, Vec<usize>, VarId)> = Vec::new();
         for Input { outsider, copy, .. } in &self.inputs {
             let matters = |copy: &VarId| {
-                outsider.is_shared || is_needed(outsider.variable) || inherited.contains(copy)
+                let is_carried = inherited.contains(copy) && self.roles[copy] == Role::User;
+                outsider.is_shared || is_needed(outsider.variable) || is_carried
             };
             let copy = copy.filter(|copy| assigned.contains(copy)).filter(matters);
             results.extend(copy.map(|copy| (outsider.variable, outsider.members.clone(), copy)));
@@ -153,7 +154,7 @@ impl Translator<'_> {
             table
         } else if variable.is_static && variable.is_const && variable.initializer.is_some() {
             self.in_prologue(|this| this.declare(id, variable.initializer.as_deref(), Role::Copy))?
-        } else if variable.is_extent {
+        } else if variable.origin == Origin::Extent {
             let extent = self.entry_extent(Extent::Variable(id), &variable.name)?;
             Object::known(extent)
         } else if !variable.is_static && self.callers.len() > usize::from(self.is_whole_function) {
@@ -215,10 +216,16 @@ impl Translator<'_> {
                     let array = self.array_param(outsider, ty, span)?;
                     Pointer::Element(Cursor::whole(array, ty).first_element())
                 };
-                self.in_prologue(|this| {
+                let cell = self.in_prologue(|this| {
                     let cell = this.new_cell(&name, home);
-                    this.assign_pointer(cell, target, home).map(|()| Object::Pointer(cell))
-                })
+                    this.assign_pointer(cell, target, home).map(|()| cell)
+                })?;
+                if let (Some(position), Some(input)) =
+                    (self.cells[cell].position(), self.inputs.last_mut())
+                {
+                    input.copy = Some(position);
+                }
+                Ok(Object::Pointer(cell))
             }
             _ if holds_pointers(ty) => {
                 let members = vec![None; self.unit.parts(ty) as usize];
@@ -349,13 +356,13 @@ fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
 fn keep_used_params(kernel: &mut Kernel, kept: Vec<Param>) {
     let (mut vars, mut arrays) = (FxHashSet::default(), FxHashSet::default());
     walk_exprs(&kernel.body, &mut |expr| match &expr.kind {
-        loops::ExprKind::Var(var) => drop(vars.insert(*var)),
-        loops::ExprKind::Load(place) => drop(arrays.insert(place.array)),
+        loops::ExprKind::Var(var) => _ = vars.insert(*var),
+        loops::ExprKind::Load(place) => _ = arrays.insert(place.array),
         _ => {}
     });
     walk_stmts(&kernel.body, &mut |stmt| match &stmt.kind {
         StmtKind::Store(loops::Place { array, .. }, _) | StmtKind::Alloc { array, .. } => {
-            drop(arrays.insert(*array))
+            arrays.insert(*array);
         }
         _ => {}
     });

@@ -7,7 +7,7 @@ use super::Translator;
 use super::inputs::Outsider;
 use super::pointers::{CellId, Cursor, Pointer};
 use crate::c::tidy::Role;
-use crate::c::tree::{Initializer, VariableId};
+use crate::c::tree::{self, Initializer, Origin, VariableId};
 use crate::c::types::{Extent, Type};
 use crate::c::{Result, build};
 use crate::limits::MAX_RANK;
@@ -73,13 +73,22 @@ impl Translator<'_> {
         role: Role,
     ) -> Result<Object> {
         let variable = &self.unit.variables[id];
-        let role = if variable.is_extent { Role::Position } else { role };
+        let role = match variable.origin {
+            Origin::Source => role,
+            Origin::Extent => Role::Position,
+            Origin::Literal => Role::Copy,
+        };
         let object = match self.table(id) {
             Some(table) => return Ok(table),
             None => self.new_object(&variable.name, &variable.ty, role, variable.span)?,
         };
         let known = if variable.is_static { &mut self.statics } else { &mut self.frame.variables };
         known.insert(id, object.clone());
+        let is_zero =
+            |value: &tree::Expr| value.evaluate(self.unit).is_some_and(|it| it.bits() == 0);
+        let parts = parts.filter(
+            |parts| !matches!(&parts[..], [(path, only)] if !path.is_empty() && is_zero(only)),
+        );
         for (path, value) in parts.into_iter().flatten() {
             let (mut part, mut ty) = (object.clone(), &variable.ty);
             for &index in path {

@@ -69,6 +69,14 @@ impl Nulls {
     }
 }
 
+impl Cell {
+    /// The variable that arithmetic on the pointer changes.
+    pub fn position(&self) -> Option<VarId> {
+        let Pointer::Element(cursor) = &self.target else { return None };
+        cursor.index.as_ref()?.as_var()
+    }
+}
+
 impl Cursor {
     pub fn whole(array: ArrayId, ty: &Type) -> Cursor {
         let (fields, outer, flattened) = Default::default();
