@@ -41,6 +41,7 @@ impl Build {
     fn new(target: &Target, tools: &[&str]) -> Option<Build> {
         let is_missing = |tool: &&&str| Command::new(tool).arg("--version").output().is_err();
         if let Some(tool) = tools.iter().find(is_missing) {
+            assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
             eprintln!("skipped: {tool} is not installed");
             return None;
         }

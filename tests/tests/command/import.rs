@@ -218,7 +218,7 @@ fn structs_that_hold_pointers_become_one_parameter_for_each_member() {
         assert_has(&folder.stripmine("import k.c").ok().replace("u8[bytes", "i8[bytes"), &parts);
         // The first store changes the bound.
         assert_has(
-            &folder.stripmine("run k.c --kernel stop_early a=3,0,0 n=@a").ok(),
+            &folder.stripmine("run k.c --kernel stop_early a=3,0,0 n=@a n_len=1").ok(),
             &["[1, 0, 0]"],
         );
     });

@@ -31,20 +31,78 @@ fn every_function_of_the_corpus_agrees_with_gcc() {
         check(&source)
             .map(|count| _ = compared.fetch_add(count, std::sync::atomic::Ordering::Relaxed))
     });
-    assert!(compared.into_inner() >= 75);
+    assert!(compared.into_inner() > 80);
 }
 
-/// `C_SEEDS=100..200` tries others.
 #[test]
 fn random_functions_agree_with_gcc() {
     if !have(&["gcc"]) {
         return;
     }
-    let seeds = std::env::var("C_SEEDS").unwrap_or("0..2".to_owned());
-    let (first, end) = seeds.split_once("..").expect("C_SEEDS is a range");
-    test_each(first.parse().unwrap()..end.parse().unwrap(), |seed: u64| {
+    test_each(seeds("0..2"), |seed| {
         check(&Source::new(format!("seed {seed}"), generate::file(seed, 40))).map(drop)
     });
+}
+
+/// The parser accepts much that is not C, and the rest of the importer must survive that.
+#[test]
+fn mangled_c_never_panics() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("c");
+    let seeds = seeds("0..3");
+    test_each(std::fs::read_dir(folder).unwrap(), |entry| {
+        let path = entry.unwrap().path();
+        let text = std::fs::read_to_string(&path).unwrap();
+        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        let mut kernels = 0;
+        for seed in seeds.clone() {
+            let mut rng = Rng::with_seed(seed);
+            let mut mangled =
+                "typedef unsigned long size_t, uint64_t; typedef unsigned char uint8_t;".to_owned();
+            for function in text.split("\n\n") {
+                let code = function
+                    .lines()
+                    .filter(|line| !line.starts_with('#'))
+                    .collect::<Vec<_>>()
+                    .join("\n");
+                let mut words: Vec<&str> = code
+                    .split_inclusive(|c| !is_name(c))
+                    .flat_map(|piece| {
+                        let (word, rest) =
+                            piece.split_at(piece.trim_end_matches(|c| !is_name(c)).len());
+                        [word, rest]
+                    })
+                    .filter(|word| !word.is_empty())
+                    .collect();
+                // Swapping like for like mostly keeps the syntax and spoils the types.
+                let kind = |word: &str| (word.starts_with(is_name), "+-*&<>=!".contains(word));
+                for _ in 0..12.min(words.len()) {
+                    let [a, b] = [(); 2].map(|()| rng.usize(..words.len()));
+                    if kind(words[a]) == kind(words[b]) && kind(words[a]) != (false, false) {
+                        words[a] = words[b];
+                    }
+                }
+                mangled += &(words.concat() + "\n\n");
+            }
+            let source = Source::new("mangled.c", mangled);
+            let import = || c::import_with_text(&source, source.text(), &Options::default());
+            let failure = || format!("seed {seed} of {}:\n{}", path.display(), source.text());
+            kernels += std::panic::catch_unwind(import)
+                .map_err(|_| failure())?
+                .map_or(0, |it| it.program.kernels.len());
+        }
+        if kernels > 0 {
+            Ok(())
+        } else {
+            Err(format!("nothing of {} is left to test", path.display()))
+        }
+    });
+}
+
+/// `C_SEEDS=100..200` tries others than the usual.
+fn seeds(usual: &str) -> std::ops::Range<u64> {
+    let seeds = std::env::var("C_SEEDS").unwrap_or(usual.to_owned());
+    let (first, end) = seeds.split_once("..").expect("C_SEEDS is a range");
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 /// Gives the number of functions that it compared.
