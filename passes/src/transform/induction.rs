@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId};
-use stripmine_ir::{BinOp, CmpOp, Span, Value};
+use stripmine_ir::{BinOp, CmpOp, Span, UnOp, Value};
 
 use super::counted::Counted;
 use super::edit::{self, plus};
@@ -24,7 +24,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_loops(kernel, context, |rewriter, stmt| {
         let original = stmt.as_for()?;
         let mut candidates = edit::assigned_vars(&original.body);
-        candidates.retain(|&var| rewriter.kernel.vars[var].ty.is_integer());
+        candidates.retain(|&var| !rewriter.kernel.vars[var].ty.is_float());
         (1..=MAX_VARIABLES).contains(&candidates.len()).then_some(())?;
         (edit::size(&original.body) <= MAX_BODY_NODES).then_some(())?;
         let range = Counted::of(&rewriter.facts, original)?;
@@ -67,7 +67,9 @@ fn find(rewriter: &Rewriter, for_loop: &For, candidates: &[VarId]) -> Option<(Va
     carried().find_map(|&var| {
         let form = state.forms.get(&var)?;
         let is_closed = match form.base {
-            Some(base) => base == var && !form.offset.reads_var(for_loop.var),
+            Some(base) => {
+                base == var && form.offset.ty.is_integer() && !form.offset.reads_var(for_loop.var)
+            }
             None => is_read_first(&for_loop.body, var),
         };
         is_closed.then(|| (var, form.clone()))
@@ -146,8 +148,10 @@ impl State<'_> {
                         None => self.forms.remove(var),
                     };
                 }
-                StmtKind::If { then, otherwise, .. } => {
+                StmtKind::If { condition, then, otherwise } => {
                     let mut other = self.clone();
+                    self.learn(condition, true);
+                    other.learn(condition, false);
                     self.block(then);
                     other.block(otherwise);
                     self.forms.retain(|var, form| other.forms.get(var) == Some(form));
@@ -161,9 +165,20 @@ impl State<'_> {
         }
     }
 
+    /// This is how `if first { first = false; }` is seen to leave the flag false.
+    fn learn(&mut self, condition: &Expr, holds: bool) {
+        match &condition.kind {
+            ExprKind::Unary(UnOp::Not, inner) => self.learn(inner, !holds),
+            ExprKind::Var(var) if self.effects.changes_var(*var) => {
+                self.forms.insert(*var, Form { base: None, offset: Expr::constant(holds) });
+            }
+            _ => {}
+        }
+    }
+
     fn form(&self, expr: &Expr) -> Option<Form> {
         match &expr.kind {
-            _ if !expr.ty.is_integer() => None,
+            _ if expr.ty.is_float() => None,
             ExprKind::Var(var) if self.effects.changes_var(*var) => self.forms.get(var).cloned(),
             ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) => {
                 let (a, b) = (self.form(a)?, self.form(b)?);

@@ -22,7 +22,8 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         let range = Counted::of(&rewriter.facts, for_loop)?;
         let terms = separate_terms(&for_loop.body);
         let body = terms.as_deref().unwrap_or(&for_loop.body);
-        let mut counts = (2..=body.len().min(MAX_COPIES)).rev().filter(|&n| body.len() % n == 0);
+        let mut counts =
+            (2..=body.len().min(MAX_COPIES)).rev().filter(|&n| body.len().is_multiple_of(n));
         let (copies, rolled) =
             counts.find_map(|n| Some((n, roll(rewriter, for_loop, &range, body, n)?)))?;
         let text = format!("its body was {copies} copies of one, and is rolled up again");

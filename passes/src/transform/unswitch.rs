@@ -164,7 +164,9 @@ impl Search<'_, '_, '_> {
             let written = condition.clone();
             let mut anywhere = hoisted.clone();
             self.rewriter.prove_again(&mut anywhere);
-            if !anywhere.can_fail() && !(self.certain && anywhere.reads_memory()) {
+            // An empty loop touches no memory, unless that is the only way to move the condition.
+            let waits = self.certain && anywhere.reads_memory();
+            if !anywhere.can_fail() && !waits {
                 return Some(Found { written, hoisted: anywhere, needs_iteration: false });
             } else if self.certain {
                 return Some(Found { written, hoisted, needs_iteration: true });

@@ -35,9 +35,11 @@ const GRAMMAR: &[(&str, &str)] = &[
     ("inner", "0..n | 0..j | j..n | 0..3 | -1..=1 | 0..p | max(j - 2, 0)..min(j + 3, n) | 1..n step 2"),
     ("after", " |  | k += 1; | b[j] += s; | s = 0; | if s & 7 == 0 { break; }"),
     ("while", "let mut i: i64 = <start>; while <going> { <body> i += <by>; } k += i;
-             | let mut i = n; while i > <start> <also> { i -= <by>; <simple> } k += i;"),
-    ("going", "i < n <also> | i + 2 <= n | i <= q <also> | s != 3 && i < n | i != n"),
-    ("also", " | && a[i] & 7 != 0 | && k < m"),
+             | let mut i = n; while i > <start> <also> { i -= <by>; <simple> } k += i;
+             | let mut i: i64 = <start>; let mut h = n; while i <meets> h { <body> i += 1; h -= 1; } k += i * h;"),
+    ("going", "i < n <also> | i + 2 <= n | i <= q <also> | s != 3 && i < n | i != n | x[i] & 7 != 0"),
+    ("meets", "< | <="),
+("also", " | && a[i] & 7 != 0 | && k < m"),
     ("by", "1 | 1 | 1 | 2 | 3"),
     ("start", "0 | 0 | 1 | p"),
     ("sweeps", "let mut t: i32[n]; for i in 0..n { t[i] = <value>; } for i in 0..n { <cell> += t[<near>]; }
@@ -49,7 +51,7 @@ const GRAMMAR: &[(&str, &str)] = &[
              | n - 1..=2 step -1 | n - 1..0 step -2 | 2..n step q | 0..n / 2 | 0..n / q"),
     ("body", "<stmt> | <stmt> <stmt> | <simple> <simple> | <simple> <simple> <simple> | <stmt> <stmt> <stmt>"),
     ("stmt", "<simple> | <simple> | <simple> | if <test> { <body> } | if <test> { <simple> } else { <simple> }
-            | if <test> { <jump> } | let mut e = (<index>) as i64; if e >= n { e = n - 1; } s += x[e];"),
+            | if f { f = false; } else { <simple> } | if <test> { <jump> } | let mut e = (<index>) as i64; if e >= n { e = n - 1; } s += x[e];"),
     ("jump", "break; | continue; | return (k, s);"),
     ("simple", "<cell> = <value>; | <cell> += <value>; | <cell> = <cell> + <value>; | s += <value>;
               | s = s * 3 + <value> / 7; | s = <value>; | k += <by>; | k = i; | a[k] = s; k += 1; | w += 1;
@@ -59,12 +61,12 @@ const GRAMMAR: &[(&str, &str)] = &[
              | (if <test> { <cell> } else { 5 })"),
     ("cell", "a[<index>] | a[i + 4] | a[i + <lag>] | b[<index>] | b[i + <lag>] | b[<fixed>] | c[<near>, 1]"),
     ("index", "i | i + <lag> | 2 * i + 1 | n - i | <fixed> | <near> | k | k + 1 | w | i + p | i * q | i / 2
-             | i >> 2 | i % 3 | j + i | j * q + i | i as i32 * 2 + w"),
+             | i >> 2 | i % 3 | i % q | i / m | j + i | j * q + i | i as i32 * 2 + w"),
     ("near", "i | i | n - 1 - i | max(i - 1, 0) | min(i + 2, n - 1) | (i + 1) % n | (i + n - 1) % n
             | (i + p) % n | clamp(i + j - 1, 0, n - 1) | abs(i - 1) | n / 2"),
     ("fixed", "0 | 3 | p | q | j | n / 2"),
     ("test", "<atom> | <atom> | <atom> | <atom> && <atom> | (<atom> or <atom>) | !(<atom>)"),
-    ("atom", "i < p | i <= q | i == 0 | i != n - 1 | 2 * i > n | i + p < n | i == j | i % 2 == 0 | i & 3 == 1
+    ("atom", "i < p | i <= q | i == 0 | i != n - 1 | 2 * i > n | i + p < n | i == j | i % 2 == 0 | i & 3 == 1 | i % q != 0 | (i + j) % 2 == 0
             | p > 1 | b[<fixed>] > 0 | <cell> > 0 | <cell> & 3 == 0 | k < q | n / q > 2 | s > 0"),
 ];
 
@@ -81,7 +83,7 @@ fn expand(rng: &mut Rng, name: &str) -> String {
 
 fn generate(rng: &mut Rng) -> String {
     let arrays = "x: i32[n], a: mut i32[3 * n + 12], b: mut i32[m], c: mut i32[n, 2]";
-    let variables = "let j: i64 = 1; let mut k: i64 = 0; let mut s: i32 = 1; let mut w: i32 = 0;";
+    let variables = "let j: i64 = 1; let mut k: i64 = 0; let mut s: i32 = 1; let mut w: i32 = 0; let mut f = true;";
     let top = expand(rng, "top");
     format!(
         "kernel random(p: i64, q: i64, {arrays}) -> (i64, i32) {{ {variables}\n{top}\nreturn (k, s + w); }}"

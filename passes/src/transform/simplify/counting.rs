@@ -99,7 +99,7 @@ pub fn as_for(
     Some(block)
 }
 
-fn conjuncts<'a>(condition: &'a Expr, all: &mut Vec<&'a Expr>) {
+pub fn conjuncts<'a>(condition: &'a Expr, all: &mut Vec<&'a Expr>) {
     match condition.as_and() {
         Some((a, b)) => [a, b].into_iter().for_each(|side| conjuncts(side, all)),
         None => all.push(condition),
@@ -107,7 +107,7 @@ fn conjuncts<'a>(condition: &'a Expr, all: &mut Vec<&'a Expr>) {
 }
 
 /// The position and the amount of `counter += constant`, if nothing else assigns the counter.
-fn only_increment(body: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
+pub fn only_increment(body: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
     let assigns = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Assign(var, _) if var == counter);
     let mut positions = (0..body.len()).filter(|&at| edit::any_stmt(&body[at..=at], &assigns));
     let position = positions.next().filter(|_| positions.next().is_none())?;

@@ -8,10 +8,12 @@ mod dead;
 mod decide;
 mod fold;
 mod jumps;
+mod limits;
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
-    ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, walk_stmts,
+    ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, While,
+    walk_stmts,
 };
 use stripmine_ir::{Scalar, Value};
 
@@ -129,10 +131,15 @@ impl Simplifier<'_, '_, '_> {
             }
             StmtKind::While(each) => {
                 self.rewriter.changed |= jumps::remove_continues(&mut each.body, each.label);
-                if let Some(counted) =
-                    counting::as_for(self.rewriter, &self.values, each, stmt.span)
-                {
-                    return Some(counted);
+                self.rewriter.changed |= limits::gather_exits(each);
+                let counted = counting::as_for(self.rewriter, &self.values, each, stmt.span)
+                    .or_else(|| {
+                        let condition = limits::explicit(self.rewriter, &self.values, each)?;
+                        let limited = While { condition, ..While::clone(each) };
+                        counting::as_for(self.rewriter, &self.values, &limited, stmt.span)
+                    });
+                if counted.is_some() {
+                    return counted;
                 }
                 self.forget(&assigned_vars(&each.body));
                 self.expr(&mut each.condition, Use::Data);

@@ -2,10 +2,12 @@
 //!
 //! By range, the pieces run in the old order. [`cuts`] finds the values of the variable at which a
 //! condition, a `min` or a `%` changes its mind, or a dependence turns round; on either side of one
-//! the facts decide it. [`residue`] separates the even iterations from the odd ones.
+//! the facts decide it. [`residue`] separates the even iterations from the odd ones, and
+//! [`rows`] removes a division by a longer period.
 
 mod cuts;
 mod residue;
+mod rows;
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, Vectorize, print};
 use stripmine_ir::{BinOp, Span};
@@ -28,7 +30,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
 fn split(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let for_loop = stmt.as_for()?;
     let Some(cut) = cuts::choose(rewriter, for_loop, &[]) else {
-        return residue::split(rewriter, for_loop, stmt.span);
+        return by_division(rewriter, for_loop, stmt.span);
     };
     rewriter.afford(edit::size(&for_loop.body)).then_some(())?;
     let mut for_loop = for_loop.clone();
@@ -37,6 +39,10 @@ fn split(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         Splitter { rewriter, origin: stmt.span, made: Vec::new(), pieces: Vec::new() };
     splitter.cut(&for_loop, cut);
     Some(edit::labelled(exit, splitter.pieces, stmt.span))
+}
+
+fn by_division(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Block> {
+    residue::split(rewriter, for_loop, origin).or_else(|| rows::split(rewriter, for_loop, origin))
 }
 
 struct Splitter<'r, 'a, 'o> {
@@ -95,7 +101,7 @@ impl Splitter<'_, '_, '_> {
         {
             return self.cut(&piece, cut);
         }
-        if let Some(loops) = residue::split(rewriter, &piece, self.origin) {
+        if let Some(loops) = by_division(rewriter, &piece, self.origin) {
             return self.pieces.extend(loops);
         }
         let mut stmt = edit::for_stmt(piece, self.origin);
