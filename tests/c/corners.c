@@ -152,3 +152,29 @@ void unsigned_subscripts(const int *a, int *b, unsigned n, int offset)
     for (unsigned i = 3; i < n; i++) b[i] = a[i + offset] + a[(i - 4) % n] + a[i + UINT32_MAX];
     for (size_t i = n; i--;) b[n + i] = a[i / 2] + a[(i - 1) % 7] + (i - 5 < 3);
 }
+
+// args: a_len=7
+implicit_int(a, a_len)
+short *a;
+{
+    register int i, sum = 0;
+    for (i = 0; i < a_len; i++) {
+        if (a[i] < 0) goto skip;
+        sum += a[i];
+    skip:
+    }
+    return sum;
+}
+
+// args: n=9
+int wrapped_starts(const int *a, unsigned n)
+{
+    int sum = 0;
+    for (unsigned i = 0; i < n; i++) {
+        size_t before = (size_t)i - 1;
+        for (unsigned j = i - 1; j < n; j++) sum += a[j];
+        for (size_t j = before; j < n; j++) sum ^= a[j];
+        sum += (a + 20)[(int)(n - 12)];
+    }
+    return sum;
+}

@@ -185,3 +185,16 @@ void insertion_sort(int *a, int n)
         a[j + 1] = key;
     }
 }
+
+typedef union { float number; uint32_t bits; int32_t sign; } Float;
+
+// args: n=70
+void to_brain_floats(float *x, uint16_t *y, int n)
+{
+    for (int i = 0; i < n; i++) { //~ vectorized
+        Float in = {x[i]}, out = {.bits = in.bits & 0xffff0000};
+        y[i] = (in.bits + 0x8000 - (in.sign < 0)) >> 16;
+        in = out;
+        x[i] = in.number;
+    }
+}

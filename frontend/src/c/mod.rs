@@ -154,13 +154,15 @@ fn choose_kernels(
         .for_each(|(id, _)| chooser.function(id));
 
     let mut import = chooser.import;
-    // A name that means nothing deserves the list of all the kernels that there are.
-    let is_known = |name: &str| {
-        import.program.kernels.iter().any(|it| it.name == name)
-            || import.omissions.iter().any(|it| it.name == name)
-    };
-    if wanted.is_some_and(|name| !is_known(name)) {
-        return choose_kernels(source, preprocessed, settings, None);
+    match wanted {
+        Some(name) if import.program.kernels.iter().any(|it| it.name == name) => {
+            import.omissions.clear()
+        }
+        // A name that means nothing deserves the list of all the kernels that there are.
+        Some(name) if import.omissions.iter().all(|it| it.name != name) => {
+            return choose_kernels(source, preprocessed, settings, None);
+        }
+        _ => {}
     }
     import.omissions.sort_by_key(|omission| omission.span.start);
     let own = unit.structs.values().filter(|declared| declared.is_own);

@@ -35,6 +35,8 @@ pub struct Struct {
     pub span: Span,
     /// Whether the user's own file declares it, rather than a header.
     pub is_own: bool,
+    /// Only a local union of numbers of one size has a translation, so it has no record.
+    pub is_union: bool,
     pub members: Vec<(String, Type)>,
     /// The layout, if the struct holds only numbers and is laid out as a record would be.
     pub record: Option<Arc<Record>>,
@@ -85,6 +87,10 @@ impl Type {
 }
 
 impl Unit {
+    pub fn is_union(&self, ty: &Type) -> bool {
+        matches!(ty, Type::Struct(id) if self.structs[*id].is_union)
+    }
+
     /// What an array of the loop IR would call this type.
     pub fn element(&self, ty: &Type) -> Option<Element> {
         match ty {
@@ -128,6 +134,7 @@ impl Unit {
             Type::Scalar(scalar) => format!("`{scalar}`"),
             Type::Pointer(_) => "a pointer".to_owned(),
             Type::Array(element, _) => format!("an array of {}", self.describe_plural(element)),
+            Type::Struct(_) if self.is_union(ty) => "a union".to_owned(),
             Type::Struct(id) => format!("`struct {}`", self.structs[*id].name),
             Type::Function(_) => "a function".to_owned(),
             Type::Foreign(words) => (*words).to_owned(),

@@ -142,6 +142,10 @@ fn what_has_no_translation_is_refused_with_the_reason() {
             "cannot be laid out",
         ),
         ("typedef int v __attribute__((vector_size(16))); void f(v *p) { p[0] += 1; }", "a vector"),
+        (
+            "int f(int n) { union { int i; char c; } v = {n}; return v.c; }",
+            "a union of anything but",
+        ),
         ("int f(int (*g)(int)) { return g(1); }", "through a pointer"),
         (
             "void f(int n, int *a) { switch (n) { case 0: do { case 1: *a++ = 0; } while (n--); } }",

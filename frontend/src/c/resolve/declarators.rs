@@ -246,9 +246,7 @@ impl Resolver<'_> {
 
     fn struct_type(&mut self, syntax: &Node<ast::StructType>, alias: Option<&str>) -> Type {
         let ast::StructType { kind, identifier, declarations } = &syntax.node;
-        if kind.node == ast::StructKind::Union {
-            return Type::Foreign("a union");
-        }
+        let is_union = kind.node == ast::StructKind::Union;
         let tag = identifier.as_ref().map(|tag| tag.node.name.as_str());
         let known = match declarations {
             None => tag.and_then(|tag| self.tag(tag)),
@@ -269,6 +267,7 @@ impl Resolver<'_> {
                     name,
                     span,
                     is_own,
+                    is_union,
                     members: Vec::new(),
                     record: None,
                 })
@@ -282,7 +281,7 @@ impl Resolver<'_> {
             let members = declarations.iter().flat_map(|member| self.members(member)).collect();
             self.unit.structs[id].members = members;
             self.unit.structs[id].record =
-                self.lay_out(&self.unit.structs[id], syntax).map(Arc::new);
+                self.lay_out(&self.unit.structs[id], syntax).filter(|_| !is_union).map(Arc::new);
         }
         Type::Struct(id)
     }
@@ -299,6 +298,7 @@ impl Resolver<'_> {
             let (name, declared) = self.declarator(base.clone(), member.declarator.as_ref());
             let ty = match declared.ty.dimensions().1 {
                 _ if member.bit_width.is_some() => Type::Foreign("a bit-field"),
+                inner if self.unit.is_union(inner) => Type::Foreign("a union"),
                 inner if self.struct_depth(inner, MAX_TYPE_DEPTH).is_none() => {
                     Type::Foreign("a struct that is incomplete or nests too deeply")
                 }

@@ -11,6 +11,9 @@ use super::stream::{Mark, Stream, Token, Zone};
 use crate::c::{MAX_TREE_DEPTH, Refusal};
 use crate::limits::MAX_NESTING;
 
+const TYPE_WORDS: [&str; 8] =
+    ["void", "char", "short", "int", "long", "unsigned", "float", "double"];
+
 /// One top-level declaration or function, not yet parsed.
 #[derive(Clone)]
 pub struct Item<'a> {
@@ -88,10 +91,27 @@ impl<'a> Item<'a> {
         types.dedup();
         let mut text: String = types.iter().flat_map(|name| ["typedef int ", name, ";"]).collect();
         let mut starts = Vec::with_capacity(self.range.len());
-        for token in self.tokens() {
+        let tokens = self.tokens();
+        let is_storage = |token: &Token| matches!(token.text, "static" | "extern");
+        let first = tokens.iter().take_while(|token| is_storage(token)).count();
+        for (index, token) in tokens.iter().enumerate() {
             starts.push(text.len());
-            // The parser lacks 128-bit integers, and any type that cannot be translated will do.
-            text.push_str(if token.text == "__int128" { "_Complex" } else { token.text });
+            // A few things that compilers accept are put as the parser would have them.
+            let next = tokens.get(index + 1).map_or("", |next| next.text);
+            if self.is_function
+                && index == first
+                && next == "("
+                && !is_type(token.text)
+                && !TYPE_WORDS.contains(&token.text)
+            {
+                text.push_str("int ");
+            }
+            text.push_str(match (token.text, next) {
+                // Any type that cannot be translated will do.
+                ("__int128", _) => "_Complex",
+                (":", "}") => ":;",
+                (other, _) => other,
+            });
             text.push(' ');
         }
 

@@ -134,6 +134,7 @@ impl Translator<'_> {
             .iter()
             .filter(|it| it.outsider.members.is_empty() && keeps(it.outsider.variable));
         keep_used_params(&mut kernel, kept.map(|input| input.param).collect());
+        name_inputs_apart(&mut kernel);
         Ok((kernel, self.warnings))
     }
 
@@ -192,6 +193,7 @@ impl Translator<'_> {
         let holds_pointers =
             |ty: &Type| matches!(ty, Type::Struct(_)) && self.unit.element(ty).is_none();
         match ty {
+            _ if self.unit.is_union(ty) => self.refuse_type(span, ty),
             &Type::Scalar(scalar) => {
                 let param = self.kernel.new_var(&name, scalar, false, home);
                 let copy = self.kernel.new_var(&name, scalar, true, home);
@@ -350,6 +352,25 @@ fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
         }
     });
     vars
+}
+
+/// Arguments are given by name, and `f(float *a, int a_len)` has two that are called `a_len`.
+fn name_inputs_apart(kernel: &mut Kernel) {
+    let mut taken = FxHashSet::default();
+    let sizes = kernel.sizes.iter().map(|&size| Param::Scalar(size));
+    for input in kernel.params.iter().copied().chain(sizes) {
+        let name = match input {
+            Param::Scalar(var) => &mut kernel.vars[var].name,
+            Param::Array(array) => &mut kernel.arrays[array].name,
+        };
+        let base = name.clone();
+        for number in 2.. {
+            if taken.insert(name.clone()) {
+                break;
+            }
+            *name = format!("{base}_{number}");
+        }
+    }
 }
 
 /// Keeps the parameters that the kernel uses, and those in `kept`. Then lists the sizes.

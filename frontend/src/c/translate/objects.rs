@@ -118,6 +118,22 @@ impl Translator<'_> {
                 Ok(Object::Scalar(var))
             }
             Type::Pointer(_) => Ok(Object::Pointer(this.new_cell(name, span))),
+            // Every member is the same variable, whose bits are read as that member's type.
+            Type::Struct(id) if this.unit.is_union(ty) => {
+                let members = &this.unit.structs[*id].members;
+                let size = |(_, ty): &(String, Type)| {
+                    ty.as_scalar().filter(|&it| it != Scalar::Bool).map(Scalar::bytes)
+                };
+                let Some(first) = members.first().filter(|it| {
+                    size(it).is_some() && members.iter().all(|other| size(other) == size(it))
+                }) else {
+                    return this
+                        .refuse(span, "it uses a union of anything but numbers of one size");
+                };
+                let members =
+                    vec![Some(this.new_object(name, &first.1, role, span)?); members.len()];
+                Ok(Object::Struct(this.composites.push(Composite { members, outsider: None })))
+            }
             Type::Struct(id) if this.unit.parts(ty) > 0 => {
                 let mut members = Vec::new();
                 for (member, ty) in &this.unit.structs[*id].members {
@@ -275,7 +291,7 @@ impl Translator<'_> {
         match ty {
             Type::Void => Ok(Vec::new()),
             Type::Scalar(scalar) => Ok(vec![*scalar]),
-            Type::Struct(id) if self.unit.parts(ty) > 0 => {
+            Type::Struct(id) if self.unit.parts(ty) > 0 && !self.unit.is_union(ty) => {
                 let members = self.unit.structs[*id].members.iter();
                 Ok(members
                     .map(|(_, ty)| self.leaf_types(ty, span))

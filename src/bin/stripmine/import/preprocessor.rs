@@ -34,7 +34,8 @@ impl Preprocessor {
     /// The preprocessor reads the text that was decoded from `file`, so that lines agree whatever the
     /// encoding. It runs in the file's folder, where `#include "…"` looks first.
     pub fn run(&self, source: &Source, file: &Path) -> Result<String> {
-        let mut arguments = ["-E", "-w", "-x", "c"].map(OsString::from).to_vec();
+        // In later dialects the headers rely on keywords that the parser lacks.
+        let mut arguments = ["-E", "-w", "-std=gnu17", "-x", "c"].map(OsString::from).to_vec();
         for folder in &self.includes {
             let folder =
                 path::absolute(folder).map_err(|error| Failure::io("find", folder, &error))?;

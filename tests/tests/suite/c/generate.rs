@@ -45,6 +45,27 @@ pub fn file(seed: u64, functions: usize) -> String {
     (0..functions).map(|index| generator.function(index)).collect()
 }
 
+/// Replaces some names and operators by others nearby, which mostly keeps the syntax and spoils the
+/// types.
+pub fn mangle(seed: u64, text: &str) -> String {
+    let is_name = |c: char| c.is_alphanumeric() || c == '_';
+    let code = text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("\n");
+    let pieces = code.split_inclusive(|c| !is_name(c));
+    let halves = pieces.map(|piece| piece.split_at(piece.trim_end_matches(|c| !is_name(c)).len()));
+    let mut words: Vec<&str> =
+        halves.flat_map(<[_; 2]>::from).filter(|word| !word.is_empty()).collect();
+    let kind = |word: &str| (word.starts_with(is_name), "+-*&<>=!".contains(word));
+    let mut rng = Rng::with_seed(seed);
+    for _ in 0..words.len() / 8 {
+        let at = rng.usize(..words.len());
+        let other = words[rng.usize(at.saturating_sub(100)..=at)];
+        if kind(other) == kind(words[at]) && kind(other) != (false, false) {
+            words[at] = other;
+        }
+    }
+    words.concat()
+}
+
 struct Generator {
     rng: Rng,
     /// The number of loops around the current statement.

@@ -21,13 +21,8 @@ fn every_function_of_the_corpus_agrees_with_gcc() {
     if !have(&["gcc"]) {
         return;
     }
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("c");
-    let read = |path: &Path| {
-        Source::new(path.display().to_string(), std::fs::read_to_string(path).unwrap())
-    };
-    let files = std::fs::read_dir(folder).unwrap().map(|entry| read(&entry.unwrap().path()));
     let compared = std::sync::atomic::AtomicUsize::new(0);
-    test_each(files, |source| {
+    test_each(corpus(), |source| {
         check(&source)
             .map(|count| _ = compared.fetch_add(count, std::sync::atomic::Ordering::Relaxed))
     });
@@ -47,55 +42,32 @@ fn random_functions_agree_with_gcc() {
 /// The parser accepts much that is not C, and the rest of the importer must survive that.
 #[test]
 fn mangled_c_never_panics() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("c");
-    let seeds = seeds("0..3");
-    test_each(std::fs::read_dir(folder).unwrap(), |entry| {
-        let path = entry.unwrap().path();
-        let text = std::fs::read_to_string(&path).unwrap();
-        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+    const TYPES: &str = "typedef unsigned long size_t, uint64_t; typedef unsigned char uint8_t;
+        typedef short int16_t, uint16_t; typedef int int32_t, uint32_t, ptrdiff_t, bool;";
+    if !have(&["gcc"]) {
+        return;
+    }
+    test_each(corpus(), |source| {
+        let text = peer::preprocess(&Source::new("", source.text().replace("#include", "//")));
         let mut kernels = 0;
-        for seed in seeds.clone() {
-            let mut rng = Rng::with_seed(seed);
-            let mut mangled =
-                "typedef unsigned long size_t, uint64_t; typedef unsigned char uint8_t;".to_owned();
-            for function in text.split("\n\n") {
-                let code = function
-                    .lines()
-                    .filter(|line| !line.starts_with('#'))
-                    .collect::<Vec<_>>()
-                    .join("\n");
-                let mut words: Vec<&str> = code
-                    .split_inclusive(|c| !is_name(c))
-                    .flat_map(|piece| {
-                        let (word, rest) =
-                            piece.split_at(piece.trim_end_matches(|c| !is_name(c)).len());
-                        [word, rest]
-                    })
-                    .filter(|word| !word.is_empty())
-                    .collect();
-                // Swapping like for like mostly keeps the syntax and spoils the types.
-                let kind = |word: &str| (word.starts_with(is_name), "+-*&<>=!".contains(word));
-                for _ in 0..12.min(words.len()) {
-                    let [a, b] = [(); 2].map(|()| rng.usize(..words.len()));
-                    if kind(words[a]) == kind(words[b]) && kind(words[a]) != (false, false) {
-                        words[a] = words[b];
-                    }
-                }
-                mangled += &(words.concat() + "\n\n");
-            }
-            let source = Source::new("mangled.c", mangled);
-            let import = || c::import_with_text(&source, source.text(), &Options::default());
-            let failure = || format!("seed {seed} of {}:\n{}", path.display(), source.text());
-            kernels += std::panic::catch_unwind(import)
-                .map_err(|_| failure())?
-                .map_or(0, |it| it.program.kernels.len());
+        for seed in seeds("0..3") {
+            let mangled =
+                Source::new("mangled.c", TYPES.to_owned() + &generate::mangle(seed, &text));
+            let import = || c::import_with_text(&mangled, mangled.text(), &Options::default());
+            let outcome = std::panic::catch_unwind(import)
+                .map_err(|_| format!("seed {seed} of {}", source.name()))?;
+            kernels += outcome.map_or(0, |import| import.program.kernels.len());
         }
-        if kernels > 0 {
-            Ok(())
-        } else {
-            Err(format!("nothing of {} is left to test", path.display()))
-        }
+        if kernels > 0 { Ok(()) } else { Err(format!("nothing of {} is left", source.name())) }
     });
+}
+
+fn corpus() -> impl Iterator<Item = Source> {
+    let read = |path: &Path| {
+        Source::new(path.display().to_string(), std::fs::read_to_string(path).unwrap())
+    };
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("c");
+    std::fs::read_dir(folder).unwrap().map(move |entry| read(&entry.unwrap().path()))
 }
 
 /// `C_SEEDS=100..200` tries others than the usual.
