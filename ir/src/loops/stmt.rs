@@ -107,6 +107,14 @@ impl Stmt {
         matches!(self.kind, StmtKind::For(_) | StmtKind::While(_))
     }
 
+    pub fn hints(&self) -> Option<&Hints> {
+        match &self.kind {
+            StmtKind::For(for_loop) => Some(&for_loop.hints),
+            StmtKind::While(while_loop) => Some(&while_loop.hints),
+            _ => None,
+        }
+    }
+
     /// The label that this loop or block declares.
     pub fn label(&self) -> Option<Label> {
         match &self.kind {

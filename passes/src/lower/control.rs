@@ -76,7 +76,9 @@ impl Lowerer<'_> {
     }
 
     fn if_stmt(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
-        if self.varies(condition) || self.is_branchless(then.iter().chain(otherwise)) {
+        if self.varies(condition)
+            || (self.group.is_none() && self.is_branchless(then.iter().chain(otherwise)))
+        {
             let condition = self.expr(condition);
             return self.if_converted(&condition, then, otherwise);
         }

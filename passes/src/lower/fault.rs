@@ -99,7 +99,8 @@ impl Lowerer<'_> {
         }
         // As an unsigned number, a negative index is larger than any extent.
         let lanes = self.b.ty(index).lanes;
-        let narrow = if lanes > 1 { self.narrowest_signed(index) } else { Scalar::I64 };
+        let narrower = [Scalar::I8, Scalar::I16, Scalar::I32].into_iter().filter(|_| lanes > 1);
+        let narrow = self.cheapest_holder((least, greatest), &[index], narrower);
         let index = self.cast(index, narrow);
         let limit = match narrow {
             Scalar::I64 => extent,

@@ -12,6 +12,9 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 use super::Lowerer;
 use super::range::{self, LOOK_BACK, Range, fits, narrowest, union};
 
+/// How far back a comparison looks for the lanes that its operands come from.
+const BIRTH_DEPTH: u32 = 6;
+
 impl Lowerer<'_> {
     /// `value as to`
     pub(super) fn cast(&mut self, value: Val, to: Scalar) -> Val {
@@ -53,9 +56,41 @@ impl Lowerer<'_> {
         }
         let (a, b) = (self.clamped_near(a, b), self.clamped_near(b, a));
         let both = union(self.range(a), self.range(b));
-        let narrow = narrowest(both).filter(|narrow| narrow.bits() < ty.bits()).unwrap_or(ty);
+        let narrow = self.cheapest_holder(both, &[a, b], Scalar::ALL);
         let (a, b) = (self.cast(a, narrow), self.cast(b, narrow));
         self.b.compare(op, a, b)
+    }
+
+    /// The narrowest of `types` that holds `range` and in which `values` can be computed from the
+    /// start, or else their own type. Narrowing what is wide anyway would only add work.
+    pub(super) fn cheapest_holder(
+        &self,
+        range: Range,
+        values: &[Val],
+        types: impl IntoIterator<Item = Scalar>,
+    ) -> Scalar {
+        let own = self.b.ty(values[0]).scalar;
+        let data = self.group.as_ref().map_or(own, |group| group.body.widths.0);
+        let serves = |&ty: &Scalar| {
+            ty.is_integer()
+                && (data.bits().min(32)..own.bits()).contains(&ty.bits())
+                && fits(range, ty)
+                && values.iter().all(|&value| self.is_born_within(value, ty, BIRTH_DEPTH))
+        };
+        types.into_iter().filter(serves).min_by_key(|ty| ty.bits()).unwrap_or(own)
+    }
+
+    /// Whether `value` is computed from nothing but uniform values and lanes no wider than `ty`.
+    fn is_born_within(&self, value: Val, ty: Scalar, depth: u32) -> bool {
+        let own = self.b.ty(value).scalar;
+        let operand = |value| depth > 0 && self.is_born_within(value, ty, depth - 1);
+        match *self.b.op(value) {
+            _ if own.bits() <= ty.bits() => !own.is_float(),
+            Op::Const(_) | Op::ConstLanes(_) | Op::Splat(_) => true,
+            Op::Cast(a) | Op::Unary(_, a) => operand(a),
+            Op::Binary(_, a, b) | Op::Select(_, a, b) => operand(a) && operand(b),
+            _ => false,
+        }
     }
 
     /// A uniform `i64` compares with `other` as it does when it is clamped to just beyond the range

@@ -52,12 +52,6 @@ impl Lowerer<'_> {
         fits(self.range(value), ty)
     }
 
-    /// The narrowest signed type that holds an `i64` value.
-    pub(super) fn narrowest_signed(&mut self, value: Val) -> Scalar {
-        let narrow = [Scalar::I8, Scalar::I16, Scalar::I32];
-        narrow.into_iter().find(|&ty| self.fits(value, ty)).unwrap_or(Scalar::I64)
-    }
-
     fn range_within(&mut self, value: Val, depth: u32) -> Range {
         if let Some(&known) = self.ranges.of.get(&value) {
             return known;

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::Span;
-use stripmine_ir::loops::{ExprKind, Place, Stmt, StmtKind, walk_stmts};
+use stripmine_ir::loops::{ExprKind, Place, Stmt, StmtKind, Vectorize, walk_stmts};
 use stripmine_ir::vector::{Backend, BlockId};
 
 use crate::{AccessMode, AccessReport, LoopReport, Optimized, Remark, VectorReport};
@@ -93,7 +93,7 @@ pub(super) fn loop_reports(
                 (report.reason, report.help) = (None, None);
                 "each lane of the vectorized loop around it runs it whole"
             }
-            true => "it never runs",
+            true => "it is too short for vectors to pay",
             false => "it is no longer a loop of its own",
         };
         report.reason.get_or_insert_with(|| default.to_owned());
@@ -127,6 +127,7 @@ impl Reporter<'_> {
 
     fn add_loop(&mut self, stmt: &Stmt, depth: usize) {
         let kernel = &self.optimized.checked;
+        let is_marked = stmt.hints().is_some_and(|hints| hints.vectorize == Vectorize::Never);
         self.reports.entry(stmt.span).or_insert_with(|| LoopReport {
             origin: stmt.span,
             var: stmt.as_for().map(|for_loop| kernel.vars[for_loop.var].name.clone()),
@@ -135,7 +136,7 @@ impl Reporter<'_> {
             vector: self.emitted.vector_loops.get(&stmt.span).cloned(),
             remarks: Vec::new(),
             accesses: Vec::new(),
-            reason: None,
+            reason: is_marked.then(|| "it is marked `@scalar`".to_owned()),
             help: None,
         });
     }

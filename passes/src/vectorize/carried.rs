@@ -36,7 +36,10 @@ impl Draft<'_> {
                 (Form::Fold { op: Some(op @ (BinOp::Min | BinOp::Max)), resets: false }, false)
                     if is_float =>
                 {
-                    Carried::Selection(self.select_extremum(var, op))
+                    match self.body.written.is_empty() {
+                        true => Carried::Extremum { var, op },
+                        false => Carried::Selection(self.select_extremum(var, op)),
+                    }
                 }
                 (Form::Fold { op: Some(op), resets: false }, false) => {
                     Carried::Reduction { var, op }

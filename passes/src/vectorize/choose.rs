@@ -3,9 +3,7 @@
 //! A plan is priced by lowering and legalizing it, so the price is that of the code it really gives.
 
 use stripmine_ir::BinOp;
-use stripmine_ir::loops::{
-    Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, Vectorize, walk_exprs,
-};
+use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
 
 use super::draft::Legal;
 use super::syntax::{count_stmts, size, walk_places};
@@ -21,6 +19,8 @@ const FORWARDING_STALL: f32 = 14.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
 const SHORT_STEP: f32 = 6.0;
 const MOST_UNROLL: u32 = 8;
+/// A vector that takes more cycles than this hides the cost of a store that splits a cache line.
+const MEMORY_BOUND: f32 = 5.0;
 /// A larger body gets no narrower copies for its tail.
 const SMALL_BODY: usize = 100;
 
@@ -106,7 +106,8 @@ impl Chooser<'_> {
                 break;
             }
             let unrolled = price_of(lanes, unroll);
-            if unrolled.cycles <= best.cycles * 1.02 {
+            let spills = unrolled.registers > self.options.target.vector_registers();
+            if unrolled.cycles <= best.cycles * if spills { 0.5 } else { 1.02 } {
                 best = unrolled;
                 break;
             }
@@ -115,7 +116,9 @@ impl Chooser<'_> {
         let body = plans.vector.remove(&label).expect("it was just added").body;
         let tail = self.tail(&body, lanes);
         let is_long = self.iterations().is_none_or(|count| count > u64::from(8 * lanes * unroll));
-        let aligned = aligned.filter(|_| is_long);
+        let waits_for_memory =
+            best.cycles * lanes as f32 <= MEMORY_BOUND || self.options.passes.is_some();
+        let aligned = aligned.filter(|_| is_long && waits_for_memory);
         Ok((VectorPlan { body, lanes, unroll, tail, aligned }, best.cycles))
     }
 
@@ -186,16 +189,10 @@ impl Chooser<'_> {
         if regroups || uses_low_bits || has_loops || !pays || !self.options.enables("peel") {
             return None;
         }
-        // Its address is computed before the body runs.
-        let is_known_early = |index: &Expr| {
-            !index.any(&mut |part| {
-                part.as_var().is_some_and(|var| var != self.source.var && is_declared_in(body, var))
-            })
-        };
         body.stmts.iter().find_map(|stmt| match &stmt.kind {
             StmtKind::Store(place, _)
                 if body.speculable.contains(place)
-                    && place.indices().all(is_known_early)
+                    && place.indices().all(|index| body.is_known_early(index, self.source.var))
                     && body.is_consecutive(self.kernel, self.source, place) =>
             {
                 Some(place.clone())
@@ -233,9 +230,4 @@ impl Chooser<'_> {
             Tail::Narrowing { down_to }
         }
     }
-}
-
-fn is_declared_in(body: &LaneBody, var: VarId) -> bool {
-    body.varying.contains(&var)
-        || count_stmts(&body.stmts, |stmt| stmt.declared_var() == Some(var)) > 0
 }

@@ -50,8 +50,12 @@ impl VectorPlan {
 fn describe_carried(kernel: &Kernel, carried: &Carried) -> String {
     let name = |var: VarId| format!("`{}`", kernel.vars[var].name);
     match carried {
-        Carried::Reduction { var, op } => {
+        Carried::Reduction { var, op } | Carried::Extremum { var, op } => {
             format!("{} is a {}: the lanes are combined at the end", name(*var), noun(*op))
+        }
+        Carried::Delay(delay) => {
+            let array = &kernel.arrays[delay.load.array].name;
+            format!("the last {} elements of `{array}` stay in registers", delay.distance)
         }
         Carried::Last { var } => format!("{} is taken from the last lane", name(*var)),
         Carried::Selection(selection) => {

@@ -8,6 +8,7 @@ mod accesses;
 mod carried;
 mod choose;
 mod cursor;
+mod delay;
 mod describe;
 mod divergence;
 mod draft;
@@ -31,10 +32,13 @@ use self::choose::{Chooser, price};
 pub(crate) use self::plan::*;
 use self::syntax::{count_stmts, size, walk_places};
 use crate::analysis::Facts;
+use crate::transform::entry_facts;
 use crate::{Assumption, Context};
 
 /// Vector code must be this much cheaper, to make up for what the prices leave out.
 const MARGIN: f32 = 0.9;
+/// Taking lanes apart for updates in memory costs more than its instructions suggest.
+const SERIAL_MARGIN: f32 = 0.5;
 /// The deepest nest whose outer loop is tried without being asked.
 const DEEPEST_NEST: usize = 3;
 /// A scalar loop is unrolled up to this size, and by at most this factor.
@@ -42,7 +46,7 @@ const UNROLLED_SIZE: usize = 96;
 const MOST_COPIES: usize = 4;
 
 pub(crate) fn plan(kernel: &mut Kernel, context: &mut Context) -> Plans {
-    let mut facts = Facts::new(kernel);
+    let mut facts = entry_facts(kernel, context);
     let body = std::mem::take(&mut kernel.body);
     let mut planner =
         Planner { kernel, context, plans: Plans::default(), assumptions: FxHashMap::default() };
@@ -94,16 +98,19 @@ impl Planner<'_, '_> {
 
     fn visit_loop(&mut self, stmt: &Stmt, facts: &Facts, inside: Inside) -> Inside {
         let options = self.context.options;
-        let directive = match &stmt.kind {
-            StmtKind::For(for_loop) => for_loop.hints.vectorize,
-            StmtKind::While(while_loop) => while_loop.hints.vectorize,
-            _ => unreachable!("it is a loop"),
-        };
+        let directive = stmt.hints().map_or(Vectorize::Auto, |hints| hints.vectorize);
         let is_on = options.target.vector_bits > 0 && options.enables("vectorize");
         let is_directed = is_on && matches!(directive, Vectorize::Always { .. });
         let outcome = match stmt.as_for() {
             _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
-            _ if directive == Vectorize::Never => Err(Refusal::new("it is marked `@scalar`")),
+            _ if directive == Vectorize::Never => {
+                self.unroll_if_scalar(stmt, inside);
+                return Inside {
+                    depth: inside.depth + 1,
+                    wants_help: inside.wants_help || inside.depth == 0,
+                    ..inside
+                };
+            }
             Some(source) => self.try_loop(stmt, source, facts, inside, is_directed),
             None => Err(Refusal::new("the number of its iterations is not known when it starts")
                 .with_help(
@@ -155,7 +162,8 @@ impl Planner<'_, '_> {
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
             self.unroll_if_scalar(stmt, inside);
             let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
-            if cycles > as_it_is * MARGIN {
+            let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
+            if cycles > as_it_is * margin {
                 let reason = format!(
                     "it would take about {cycles:.1} cycles per iteration in {} lanes, against {as_it_is:.1} as it is",
                     plan.lanes

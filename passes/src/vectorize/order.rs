@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use stripmine_ir::Span;
 use stripmine_ir::loops::{ArrayId, Expr, Place, Stmt, StmtKind, Vectorize};
 
+use super::delay::RecentStore;
 use super::draft::{Draft, Legal, MOST_LANES};
 use super::syntax::{count_stmts, walk_places};
 use super::{Carried, Refusal, Window};
@@ -35,8 +36,7 @@ struct Freedom {
     /// The lanes that the shortest backward dependence allows, and that dependence.
     shortest: Option<(u32, Dependence)>,
     distances: Vec<Expr>,
-    /// The distances at which loads read what was stored so recently that a partial overlap stalls.
-    recent_stores: Vec<i64>,
+    recent_stores: Vec<RecentStore>,
     /// Whether anything reads a stored element, or another iteration overwrites it.
     stores_matter: bool,
 }
@@ -69,6 +69,11 @@ impl Draft<'_> {
         let mut assumptions: Vec<Assumption> = guards.collect();
         let pairs = self.effects.overlapping_pairs(self.kernel);
         for &(a, b) in &pairs {
+            // A delay line would not see the stores to the other array.
+            let keeps_elements =
+                freedom.recent_stores.iter().any(|recent| [a, b].contains(&recent.store.array))
+                    && self.body.written.contains(&a)
+                    && self.body.written.contains(&b);
             let is_candidate = pairs.len() <= MOST_PAIRS_IN_PLACE && self.could_coincide(a, b);
             let merged = is_candidate.then(|| graph_with(Some((a, b))).ok()).flatten();
             let in_place = merged.filter(|merged| {
@@ -81,7 +86,9 @@ impl Draft<'_> {
             let in_place = in_place.and_then(|merged| check(&merged, &schedule).ok());
             assumptions.push(match in_place {
                 Some(merged)
-                    if merged.lanes() >= most_lanes && merged.distances == freedom.distances =>
+                    if merged.lanes() >= most_lanes
+                        && merged.distances == freedom.distances
+                        && !keeps_elements =>
                 {
                     freedom.stores_matter |= merged.stores_matter;
                     Assumption::DisjointOrIdentical(a, b)
@@ -92,7 +99,8 @@ impl Draft<'_> {
         let asks_for_lanes = self.source.hints.vectorize != Vectorize::Auto;
         let limit = freedom.shortest.filter(|_| asks_for_lanes).map(|(_, it)| refuse(&graph, &it));
         (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
-        self.body.recent_stores = freedom.recent_stores;
+        drop(graph);
+        self.find_delays(freedom.recent_stores);
         self.body.repeatable =
             !freedom.stores_matter && !self.source.hints.ivdep && self.can_repeat();
         Ok(Legal { body: self.body, assumptions, most_lanes, limit, facts: self.facts })
@@ -148,9 +156,16 @@ fn check<'g>(graph: &'g DependenceGraph, schedule: &Schedule) -> Result<Freedom,
             continue;
         }
         let distance = dependence.distance();
-        freedom
-            .recent_stores
-            .extend(distance.filter(|&distance| flows && distance < RECENT_ITERATIONS));
+        if let Some((distance @ ..RECENT_ITERATIONS, load)) = distance.zip(to.accessed.place())
+            && flows
+            && from.accessed.array() == to.accessed.array()
+        {
+            freedom.recent_stores.push(RecentStore {
+                store: place.clone(),
+                load: load.clone(),
+                distance,
+            });
+        }
         let is_serial = from.statement == to.statement
             && schedule.serial.contains(place)
             && to.accessed.place() == Some(place);

@@ -4,6 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
+use super::syntax::count_stmts;
+
 /// The decision for each loop of the fast version.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plans {
@@ -116,7 +118,13 @@ pub(crate) enum Carried {
     Last {
         var: VarId,
     },
+    /// A float minimum or maximum in a loop that stores nothing, and so can start again.
+    Extremum {
+        var: VarId,
+        op: BinOp,
+    },
     Selection(Selection),
+    Delay(Delay),
     Scan(Scan),
     Cursor(Cursor),
     /// `var |= (flag as T) << shift`, where the shift rises by one with each iteration.
@@ -125,6 +133,15 @@ pub(crate) enum Carried {
         flag: VarId,
         shift: Expr,
     },
+}
+
+/// A load of what the loop's only store to that array stored a few iterations before.
+#[derive(Clone, Debug)]
+pub(crate) struct Delay {
+    pub load: Place,
+    pub distance: u32,
+    /// Holds the value that the iteration stores.
+    pub stored: VarId,
 }
 
 /// Variables that are assigned together, in the iteration that wins: argmin, or the last match.
@@ -205,6 +222,14 @@ impl LaneBody {
         expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
     }
 
+    /// Whether `expr` can be evaluated before the body, given only the loop's own `counter`.
+    pub fn is_known_early(&self, expr: &Expr, counter: VarId) -> bool {
+        let is_declared =
+            |var| count_stmts(&self.stmts, |stmt| stmt.declared_var() == Some(var)) > 0;
+        let is_late = |var| var != counter && (self.varying.contains(&var) || is_declared(var));
+        !expr.any(&mut |part| part.as_var().is_some_and(is_late))
+    }
+
     /// Whether `place` plainly moves up by one element with each iteration of `source`.
     pub fn is_consecutive(&self, kernel: &Kernel, source: &For, place: &Place) -> bool {
         let layout = kernel.layout(place);
@@ -240,7 +265,10 @@ impl Carried {
     /// The variables of the source, and then those that were made to carry them.
     pub fn vars(&self) -> Vec<VarId> {
         match self {
-            Carried::Reduction { var, .. } | Carried::Last { var } => vec![*var],
+            Carried::Reduction { var, .. }
+            | Carried::Last { var }
+            | Carried::Extremum { var, .. } => vec![*var],
+            Carried::Delay(_) => Vec::new(),
             Carried::Scan(scan) => vec![scan.var],
             Carried::Bits { var, flag, .. } => vec![*var, *flag],
             Carried::Selection(selection) => [&selection.kept[..], &[selection.stamp]].concat(),

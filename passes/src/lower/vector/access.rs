@@ -17,6 +17,11 @@ const TABLE_BYTES: i64 = 64;
 impl Lowerer<'_> {
     /// Gives a scalar if the place is the same in all lanes.
     pub(in crate::lower) fn load_lanes(&mut self, place: &Place) -> Val {
+        if let Some(value) = self.delayed(place) {
+            let note = "the elements are still in registers from their store";
+            self.report_access(place, false, AccessMode::Unaligned, Some(note));
+            return value;
+        }
         let Location { address, lanes: offsets, ty } = self.locate(place);
         let mask = self.mask().filter(|_| !self.is_speculable(place));
         let cell = Cell { array: place.array, address, ty: Type::new(ty, self.lanes()), mask };

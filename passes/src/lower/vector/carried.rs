@@ -61,7 +61,10 @@ impl<'a> Lowerer<'a> {
             Carried::Reduction { op, .. } => {
                 vec![self.open_reduction(op, accumulators.next().expect("one each"), lanes)]
             }
-            Carried::Last { var } => vec![self.splat_var(var, lanes)],
+            Carried::Last { var } | Carried::Extremum { var, .. } => {
+                vec![self.splat_var(var, lanes)]
+            }
+            Carried::Delay(ref delay) => vec![self.open_delay(delay)],
             Carried::Selection(ref selection) => self.open_selection(selection, lanes),
             Carried::Scan(ref scan) => vec![self.open_scan(scan, lanes)],
             Carried::Cursor(ref cursor) => self.open_cursor(cursor, lanes),
@@ -92,7 +95,10 @@ impl<'a> Lowerer<'a> {
                 Carried::Reduction { var, op } => {
                     starts.push((var, self.reduction_start(op, state[0])))
                 }
-                Carried::Last { var } => starts.push((var, Shape::Varying(state[0]))),
+                Carried::Last { var } | Carried::Extremum { var, .. } => {
+                    starts.push((var, Shape::Varying(state[0])))
+                }
+                Carried::Delay(ref delay) => self.group().delays.push((delay, state[0])),
                 Carried::Selection(ref selection) => starts.extend(
                     selection_vars(selection).zip(state.iter().map(|&value| Shape::Varying(value))),
                 ),
@@ -117,7 +123,10 @@ impl<'a> Lowerer<'a> {
         for (carried, state) in body.carried.iter().zip(&mut next.carried) {
             match *carried {
                 Carried::Reduction { var, op } => state[0] = self.accumulate(var, op, state[0]),
-                Carried::Last { var } => state[0] = self.vector_var(var),
+                Carried::Last { var } | Carried::Extremum { var, .. } => {
+                    state[0] = self.vector_var(var)
+                }
+                Carried::Delay(ref delay) => state[0] = self.advance_delay(delay, state[0]),
                 Carried::Selection(ref selection) => {
                     *state = selection_vars(selection).map(|var| self.vector_var(var)).collect()
                 }
@@ -147,6 +156,8 @@ impl<'a> Lowerer<'a> {
                     accumulators.push(self.resized(op, state[0], lanes));
                 }
                 Carried::Last { var } => self.set_to_last_lane(var, state[0]),
+                Carried::Extremum { var, op } => self.close_extremum(this, var, op, state[0]),
+                Carried::Delay(_) => {}
                 Carried::Scan(ref scan) => self.set_to_last_lane(scan.var, state[0]),
                 Carried::Selection(ref selection) => {
                     self.close_selection(this, selection, state, first_counter)

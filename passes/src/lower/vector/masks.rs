@@ -1,6 +1,6 @@
 //! Control flow that differs between the lanes.
 
-use stripmine_ir::loops::{Stmt, While, walk_exprs, walk_stmts};
+use stripmine_ir::loops::{Stmt, VarId, While, walk_exprs, walk_stmts};
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
@@ -59,11 +59,15 @@ impl Lowerer<'_> {
         then: &[Stmt],
         otherwise: &[Stmt],
     ) {
+        if self.group.is_some() && [then, otherwise].into_iter().any(is_worth_skipping) {
+            self.arm(condition, true, then);
+            return self.arm(condition, false, otherwise);
+        }
         let vars = assigned_in([then, otherwise]);
         let before = self.shapes(&vars);
         let [then, otherwise] = [(then, true), (otherwise, false)].map(|(arm, when)| {
             self.set_shapes(&vars, &before);
-            self.where_lanes(condition, when, |this| this.masked_arm(arm));
+            self.where_lanes(condition, when, |this| this.block(arm));
             self.shapes(&vars)
         });
         for (var, (then, otherwise)) in vars.into_iter().zip(then.iter().zip(&otherwise)) {
@@ -72,19 +76,35 @@ impl Lowerer<'_> {
         }
     }
 
-    fn masked_arm(&mut self, arm: &[Stmt]) {
-        let (mut operations, mut has_loop) = (0, false);
-        walk_exprs(arm, &mut |_| operations += 1);
-        walk_stmts(arm, &mut |stmt| has_loop |= stmt.is_loop());
-        // A loop must be skipped: one that no lane would have entered might never end.
-        let skips = has_loop || operations > OPERATIONS_WORTH_SKIPPING;
-        let Some(mask) = self.mask().filter(|_| skips) else { return self.block(arm) };
-        let after = self.new_join(assigned_in([arm]), &[]);
-        let (idle, skip) = (self.no_lane(mask), self.edge_to(&after, &[]));
-        self.b.exit_if(idle, skip);
-        self.block(arm);
-        self.jump_to(&after, &[]);
-        self.start_join(&after);
+    /// One arm by itself, with its own selections, so that all of it can be skipped.
+    fn arm(&mut self, condition: &Shape, when: bool, arm: &[Stmt]) {
+        self.where_lanes(condition, when, |this| {
+            let (vars, mask) = (assigned_in([arm]), this.mask().expect("an arm has a mask"));
+            let after = is_worth_skipping(arm).then(|| this.new_join(vars.clone(), &[]));
+            if let Some(after) = &after {
+                let (idle, skip) = (this.no_lane(mask), this.edge_to(after, &[]));
+                this.b.exit_if(idle, skip);
+            }
+            let before = this.shapes(&vars);
+            this.block(arm);
+            this.keep_elsewhere(mask, vars.iter().zip(&before));
+            if let Some(after) = &after {
+                this.jump_to(after, &[]);
+                this.start_join(after);
+            }
+        });
+    }
+
+    /// Gives variables their earlier values back, in the lanes outside `mask`.
+    fn keep_elsewhere<'v>(
+        &mut self,
+        mask: Val,
+        earlier: impl Iterator<Item = (&'v VarId, &'v Shape)>,
+    ) {
+        for (&var, earlier) in earlier {
+            let merged = self.select(&Shape::Varying(mask), &self.vars[&var].clone(), earlier);
+            self.vars.insert(var, merged);
+        }
     }
 
     fn no_lane(&mut self, mask: Val) -> Val {
@@ -104,12 +124,11 @@ impl Lowerer<'_> {
         self.b.exit_if(finished, after);
         let before = self.shapes(&vars);
         self.with_mask(running, |this| this.block(&while_loop.body));
-        for (&var, before) in vars.iter().zip(&before) {
-            if !self.group().body.dead_on_exit.contains(&var) {
-                let kept = self.select(&Shape::Varying(running), &self.vars[&var].clone(), before);
-                self.vars.insert(var, kept);
-            }
-        }
+        let dead = &self.group().body.dead_on_exit;
+        self.keep_elsewhere(
+            running,
+            vars.iter().zip(&before).filter(|(var, _)| !dead.contains(var)),
+        );
         self.jump_to(&header, &[running]);
         self.b.end_loop();
         self.b.start(after);
@@ -123,4 +142,12 @@ impl Lowerer<'_> {
         let edge = self.group().bail.clone().expect("only a look ahead has exits");
         self.b.exit_if(reached, edge);
     }
+}
+
+/// A loop must be skipped: one that no lane would have entered might never end.
+fn is_worth_skipping(arm: &[Stmt]) -> bool {
+    let (mut operations, mut has_loop) = (0, false);
+    walk_exprs(arm, &mut |_| operations += 1);
+    walk_stmts(arm, &mut |stmt| has_loop |= stmt.is_loop());
+    has_loop || operations > OPERATIONS_WORTH_SKIPPING
 }

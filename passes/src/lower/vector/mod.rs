@@ -3,6 +3,7 @@
 mod access;
 mod carried;
 mod cursor;
+mod delay;
 mod edges;
 mod masks;
 mod reduction;
@@ -19,7 +20,7 @@ use stripmine_ir::vector::{Edge, Val};
 use self::edges::DeferredStore;
 use self::strided::WaitingStore;
 use super::Lowerer;
-use crate::vectorize::LaneBody;
+use crate::vectorize::{Delay, LaneBody};
 
 /// The iterations of a vector loop that run in lockstep.
 pub(super) struct Group<'a> {
@@ -34,6 +35,8 @@ pub(super) struct Group<'a> {
     aligned: Option<(&'a Place, u32)>,
     waiting: Vec<WaitingStore>,
     deferred: Vec<DeferredStore>,
+    /// Each delay line, and the elements that it held before this group.
+    delays: Vec<(&'a Delay, Val)>,
 }
 
 /// How often a piece of vector code runs.

@@ -4,6 +4,7 @@
 //! as written, and *stamps* its candidate with when it was found. Among the lanes whose keys tie for
 //! the best, the earliest or the latest stamp wins, as it would have in the scalar loop.
 
+use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Address, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
@@ -69,6 +70,22 @@ impl Lowerer<'_> {
         }
         self.jump_to(&after, &[]);
         self.start_join(&after);
+    }
+
+    /// A minimum or maximum without stamps. They would only matter if zeros of both signs tie for it,
+    /// and then the loop, which stores nothing, starts again as scalar code.
+    pub(super) fn close_extremum(&mut self, this: VectorLoop, var: VarId, op: BinOp, keys: Val) {
+        let ty = self.b.ty(keys);
+        let best = self.b.reduce(op, keys);
+        let in_all_lanes = self.b.splat(best, ty.lanes);
+        let ties = self.b.compare(CmpOp::Eq, keys, in_all_lanes);
+        let [own, others] =
+            [keys, in_all_lanes].map(|lanes| self.b.bitcast(lanes, ty.scalar.signed()));
+        let differs = self.b.compare(CmpOp::Ne, own, others);
+        let rivals = self.b.binary(BinOp::And, ties, differs);
+        let has_rival = self.b.reduce(BinOp::Or, rivals);
+        self.b.exit_if(has_rival, this.restart.expect("the loop has a scalar way in").clone());
+        self.vars.insert(var, Shape::Uniform(best));
     }
 
     /// The lane of `vector` whose number is only known at run time.

@@ -38,6 +38,8 @@ pub(super) struct VectorLoop<'a, 'l> {
     pub vars: &'l [VarId],
     /// The most lanes that the run-time distances allow, less one, if there are any.
     pub safe_lanes: Option<Val>,
+    /// Into the scalar loop, with all variables as they were before the first stage.
+    pub restart: Option<&'l Edge>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,8 +104,16 @@ impl<'a> Lowerer<'a> {
         let after = self.exits.last().expect("the loop is open").on_break.clone();
         let step = self.b.as_const(trips.step).expect("the step is constant").as_i64();
         let (body, (mut whole, mut rest)) = (&plan.body, stages(plan));
-        let mut this =
-            VectorLoop { source, plan, body, trips, step, vars: &after.vars, safe_lanes: None };
+        let mut this = VectorLoop {
+            source,
+            plan,
+            body,
+            trips,
+            step,
+            vars: &after.vars,
+            safe_lanes: None,
+            restart: None,
+        };
         self.report(origin, plan);
         if self.is_trial {
             (whole, rest) = (vec![Stage { aligned: None, ..whole[0] }], Vec::new());
@@ -129,7 +139,8 @@ impl<'a> Lowerer<'a> {
             this.trips.start = self.peel(this, place);
         }
         let bypass = self.edge_to(&scalar, &[this.trips.start]);
-        self.test_entry(&mut this, bypass);
+        self.test_entry(&mut this, bypass.clone());
+        this.restart = Some(&bypass);
         let declared = body.prelude.iter().filter_map(|stmt| stmt.declared_var());
         let vars: Vec<VarId> = after.vars.iter().copied().chain(declared).collect();
         let counter = self.cascade(VectorLoop { vars: &vars, ..this }, &[whole, rest].concat());

@@ -59,6 +59,7 @@ impl<'a> Lowerer<'a> {
     ) -> (Progress, Val) {
         let stop = self.advanced(from.counter, count, this.trips.step);
         let stride = this.step * i64::from(stage.lanes);
+        self.set_counter(this.source.var, from.counter);
         let mut states = self.open_carried(this.body, stage.lanes, &from.accumulators);
         let mut counter = from.counter;
         let mut header = None;
@@ -107,9 +108,10 @@ impl<'a> Lowerer<'a> {
         let mask =
             (kind == StageKind::Masked).then(|| self.first_lanes(count, lanes, this.body.widths.0));
         let aligned = aligned.map(|place| (place, self.alignment(this.plan, place)));
-        let (body, waiting, deferred) = (this.body, Vec::new(), Vec::new());
+        let (body, bail) = (this.body, None);
+        let (waiting, deferred, delays) = Default::default();
         self.group =
-            Some(Group { body, lanes, mask, bail: None, kind, aligned, waiting, deferred });
+            Some(Group { body, lanes, mask, bail, kind, aligned, waiting, deferred, delays });
         // Other code may share any other value, and the range holds only inside the loop.
         let counter = if kind == StageKind::Repeated { counter } else { self.own_copy(counter) };
         self.assume_range(counter, this.trips.range);

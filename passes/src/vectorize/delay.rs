@@ -1,0 +1,60 @@
+//! Finds the loads that can take their elements from a recent store's registers.
+
+use stripmine_ir::loops::{Place, Stmt, StmtKind};
+
+use super::draft::Draft;
+use super::syntax::{count_stmts, named};
+use super::{Carried, Delay};
+
+/// The bytes of history that are worth their registers.
+const LONGEST_DELAY: u64 = 128;
+
+/// A load that reads what a store wrote a constant number of iterations before.
+pub(super) struct RecentStore {
+    pub store: Place,
+    pub load: Place,
+    pub distance: i64,
+}
+
+impl Draft<'_> {
+    /// Gives a delay line to those that can have one, and notes the distances of the others.
+    pub fn find_delays(&mut self, recent: Vec<RecentStore>) {
+        for recent in recent {
+            match self.delay(&recent) {
+                Some(delay) => self.body.carried.push(Carried::Delay(delay)),
+                None => self.body.recent_stores.push(recent.distance),
+            }
+        }
+    }
+
+    fn delay(&mut self, RecentStore { store, load, distance }: &RecentStore) -> Option<Delay> {
+        let body = &mut self.body;
+        let is_plain = |place| {
+            body.speculable.contains(place) && body.is_consecutive(self.kernel, self.source, place)
+        };
+        let may_change_it = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(place, _) if place.array == store.array);
+        let bytes = self.kernel.layout(load).element.size() * distance.unsigned_abs();
+        // The first elements are loaded before the body, where only the loop variable is known.
+        let is_known_early =
+            load.indices().all(|index| body.is_known_early(index, self.source.var));
+        let looks_ahead = body.look_aheads().any(|slice| !slice.is_empty());
+        if self.has_inner_loops
+            || looks_ahead
+            || bytes > LONGEST_DELAY
+            || !is_known_early
+            || !is_plain(store)
+            || !is_plain(load)
+            || count_stmts(&body.stmts, may_change_it) != 1
+        {
+            return None;
+        }
+        let at = body.stmts.iter().position(may_change_it)?;
+        let StmtKind::Store(_, value) = &mut body.stmts[at].kind else { return None };
+        let mut naming = Vec::new();
+        *value = named(self.kernel, &mut naming, value.clone());
+        let stored = value.as_var()?;
+        body.varying.insert(stored);
+        body.stmts.splice(at..at, naming);
+        Some(Delay { load: load.clone(), distance: *distance as u32, stored })
+    }
+}
