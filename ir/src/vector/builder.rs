@@ -185,7 +185,20 @@ impl Builder {
             (None, &Op::Unary(UnOp::Not, opposite)) => {
                 self.terminate(Terminator::Branch(opposite, [otherwise.into(), then.into()]))
             }
-            _ => self.terminate(Terminator::Branch(condition, [then.into(), otherwise.into()])),
+            _ => {
+                let condition = self.beside_branch(condition);
+                self.terminate(Terminator::Branch(condition, [then.into(), otherwise.into()]))
+            }
+        }
+    }
+
+    /// Comparing again costs no more than testing a saved result, and spares its register.
+    fn beside_branch(&mut self, condition: Val) -> Val {
+        match (self.current, self.op(condition)) {
+            (Some(current), op @ Op::Compare(..)) if self.homes[condition] != current => {
+                self.append(op.clone(), self.ty(condition), current)
+            }
+            _ => condition,
         }
     }
 

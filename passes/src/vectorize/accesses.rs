@@ -1,6 +1,7 @@
 //! Finds the accesses that can be made more cheaply than one masked lane at a time.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::Scalar;
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
 
 use super::draft::Draft;
@@ -150,6 +151,25 @@ impl Draft<'_> {
             }
         }
         windows
+    }
+
+    /// The type of the elements, if every access that moves is one of a pair, as of a complex number.
+    pub fn find_pairs(&self) -> Option<Scalar> {
+        let (body, (narrowest, widest)) = (&self.body, self.body.widths);
+        let mut all_pairs = !body.interleaved.is_empty() && narrowest.bytes() == widest.bytes();
+        walk_places(&body.stmts, &mut |place, ty, store| {
+            let size = i64::from(ty.bytes());
+            let is_paired = || {
+                self.family(place, size).is_some_and(|((.., stride, _), _)| stride == 2 * size)
+                    && body.interleaved.get(place).is_some_and(|window| {
+                        window.before + window.after == size && (!store || window.stores_together)
+                    })
+            };
+            all_pairs =
+                all_pairs && (!place.indices().any(|index| body.varies(index)) || is_paired());
+        });
+        let is_unordered = body.carried.iter().all(|it| matches!(it, Carried::Reduction { .. }));
+        (all_pairs && is_unordered).then_some(narrowest)
     }
 
     /// The family of a strided place that is in bounds in all lanes, and its offset in bytes.

@@ -13,6 +13,8 @@ use super::syntax::{count_assignments, count_reads, count_stmts};
 
 struct Divergence<'a> {
     kernel: &'a mut Kernel,
+    /// Those of inner loops. The lanes that are still in a loop have all counted equally far.
+    counters: &'a mut FxHashSet<VarId>,
     varying: FxHashSet<VarId>,
     /// The number of varying conditions around each declaration.
     declared_under: FxHashMap<VarId, usize>,
@@ -31,8 +33,13 @@ impl Draft<'_> {
             }
         }
         let declared_under = FxHashMap::default();
-        let mut divergence =
-            Divergence { kernel: self.kernel, varying, declared_under, has_divergent_loop: false };
+        let mut divergence = Divergence {
+            kernel: self.kernel,
+            counters: &mut body.dead_on_exit,
+            varying,
+            declared_under,
+            has_divergent_loop: false,
+        };
         let mut known = 0;
         while std::mem::replace(&mut known, divergence.varying.len()) < divergence.varying.len() {
             let slices = body.carried.iter_mut().filter_map(Carried::slice_mut);
@@ -40,9 +47,10 @@ impl Draft<'_> {
                 divergence.block(block, 0);
             }
         }
-        body.varying = divergence.varying;
-        body.dead_on_exit = dead_on_exit(&body.stmts);
-        divergence.has_divergent_loop
+        let Divergence { varying, has_divergent_loop, .. } = divergence;
+        body.varying = varying;
+        body.dead_on_exit.extend(dead_on_exit(&body.stmts));
+        has_divergent_loop
     }
 }
 
@@ -57,9 +65,12 @@ impl Divergence<'_> {
             stmt.for_each_expr(|expr| diverges |= self.varies(expr));
             let mut stmts = Vec::new();
             let kind = match stmt.kind {
-                StmtKind::For(for_loop) if diverges => {
-                    StmtKind::While(Box::new(as_while(self.kernel, *for_loop, &mut stmts)))
-                }
+                StmtKind::For(for_loop) if diverges => StmtKind::While(Box::new(as_while(
+                    self.kernel,
+                    *for_loop,
+                    &mut stmts,
+                    self.counters,
+                ))),
                 kind => kind,
             };
             stmts.push(Stmt::new(kind, stmt.span));
@@ -76,7 +87,9 @@ impl Divergence<'_> {
                 if stmt.declared_var().is_some() {
                     self.declared_under.insert(var, conditions);
                 }
-                if varies || self.declared_under.get(&var).is_none_or(|&outer| outer < conditions) {
+                let is_conditional =
+                    self.declared_under.get(&var).is_none_or(|&outer| outer < conditions);
+                if varies || (is_conditional && !self.counters.contains(&var)) {
                     self.varying.insert(var);
                 }
             }

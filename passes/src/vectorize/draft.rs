@@ -61,8 +61,7 @@ pub(super) fn legal(
     }
     // Dependences are clearest while the loops are still counted, and no later step reorders accesses.
     let with_jumps = draft.has_inner_loops.then(|| draft.body.stmts.clone());
-    draft.body.stmts =
-        jumps::into_flags(draft.kernel, std::mem::take(&mut draft.body.stmts), source.label);
+    jumps::into_flags(draft.kernel, &mut draft.body, source.label);
     for var in draft.outliving.clone() {
         if draft.find_cursor(var).is_none() {
             draft.find_bits(var);

@@ -3,11 +3,13 @@
 //! Jumps out of the loop all become one `break`, which means "leave this group to the scalar loop".
 //! Jumps within it become flags: `if c { continue; } rest` is `if c { next = true; } if !next { rest }`.
 
+use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
     Block, Expr, For, Kernel, Label, Stmt, StmtKind, VarId, While, walk_stmts,
 };
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
+use super::LaneBody;
 use super::syntax::{assign, count_stmts, declare, named, temporary, when};
 
 /// Turns every way out of the loop `own` into `break`, and drops what runs only on the way there:
@@ -40,8 +42,9 @@ pub(super) fn is_jump(stmt: &Stmt) -> bool {
 }
 
 /// Replaces every jump but the `break` out of `own` by a flag.
-pub(super) fn into_flags(kernel: &mut Kernel, body: Block, own: Label) -> Block {
-    Flags { kernel, own, flags: Vec::new() }.iteration(body, own).0
+pub(super) fn into_flags(kernel: &mut Kernel, body: &mut LaneBody, own: Label) {
+    let (stmts, counters) = (std::mem::take(&mut body.stmts), &mut body.dead_on_exit);
+    body.stmts = Flags { kernel, own, counters, flags: Vec::new() }.iteration(stmts, own).0;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,6 +56,7 @@ enum Jump {
 struct Flags<'k> {
     kernel: &'k mut Kernel,
     own: Label,
+    counters: &'k mut FxHashSet<VarId>,
     flags: Vec<(Jump, VarId)>,
 }
 
@@ -109,7 +113,7 @@ impl Flags<'_> {
         if let Some(running) = self.none_of(&raised) {
             self.settle(Jump::Break(label), &mut raised, block);
             let mut while_loop = match stmt.kind {
-                StmtKind::For(for_loop) => as_while(self.kernel, *for_loop, block),
+                StmtKind::For(for_loop) => as_while(self.kernel, *for_loop, block, self.counters),
                 StmtKind::While(while_loop) => *while_loop,
                 _ => unreachable!("it is a loop"),
             };
@@ -155,12 +159,19 @@ impl Flags<'_> {
 }
 
 /// A `for` loop with a constant step and no `continue`, as a `while` loop after some declarations.
-pub(super) fn as_while(kernel: &mut Kernel, for_loop: For, before: &mut Block) -> While {
+/// The variables that count for it, which nothing reads after it, are added to `counters`.
+pub(super) fn as_while(
+    kernel: &mut Kernel,
+    for_loop: For,
+    before: &mut Block,
+    counters: &mut FxHashSet<VarId>,
+) -> While {
     let within = if for_loop.inclusive { CmpOp::Le } else { CmpOp::Lt };
     let counts_down = for_loop.counts_down();
     let For { label, var, start, end, inclusive, step, hints, body } = for_loop;
     let stride = step.as_int().expect("the step is constant").unsigned_abs();
     let counter = temporary(kernel, "counter", Scalar::I64);
+    counters.insert(counter);
     before.push(declare(counter, start));
     let (at, end) = (kernel.read(counter), named(kernel, before, end));
     let (low, high) = if counts_down { (end, at.clone()) } else { (at.clone(), end) };
@@ -170,6 +181,7 @@ pub(super) fn as_while(kernel: &mut Kernel, for_loop: For, before: &mut Block) -
     if inclusive || stride != 1 {
         let more = temporary(kernel, "more", Scalar::Bool);
         before.push(declare(more, std::mem::replace(&mut condition, kernel.read(more))));
+        counters.insert(more);
         let room = Expr::binary(BinOp::Sub, high, low).cast(Scalar::U64);
         steps.push(assign(more, Expr::compare(within, Expr::constant(stride), room)));
     }

@@ -100,6 +100,7 @@ impl Draft<'_> {
         let limit = freedom.shortest.filter(|_| asks_for_lanes).map(|(_, it)| refuse(&graph, &it));
         (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
         drop(graph);
+        self.body.pairs = self.find_pairs();
         self.find_delays(freedom.recent_stores);
         self.body.repeatable =
             !freedom.stores_matter && !self.source.hints.ivdep && self.can_repeat();

@@ -43,6 +43,13 @@ pub(crate) struct VectorPlan {
     pub aligned: Option<Place>,
 }
 
+impl VectorPlan {
+    /// Whether alignment is reached by one overlapping group rather than by scalar iterations.
+    pub fn overlaps_head(&self) -> bool {
+        self.body.repeatable && !matches!(self.tail, Tail::Narrowing { .. })
+    }
+}
+
 /// What runs the iterations that do not fill a vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tail {
@@ -67,6 +74,8 @@ pub(crate) struct LaneBody {
     pub distances: Vec<Expr>,
     /// The distances at which a load reads what was stored a few iterations before.
     pub recent_stores: Vec<i64>,
+    /// The type of the elements, if all accesses are to pairs of them and the lanes may be in any order.
+    pub pairs: Option<Scalar>,
     /// Whether an iteration can be computed early, and run twice. Its stores are consecutive lanes.
     pub repeatable: bool,
     /// Whether to test that the loop variable fits 32 bits, so that its lanes can be narrow.
@@ -204,6 +213,7 @@ impl LaneBody {
             entry_tests: Vec::new(),
             distances: Vec::new(),
             recent_stores: Vec::new(),
+            pairs: None,
             repeatable: false,
             narrow_counter: false,
             varying: FxHashSet::default(),

@@ -77,7 +77,7 @@ impl<'a> Lowerer<'a> {
         decline: Edge,
     ) -> (Val, Vec<DeferredStore>) {
         let gap = self.gap(this, place, counter);
-        if !this.body.repeatable {
+        if !this.plan.overlaps_head() {
             let misaligned = self.b.compare_with(CmpOp::Ne, gap, 0);
             self.b.exit_if(misaligned, decline);
             return (counter, Vec::new());

@@ -97,8 +97,10 @@ impl Lowerer<'_> {
         let input = Effect { value: before, survives: None };
         let ends = self.then(step, input, prefix).value;
         // Not the last lane of `ends`: that shuffle would be on the path from group to group.
-        let whole =
-            self.map(prefix, |this, all| this.b.shuffle(&[all], (0..ty.lanes).map(|_| last)));
+        let whole = self.map(prefix, |this, all| {
+            let (block, ends) = this.block_ends(all);
+            this.b.shuffle(&[ends], (0..ty.lanes).map(|lane| ty.lanes - block + lane % block))
+        });
         *state = self.then(step, input, whole).value;
         match step {
             ScanStep::Fold(BinOp::Add) if ty.scalar.is_integer() => {
@@ -122,15 +124,28 @@ impl Lowerer<'_> {
         for distance in (0..ty.lanes.ilog2()).map(|power| 1 << power) {
             let source = |lane: u32| match distance < block {
                 true => (lane % block >= distance).then(|| lane - distance),
-                false => (lane & distance != 0).then(|| lane / distance * distance - 1),
+                false => (lane & distance != 0)
+                    .then(|| lane / distance * distance - block + lane % block),
             };
             let pattern = (0..ty.lanes).map(|lane| source(lane).unwrap_or(ty.lanes + lane));
-            let value = self.b.shuffle(&[effects.value, nothing.value], pattern.clone());
-            let survives = effects.survives.zip(nothing.survives);
+            let from = match distance < block {
+                true => effects,
+                false => self.map(effects, |this, all| this.block_ends(all).1),
+            };
+            let value = self.b.shuffle(&[from.value, nothing.value], pattern.clone());
+            let survives = from.survives.zip(nothing.survives);
             let survives = survives.map(|(own, all)| self.b.shuffle(&[own, all], pattern));
             effects = self.then(step, Effect { value, survives }, effects);
         }
         effects
+    }
+
+    /// The lanes in a block, and `vector` with each block full of its last lane. Whole blocks then move
+    /// more cheaply than single lanes would.
+    fn block_ends(&mut self, vector: Val) -> (u32, Val) {
+        let ty = self.b.ty(vector);
+        let block = ty.lanes.min(BLOCK_BYTES / ty.scalar.bytes());
+        (block, self.b.shuffle(&[vector], (0..ty.lanes).map(|lane| lane | (block - 1))))
     }
 
     /// The effect of `first` and then `second`.

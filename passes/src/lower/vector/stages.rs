@@ -134,7 +134,7 @@ impl<'a> Lowerer<'a> {
             None => self.b.jump(bypass),
         }
         if let Some(place) =
-            whole.first().and_then(|main| main.aligned).filter(|_| !body.repeatable)
+            whole.first().and_then(|main| main.aligned).filter(|_| !plan.overlaps_head())
         {
             this.trips.start = self.peel(this, place);
         }
@@ -262,7 +262,7 @@ impl<'a> Lowerer<'a> {
         from: Progress,
     ) -> Progress {
         let remaining = self.remaining(this, from.counter);
-        let has_head = stage.aligned.is_some() && this.body.repeatable;
+        let has_head = stage.aligned.is_some() && this.plan.overlaps_head();
         let needed = match stage.kind {
             StageKind::Masked => 1,
             _ => stage.lanes + if has_head { this.plan.lanes } else { 0 },

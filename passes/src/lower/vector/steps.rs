@@ -7,6 +7,7 @@ use super::stages::{Progress, Stage, VectorLoop};
 use super::{Group, StageKind};
 use crate::lower::loops::Trips;
 use crate::lower::{Lowerer, Rounds, Shape};
+use crate::vectorize::LaneBody;
 
 impl<'a> Lowerer<'a> {
     /// Runs a stage, in chunks if its stamps or buffers cannot last for any number of iterations.
@@ -115,8 +116,20 @@ impl<'a> Lowerer<'a> {
         // Other code may share any other value, and the range holds only inside the loop.
         let counter = if kind == StageKind::Repeated { counter } else { self.own_copy(counter) };
         self.assume_range(counter, this.trips.range);
-        let offsets = (0..i64::from(lanes)).map(|lane| lane * this.step);
-        self.vars.insert(this.source.var, Shape::spread(counter, offsets));
+        let offsets = (0..lanes).map(|lane| i64::from(self.iteration_in(body, lane)) * this.step);
+        let shape = Shape::spread(counter, offsets);
+        self.vars.insert(this.source.var, shape);
+    }
+
+    /// Which iteration of its group a lane runs. Pairs are cheapest to separate if no element has to
+    /// leave its 128-bit block, which with eight lanes gives the order 0 1 4 5 2 3 6 7.
+    fn iteration_in(&self, body: &LaneBody, lane: u32) -> u32 {
+        let Some(ty) = body.pairs.filter(|&ty| self.lanes() >= self.register_lanes(ty)) else {
+            return lane;
+        };
+        let (register, run) = (self.register_lanes(ty), 8 / ty.bytes());
+        let (index, within) = (lane % register / run, lane % run);
+        lane / register * register + index % 2 * (register / 2) + index / 2 * run + within
     }
 
     /// A new name for `counter`, as the parameter of a new block.
