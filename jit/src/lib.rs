@@ -1,8 +1,8 @@
 //! Machine code for stripmine's vector IR.
 //!
 //! Each function of a legal [`Module`](stripmine_ir::vector::Module) goes to one of two back ends:
-//! Cranelift, or [`wide`] for x86-64 vectors of more than 128 bits. Both give bytes and relocations,
-//! which become callable [`Code`], an [`object`] file or [`assembly`] text.
+//! Cranelift, or [`wide`] for x86-64 vectors of more than 128 bits. Both give bytes and
+//! relocations, which become callable [`Code`], an [`object`] file or [`assembly`] text.
 
 mod code;
 mod cpu_check;

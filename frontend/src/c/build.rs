@@ -283,7 +283,8 @@ fn simpler_select([condition, then, otherwise]: &[Expr; 3]) -> Option<Expr> {
     (**other == *otherwise).then(|| Expr::binary(extremum, a.clone(), b.clone()))
 }
 
-/// `if x < low { low } else { min(x, high) }` is `min(max(x, low), high)`, and so the other way round.
+/// `if x < low { low } else { min(x, high) }` is `min(max(x, low), high)`, and so the other way
+/// round.
 fn clamp(op: CmpOp, x: &Expr, limit: &Expr, then: &Expr, otherwise: &Expr) -> Option<Expr> {
     let ExprKind::Binary(outer, same, other) = &otherwise.kind else { return None };
     let inner = match (op, outer) {

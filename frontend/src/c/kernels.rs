@@ -19,8 +19,8 @@ pub struct Chooser<'a> {
     pub names: FxHashSet<String>,
 }
 
-/// How often each variable is used, leaving out a counter in the `for` that first sets it. A variable
-/// that is only ever used so holds no value from one loop to the next.
+/// How often each variable is used, leaving out a counter in the `for` that first sets it. A
+/// variable that is only ever used so holds no value from one loop to the next.
 #[derive(Default)]
 struct Uses(FxHashMap<VariableId, usize>);
 
@@ -151,8 +151,8 @@ impl Chooser<'_> {
         let attempt =
             |math| translate(Translator::new(self.unit, Settings { math, ..self.settings }));
         let (mut kernel, warnings) = attempt(MathCalls::Inlined)?;
-        // The rest of the compiler trusts a kernel. C that is not valid, or that jumps into the scope
-        // of an array, can lead to one that it must not.
+        // The rest of the compiler trusts a kernel. C that is not valid, or that jumps into the
+        // scope of an array, can lead to one that it must not.
         kernel.name.clone_from(&name);
         let invalid =
             |problem| Refusal::new(kernel.span, format!("its translation is not valid: {problem}"));

@@ -1,9 +1,9 @@
 //! Imports C: each function, or else each largest loop nest in it, becomes a kernel.
 //!
-//! The caller runs the preprocessor. Then `syntax` parses each top-level declaration, `resolve` builds
-//! a typed `tree`, `kernels` chooses what to translate, `translate` does so literally, and `tidy` makes
-//! the result into counted loops over affine subscripts. Whatever has no exact translation is left out,
-//! with the reason.
+//! The caller runs the preprocessor. Then `syntax` parses each top-level declaration, `resolve`
+//! builds a typed `tree`, `kernels` chooses what to translate, `translate` does so literally, and
+//! `tidy` makes the result into counted loops over affine subscripts. Whatever has no exact
+//! translation is left out, with the reason.
 
 mod build;
 mod kernels;

@@ -1,4 +1,5 @@
-//! From syntax to the [`tree`](super::tree): what each name means and what type each expression has.
+//! From syntax to the [`tree`](super::tree): what each name means and what type each expression
+//! has.
 //!
 //! This trusts that the file is valid C. What it does not understand becomes a refused expression
 //! or a foreign type, which matters only if a kernel would have to contain it.

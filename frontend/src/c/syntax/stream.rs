@@ -1,4 +1,5 @@
-//! The tokens of preprocessed text, with their origins, and with directives and attributes set aside.
+//! The tokens of preprocessed text, with their origins, and with directives and attributes set
+//! aside.
 
 use stripmine_ir::{Source, Span};
 

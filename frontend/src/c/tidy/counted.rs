@@ -1,7 +1,7 @@
 //! Recovers `for` loops from `while` loops.
 //!
-//! The counter is a variable that the condition compares with a bound, and that every iteration moves
-//! by the same amount. The pointers that move along with it become formulas of it:
+//! The counter is a variable that the condition compares with a bound, and that every iteration
+//! moves by the same amount. The pointers that move along with it become formulas of it:
 //!
 //! ```text
 //! while n != 0 { n -= 1; d[d_at] = s[s_at]; d_at += 1; s_at += 2; }
@@ -145,8 +145,8 @@ struct Choice {
     other_tests: Vec<Expr>,
 }
 
-/// How far something that moves by `stride` in each iteration has come when the counter is `number`.
-/// Gives `None` if that takes a division.
+/// How far something that moves by `stride` in each iteration has come when the counter is
+/// `number`. Gives `None` if that takes a division.
 fn travelled(repeat: &For, number: Expr, stride: Expr) -> Option<Expr> {
     let step = repeat.step.as_int()?;
     let start = repeat.start.clone();

@@ -46,7 +46,8 @@ impl Tidy<'_> {
         live
     }
 
-    /// Gives `block` its own copy of each variable that `is_private`, declared where it first occurs.
+    /// Gives `block` its own copy of each variable that `is_private`, declared where it first
+    /// occurs.
     fn claim(&mut self, block: &mut Block, is_private: &dyn Fn(VarId) -> bool) {
         let mut copies: FxHashMap<VarId, VarId> = FxHashMap::default();
         let mut result = Block::new();

@@ -45,8 +45,8 @@ pub struct Shifted {
 }
 
 impl Shifted {
-    /// Exact unless a sum overflows or a conversion changes a value, and then still right in the low
-    /// bits that the variable has.
+    /// Exact unless a sum overflows or a conversion changes a value, and then still right in the
+    /// low bits that the variable has.
     pub fn of(expr: &Expr, var: VarId, ty: Scalar) -> Option<Shifted> {
         let wide = |part: &Expr| match part.as_const() {
             Some(value) => Expr::constant(Value::cast(value, part.ty.signed()).cast(Scalar::I64)),

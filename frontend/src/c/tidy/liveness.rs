@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::Id;
 use stripmine_ir::loops::{Block, Expr, Kernel, Label, Stmt, StmtKind, VarId};
 
-/// Each round follows values once more around each loop. After this many, every assignment counts as
-/// a use of its operands, which settles quickly.
+/// Each round follows values once more around each loop. After this many, every assignment counts
+/// as a use of its operands, which settles quickly.
 const MOST_EXACT_ROUNDS: usize = 8;
 
 /// A set of the variables that existed when it was made. It takes all later ones to be members.

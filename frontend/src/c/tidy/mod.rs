@@ -1,7 +1,7 @@
 //! Turns a literal translation into the kernel that a person would have written.
 //!
-//! That is more than looks: the optimizer needs `for` loops, immutable variables and subscripts that
-//! are affine in `i64`. Until [`declare`] has run, no variable has a `let`.
+//! That is more than looks: the optimizer needs `for` loops, immutable variables and subscripts
+//! that are affine in `i64`. Until [`declare`] has run, no variable has a `let`.
 
 mod counted;
 mod declare;

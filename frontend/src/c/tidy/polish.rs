@@ -71,8 +71,8 @@ fn inline_in(roles: &Roles, read_once: &FxHashMap<VarId, usize>, block: &mut Blo
     }
 }
 
-/// `m = fmax(m, x)` tests whether `m` is NaN, which it never is if it does not start as one. Without
-/// that test it is a reduction.
+/// `m = fmax(m, x)` tests whether `m` is NaN, which it never is if it does not start as one.
+/// Without that test it is a reduction.
 pub fn drop_nan_tests(body: &mut Block) {
     let (mut numbers, mut doubtful) = (FxHashSet::default(), FxHashSet::default());
     walk_stmts(body, &mut |stmt| match &stmt.kind {
@@ -96,7 +96,8 @@ pub fn drop_nan_tests(body: &mut Block) {
     });
 }
 
-/// The variable and the `max` of `if var != var { … } else { max(var, …) }`, and likewise for `min`.
+/// The variable and the `max` of `if var != var { … } else { max(var, …) }`, and likewise for
+/// `min`.
 fn guarded_extremum(expr: &Expr) -> Option<(VarId, &Expr)> {
     let ExprKind::Select(parts) = &expr.kind else { return None };
     match (&parts[0].kind, &parts[2].kind) {

@@ -1,7 +1,7 @@
 //! The values that a variable takes while a loop's test holds, if it counts.
 //!
-//! This takes it that a counter of 32 or 64 bits reaches its bound without wrapping around. The forms
-//! that are written in order to wrap are recognised, and stay `while` loops.
+//! This takes it that a counter of 32 or 64 bits reaches its bound without wrapping around. The
+//! forms that are written in order to wrap are recognised, and stay `while` loops.
 
 use stripmine_ir::loops::{Expr, ExprKind};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
@@ -112,7 +112,8 @@ impl Tidy<'_> {
             (CmpOp::Gt, false) => true,
             (CmpOp::Ge, false) => !is_unsigned || end.as_int() != Some(0),
             (CmpOp::Ne, _) if is_pointer => step.is_some(),
-            // An unsigned counter may well wrap around on its way, as the head of a ring buffer does.
+            // An unsigned counter may well wrap around on its way, as the head of a ring buffer
+            // does.
             (CmpOp::Ne, _) if is_unsigned => {
                 is_unit && matches!(if up { &start } else { &end }.as_int(), Some(0 | 1))
             }
@@ -132,19 +133,18 @@ impl Tidy<'_> {
             && (shift.is_converted || (ty == Scalar::U64 && up && known.may_be_difference(&start)));
         let changes_sign = shift.is_converted && (!up || !ty.is_signed());
         let is_regular = step != Some(0) && arrives && stays_in_range;
-        (is_regular && !may_underflow && !changes_sign && !(may_start_negative && runs_once)).then(
-            || {
-                let inclusive = matches!(op, CmpOp::Le | CmpOp::Ge);
-                Range {
-                    start,
-                    end,
-                    inclusive,
-                    stride,
-                    needs_sign_test: may_start_negative,
-                    may_be_huge,
-                }
-            },
-        )
+        let may_wrap = may_underflow || changes_sign || (may_start_negative && runs_once);
+        (is_regular && !may_wrap).then(|| {
+            let inclusive = matches!(op, CmpOp::Le | CmpOp::Ge);
+            Range {
+                start,
+                end,
+                inclusive,
+                stride,
+                needs_sign_test: may_start_negative,
+                may_be_huge,
+            }
+        })
     }
 }
 

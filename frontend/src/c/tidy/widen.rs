@@ -1,12 +1,13 @@
 //! Moves the arithmetic of subscripts and bounds from C's `int` to `i64`.
 //!
 //! `a[(i as i32 * n + j as i32) as i64]` may wrap, so no analysis can tell where it goes, whereas
-//! `a[i * n as i64 + j]` is affine. The two differ only if the `int` overflows, and then by a multiple
-//! of 2^32, so that the wide subscript is out of bounds: an error, and never a wrong value.
+//! `a[i * n as i64 + j]` is affine. The two differ only if the `int` overflows, and then by a
+//! multiple of 2^32, so that the wide subscript is out of bounds: an error, and never a wrong
+//! value.
 //!
-//! That argument covers `+`, `-` and `*` at the top of a subscript. Below a division, a comparison or
-//! the like, where code such as `table[(h * 31 + c) % n]` may count on wrapping, a sum is widened only
-//! if it is a counter plus something.
+//! That argument covers `+`, `-` and `*` at the top of a subscript. Below a division, a comparison
+//! or the like, where code such as `table[(h * 31 + c) % n]` may count on wrapping, a sum is
+//! widened only if it is a counter plus something.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{

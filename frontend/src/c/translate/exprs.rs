@@ -1,8 +1,8 @@
 //! Expressions.
 //!
 //! C leaves the order of operands open, and forbids one to change what another reads. So an operand
-//! may stay an expression while its neighbours emit statements. Only at a sequence point must a value
-//! be held in a variable.
+//! may stay an expression while its neighbours emit statements. Only at a sequence point must a
+//! value be held in a variable.
 
 use stripmine_ir::loops::{self, Expr, MAX_EXPR_DEPTH, StmtKind};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};

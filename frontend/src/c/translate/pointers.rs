@@ -19,7 +19,8 @@ pub enum Pointer {
     Element(Cursor),
 }
 
-/// A place in an array. `&p[i].pos[k]` has the field `pos`, the outer subscript `i` and the index `k`.
+/// A place in an array. `&p[i].pos[k]` has the field `pos`, the outer subscript `i` and the index
+/// `k`.
 ///
 /// The type that C sees there may be another than `element`. It then spans several elements, or
 /// gives the bits of one another meaning.
@@ -38,8 +39,8 @@ pub struct Cursor {
 /// A variable that holds a pointer.
 ///
 /// It may be pointed at one array after another, as long as each use can tell which it is. That is
-/// so if there has only ever been one, or if the last assignment must have run, and no later one can
-/// reach the use by way of a loop.
+/// so if there has only ever been one, or if the last assignment must have run, and no later one
+/// can reach the use by way of a loop.
 pub struct Cell {
     name: String,
     span: Span,
@@ -52,8 +53,8 @@ pub struct Cell {
     used_in: Option<OpenBlock>,
 }
 
-/// A pointer that comes from outside is never null, so a test can be decided unless the kernel makes
-/// null pointers of its own.
+/// A pointer that comes from outside is never null, so a test can be decided unless the kernel
+/// makes null pointers of its own.
 #[derive(Default)]
 pub struct Nulls {
     stored: bool,

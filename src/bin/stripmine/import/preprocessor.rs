@@ -31,8 +31,8 @@ fn definition(text: &str) -> Result<String, &'static str> {
 }
 
 impl Preprocessor {
-    /// The preprocessor reads the text that was decoded from `file`, so that lines agree whatever the
-    /// encoding. It runs in the file's folder, where `#include "…"` looks first.
+    /// The preprocessor reads the text that was decoded from `file`, so that lines agree whatever
+    /// the encoding. It runs in the file's folder, where `#include "…"` looks first.
     pub fn run(&self, source: &Source, file: &Path) -> Result<String> {
         // In later dialects the headers rely on keywords that the parser lacks.
         let mut arguments = ["-E", "-w", "-std=gnu17", "-x", "c"].map(OsString::from).to_vec();

@@ -1,4 +1,5 @@
-//! Imported C gives what gcc makes of it: in the interpreter, compiled, and written out by `import`.
+//! Imported C gives what gcc makes of it: in the interpreter, compiled, and written out by
+//! `import`.
 
 mod generate;
 mod peer;

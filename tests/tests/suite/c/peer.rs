@@ -57,9 +57,10 @@ pub fn run(source: &Source, calls: &[(&Kernel, &Call)]) -> Vec<Outcome> {
 
 fn write_call(out: &mut String, kernel: &Kernel, call: &Call) -> std::fmt::Result {
     let mut assigned = Vec::new();
-    walk_stmts(&kernel.body, &mut |stmt| match stmt.kind {
-        StmtKind::Assign(var, _) => assigned.push(kernel.vars[var].span),
-        _ => {}
+    walk_stmts(&kernel.body, &mut |stmt| {
+        if let StmtKind::Assign(var, _) = stmt.kind {
+            assigned.push(kernel.vars[var].span);
+        }
     });
     let (mut arguments, mut results, mut copies) = (Vec::new(), Vec::new(), String::new());
     writeln!(out, "{{ fread(memory_, 1, {}, in_);", call.memory.len())?;
