@@ -63,7 +63,8 @@ fn set_by(repeat: &Loop) -> impl Iterator<Item = VariableId> {
 
 /// `do { … } while (0)` is how a macro spells a block.
 fn is_loop(unit: &Unit, stmt: &Stmt) -> bool {
-    matches!(&stmt.kind, StmtKind::Loop(repeat) if repeat.tests_first || repeat.condition.evaluate(unit) != Some(false.into()))
+    let StmtKind::Loop(repeat) = &stmt.kind else { return false };
+    repeat.tests_first || repeat.condition.evaluate(unit) != Some(false.into())
 }
 
 /// The function that regions are being looked for in.

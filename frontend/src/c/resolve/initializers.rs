@@ -156,7 +156,10 @@ impl Resolver<'_> {
         items: &[Node<ast::InitializerListItem>],
         parts: &mut Initializer,
     ) -> Result<()> {
-        let is_string = |item: &Node<ast::InitializerListItem>| matches!(&item.node.initializer.node, ast::Initializer::Expression(value) if fills(ty, value));
+        let is_string = |item: &Node<ast::InitializerListItem>| match &item.node.initializer.node {
+            ast::Initializer::Expression(value) => fills(ty, value),
+            ast::Initializer::List(_) => false,
+        };
         let is_whole = self.unit.parts(ty) == 0 || items.first().is_some_and(is_string);
         // The way from this object to the part that the next item is for.
         let mut inner = if is_whole { Vec::new() } else { vec![0] };

@@ -36,8 +36,8 @@ impl<'a> Shape<'a> {
     fn of(repeat: &'a While, negated: &'a mut Option<Expr>) -> Shape<'a> {
         let exit = |stmt: &Stmt| match &stmt.kind {
             StmtKind::If { condition, then, otherwise } if otherwise.is_empty() => {
-                let leaves = matches!(then[..], [Stmt { kind: StmtKind::Break(to), .. }] if to == repeat.label);
-                leaves.then(|| build::not(condition.clone()))
+                let [Stmt { kind: StmtKind::Break(to), .. }] = then[..] else { return None };
+                (to == repeat.label).then(|| build::not(condition.clone()))
             }
             _ => None,
         };

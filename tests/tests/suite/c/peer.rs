@@ -29,7 +29,8 @@ pub fn preprocess(source: &Source) -> String {
 /// One program makes all the calls. It reads the memory of each, and writes that and the results.
 pub fn run(source: &Source, calls: &[(&Kernel, &Call)]) -> Vec<Outcome> {
     let mut program = "#include \"subject.c\"\n#include <stdio.h>\n#include <string.h>\n\
-                       static char memory_[1 << 20];\nint main(void) {\nFILE *in_ = fopen(\"input\", \"rb\");\n"
+                       static char memory_[1 << 20];\nint main(void) {\n\
+                       FILE *in_ = fopen(\"input\", \"rb\");\n"
         .to_owned();
     calls.iter().for_each(|(kernel, call)| write_call(&mut program, kernel, call).unwrap());
     program.push_str("}\n");
