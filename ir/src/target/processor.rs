@@ -1,7 +1,7 @@
 //! The resources of a typical core for each instruction set.
 //!
-//! The figures are rounded from the vendors' optimization guides: Zen 3 up to AVX2, Ice Lake for
-//! AVX-512, and Neoverse N1 for Neon. They only have to rank plans, not to predict times.
+//! The figures are rough estimates, not measurements, of Zen 3 up to AVX2, Ice Lake for AVX-512 and
+//! Neoverse N1 for Neon. They only have to rank plans, not to predict times.
 
 use super::{Arch, InstructionSet, Target};
 

@@ -23,7 +23,9 @@ pub struct Builder {
     places: Arena<BlockId, Place>,
     /// The block that defines each value.
     homes: Arena<Val, BlockId>,
-    available: FxHashMap<(Op, Type), Vec<Val>>,
+    /// The latest value of each pure operation, and for each value the one before it.
+    available: FxHashMap<(Op, Type), Val>,
+    earlier: Arena<Val, Option<Val>>,
     /// For each loop around the current block, the block from which it was entered.
     preheaders: Vec<BlockId>,
 }
@@ -57,7 +59,8 @@ impl Builder {
             current: None,
             places: Arena::default(),
             homes: Arena::default(),
-            available: FxHashMap::default(),
+            available: FxHashMap::with_capacity_and_hasher(128, Default::default()),
+            earlier: Arena::default(),
             preheaders: Vec::new(),
         };
         let entry = builder.new_block(params);
@@ -278,12 +281,13 @@ impl Builder {
         }
         let key = (op, ty);
         // Older candidates are rarely in reach, and trying them all would be quadratic.
-        let mut recent = self.available.get(&key).into_iter().flatten().rev().take(4);
-        if let Some(&earlier) = recent.find(|&&value| self.dominates(self.homes[value], current)) {
+        let latest = self.available.get(&key).copied();
+        let mut recent = std::iter::successors(latest, |&value| self.earlier[value]).take(4);
+        if let Some(earlier) = recent.find(|&value| self.dominates(self.homes[value], current)) {
             return earlier;
         }
         let value = self.append(key.0.clone(), ty, self.outermost_home(&key.0, current));
-        self.available.entry(key).or_default().push(value);
+        self.earlier[value] = self.available.insert(key, value);
         value
     }
 
@@ -321,6 +325,7 @@ impl Builder {
 
     fn define(&mut self, op: Op, ty: Type, block: BlockId) -> Val {
         self.homes.push(block);
+        self.earlier.push(None);
         self.function.insts.push(Inst { op, ty })
     }
 }

@@ -5,7 +5,7 @@ use stripmine_ir::vector::{Edge, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
 
 use super::control::assigned_in;
-use super::range::{Range, union};
+use super::range::{Range, fits, union};
 use super::{Lowerer, Rounds, Shape};
 
 /// The iterations of a `for` loop that runs at least once.
@@ -150,7 +150,18 @@ impl Lowerer<'_> {
             counter = self.b.binary(BinOp::Add, counter, trips.step);
         }
         let back = self.edge_to(&header, &[counter]);
-        self.close_loop(CmpOp::Ne, counter, trips.stop, back);
+        self.close_loop(self.test_for_more(trips), counter, trips.stop, back);
+    }
+
+    /// How the next value of the variable compares with the stop while iterations remain. An order
+    /// is better where nothing wraps: Cranelift moves constants across `!=`, at the cost of a register.
+    pub(super) fn test_for_more(&self, trips: Trips) -> CmpOp {
+        let step = self.b.as_const(trips.step).map(Value::as_i128);
+        match step.filter(|step| fits((trips.range.0 + step, trips.range.1 + step), Scalar::I64)) {
+            Some(1..) => CmpOp::Lt,
+            Some(_) => CmpOp::Gt,
+            None => CmpOp::Ne,
+        }
     }
 
     pub(super) fn rounds(&self, count: Val, per_round: u32) -> Rounds {

@@ -90,7 +90,7 @@ impl Chooser<'_> {
             (plan.lanes, plan.unroll) = (lanes, unroll);
             let mut price = price(self.kernel, self.options, &plans, self.stmt);
             let stalls = recent_stores.iter().any(|distance| distance % i64::from(lanes) != 0);
-            price.cycles += if stalls { FORWARDING_STALL / (lanes * unroll) as f32 } else { 0.0 };
+            price.cycles += if stalls { FORWARDING_STALL / lanes as f32 } else { 0.0 };
             price
         };
         let priced = candidates.into_iter().map(|lanes| (lanes, price_of(lanes, 1)));

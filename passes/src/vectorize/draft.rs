@@ -33,6 +33,7 @@ pub(super) struct Draft<'a> {
     /// Those of the source loop.
     pub effects: Effects,
     pub has_inner_loops: bool,
+    pub has_exits: bool,
     /// The variables from this one on were made for the draft, so `effects` knows nothing of them.
     pub first_new_var: VarId,
     /// What holds inside the loop.
@@ -55,7 +56,7 @@ pub(super) fn legal(
     screen(source, &stmts)?;
     let mut draft = Draft::new(kernel, outside, stmt, source, stmts);
     stores::merge_arms(draft.kernel, &mut draft.body.stmts);
-    if !draft.outliving.is_empty() || draft.effects.exits() {
+    if !draft.outliving.is_empty() || draft.has_exits {
         stores::forward(draft.kernel, &mut draft.body.stmts, &draft.effects);
         draft.normalize_updates();
     }
@@ -130,6 +131,7 @@ impl<'a> Draft<'a> {
             source,
             effects,
             has_inner_loops: inside.has_loops,
+            has_exits: inside.exits(),
             facts,
             body,
             outliving: inside.vars_assigned.difference(&inside.vars_declared).copied().collect(),

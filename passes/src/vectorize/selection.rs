@@ -54,7 +54,7 @@ impl Draft<'_> {
             }
             _ => block.push(stmt),
         });
-        if !self.effects.exits() {
+        if !self.has_exits {
             stmts.iter_mut().for_each(|stmt| _ = self.name_the_best(stmt, &whole));
         }
         self.body.stmts = stmts;

@@ -156,7 +156,8 @@ impl Lowerer<'_> {
     fn load_uniform(&mut self, place: &Place, cell: Cell) -> Val {
         let ty = cell.ty.with_lanes(1);
         let Some(mask) = cell.mask else {
-            return self.load_invariant(place, Cell { ty, ..cell });
+            let is_hoistable = self.is_hoistable(place);
+            return self.load_invariant(Cell { ty, ..cell }, is_hoistable);
         };
         // When no lane runs, the subscripts may be anything.
         let (wanted, harmless) = (self.flattened(cell.address), self.stack_memory(ty.bytes()));
@@ -165,8 +166,8 @@ impl Lowerer<'_> {
         self.b.load(ty, Address::new(address), None)
     }
 
-    fn load_invariant(&mut self, place: &Place, cell: Cell) -> Val {
-        if !self.is_hoistable(place) {
+    fn load_invariant(&mut self, cell: Cell, is_hoistable: bool) -> Val {
+        if !is_hoistable {
             return self.load_cell(cell);
         }
         self.known.content(&self.b, &cell).unwrap_or_else(|| {
@@ -192,10 +193,8 @@ impl Lowerer<'_> {
         let second = extent - piece.lanes;
         let pieces = [0, second].map(|first| {
             let address = base.advanced((first * ty.bytes()) as i32);
-            match self.group().kind {
-                StageKind::Repeated => self.b.load_before_loop(piece, address),
-                _ => self.b.load(piece, address, None),
-            }
+            let is_repeated = self.group().kind == StageKind::Repeated;
+            self.load_invariant(Cell { address, ty: piece, mask: None, ..cell }, is_repeated)
         });
         let source = |lane: u32| {
             if lane < piece.lanes { lane } else { piece.lanes + lane.min(extent - 1) - second }

@@ -87,7 +87,8 @@ impl Lowerer<'_> {
         let mask = self.slots_in_use(&advance, width);
         let (lanes, bits) = (self.b.ty(mask).lanes, self.mask_bits(mask));
         for ((place, slots), &buffer) in cursor.writes.iter().zip(&state[1..]) {
-            let values: Vec<Val> = slots.iter().map(|&slot| self.vector_var(slot)).collect();
+            let values: Vec<Val> =
+                slots.iter().map(|&slot| self.filled_lanes(slot, mask)).collect();
             let values: Vec<Val> = values.into_iter().map(|value| self.as_stored(value)).collect();
             let values = self.interleaved(&values);
             let ty = self.b.ty(values).scalar;
@@ -103,6 +104,15 @@ impl Lowerer<'_> {
         }
         let count = self.count_bits(bits);
         self.b.binary(BinOp::Add, state[0], count)
+    }
+
+    /// The lanes of a slot. Those not `in_use` are dropped, so they need no selecting.
+    fn filled_lanes(&mut self, slot: VarId, in_use: Val) -> Val {
+        let lanes = self.vector_var(slot);
+        match *self.b.op(lanes) {
+            Op::Select(mask, filled, _) if mask == in_use => filled,
+            _ => lanes,
+        }
     }
 
     /// Copies the buffers out, and moves the cursor.

@@ -85,7 +85,7 @@ impl<'a> Lowerer<'a> {
             Some(header) => {
                 let counter = self.b.binary_with(BinOp::Add, counter, stride);
                 let back = self.edge_to(&header, &next.values(counter));
-                self.close_loop(CmpOp::Ne, counter, stop, back);
+                self.close_loop(self.test_for_more(this.trips), counter, stop, back);
                 counter
             }
             None => stop,
