@@ -7,7 +7,7 @@ mod assumptions;
 mod context;
 pub mod legalize;
 mod lower;
-pub mod nest;
+mod nest;
 mod optimize;
 mod report;
 pub mod sets;

@@ -82,6 +82,8 @@ pub enum Vectorize {
     Never,
     /// `@vectorize` or `@vectorize(lanes)`
     Always { lanes: Option<u32> },
+    /// A pass shaped the loop for this many lanes. If they are not legal, it stays scalar.
+    Preferred { lanes: u32 },
 }
 
 /// A fault unless the condition holds.

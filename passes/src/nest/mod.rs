@@ -1,1 +1,111 @@
-//! The passes that reorder the iterations of a loop nest.
+//! The passes that restructure whole nests of loops.
+//!
+//! Each takes a [`band`] of perfectly nested loops, asks [`order`] which schedules keep its
+//! dependences, and gets the bounds of the new loops from its [`domain`]. None changes the order of
+//! the operations that lead to any one value.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `band`, `domain` | Perfectly nested loops; their iterations as constraints, and back to bounds |
+//! | `order`, `stride` | What the dependences allow; how the accesses move through memory |
+//! | `fission`, `jam` | Distribution and unroll-and-jam, as tools for the others |
+//! | `directive` | `@tile` |
+//! | `trailing` | Blocks an elimination, so that most of its work becomes a contraction |
+//! | `contraction`, `registers`, `blocking` | Finds sums over parallel loops, sizes their tiles, emits them |
+//! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
+//! | `interchange` | Moves the best loop innermost |
+//! | `time`, `wavefront` | Skewing, for the caches and for recurrences |
+
+mod band;
+mod blocking;
+mod contraction;
+mod directive;
+mod domain;
+mod fission;
+mod interchange;
+mod jam;
+mod order;
+mod registers;
+mod stride;
+mod time;
+mod trailing;
+mod transpose;
+mod unit_stride;
+mod wavefront;
+
+use stripmine_ir::loops::{Block, Hints, Kernel, Stmt, Vectorize};
+
+use crate::Context;
+use crate::transform::edit;
+use crate::transform::rewriter::{Rewriter, Rule, rewrite};
+
+/// A nest of more nodes is left as it is.
+const MAX_NODES: usize = 1200;
+
+pub fn tile_as_directed(kernel: &mut Kernel, context: &mut Context) -> bool {
+    edit::any_stmt(&kernel.body, &directive::is_directed)
+        && rewrite(kernel, context, |rewriter, body| rewriter.outside_in(body, directive::tile))
+}
+
+pub fn version_strides(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, unit_stride::version)
+}
+
+pub fn block_eliminations(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, trailing::postpone)
+}
+
+pub fn tile(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, |rewriter, stmt| {
+        fission::whole_or_in_parts(rewriter, stmt, "tile", |rewriter, stmt| {
+            blocking::tile(rewriter, stmt).or_else(|| transpose::tile(rewriter, stmt))
+        })
+    })
+}
+
+pub fn interchange(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, |rewriter, stmt| {
+        fission::whole_or_in_parts(rewriter, stmt, "interchange", interchange::permute)
+    })
+}
+
+pub fn skew(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, |rewriter, stmt| {
+        time::tile(rewriter, stmt).or_else(|| wavefront::jam(rewriter, stmt))
+    })
+}
+
+/// Offers each nest to `rule`, from the outside in.
+fn rewrite_nests(kernel: &mut Kernel, context: &mut Context, rule: Rule) -> bool {
+    edit::any_stmt(&kernel.body, &is_nest)
+        && rewrite(kernel, context, |rewriter, body| offer(rewriter, body, rule))
+}
+
+fn offer(rewriter: &mut Rewriter, block: &mut Block, rule: Rule) {
+    for mut stmt in std::mem::take(block) {
+        let whole = std::slice::from_ref(&stmt);
+        let suits = is_nest(&stmt) && !edit::any_stmt(whole, &is_settled);
+        let replacement = (suits && edit::size(whole) <= MAX_NODES).then(|| rule(rewriter, &stmt));
+        // A rule may use a variable for several loops, as the copy gives each its own.
+        let replacement = replacement.flatten().map(|block| rewriter.kernel.duplicate(&block));
+        if replacement.is_none() && !is_settled(&stmt) {
+            rewriter.descend(&mut stmt, |rewriter, inner| offer(rewriter, inner, rule));
+        }
+        rewriter.emit(block, stmt, replacement);
+    }
+}
+
+fn is_nest(stmt: &Stmt) -> bool {
+    stmt.as_for().is_some_and(|for_loop| edit::has_loops(&for_loop.body))
+}
+
+/// Whether the author or an earlier pass has said how this loop is to run.
+fn is_settled(stmt: &Stmt) -> bool {
+    stmt.as_for().is_some_and(|for_loop| {
+        let Hints { ivdep, vectorize, unroll, tile } = &for_loop.hints;
+        // `split` marks the short borders of a loop in this way, and they may go wherever it does.
+        let is_border = *vectorize == Vectorize::Never && *unroll == Some(1);
+        let is_plain = *vectorize == Vectorize::Auto && unroll.is_none();
+        *ivdep || !tile.is_empty() || !(is_plain || is_border)
+    })
+}

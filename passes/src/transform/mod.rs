@@ -5,9 +5,9 @@
 
 mod bounds;
 mod copy;
-mod counted;
+pub(crate) mod counted;
 mod distribute;
-mod edit;
+pub(crate) mod edit;
 mod fuse;
 mod induction;
 mod moderate;
@@ -15,7 +15,7 @@ mod order;
 mod promote;
 mod reorder;
 mod reroll;
-mod rewriter;
+pub(crate) mod rewriter;
 mod simplify;
 mod split;
 mod unroll;
@@ -24,7 +24,7 @@ mod unswitch;
 use stripmine_ir::Diagnostic;
 use stripmine_ir::loops::{Kernel, verify::verify};
 
-use crate::{Assumptions, Context, Options};
+use crate::{Assumptions, Context, Options, nest};
 pub use rewriter::entry_facts;
 
 /// Tells whether it changed the kernel.
@@ -38,6 +38,8 @@ const PASSES: &[(&str, Entry)] = &[
     // First the subscripts become affine and the bodies small, since all else reasons about them.
     ("induction", induction::run),
     ("reroll", reroll::run),
+    // While the loops are still those that the directive counts.
+    ("tile", nest::tile_as_directed),
     // After rerolling, which would undo it. It leaves constant subscripts in small local arrays.
     ("unroll", unroll::completely),
     ("promote", promote::small_arrays),
@@ -49,6 +51,13 @@ const PASSES: &[(&str, Entry)] = &[
     // A counter that advanced under a condition may now advance always.
     ("induction", induction::run),
     // The nests are restructured here: their bodies are clean, and their sums are still in memory.
+    ("unswitch", nest::version_strides),
+    ("tile", nest::block_eliminations),
+    // Tiling picks its own order of loops, and leaves the others, and small sizes, to interchange.
+    ("tile", nest::tile),
+    ("interchange", nest::interchange),
+    // For the recurrences that no order of the loops avoids.
+    ("skew", nest::skew),
     // Cycles are broken by the cheapest means first, and distribution takes those that are left.
     ("copy", copy::run),
     ("reorder", reorder::run),

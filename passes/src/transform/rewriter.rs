@@ -181,7 +181,8 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    fn emit(&mut self, block: &mut Block, stmt: Stmt, replacement: Option<Block>) {
+    /// Appends `stmt` to `block`, or else its replacement.
+    pub fn emit(&mut self, block: &mut Block, stmt: Stmt, replacement: Option<Block>) {
         let start = block.len();
         self.changed |= replacement.is_some();
         match replacement {

@@ -23,9 +23,8 @@ pub fn completely(kernel: &mut Kernel, context: &mut Context) -> bool {
         let trips = range.constant_trips(&rewriter.facts)?;
         let nodes = edit::size(&for_loop.body).checked_mul(trips.try_into().ok()?)?;
         let wanted = match &for_loop.hints {
-            Hints { vectorize: Vectorize::Always { .. }, .. } | Hints { unroll: Some(1), .. } => {
-                false
-            }
+            Hints { vectorize: Vectorize::Always { .. } | Vectorize::Preferred { .. }, .. }
+            | Hints { unroll: Some(1), .. } => false,
             Hints { tile, .. } if !tile.is_empty() => false,
             Hints { unroll: Some(factor), .. } => trips <= u64::from(*factor),
             _ if trips > MAX_TRIPS || nodes > MAX_NODES => false,

@@ -131,7 +131,9 @@ impl Chooser<'_> {
 
     /// Lanes follow the narrowest data. Where much wider data would crowd the registers, fewer compete.
     fn lane_candidates(&self, legal: &Legal, most_lanes: u32) -> Result<Vec<u32>, Refusal> {
-        if let Vectorize::Always { lanes: Some(lanes) } = self.source.hints.vectorize {
+        if let Vectorize::Always { lanes: Some(lanes) } | Vectorize::Preferred { lanes } =
+            self.source.hints.vectorize
+        {
             if lanes < 2 || !lanes.is_power_of_two() {
                 return Err(Refusal::new(format!("{lanes} is not a number of lanes"))
                     .with_help("use a power of two, from 2 up"));

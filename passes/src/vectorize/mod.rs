@@ -7,6 +7,7 @@
 mod accesses;
 mod carried;
 mod choose;
+mod columns;
 mod cursor;
 mod delay;
 mod describe;
@@ -29,6 +30,7 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, Diagnostic};
 
 use self::choose::{Chooser, price};
+pub(crate) use self::columns::BLOCK_BYTES;
 pub(crate) use self::plan::*;
 use self::syntax::{count_stmts, size, walk_places};
 use crate::analysis::Facts;
@@ -100,7 +102,8 @@ impl Planner<'_, '_> {
         let options = self.context.options;
         let directive = stmt.hints().map_or(Vectorize::Auto, |hints| hints.vectorize);
         let is_on = options.target.vector_bits > 0 && options.enables("vectorize");
-        let is_directed = is_on && matches!(directive, Vectorize::Always { .. });
+        let is_directed =
+            is_on && matches!(directive, Vectorize::Always { .. } | Vectorize::Preferred { .. });
         let outcome = match stmt.as_for() {
             _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
             _ if directive == Vectorize::Never => {
@@ -122,7 +125,7 @@ impl Planner<'_, '_> {
         match outcome {
             Ok(wants_help) => Inside { depth, wants_help, has_vector_loop: true, is_directed },
             Err(refusal) => {
-                if is_directed {
+                if is_on && matches!(directive, Vectorize::Always { .. }) {
                     let message = format!("cannot vectorize this loop: {}", refusal.reason);
                     let help = refusal.help.clone();
                     self.context

@@ -50,8 +50,10 @@ impl Draft<'_> {
         analysed: &Stmt,
         diverges: bool,
     ) -> Result<Legal, Refusal> {
+        // The pass that prefers lanes has shown the iterations independent, and the arrays apart.
+        let hasty = matches!(self.source.hints.vectorize, Vectorize::Preferred { .. });
         let graph_with = |identical| {
-            let query = Query { identical, guards: true, obey_ivdep: true, thorough: false };
+            let query = Query { identical, guards: true, obey_ivdep: true, thorough: false, hasty };
             DependenceGraph::new(self.kernel, outside, std::slice::from_ref(analysed), &query)
         };
         let graph = graph_with(None)
@@ -74,7 +76,8 @@ impl Draft<'_> {
                 freedom.recent_stores.iter().any(|recent| [a, b].contains(&recent.store.array))
                     && self.body.written.contains(&a)
                     && self.body.written.contains(&b);
-            let is_candidate = pairs.len() <= MOST_PAIRS_IN_PLACE && self.could_coincide(a, b);
+            let is_candidate =
+                !hasty && pairs.len() <= MOST_PAIRS_IN_PLACE && self.could_coincide(a, b);
             let merged = is_candidate.then(|| graph_with(Some((a, b))).ok()).flatten();
             let in_place = merged.filter(|merged| {
                 let waits_safely = |(place, window): (&Place, &Window)| {
@@ -102,6 +105,7 @@ impl Draft<'_> {
         drop(graph);
         self.body.pairs = self.find_pairs();
         self.find_delays(freedom.recent_stores);
+        self.body.columns = self.find_columns();
         self.body.repeatable =
             !freedom.stores_matter && !self.source.hints.ivdep && self.can_repeat();
         Ok(Legal { body: self.body, assumptions, most_lanes, limit, facts: self.facts })

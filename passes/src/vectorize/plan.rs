@@ -95,6 +95,8 @@ pub(crate) struct LaneBody {
     /// The loads that are in bounds in every iteration, whatever the conditions around them.
     pub speculable: FxHashSet<Place>,
     pub interleaved: FxHashMap<Place, Window>,
+    /// The loads that are columns of a block, each with its position there.
+    pub columns: FxHashMap<Place, u32>,
     /// The stores that must run lane after lane, each together with the load of the same place.
     pub serial: FxHashSet<Place>,
     pub written: FxHashSet<ArrayId>,
@@ -223,6 +225,7 @@ impl LaneBody {
             exit: None,
             speculable: FxHashSet::default(),
             interleaved: FxHashMap::default(),
+            columns: FxHashMap::default(),
             serial: FxHashSet::default(),
         }
     }

@@ -225,7 +225,7 @@ impl Printer<'_> {
 fn directives(hints: &Hints, fast: bool) -> impl Iterator<Item = String> {
     let tile: Vec<_> = hints.tile.iter().map(i64::to_string).collect();
     let vectorize = match hints.vectorize {
-        Vectorize::Auto => None,
+        Vectorize::Auto | Vectorize::Preferred { .. } => None,
         Vectorize::Never => Some("@scalar".to_owned()),
         Vectorize::Always { lanes: None } => Some("@vectorize".to_owned()),
         Vectorize::Always { lanes: Some(lanes) } => Some(format!("@vectorize({lanes})")),

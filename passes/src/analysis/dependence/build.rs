@@ -153,7 +153,7 @@ impl<'r, 'a> Builder<'r, 'a> {
         }
         let quick = question.test_quickly(&equations)?;
         let is_open = quick.test == Test::Undecided && question.is_piecewise_affine(&equations);
-        if !(is_open || self.query.thorough) || self.exact_tests_left == 0 {
+        if !(is_open || self.query.thorough) || self.query.hasty || self.exact_tests_left == 0 {
             return Some(quick);
         }
         // One in a deep nest costs as much as many.

@@ -11,6 +11,7 @@
 //! | `equation` | States when two references meet |
 //! | `quick` | ZIV, strong SIV, GCD and Banerjee, which settle most pairs |
 //! | `encode`, `exact` | Puts the rest to the integer sets |
+//! | `pairs` | Answers other questions about one dependence, for the schedules of nests |
 //! | `build` | Asks about every pair |
 //! | `witness`, `roles`, `describe`, `space` | For people: an example, a name, words, a picture |
 //! | `out_of_bounds` | Warns, with the same sets |
@@ -21,6 +22,7 @@ mod encode;
 mod equation;
 mod exact;
 mod out_of_bounds;
+mod pairs;
 mod quick;
 mod region;
 mod roles;
@@ -59,6 +61,8 @@ pub struct Query {
     /// Also check the dependences that the quick tests find against all bounds and conditions, and
     /// allow far more work. Without this, there may be edges that no run can show.
     pub thorough: bool,
+    /// Leave open what the quick tests cannot decide.
+    pub hasty: bool,
 }
 
 /// The region has more pairs of references than the budget allows.

@@ -42,6 +42,11 @@ impl Lowerer<'_> {
                 let backwards = self.load_cell(Cell { address, mask, ..cell });
                 (self.reversed(backwards), AccessMode::Reversed, None)
             }
+            LaneOffsets::Regular(offsets)
+                if let Some(value) = self.load_column(place, cell, &offsets) =>
+            {
+                (value, AccessMode::Interleaved, Some("a block, transposed in registers"))
+            }
             LaneOffsets::Regular(offsets) => match self.load_window(place, cell, &offsets) {
                 Some(value) => (value, AccessMode::Interleaved, Some("wide loads and shuffles")),
                 None => (self.load_apart(cell, &offsets), AccessMode::Strided, None),

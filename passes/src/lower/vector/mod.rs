@@ -12,6 +12,7 @@ mod selection;
 mod stages;
 mod steps;
 mod strided;
+mod transpose;
 
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::Place;
@@ -19,6 +20,7 @@ use stripmine_ir::vector::{Edge, Val};
 
 use self::edges::DeferredStore;
 use self::strided::WaitingStore;
+use self::transpose::Transposed;
 use super::Lowerer;
 use crate::vectorize::{Delay, LaneBody};
 
@@ -37,6 +39,7 @@ pub(super) struct Group<'a> {
     deferred: Vec<DeferredStore>,
     /// Each delay line, and the elements that it held before this group.
     delays: Vec<(&'a Delay, Val)>,
+    transposed: Vec<Transposed>,
 }
 
 /// How often a piece of vector code runs.

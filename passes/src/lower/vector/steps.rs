@@ -110,9 +110,19 @@ impl<'a> Lowerer<'a> {
             (kind == StageKind::Masked).then(|| self.first_lanes(count, lanes, this.body.widths.0));
         let aligned = aligned.map(|place| (place, self.alignment(this.plan, place)));
         let (body, bail) = (this.body, None);
-        let (waiting, deferred, delays) = Default::default();
-        self.group =
-            Some(Group { body, lanes, mask, bail, kind, aligned, waiting, deferred, delays });
+        let (waiting, deferred, delays, transposed) = Default::default();
+        self.group = Some(Group {
+            body,
+            lanes,
+            mask,
+            bail,
+            kind,
+            aligned,
+            waiting,
+            deferred,
+            delays,
+            transposed,
+        });
         // Other code may share any other value, and the range holds only inside the loop.
         let counter = if kind == StageKind::Repeated { counter } else { self.own_copy(counter) };
         self.assume_range(counter, this.trips.range);

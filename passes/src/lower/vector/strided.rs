@@ -155,7 +155,12 @@ impl Lowerer<'_> {
         }
     }
 
-    fn address_in_lane(&mut self, address: Address, offsets: &Shape, lane: u32) -> Address {
+    pub(super) fn address_in_lane(
+        &mut self,
+        address: Address,
+        offsets: &Shape,
+        lane: u32,
+    ) -> Address {
         if offsets.is_compact() {
             return lane_address(address, offsets, lane as usize);
         }

@@ -1,0 +1,174 @@
+//! A band: perfectly nested loops that count up by one, between affine bounds.
+
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Hints, Kernel, Stmt, StmtKind, VarId};
+use stripmine_ir::{BinOp, Scalar, Span};
+
+use super::domain::{self, Range};
+use crate::analysis::{Affine, Effects, Facts, Interval, Term};
+use crate::transform::edit;
+use crate::transform::rewriter::Rewriter;
+
+const MAX_DEPTH: usize = 8;
+
+/// With bounds in this range, no sum that a new bound takes can wrap.
+const SAFE_BOUNDS: Interval = Interval { least: -(1 << 54), greatest: 1 << 54 };
+
+/// The header of one loop.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub var: VarId,
+    pub range: Range,
+    pub step: i64,
+    pub hints: Hints,
+    pub origin: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Band {
+    /// Outermost first. There is at least one.
+    pub axes: Vec<Axis>,
+    /// It is left only by its end.
+    pub body: Block,
+}
+
+impl Axis {
+    /// A loop that stands for none of the source, with a new variable named after that of `self`.
+    pub fn helper(&self, kernel: &mut Kernel, suffix: &str, range: Range, step: i64) -> Axis {
+        let name = format!("{}_{suffix}", kernel.vars[self.var].name);
+        let var = kernel.new_var(&name, Scalar::I64, false, self.origin);
+        Axis { var, range, step, hints: Hints::default(), origin: Span::default() }
+    }
+
+    /// The loop over the first values of the tiles of this one.
+    pub fn tiles(&self, kernel: &mut Kernel, size: i64) -> Axis {
+        self.helper(kernel, "tile", self.range.clone(), size)
+    }
+
+    /// The part of this loop in the current one of `tiles`.
+    pub fn within(&self, tiles: &Axis) -> Axis {
+        self.over(self.range.clip(tiles.var, tiles.step))
+    }
+
+    pub fn over(&self, range: Range) -> Axis {
+        Axis { range, ..self.clone() }
+    }
+
+    pub fn with_hints(&self, hints: Hints) -> Axis {
+        Axis { hints, ..self.clone() }
+    }
+
+    /// The iterations that fill groups of `size`, by their first values, and then the others.
+    pub fn groups(&self, size: i64) -> [Axis; 2] {
+        let trips = Expr::binary(BinOp::Max, self.range.trips(), Expr::int(0));
+        let spare = Affine::term(Term::new(Expr::binary(BinOp::Rem, trips, Expr::int(size))));
+        let ends = self.range.ends.iter().map(|end| end.clone() - &spare).collect();
+        let whole = Range { starts: self.range.starts.clone(), ends };
+        let middle = Affine::term(Term::new(self.range.end())) - &spare;
+        let rest = Range { starts: vec![middle], ends: self.range.ends.clone() };
+        [Axis { step: size, ..self.over(whole) }, self.over(rest)]
+    }
+
+    pub fn around(&self, kernel: &mut Kernel, body: Block) -> Stmt {
+        let (start, end) = (self.range.start(), self.range.end());
+        let mut for_loop = For::new(kernel.new_label(), self.var, start, end, body);
+        (for_loop.step, for_loop.hints) = (Expr::int(self.step), self.hints.clone());
+        edit::for_stmt(for_loop, self.origin)
+    }
+}
+
+/// `body` inside all of `axes`, of which the first is outermost.
+pub fn nest(kernel: &mut Kernel, axes: &[Axis], body: Block) -> Block {
+    axes.iter().rev().fold(body, |body, axis| vec![axis.around(kernel, body)])
+}
+
+/// The variables of `axes`, as in `(i, j)`.
+pub fn names<'a>(kernel: &Kernel, axes: impl IntoIterator<Item = &'a Axis>) -> String {
+    let names: Vec<&str> = axes.into_iter().map(|axis| &*kernel.vars[axis.var].name).collect();
+    format!("({})", names.join(", "))
+}
+
+impl Band {
+    /// The deepest band that starts with `stmt`. A `let` between two of its loops moves inwards.
+    pub fn of(kernel: &Kernel, facts: &Facts, stmt: &Stmt) -> Option<Band> {
+        let mut facts = facts.clone();
+        let (mut axes, mut lets, mut body) = (Vec::new(), Vec::new(), std::slice::from_ref(stmt));
+        while let Some((inner, before)) = body.split_last()
+            && let Some(for_loop) = inner.as_for().filter(|_| axes.len() < MAX_DEPTH)
+            && can_sink(kernel, lets.iter().copied().chain(before), inner)
+            && let Some(range) = range_of(&facts, for_loop, &axes)
+        {
+            let (var, hints) = (for_loop.var, for_loop.hints.clone());
+            axes.push(Axis { var, range, step: 1, hints, origin: inner.span });
+            facts.enter_loop(for_loop);
+            lets.extend(before);
+            body = &for_loop.body;
+        }
+        let is_band = !axes.is_empty() && !Effects::of(kernel, body).exits();
+        is_band.then(|| Band { axes, body: lets.into_iter().chain(body).cloned().collect() })
+    }
+
+    pub fn to_stmt(&self, kernel: &mut Kernel) -> Stmt {
+        nest(kernel, &self.axes, self.body.clone()).remove(0)
+    }
+
+    /// The same iterations, with the loops at these positions from the outside in.
+    pub fn permuted(&self, order: &[usize]) -> Option<Vec<Axis>> {
+        if order.is_sorted() {
+            return Some(self.axes.clone());
+        }
+        let constraints = self.axes.iter().flat_map(|axis| axis.range.constraints(axis.var));
+        let vars: Vec<VarId> = order.iter().map(|&at| self.axes[at].var).collect();
+        let ranges = domain::scan(constraints.collect(), &vars)?;
+        Some(order.iter().zip(ranges).map(|(&at, range)| self.axes[at].over(range)).collect())
+    }
+}
+
+/// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.
+pub fn ensure_safe_bounds(rewriter: &mut Rewriter, axes: &[Axis]) -> Option<()> {
+    let is_axis = |term: &Term| axes.iter().any(|axis| *term == Term::Var(axis.var));
+    for form in axes.iter().flat_map(|axis| axis.range.forms()) {
+        let (fixed, _) = form.partition(|term| !is_axis(term));
+        let is_safe = rewriter.ensure_moderate(&fixed)
+            && rewriter.facts.form_range(&fixed).is_within(SAFE_BOUNDS);
+        is_safe.then_some(())?;
+    }
+    Some(())
+}
+
+/// Whether these are `let`s that give the same in each iteration of `inner`, and may be left out.
+fn can_sink<'a>(kernel: &Kernel, lets: impl Iterator<Item = &'a Stmt>, inner: &Stmt) -> bool {
+    let mut effects = None;
+    lets.into_iter().all(|stmt| match &stmt.kind {
+        StmtKind::Let(var, value) if !kernel.vars[*var].mutable && !value.can_fail() => {
+            let mut bounds_read_it = false;
+            inner.for_each_expr(|bound| bounds_read_it |= bound.reads_var(*var));
+            let effects = effects.get_or_insert_with(|| Effects::of_stmt(kernel, inner));
+            !bounds_read_it && effects.is_invariant(value) && edit::weight(value) < 8
+        }
+        _ => false,
+    })
+}
+
+/// The range of a loop, if the variables of `outer` are plain terms of its bounds.
+fn range_of(facts: &Facts, for_loop: &For, outer: &[Axis]) -> Option<Range> {
+    let is_plain = |bound: &Expr| facts.is_stable(bound) && !bound.can_fail();
+    let counts = for_loop.step.as_int() == Some(1) && !for_loop.inclusive;
+    (counts && is_plain(&for_loop.start) && is_plain(&for_loop.end)).then_some(())?;
+    let starts = operands(facts, BinOp::Max, &for_loop.start);
+    let range = Range { starts, ends: operands(facts, BinOp::Min, &for_loop.end) };
+    let is_affine = |form: &Affine| {
+        outer.iter().all(|axis| form.split(axis.var).is_some_and(|(slope, _)| slope.abs() <= 2))
+    };
+    let all_affine = range.forms().all(is_affine);
+    all_affine.then_some(range)
+}
+
+/// The operands of a tree of `min`s or of `max`es.
+fn operands(facts: &Facts, op: BinOp, bound: &Expr) -> Vec<Affine> {
+    match &bound.kind {
+        ExprKind::Binary(own, a, b) if *own == op => {
+            [operands(facts, op, a), operands(facts, op, b)].concat()
+        }
+        _ => vec![facts.exact(bound)],
+    }
+}

@@ -1,0 +1,127 @@
+//! Blocks an elimination by splitting its index set, after Carr and Kennedy, "Compiler
+//! blockability of numerical algorithms" (1992).
+//!
+//! ```text
+//! for k in 0..n {                         for each block of k, which ends at e {
+//!     for i in k + 1..n {                     the nest as it was, where i < e or j < e
+//!         …                                   for k in the block, i in e..n, j in e..n { update }
+//!         for j in k + 1..n { update }    }
+//! ```
+//!
+//! If nothing else in a block depends on its updates of the trailing corner, they may wait until its
+//! end. There they are a contraction, which is most of the work.
+
+use stripmine_ir::loops::{Block, Expr, Stmt, StmtKind, VarId, walk_stmts_mut};
+use stripmine_ir::{BinOp, CmpOp};
+
+use super::band::{self, Axis, Band, nest};
+use super::domain::Range;
+use super::jam;
+use super::order::{self, Order};
+use crate::analysis::{Affine, Dependence, DependenceGraph, Effects, Term};
+use crate::sets::Answer;
+use crate::transform::edit;
+use crate::transform::rewriter::Rewriter;
+
+/// The steps of a block: enough to repay loading a register tile, and few enough to leave little
+/// outside the corner.
+const BLOCK: i64 = 16;
+
+/// The chain of three loops around an update, of which the inner two start at `k + lead`.
+struct Elimination<'a> {
+    axes: Vec<Axis>,
+    lead: i64,
+    update: &'a [Stmt],
+}
+
+pub fn postpone(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
+    let elimination = Elimination::of(rewriter, stmt)?;
+    let graph = order::graph(rewriter, stmt)?;
+    graph.dependences().all(|it| elimination.blocks(&graph, it) == Ok(false)).then_some(())?;
+    let order = Order::from_graph(&graph, |_| false);
+    band::ensure_safe_bounds(rewriter, &elimination.axes)?;
+    order.rely_on(rewriter, stmt);
+
+    let size = if rewriter.is_eager() { 2 } else { BLOCK };
+    let text = format!("blocked by {size}: the updates beyond each block wait until its end");
+    rewriter.remark(stmt.span, "tile", text);
+    let (Elimination { axes, lead, update }, kernel) = (elimination, &mut *rewriter.kernel);
+    let blocks = axes[0].tiles(kernel, size);
+    let steps = axes[0].within(&blocks);
+    // A short last block keeps a wider margin, which is as legal and keeps the bounds affine.
+    let edge = Affine::var(blocks.var) + (size - 1 + lead);
+    let mut margin = stmt.as_for()?.body.clone();
+    walk_stmts_mut(&mut margin, &mut |inner| match &mut inner.kind {
+        StmtKind::For(columns) if columns.var == axes[2].var => {
+            let is_above = Expr::compare(CmpOp::Lt, kernel.read(axes[1].var), edge.to_expr());
+            let cut = Expr::binary(BinOp::Min, columns.end.clone(), edge.to_expr());
+            columns.end = Expr::select(is_above, columns.end.clone(), cut);
+        }
+        _ => {}
+    });
+    let beyond = |axis: &Axis| {
+        axis.over(Range { starts: vec![edge.clone()], ends: axis.range.ends.clone() })
+    };
+    let corner =
+        nest(kernel, &[steps.clone(), beyond(&axes[1]), beyond(&axes[2])], update.to_vec());
+    let body = [vec![steps.around(kernel, margin)], corner].concat();
+    Some(vec![blocks.around(kernel, body)])
+}
+
+impl<'a> Elimination<'a> {
+    fn of(rewriter: &Rewriter, stmt: &'a Stmt) -> Option<Elimination<'a>> {
+        let last_loop = |outer: &'a Stmt| outer.as_for()?.body.iter().rfind(|it| it.is_loop());
+        let rows = last_loop(stmt)?;
+        let chain = [stmt, rows, last_loop(rows)?];
+        let update = &chain[2].as_for()?.body;
+        let k = stmt.as_for()?.var;
+        (rows.as_for()?.start.reads_var(k) && !edit::has_loops(update)).then_some(())?;
+        let headers = chain.iter().rev().try_fold(Vec::new(), |body, each| {
+            Some(vec![edit::for_stmt(edit::with_body(each.as_for()?, body), each.span)])
+        })?;
+        let axes = Band::of(rewriter.kernel, &rewriter.facts, &headers[0])?.axes;
+        let [_, rows, columns] = &axes[..] else { return None };
+        let lead = |axis: &Axis| match &axis.range.starts[..] {
+            [start] if !axis.range.ends.iter().any(|end| end.reads_var(k)) => {
+                start.without(&Term::Var(k)).as_constant().filter(|_| start.coefficient(k) == 1)
+            }
+            _ => None,
+        };
+        let lead = lead(rows).filter(|&own| lead(columns) == Some(own))?;
+        // The update must mean the same away from the statements around it.
+        let (all, own) =
+            (Effects::of_stmt(rewriter.kernel, stmt), Effects::of(rewriter.kernel, update));
+        let travels = |var: &VarId| {
+            !all.changes_var(*var)
+                || own.vars_declared.contains(var)
+                || axes.iter().any(|it| it.var == *var)
+        };
+        let is_unfit = |it: &Stmt| edit::may_stop(it) || matches!(it.kind, StmtKind::Alloc { .. });
+        let suits = own.vars_read.union(&own.vars_assigned).all(travels)
+            && !edit::any_stmt(std::slice::from_ref(stmt), &is_unfit);
+        suits.then_some(Elimination { axes, lead, update })
+    }
+
+    /// Whether `dependence` may lead from an update in the corner of some block to anything else in
+    /// that block.
+    fn blocks(&self, graph: &DependenceGraph, dependence: &Dependence) -> Answer<bool> {
+        let is_update = |end| {
+            let innermost = graph.region.loops_around(end).last();
+            innermost.is_some_and(|&id| graph.region.loops[id].var() == Some(self.axes[2].var))
+        };
+        if !is_update(dependence.from) {
+            return Ok(false);
+        }
+        let [k, i, j] = [0, 1, 2].map(|at| Affine::var(self.axes[at].var));
+        // The corner starts no earlier than the loops of the later access do.
+        let reaches = |edge: Affine| [&i, &j].map(|own| [own.clone(), -edge.clone()]);
+        let (pairs, in_corner) = (graph.pairs(dependence)?, reaches(k + self.lead));
+        if !is_update(dependence.to) {
+            return pairs.any(&in_corner);
+        }
+        let outside =
+            |own: &Affine| pairs.any(&[in_corner.clone(), reaches(own.clone() + 1)].concat());
+        Ok(outside(&i)? || outside(&j)?)
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds the loads that read neighbouring columns in each lane, as `a[i, j]` to `a[i, j + 3]` do
+//! when the lanes run along `i`. Together they are a block, which lowering transposes in registers.
+
+use rustc_hash::FxHashMap;
+use stripmine_ir::loops::{Expr, ExprKind, For, Place, Vectorize, walk_stmts};
+
+use super::draft::Draft;
+use crate::analysis::Affine;
+
+/// The bytes of the columns of one block.
+pub(crate) const BLOCK_BYTES: u32 = 16;
+
+impl Draft<'_> {
+    /// The position of each such load in its block.
+    pub fn find_columns(&self) -> FxHashMap<Place, u32> {
+        let mut columns = FxHashMap::default();
+        // A block is loaded early, and only a pass has made sure that no store reaches it meanwhile.
+        if matches!(self.source.hints.vectorize, Vectorize::Preferred { .. }) {
+            walk_stmts(&self.body.stmts, &mut |stmt| {
+                columns.extend(stmt.as_for().into_iter().flat_map(|inner| self.columns_in(inner)))
+            });
+        }
+        columns
+    }
+
+    fn columns_in(&self, inner: &For) -> Vec<(Place, u32)> {
+        let mut loads = Vec::new();
+        inner
+            .body
+            .iter()
+            .for_each(|stmt| stmt.for_each_expr(|expr| certain_loads(expr, &mut loads)));
+        let is_fixed = |index: &Expr| {
+            !index.any(&mut |part| {
+                matches!(part.kind, ExprKind::Load(_))
+                    || part.as_var().is_some_and(|var| self.kernel.vars[var].mutable)
+            })
+        };
+        loads.retain(|place| {
+            place.is_in_bounds()
+                && place.fields.is_empty()
+                && !self.body.written.contains(&place.array)
+                && place.indices().all(is_fixed)
+                && place.indices().last().is_some_and(|last| last.reads_var(inner.var))
+        });
+        let forms = |place: &Place| place.indices().map(|it| self.facts.affine(it)).collect();
+        let forms: Vec<Vec<Affine>> = loads.iter().map(|place| forms(place)).collect();
+        let mut columns: Vec<(Place, u32)> = Vec::new();
+        for (first, form) in loads.iter().zip(&forms) {
+            let count = BLOCK_BYTES / self.kernel.layout(first).element.size() as u32;
+            let neighbour = |column: u32| {
+                let mut wanted = form.clone();
+                wanted.last_mut()?.constant += i64::from(column);
+                let mut all = loads.iter().zip(&forms);
+                let (place, _) = all.find(|it| it.0.array == first.array && *it.1 == wanted)?;
+                columns.iter().all(|known| known.0 != **place).then(|| ((*place).clone(), column))
+            };
+            let block: Option<Vec<_>> = (0..count).map(neighbour).collect();
+            columns.extend(block.into_iter().flatten());
+        }
+        columns
+    }
+}
+
+/// The loads that every evaluation of `expr` makes.
+fn certain_loads<'a>(expr: &'a Expr, loads: &mut Vec<&'a Place>) {
+    match &expr.kind {
+        ExprKind::Load(place) => loads.push(place),
+        ExprKind::Select(parts) => certain_loads(&parts[0], loads),
+        _ => expr.for_each_operand(|operand| certain_loads(operand, loads)),
+    }
+}
