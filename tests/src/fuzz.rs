@@ -72,6 +72,8 @@ pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
             tally.add(format!("alone {pass}"), 1);
         }
     }
+    let threaded = Trial::with_passes(machines[machines.len() - 1], &["parallelize"]);
+    tally.add("alone parallelize", subject.check_threads(&threaded)?);
     for trial in trials(&machines, &mut rng) {
         match subject.check(&trial)? {
             Ok(compiled) => {

@@ -15,6 +15,7 @@
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
 //! | `time`, `wavefront` | Skewing, for the caches and for recurrences |
+//! | `parallel` | Divides a kernel among threads |
 
 mod band;
 mod blocking;
@@ -25,6 +26,7 @@ mod fission;
 mod interchange;
 mod jam;
 mod order;
+mod parallel;
 mod registers;
 mod stride;
 mod time;
@@ -38,6 +40,8 @@ use stripmine_ir::loops::{Block, Hints, Kernel, Stmt, Vectorize};
 use crate::Context;
 use crate::transform::edit;
 use crate::transform::rewriter::{Rewriter, Rule, rewrite};
+
+pub use parallel::{Division, divide};
 
 /// A nest of more nodes is left as it is.
 const MAX_NODES: usize = 1200;

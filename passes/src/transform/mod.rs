@@ -69,8 +69,8 @@ const PASSES: &[(&str, Entry)] = &[
     ("unroll", unroll::by_factor),
 ];
 
-/// The optional passes that are planned last and carried out by lowering.
-const PLANNED: &[&str] = &["vectorize", "peel"];
+/// The optional passes that are planned last, and carried out by lowering or at the call.
+const PLANNED: &[&str] = &["vectorize", "peel", "parallelize"];
 
 /// The kernel as one pass left it, which is right under these assumptions.
 #[derive(Clone, Debug)]

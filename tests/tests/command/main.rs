@@ -12,3 +12,4 @@ mod output;
 mod page;
 mod reports;
 mod support;
+mod threads;
