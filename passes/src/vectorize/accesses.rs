@@ -19,6 +19,8 @@ struct Speculation<'a> {
     /// Variables that can change within an iteration, or are unspecified in a lane that is masked off.
     unreliable: FxHashSet<VarId>,
     safe: FxHashSet<Place>,
+    /// The variable of the innermost inner loop at this point.
+    inner: Option<VarId>,
 }
 
 impl Speculation<'_> {
@@ -47,7 +49,9 @@ impl Speculation<'_> {
                 }
                 StmtKind::For(for_loop) => {
                     let mark = self.facts.enter_loop(for_loop);
+                    let outer = self.inner.replace(for_loop.var);
                     self.block(&for_loop.body, always);
+                    self.inner = outer;
                     self.facts.rewind(mark);
                 }
                 _ => stmt.blocks().for_each(|inner| self.block(inner, false)),
@@ -79,7 +83,9 @@ impl Speculation<'_> {
                 .zip(&dimensions)
                 .all(|(index, dimension)| self.facts.proves_in_bounds(index, &dimension.extent))
         };
-        if (always && place.is_in_bounds()) || is_proven() {
+        // An inner loop may be empty, so it vouches only for the places that cannot occur outside it.
+        let is_own = self.inner.is_none_or(|var| place.indices().any(|index| index.reads_var(var)));
+        if (always && is_own && place.is_in_bounds()) || is_proven() {
             self.safe.insert(place.clone());
         }
     }
@@ -102,8 +108,13 @@ impl Draft<'_> {
         let mut unreliable: FxHashSet<VarId> = unreliable.into_iter().collect();
         unreliable.extend(self.body.carried.iter().flat_map(Carried::vars));
         let facts = self.facts.clone();
-        let mut speculation =
-            Speculation { kernel: self.kernel, facts, unreliable, safe: FxHashSet::default() };
+        let mut speculation = Speculation {
+            kernel: self.kernel,
+            facts,
+            unreliable,
+            safe: FxHashSet::default(),
+            inner: None,
+        };
         speculation.block(&self.body.stmts, self.body.exit.is_none());
         (self.facts, self.body.speculable) = (speculation.facts, speculation.safe);
     }
@@ -165,8 +176,8 @@ impl Draft<'_> {
                         window.before + window.after == size && (!store || window.stores_together)
                     })
             };
-            all_pairs =
-                all_pairs && (!place.indices().any(|index| body.varies(index)) || is_paired());
+            let is_invariant = !store && !place.indices().any(|index| body.varies(index));
+            all_pairs = all_pairs && (is_invariant || is_paired());
         });
         let is_unordered = body.carried.iter().all(|it| matches!(it, Carried::Reduction { .. }));
         (all_pairs && is_unordered).then_some(narrowest)

@@ -19,6 +19,8 @@ const FORWARDING_STALL: f32 = 14.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
 const SHORT_STEP: f32 = 6.0;
 const MOST_UNROLL: u32 = 8;
+/// The iterations that repay a vector loop with some twenty cycles of work at its ends.
+const SLOW_START: u32 = 16;
 /// A vector that takes more cycles than this hides the cost of a store that splits a cache line.
 const MEMORY_BOUND: f32 = 5.0;
 /// A larger body gets no narrower copies for its tail.
@@ -83,7 +85,7 @@ impl Chooser<'_> {
         let label = self.source.label;
         plans.vector.insert(
             label,
-            VectorPlan { body, lanes: 0, unroll: 1, tail: Tail::Masked, aligned: None },
+            VectorPlan { body, lanes: 0, unroll: 1, tail: Tail::Masked, aligned: None, fewest: 2 },
         );
         let mut price_of = |lanes: u32, unroll: u32| {
             let plan = plans.vector.get_mut(&label).expect("it was just added");
@@ -119,7 +121,8 @@ impl Chooser<'_> {
         let waits_for_memory =
             best.cycles * lanes as f32 <= MEMORY_BOUND || self.options.passes.is_some();
         let aligned = aligned.filter(|_| is_long && waits_for_memory);
-        Ok((VectorPlan { body, lanes, unroll, tail, aligned }, best.cycles))
+        let fewest = self.fewest_iterations(&body, tail);
+        Ok((VectorPlan { body, lanes, unroll, tail, aligned, fewest }, best.cycles))
     }
 
     fn iterations(&self) -> Option<u64> {
@@ -203,17 +206,42 @@ impl Chooser<'_> {
         })
     }
 
-    /// An overlapping or a masked step takes any remainder at once. But a load cannot take its data from
-    /// either kind of store until that reaches the cache, which hurts a short update in place that is
-    /// called again and again. And without mask registers, masked stores are slow.
-    fn tail(&self, body: &LaneBody, lanes: u32) -> Tail {
-        let target = &self.options.target;
+    /// The shortest run that repays the way into the lanes and out of them.
+    fn fewest_iterations(&self, body: &LaneBody, tail: Tail) -> u32 {
+        let is_asked_for =
+            self.source.hints.vectorize != Vectorize::Auto || self.options.passes.is_some();
+        if is_asked_for || self.iterations().is_some() {
+            return 2;
+        }
+        let for_carried = body.carried.iter().map(|carried| match carried {
+            Carried::Scan(scan) if self.kernel.vars[scan.var].ty.is_float() => 2 * SLOW_START,
+            Carried::Selection(_) | Carried::Cursor(_) => SLOW_START,
+            _ => 0,
+        });
+        // Shuffled loads of what the previous call stored wait for those stores.
+        let (is_plain, is_in_place) = self.access_pattern(body);
+        let for_memory = if is_in_place && !is_plain { SLOW_START } else { 0 };
+        let for_tail = if tail == Tail::Masked { 3 } else { 2 };
+        for_carried.chain([for_memory]).fold(for_tail, u32::max)
+    }
+
+    /// Whether all accesses are consecutive or invariant, and whether an array is updated in place.
+    fn access_pattern(&self, body: &LaneBody) -> (bool, bool) {
         let (mut is_plain, mut is_in_place) = (true, false);
         walk_places(&body.stmts, &mut |place, _, store| {
             let is_invariant = !place.indices().any(|index| body.varies(index));
             is_plain &= is_invariant || body.is_consecutive(self.kernel, self.source, place);
             is_in_place |= !store && body.written.contains(&place.array);
         });
+        (is_plain, is_in_place)
+    }
+
+    /// An overlapping or a masked step takes any remainder at once. But a load cannot take its data from
+    /// either kind of store until that reaches the cache, which hurts a short update in place that is
+    /// called again and again. And without mask registers, masked stores are slow.
+    fn tail(&self, body: &LaneBody, lanes: u32) -> Tail {
+        let target = &self.options.target;
+        let (is_plain, is_in_place) = self.access_pattern(body);
         let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
         let stalls = is_in_place && !self.is_nested && !has_loops;
         let can_mask = is_plain

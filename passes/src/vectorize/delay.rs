@@ -28,6 +28,21 @@ impl Draft<'_> {
     }
 
     fn delay(&mut self, RecentStore { store, load, distance }: &RecentStore) -> Option<Delay> {
+        // The dependence may be only assumed, as between two rows that could be the same.
+        let gaps: Vec<_> = store
+            .indices()
+            .zip(load.indices())
+            .map(|(stored, loaded)| {
+                (self.facts.affine(stored) - &self.facts.affine(loaded)).as_constant()
+            })
+            .collect();
+        let (last, rows) = gaps.split_last()?;
+        if rows.iter().any(|&gap| gap != Some(0))
+            || *last != Some(*distance)
+            || store.fields != load.fields
+        {
+            return None;
+        }
         let body = &mut self.body;
         let is_plain = |place| {
             body.speculable.contains(place) && body.is_consecutive(self.kernel, self.source, place)

@@ -103,6 +103,11 @@ impl Draft<'_> {
         let limit = freedom.shortest.filter(|_| asks_for_lanes).map(|(_, it)| refuse(&graph, &it));
         (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
         drop(graph);
+        for assumption in &assumptions {
+            if let Assumption::DisjointOrIdentical(a, b) = *assumption {
+                self.body.coinciding.extend([a, b]);
+            }
+        }
         self.body.pairs = self.find_pairs();
         self.find_delays(freedom.recent_stores);
         self.body.columns = self.find_columns();
@@ -116,7 +121,11 @@ impl Draft<'_> {
         let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
         let has_cursor =
             self.body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
-        !has_cursor && a.element == b.element && a.shape.len() == b.shape.len()
+        // The graph sees neither the accesses of a cursor nor those of the prelude.
+        !has_cursor
+            && self.body.prelude.is_empty()
+            && a.element == b.element
+            && a.shape.len() == b.shape.len()
     }
 
     /// Whether an iteration does nothing but store consecutive lanes, without condition.

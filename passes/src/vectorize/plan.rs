@@ -41,6 +41,8 @@ pub(crate) struct VectorPlan {
     pub tail: Tail,
     /// The store that the first iterations are peeled off to align.
     pub aligned: Option<Place>,
+    /// A run of fewer iterations is left to the scalar loop.
+    pub fewest: u32,
 }
 
 impl VectorPlan {
@@ -100,6 +102,8 @@ pub(crate) struct LaneBody {
     /// The stores that must run lane after lane, each together with the load of the same place.
     pub serial: FxHashSet<Place>,
     pub written: FxHashSet<ArrayId>,
+    /// The arrays for which a caller may pass one that is written.
+    pub coinciding: FxHashSet<ArrayId>,
     /// The types of the narrowest and the widest data.
     pub widths: (Scalar, Scalar),
 }
@@ -210,6 +214,7 @@ impl LaneBody {
         LaneBody {
             stmts,
             written,
+            coinciding: FxHashSet::default(),
             widths,
             prelude: Vec::new(),
             entry_tests: Vec::new(),
@@ -228,6 +233,11 @@ impl LaneBody {
             columns: FxHashMap::default(),
             serial: FxHashSet::default(),
         }
+    }
+
+    /// Whether no store in the loop can change `array`.
+    pub fn is_unchanged(&self, array: ArrayId) -> bool {
+        !self.written.contains(&array) && !self.coinciding.contains(&array)
     }
 
     /// Whether `expr` may differ between the lanes.

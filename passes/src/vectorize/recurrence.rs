@@ -256,7 +256,13 @@ pub(super) fn add_survival(
     });
     let ty = kernel.vars[shadows[&var]].ty;
     let whole = if linear { BinOp::Mul } else { BinOp::And }.identity(ty).expect("both reduce");
-    slice.insert(0, declare(shadows[&var], Expr::constant(whole)));
+    let start = |(&own, &shadow): (&VarId, &VarId)| {
+        declare(
+            shadow,
+            Expr::constant(if own == var { whole } else { Value::zero(kernel.vars[shadow].ty) }),
+        )
+    };
+    slice.splice(0..0, shadows.iter().map(start));
     shadows[&var]
 }
 

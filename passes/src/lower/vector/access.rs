@@ -132,7 +132,7 @@ impl Lowerer<'_> {
     fn is_hoistable(&mut self, place: &Place) -> bool {
         let group = self.group();
         group.kind == StageKind::Repeated
-            && !group.body.written.contains(&place.array)
+            && group.body.is_unchanged(place.array)
             && group.body.speculable.contains(place)
     }
 
@@ -189,7 +189,7 @@ impl Lowerer<'_> {
         let extent = self.uniform(extent);
         let extent = self.b.as_const(extent)?.as_i64();
         let is_table = place.fields.is_empty() && (2..=TABLE_BYTES / scale).contains(&extent);
-        if !is_table || self.group().body.written.contains(&place.array) {
+        if !is_table || !self.group().body.is_unchanged(place.array) {
             return None;
         }
         // Two pieces that overlap cover any length without reading past the end.

@@ -125,8 +125,8 @@ impl<'a> Lowerer<'a> {
             self.overlapping_loop(this, &std::mem::take(&mut whole), &after);
         }
         let fewest = rest.last().or(whole.last()).map(|last| match last.kind {
-            StageKind::Masked => 2,
-            _ => last.lanes,
+            StageKind::Masked => plan.fewest,
+            _ => last.lanes.max(plan.fewest),
         });
         let bypass = self.edge_to(&scalar, &[trips.start]);
         match fewest {
