@@ -29,7 +29,10 @@ pub struct Program {
     kernels: Vec<Arc<loops::Kernel>>,
     records: Vec<(Arc<Record>, Span)>,
     options: Options,
-    parse_time: Duration,
+    /// The front end's time, less what it spent on single kernels.
+    shared_time: Duration,
+    /// That of each kernel, if the front end tells them apart.
+    own_times: Vec<Duration>,
 }
 
 impl Program {
@@ -65,7 +68,13 @@ impl Program {
 impl Program {
     /// Parses `.loop` source.
     pub fn parse(source: Source, options: &Options) -> Result<Program, Error> {
-        Program::translate(source, options, stripmine_frontend::parse)
+        let mut steps = Vec::new();
+        let mut program = Program::translate(source, options, |source, options| {
+            stripmine_frontend::parse_in_steps(source, options, || steps.push(Instant::now()))
+        })?;
+        program.own_times = steps.windows(2).map(|step| step[1] - step[0]).collect();
+        program.shared_time = program.shared_time.saturating_sub(program.own_times.iter().sum());
+        Ok(program)
     }
 
     /// Takes the loop IR that any front end makes of `source`, into which its spans point.
@@ -85,8 +94,9 @@ impl Program {
         let loops::Program { records, kernels } = front_end(&source, &options.frontend)
             .map_err(|errors| Diagnostics::new(&source, errors))?;
         let kernels = kernels.into_iter().map(Arc::new).collect();
-        let (options, parse_time) = (options.clone(), start.elapsed());
-        let mut program = Program { source, kernels, records, options, parse_time };
+        let (options, shared_time) = (options.clone(), start.elapsed());
+        let mut program =
+            Program { source, kernels, records, options, shared_time, own_times: Vec::new() };
         if let Some(name) = &program.options.frontend.kernel {
             program.kernels = vec![Arc::clone(program.kernel(name)?)];
         }
@@ -120,6 +130,8 @@ impl Program {
 
     /// Takes a kernel of this source as far as legal vector IR, for any width or CPU.
     pub fn plan(&self, kernel: &Arc<loops::Kernel>, convention: Convention) -> Result<Plan, Error> {
-        Plan::new(&self.source, kernel, &self.options, convention, self.parse_time)
+        let own = self.kernels.iter().zip(&self.own_times).find(|(k, _)| Arc::ptr_eq(k, kernel));
+        let parse_time = self.shared_time + own.map_or(Duration::ZERO, |(_, &time)| time);
+        Plan::new(&self.source, kernel, &self.options, convention, parse_time)
     }
 }

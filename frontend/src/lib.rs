@@ -37,11 +37,21 @@ pub struct Options {
 
 /// Translates `.loop` source. An error in the [`Options`] has the default span.
 pub fn parse(source: &Source, options: &Options) -> Result<Program, Vec<Diagnostic>> {
+    parse_in_steps(source, options, || {})
+}
+
+/// Like [`parse`], for a caller who times each kernel. It calls `step` when all that the kernels
+/// share is done, and again after lowering each of them.
+pub fn parse_in_steps(
+    source: &Source,
+    options: &Options,
+    step: impl FnMut() + Send,
+) -> Result<Program, Vec<Diagnostic>> {
     const LONG_SOURCE: usize = 32 << 10;
     let translate = || {
         let file = syntax::parse(source.text())?;
         let facts = check::check(&file)?;
-        lower::program(file, facts, options).map_err(|error| vec![*error])
+        lower::program(file, facts, options, step).map_err(|error| vec![*error])
     };
     if source.text().len() > LONG_SOURCE { stack::on_new_stack(translate) } else { translate() }
 }

@@ -12,7 +12,12 @@ use crate::check::Facts;
 use crate::suggest::{did_you_mean, listed};
 use crate::syntax::ast::{ExprId, File, Function, ItemId, ItemKind, Name};
 
-pub fn program(file: File, facts: Facts, options: &Options) -> Result<Program> {
+pub fn program(
+    file: File,
+    facts: Facts,
+    options: &Options,
+    mut step: impl FnMut(),
+) -> Result<Program> {
     let unit = Unit::new(file, facts, &options.constants)?;
     let chosen = chosen_kernels(&unit.file, options.kernel.as_deref())?;
     for (name, _) in &options.constants {
@@ -22,8 +27,10 @@ pub fn program(file: File, facts: Facts, options: &Options) -> Result<Program> {
         ItemValue::Record(record, _) => Some((record.clone(), unit.file.items[item].name.span)),
         _ => None,
     });
-    let kernels =
-        chosen.map(|(item, function)| Lowering::new(&unit).kernel(item, function, options));
+    step();
+    let kernels = chosen.map(|(item, function)| {
+        Lowering::new(&unit).kernel(item, function, options).inspect(|_| step())
+    });
     Ok(Program { records: records.collect(), kernels: kernels.collect::<Result<_>>()? })
 }
 

@@ -60,3 +60,13 @@ fn single_values() {
     }
     assert_eq!([read("1e39", Scalar::F32), read("1", Scalar::Bool)], [None, None]);
 }
+
+#[test]
+fn there_is_one_step_for_the_file_and_one_for_each_chosen_kernel() {
+    let source = stripmine_ir::Source::new("k.loop", FILE);
+    for (kernel, expected) in [(None, 3), (Some("other".to_owned()), 2)] {
+        let (options, mut steps) = (Options { kernel, ..Options::default() }, 0);
+        stripmine_frontend::parse_in_steps(&source, &options, || steps += 1).unwrap();
+        assert_eq!(steps, expected);
+    }
+}
