@@ -9,7 +9,7 @@ use stripmine_ir::{Source, loops};
 use stripmine_passes::analysis::out_of_bounds_warnings;
 use stripmine_passes::{Lowered, Optimized};
 
-use crate::report::Explanation;
+use crate::report::{Explanation, cycles};
 use crate::{Diagnostics, Error, Options};
 
 /// All that is decided about a kernel before machine code is generated. It may be for any CPU.
@@ -20,7 +20,7 @@ pub struct Plan {
     pub optimized: Optimized,
     pub lowered: Lowered,
     pub target: Target,
-    /// The time so far, from the source text on. It includes parsing the whole source.
+    /// The time so far, from the source text on. It includes checking the whole source.
     pub compile_time: Duration,
 }
 
@@ -34,8 +34,10 @@ impl Plan {
     ) -> Result<Plan, Error> {
         let start = Instant::now();
         let options = options.for_passes()?;
-        let optimized = stripmine_passes::optimize(kernel, &options)
-            .map_err(|errors| Diagnostics::new(source, errors))?;
+        let optimized = stripmine_passes::optimize(kernel, &options).map_err(|mut errors| {
+            cycles::add_to_refusals(kernel, &mut errors);
+            Diagnostics::new(source, errors)
+        })?;
         let lowered = stripmine_passes::lower(&optimized, convention);
         Ok(Plan {
             source: Arc::clone(source),

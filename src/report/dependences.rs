@@ -6,8 +6,8 @@ use std::ops::Range;
 use stripmine_ir::loops::{Kernel, print};
 use stripmine_ir::{Source, Span};
 use stripmine_passes::analysis::{
-    self, Accessed, DependenceGraph, DependenceKind, Direction, Effects, Facts, Query, ReferenceId,
-    Region, Role,
+    self, Accessed, DependenceGraph, DependenceKind, Direction, Effects, Evidence, Facts, Query,
+    ReferenceId, Region, Role,
 };
 
 use super::space::Space;
@@ -141,6 +141,7 @@ impl Dependences {
         let on_cycle: BTreeSet<usize> = cycles.map(|edge| edge.index()).collect();
         // Inlining copies references, and can put several statements in one.
         let mut seen = BTreeSet::new();
+        let mut evidence = Evidence::new(graph);
         for (edge, dependence) in graph.dependences().enumerate() {
             let [from, to] = [dependence.from, dependence.to].map(|end| translator.reference(end));
             let ends = [&from, &to].map(|end| (end.statement, end.bytes.start, end.bytes.end));
@@ -149,7 +150,8 @@ impl Dependences {
                 continue;
             }
             let accessed = region.references[dependence.from].accessed;
-            let witness = accessed.array().and_then(|_| witness(graph, dependence));
+            let witness = accessed.array().and_then(|_| evidence.witness(dependence));
+            let witness = witness.map(|witness| Witness::new(graph, dependence, witness));
             let proven = dependence.proven && (witness.is_some() || accessed.array().is_none());
             let text = |expr| print::expr(region.kernel, &expr);
             let carrier = graph.carrier(dependence).map(|id| match region.loops[id].var() {
@@ -173,7 +175,10 @@ impl Dependences {
                 role: roles[edge],
                 on_cycle: on_cycle.contains(&edge),
                 witness,
-                vanishes_if: (!proven).then(|| graph.vanishes_if(dependence)).flatten().map(text),
+                vanishes_if: (!proven)
+                    .then(|| evidence.vanishes_if(dependence))
+                    .flatten()
+                    .map(text),
             });
         }
         self.dependences.sort_by_key(|d| (d.from.statement, d.to.statement, d.level, d.kind));
@@ -197,14 +202,19 @@ impl Dependence {
     }
 }
 
-fn witness(graph: &DependenceGraph, dependence: &analysis::Dependence) -> Option<Witness> {
-    let witness = graph.witness(dependence)?;
-    let text = graph.describe_witness(dependence, &witness);
-    let analysis::Witness { inputs, from, to, element, .. } = witness;
-    let vars = &graph.region.kernel.vars;
-    let sizes =
-        inputs.into_iter().map(|(input, value)| (vars[input].name.clone(), value)).collect();
-    Some(Witness { sizes, from, to, element, text })
+impl Witness {
+    fn new(
+        graph: &DependenceGraph,
+        dependence: &analysis::Dependence,
+        witness: analysis::Witness,
+    ) -> Witness {
+        let text = graph.describe_witness(dependence, &witness);
+        let analysis::Witness { inputs, from, to, element, .. } = witness;
+        let vars = &graph.region.kernel.vars;
+        let sizes =
+            inputs.into_iter().map(|(input, value)| (vars[input].name.clone(), value)).collect();
+        Witness { sizes, from, to, element, text }
+    }
 }
 
 /// From the statements of the loop IR to those of the source.

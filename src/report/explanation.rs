@@ -6,9 +6,10 @@ use std::time::Duration;
 use stripmine_ir::Source;
 use stripmine_ir::loops::print;
 use stripmine_ir::vector::Backend;
-use stripmine_passes::analysis::{DependenceGraph, Facts, Loop, LoopId, Query};
+use stripmine_passes::analysis::{DependenceGraph, Loop, LoopId};
 use stripmine_passes::{AccessMode, Assumption, LoopReport, VectorReport};
 
+use super::cycles::{for_each_nest, untold_cycles};
 use super::text::{excerpt, paragraph};
 use crate::plan::Plan;
 
@@ -75,26 +76,13 @@ impl Explanation {
         };
         let mut loops: Vec<_> =
             reports.iter().map(|report| LoopExplanation::new(&plan.source, report)).collect();
-        let mut facts = Facts::with_modest_parameters(&plan.kernel);
-        let query = Query { guards: true, obey_ivdep: true, ..Query::default() };
-        for stmt in &plan.kernel.body {
-            if stmt.blocks().next().is_some()
-                && let Ok(graph) =
-                    DependenceGraph::new(&plan.kernel, &facts, std::slice::from_ref(stmt), &query)
-            {
-                add_cycles(&graph, reports, &mut loops);
-            }
-            facts.pass(&plan.kernel, stmt);
-        }
+        for_each_nest(&plan.kernel, |graph| add_cycles(graph, reports, &mut loops));
         let guards = plan.optimized.assumptions.iter().map(guard).collect();
         Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
     }
 }
 
-/// The reason speaks of the loop as the passes left it, where `x[i - 1]` may have become a variable.
-/// This adds what the author wrote.
 fn add_cycles(graph: &DependenceGraph, reports: &[LoopReport], loops: &mut [LoopExplanation]) {
-    const MAX_CYCLES: usize = 2;
     let (region, roles) = (&graph.region, graph.roles());
     let report_of =
         |id: LoopId| reports.binary_search_by_key(&region.loops[id].stmt.span, |r| r.origin);
@@ -116,19 +104,7 @@ fn add_cycles(graph: &DependenceGraph, reports: &[LoopReport], loops: &mut [Loop
         if !cycles.is_empty() || vector_loops.iter().any(is_related) {
             continue;
         }
-        let edges = graph.cycles(id, &roles).into_iter().map(|edge| &graph.graph[edge]);
-        let mut carried: Vec<_> = edges
-            .filter(|d| graph.carrier(d) == Some(id))
-            .filter(|d| region.references[d.from].accessed.array().is_some())
-            .collect();
-        carried.sort_by_key(|d| (d.kind, d.distance().unwrap_or(i64::MAX)));
-        let most_telling =
-            carried.iter().take_while(|d| d.kind == carried[0].kind).take(MAX_CYCLES);
-        cycles.extend(most_telling.map(|dependence| graph.describe(dependence)));
-        cycles.dedup();
-        if cycles.iter().any(|cycle| reason.contains(cycle)) {
-            cycles.clear();
-        }
+        *cycles = untold_cycles(graph, &roles, id, reason);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The dependence graph as text.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::text::paragraph;
@@ -13,11 +14,18 @@ impl fmt::Display for Dependences {
         }
         self.write_statements(f)?;
         writeln!(f, "{}", if self.dependences.is_empty() { "\n  no dependences" } else { "" })?;
+        // Both operands of `t * t` have the same dependences, which would read the same.
+        let mut shown = HashSet::new();
         for dependence in &self.dependences {
+            let ends = [&dependence.from, &dependence.to].map(|end| (end.statement, &end.text));
+            let details = dependence.details();
+            if !shown.insert((ends, dependence.kind, details.clone())) {
+                continue;
+            }
             let [from, to] = [&dependence.from, &dependence.to]
                 .map(|end| format!("{} {}", self.statements[end.statement].label, end.text));
             writeln!(f, "  {}  {from} -> {to}", dependence.kind.name())?;
-            dependence.details().iter().try_for_each(|detail| paragraph(f, "       ", detail))?;
+            details.iter().try_for_each(|detail| paragraph(f, "       ", detail))?;
         }
         let pairs = self.assumes_disjoint.iter().map(|(a, b)| format!("`disjoint({a}, {b})`"));
         let assumed: Vec<_> = pairs.chain(self.assumes.iter().map(|c| format!("`{c}`"))).collect();

@@ -4,6 +4,7 @@
 //! of its loops. Both print as text.
 
 mod arrows;
+pub(crate) mod cycles;
 mod dependences;
 mod dot;
 mod explanation;

@@ -10,7 +10,7 @@ mod prove;
 
 pub use affine::{Affine, Term};
 pub use dependence::{
-    Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Guard,
+    Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Evidence, Guard,
     IterationSpace, Loop, LoopId, Query, Reference, ReferenceId, Region, Role, Statement, Test,
     TooLarge, Witness, out_of_bounds_warnings,
 };

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SAXPY, repository};
+use crate::support::{Folder, Outcome, SAXPY, repository};
 
 fn dependences(source: &str) -> Value {
     Folder::new(source).stripmine("deps k.loop --format json").json()["kernels"][0].take()
@@ -62,6 +62,42 @@ fn a_witness_gives_products_their_true_values() {
     let all = kernel["dependences"].as_array().unwrap();
     let within = all.iter().find(|dependence| dependence["level"] == 0).unwrap();
     assert_has(within, &json!({"proven": true, "witness": {"sizes": {"n": 10}, "element": [9]}}));
+}
+
+#[test]
+fn a_witness_keeps_all_of_a_long_body_in_bounds() {
+    let body = "b[i] = a[i];\n".repeat(40) + "a[i] = a[i - 1]; b[i + 50] = 0.0;";
+    let source = format!(
+        "kernel k(a: mut f32[n], b: mut f32[m], end: i64) {{ for i in 1..end {{ {body} }} }}"
+    );
+    let kernel = dependences(&source);
+    let all = kernel["dependences"].as_array().unwrap();
+    let carried = all.iter().find(|dependence| dependence["to"]["text"] == "a[i - 1]").unwrap();
+    assert_has(&carried["witness"], &json!({"sizes": {"n": 3, "m": 53}, "from": [1], "to": [2]}));
+}
+
+#[test]
+fn the_text_tells_loops_apart_and_repeats_nothing() {
+    let folder = Folder::new(
+        "kernel k(a: mut f32[n]) { for i in 0..n { a[i] = 1.0; } for i in 0..n { let t = a[i] * a[i]; } }",
+    );
+    let text = folder.stripmine("deps k.loop").ok();
+    assert_eq!(text.matches("RAW").count(), 1, "{text}");
+    assert!(text.contains("iteration i=0 writes a[0], and i=0 of another loop reads it"), "{text}");
+}
+
+#[test]
+fn a_refused_directive_has_the_witness_too() {
+    let folder = Folder::new(
+        "kernel k(a: mut f32[n]) { @vectorize for i in 1..n { a[i] = a[i - 1] / 3.0; } }",
+    );
+    let Outcome { status, stderr, .. } = folder.stripmine("compile k.loop");
+    assert_eq!(status, Some(1));
+    assert_eq!(
+        stderr.matches("iteration i=1 writes a[1], and i=2 reads it").count(),
+        1,
+        "{stderr}"
+    );
 }
 
 #[test]

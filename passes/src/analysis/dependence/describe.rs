@@ -53,7 +53,8 @@ impl DependenceGraph<'_> {
         };
         let first = if from.write { "writes" } else { "reads" };
         let second = if to.write { "overwrites" } else { "reads" };
-        let same_loops = region.loops_around(dependence.from) == region.loops_around(dependence.to);
+        let [first_nest, second_nest] =
+            [dependence.from, dependence.to].map(|end| region.loops_around(end));
         let earlier = region.iteration(dependence.from, &witness.from);
         let later = region.iteration(dependence.to, &witness.to);
         let story = match (earlier.is_empty(), later.is_empty()) {
@@ -64,8 +65,13 @@ impl DependenceGraph<'_> {
             (false, true) => {
                 format!("iteration {earlier} {first} {element}, and a later statement {second} it")
             }
-            _ if same_loops && dependence.level == 0 => {
+            _ if first_nest == second_nest && dependence.level == 0 => {
                 format!("iteration {earlier} {first} {element}, then {second} it")
+            }
+            _ if !first_nest.starts_with(second_nest) && !second_nest.starts_with(first_nest) => {
+                format!(
+                    "iteration {earlier} {first} {element}, and {later} of another loop {second} it"
+                )
             }
             _ => format!("iteration {earlier} {first} {element}, and {later} {second} it"),
         };

@@ -37,7 +37,7 @@ pub use out_of_bounds::out_of_bounds_warnings;
 pub use region::{Accessed, Loop, LoopId, Reference, ReferenceId, Region, Statement};
 pub use roles::Role;
 pub use space::IterationSpace;
-pub use witness::Witness;
+pub use witness::{Evidence, Witness};
 
 use super::Affine;
 

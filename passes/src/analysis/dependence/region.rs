@@ -1,5 +1,6 @@
 //! The statements, loops, conditions and references of a block, as flat tables.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use petgraph::graph::NodeIndex;
@@ -31,6 +32,8 @@ pub struct Region<'a> {
     pub(super) facts: Facts,
     /// The number of loops around each declaration. Those loops get a fresh object each time.
     pub(super) declared_at: FxHashMap<Object, usize>,
+    /// Whether it has a jump that the scopes do not account for. Only witnesses ask.
+    pub(super) has_far_jump: OnceCell<bool>,
     identical: Option<(ArrayId, ArrayId)>,
 }
 
@@ -115,6 +118,7 @@ impl<'a> Region<'a> {
             effects: Effects::of(kernel, block),
             facts: facts.clone(),
             declared_at: FxHashMap::default(),
+            has_far_jump: OnceCell::new(),
             identical: None,
         };
         let scope = region.scopes.push(Scope { parent: None, control: Control::Entry, depth: 0 });

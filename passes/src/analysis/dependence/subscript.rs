@@ -174,9 +174,16 @@ impl Site<'_> {
             }
             let bound =
                 if op == CmpOp::Ge { facts.least(form, 0) } else { facts.greatest(form, 0) };
-            let product = strides.iter().fold((bound? + extra).to_expr(), |product, stride| {
-                Expr::binary(BinOp::Mul, product, stride.to_expr())
-            });
+            let rows = bound? + extra;
+            if rows.as_constant() == Some(0) {
+                continue;
+            }
+            let factors = [&rows].into_iter().chain(strides).filter(|f| f.as_constant() != Some(1));
+            let Some(product) =
+                factors.map(Affine::to_expr).reduce(|a, b| Expr::binary(BinOp::Mul, a, b))
+            else {
+                continue;
+            };
             let condition = Expr::exact(Expr::compare(op, product, Expr::int(limit)));
             self.reads_only_inputs(&condition).then_some(())?;
             guards.push(Guard { condition, against_overflow: true });

@@ -1,19 +1,20 @@
 //! An example of a dependence, and the condition under which there is none.
 
+use rustc_hash::FxHashMap;
 use stripmine_ir::loops::interpret::evaluate;
-use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{Expr, ExprKind, Place, Stmt, StmtKind, VarId};
 use stripmine_ir::{CmpOp, Value};
 
 use super::encode::Encoder;
 use super::equation::Question;
-use super::region::{ReferenceId, Region, Statement};
-use super::subscript::factors;
+use super::region::{Accessed, ReferenceId, Region, ScopeId, Statement};
+use super::subscript::{Subscript, factors};
 use super::{Dependence, DependenceGraph};
 use crate::analysis::{Affine, Term};
 use crate::sets::{Answer, Linear, Set};
 
-/// In a region of no more references, a witness keeps those of other statements in bounds too.
-const MAX_BYSTANDERS: usize = 64;
+/// A witness keeps other references in bounds too, up to this many [`Family`]s of them.
+const MAX_FAMILIES: usize = 32;
 
 /// The values to try for the inputs that occur in products, such as the extent `m * n`.
 const TRIAL_VALUES: [i64; 10] = [1, 2, 3, 4, 5, 8, 16, 64, 256, 4096];
@@ -35,22 +36,75 @@ pub struct Witness {
 impl DependenceGraph<'_> {
     /// A small example, unless the subscripts depend on data. It takes tens of microseconds.
     pub fn witness(&self, dependence: &Dependence) -> Option<Witness> {
-        let region = &self.region;
-        let question = Question::new(region, [dependence.from, dependence.to], dependence.level);
-        let attempt = |bystanders| question.witness(!self.guards.is_empty(), bystanders).ok()?;
-        attempt(true).or_else(|| attempt(false))
+        Evidence::new(self).witness(dependence)
     }
 
     /// A condition on the inputs under which `dependence` does not occur, if no subscript overflows.
     pub fn vanishes_if(&self, dependence: &Dependence) -> Option<Expr> {
-        let region = &self.region;
-        let question = Question::new(region, [dependence.from, dependence.to], dependence.level);
-        question.nonzero_stride().or_else(|| question.apart(!self.guards.is_empty()).ok()?)
+        Evidence::new(self).vanishes_if(dependence)
+    }
+}
+
+/// Witnesses and conditions for many dependences of one graph. A long body repeats its references,
+/// so each question is answered once.
+pub struct Evidence<'g, 'a> {
+    graph: &'g DependenceGraph<'a>,
+    /// The first reference that was seen with each place, in each scope.
+    first: FxHashMap<(ScopeId, &'a Place), ReferenceId>,
+    bystanders: FxHashMap<ScopeId, Vec<ReferenceId>>,
+    witnesses: FxHashMap<([ReferenceId; 2], usize), Option<Witness>>,
+    conditions: FxHashMap<([ReferenceId; 2], usize), Option<Expr>>,
+}
+
+impl<'g, 'a> Evidence<'g, 'a> {
+    pub fn new(graph: &'g DependenceGraph<'a>) -> Self {
+        let (first, bystanders, witnesses, conditions) = Default::default();
+        Evidence { graph, first, bystanders, witnesses, conditions }
+    }
+
+    /// See [`DependenceGraph::witness`].
+    pub fn witness(&mut self, dependence: &Dependence) -> Option<Witness> {
+        let (question, with_guards) = (self.question(dependence), !self.graph.guards.is_empty());
+        let find = || {
+            let scopes = question.references().map(|reference| reference.scope);
+            for scope in scopes {
+                self.bystanders.entry(scope).or_insert_with(|| question.region.bystanders(scope));
+            }
+            let attempt = |bystanders| question.witness(with_guards, bystanders).ok()?;
+            attempt(scopes.map(|scope| &self.bystanders[&scope][..])).or_else(|| attempt([&[]; 2]))
+        };
+        self.witnesses.entry((question.ends, question.level)).or_insert_with(find).clone()
+    }
+
+    /// See [`DependenceGraph::vanishes_if`].
+    pub fn vanishes_if(&mut self, dependence: &Dependence) -> Option<Expr> {
+        let (question, with_guards) = (self.question(dependence), !self.graph.guards.is_empty());
+        let find = || question.nonzero_stride().or_else(|| question.apart(with_guards).ok()?);
+        self.conditions.entry((question.ends, question.level)).or_insert_with(find).clone()
+    }
+
+    /// The question behind `dependence`, asked of the first references that are just like its own.
+    fn question(&mut self, dependence: &Dependence) -> Question<'g, 'a> {
+        let region = &self.graph.region;
+        let ends = [dependence.from, dependence.to].map(|end| {
+            let own = &region.references[end];
+            let Accessed::Place(place) = own.accessed else { return end };
+            let first = *self.first.entry((own.scope, place)).or_insert(end);
+            let mut pairs = own.subscripts.iter().zip(&region.references[first].subscripts);
+            let is_alike = pairs.all(|(a, b)| a.form == b.form && a.is_plain() == b.is_plain());
+            if is_alike { first } else { end }
+        });
+        Question::new(region, ends, dependence.level)
     }
 }
 
 impl Question<'_, '_> {
-    fn witness(&self, with_guards: bool, bystanders: bool) -> Answer<Option<Witness>> {
+    /// Both ends are in bounds in it, and so are the `bystanders` of each.
+    fn witness(
+        &self,
+        with_guards: bool,
+        bystanders: [&[ReferenceId]; 2],
+    ) -> Answer<Option<Witness>> {
         let (region, equations) = (self.region, self.equations(with_guards));
         let parts = equations.list.iter().flat_map(|e| e.varying.iter().chain([&e.fixed]));
         if equations.incomplete || !parts.flat_map(Affine::terms).all(|(t, _)| region.is_given(t)) {
@@ -78,10 +132,9 @@ impl Question<'_, '_> {
         let element: Vec<Linear> = element.collect::<Answer<_>>()?;
         let needs_data = region.needs_data(&encoder);
         for (side, end) in self.ends.into_iter().enumerate() {
-            let others = if bystanders { region.bystanders(end) } else { vec![end] };
-            others
-                .into_iter()
-                .try_for_each(|other| region.keep_in_bounds(&mut encoder, other, side))?;
+            for &other in bystanders[side].iter().chain([&end]) {
+                region.keep_in_bounds(&mut encoder, other, side)?;
+            }
         }
 
         let Some(Example { point, inputs }) = region.example(&mut encoder)? else {
@@ -144,6 +197,14 @@ impl Question<'_, '_> {
         }
         Ok(conditions.into_iter().reduce(Expr::and))
     }
+}
+
+/// References that differ only in the constants of their subscripts.
+struct Family<'r> {
+    place: &'r Place,
+    subscripts: &'r [Subscript],
+    /// For each dimension the least and the greatest constant, each with a reference that has it.
+    extremes: Vec<[(i64, ReferenceId); 2]>,
 }
 
 /// A point of an encoder's set, and the inputs of the kernel that it stands for.
@@ -248,7 +309,7 @@ impl Region<'_> {
         };
         encoder.skipped_condition
             || !encoder.unknowns.iter().all(|(term, _)| self.is_given(term))
-            || self.statements.iter().any(leaves)
+            || *self.has_far_jump.get_or_init(|| self.statements.iter().any(leaves))
     }
 
     /// Whether the inputs and the loop variables alone determine `term`.
@@ -275,20 +336,39 @@ impl Region<'_> {
         self.kernel.scalar_inputs().find(|&input| input == var)
     }
 
-    /// The references that are evaluated whenever `reference` is.
-    fn bystanders(&self, reference: ReferenceId) -> Vec<ReferenceId> {
-        let own = &self.references[reference];
-        let runs_too = |&id: &ReferenceId| {
-            self.enclosing(own.scope).any(|scope| scope == self.references[id].scope)
-        };
-        match self.references.len() <= MAX_BYSTANDERS {
-            true => self.references.ids().filter(runs_too).collect(),
-            false => {
-                let neighbours =
-                    self.statement(own.statement).references().take(MAX_BYSTANDERS / 4);
-                neighbours.filter(runs_too).chain([reference]).collect()
+    /// The references that are evaluated whenever one in `scope` is, less those that are in bounds
+    /// if the others are.
+    fn bystanders(&self, scope: ScopeId) -> Vec<ReferenceId> {
+        let around: Vec<ScopeId> = self.enclosing(scope).collect();
+        let mut families: Vec<Family> = Vec::new();
+        for (id, reference) in self.references.iter().filter(|(_, r)| around.contains(&r.scope)) {
+            let Some(place) = reference.accessed.place() else { continue };
+            let own = &reference.subscripts;
+            let is_related = |family: &Family| {
+                let mut pairs = own.iter().zip(family.subscripts);
+                (place.array, &place.fields) == (family.place.array, &family.place.fields)
+                    && pairs.all(|(a, b)| a.form.terms().eq(b.form.terms()))
+            };
+            match families.iter().position(is_related) {
+                Some(at) => {
+                    for ([least, greatest], subscript) in families[at].extremes.iter_mut().zip(own)
+                    {
+                        *least = (*least).min((subscript.form.constant, id));
+                        *greatest = (*greatest).max((subscript.form.constant, id));
+                    }
+                }
+                None if families.len() < MAX_FAMILIES => {
+                    let extremes = own.iter().map(|s| [(s.form.constant, id); 2]).collect();
+                    families.push(Family { place, subscripts: own, extremes });
+                }
+                None => {}
             }
         }
+        let extremes = families.iter().flat_map(|family| family.extremes.iter().flatten());
+        let mut ids: Vec<ReferenceId> = extremes.map(|&(_, id)| id).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
     }
 
     fn keep_in_bounds(&self, encoder: &mut Encoder, id: ReferenceId, side: usize) -> Answer<()> {
