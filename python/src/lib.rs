@@ -1,0 +1,23 @@
+//! `stripmine._native`: the part of the Python package that must be quick or must see the compiler.
+//!
+//! The package derives its own classes from [`kernel::Kernel`] and [`dispatch::Dispatcher`]. The
+//! usual call never leaves Rust, and anything unusual goes to a method of the derived class.
+
+mod dispatch;
+mod kernel;
+mod layout;
+mod numpy;
+mod origin;
+mod program;
+mod work;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("CompileError", module.py().get_type::<program::CompileError>())?;
+    module.add_class::<program::Program>()?;
+    module.add_class::<kernel::Kernel>()?;
+    module.add_class::<dispatch::Dispatcher>()
+}

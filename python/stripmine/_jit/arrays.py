@@ -1,0 +1,208 @@
+"""Subscripts, views, tables and new arrays."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .context import Context
+from .numbers import binary, cast, extremum
+from .values import (
+    I64,
+    Axis,
+    Dtype,
+    Memory,
+    Refusal,
+    Scalar,
+    Value,
+    View,
+    integer,
+    literal,
+    scalar,
+    type_name,
+)
+
+Bounds = list[Scalar | None]
+Subscript = Scalar | Bounds
+
+_LARGEST_TABLE = 1 << 16
+
+
+def element_name(c: Context, dtype: Dtype) -> str:
+    """The type in the `.loop` language. A structured dtype is declared as a record."""
+    if dtype.names is None:
+        return type_name(dtype)
+    if dtype not in c.items:
+        fields = [(name, dtype[name]) for name in dtype.names]
+        packed = dtype == np.dtype(fields)
+        if not (packed and dtype.alignment == 1) and dtype != np.dtype(fields, align=True):
+            raise Refusal(f"{dtype} is neither packed nor laid out as by `align=True`")
+        if not all(name.isidentifier() and name.isascii() for name in dtype.names):
+            raise Refusal(f"the fields of {dtype} need names that are ASCII identifiers")
+        members = ", ".join(
+            f"{name}: {element_name(c, kind.base)}{list(kind.shape) or ''}" for name, kind in fields
+        )
+        name, prefix = c.fresh("Record"), "packed " if packed and dtype.alignment == 1 else ""
+        c.items[dtype] = name, c.mark(f"{prefix}record {name} {{ {members} }}")
+    return c.items[dtype][0]
+
+
+def table(c: Context, wish: str, values: NDArray[Any]) -> View:
+    """A constant array, with the contents that it has now."""
+    if not 0 < values.size <= _LARGEST_TABLE or values.ndim == 0:
+        raise Refusal(f"a table holds 1 to {_LARGEST_TABLE} numbers: pass this as an argument")
+    key, kind = (values.dtype, values.shape, values.tobytes()), type_name(values.dtype)
+    if key not in c.items:
+        name, contents = c.fresh(wish), str(values.tolist()).lower()
+        c.items[key] = name, c.mark(f"const {name}: {kind}{list(values.shape)} = {contents};")
+    axes = tuple(Axis(integer(extent)) for extent in values.shape)
+    return View(Memory(c.items[key][0], is_constant=True), values.dtype, axes)
+
+
+def as_index(value: Value) -> Scalar:
+    if scalar(value).dtype.kind not in "iu":
+        raise Refusal(f"expected an integer, but this is a {scalar(value).dtype}")
+    index = cast(scalar(value), I64)
+    return replace(index, least=0) if scalar(value).dtype.kind == "u" else index
+
+
+def _wrap(c: Context, index: Scalar, extent: Scalar) -> Scalar:
+    """Counts a negative index from the end. The compiler drops the test where it can decide it."""
+    if index.is_natural:
+        return index
+    if index.constant is not None:
+        return binary(c, "+", extent, index)
+    k = c.pin(index, "index").text
+    return Scalar(f"(if {k} < 0 {{ {k} + {extent.text} }} else {{ {k} }})", I64)
+
+
+def select(c: Context, view: View, subscripts: Sequence[Subscript]) -> View:
+    axes, steps, unchecked = view.open_steps, list(view.steps), view.unchecked
+    if len(subscripts) > len(axes):
+        raise Refusal(f"there are {len(subscripts)} subscripts for {len(axes)} dimensions")
+    is_element = len(subscripts) == len(axes) and view.dtype.names is None
+    is_element = is_element and all(isinstance(index, Scalar) for index in subscripts)
+    for (position, axis), index in zip(axes, subscripts):
+        if not isinstance(index, Scalar):
+            steps[position] = _slice(c, axis, index)
+            continue
+        index = _wrap(c, index, axis.extent)
+        if axis.start is not None:
+            index = c.pin(index, "index")
+            c.require_in_bounds(view, index, axis.extent)
+            index = binary(c, "+", axis.start, index)
+        elif not is_element:
+            index = c.pin(index, "index")
+            unchecked += ((index, axis.extent),)
+        steps[position] = f"[{index.text}]"
+    return replace(view, steps=tuple(steps), unchecked=unchecked)
+
+
+def _slice(c: Context, axis: Axis, bounds: Bounds) -> Axis:
+    if bounds == [None, None]:
+        return axis
+    zero = integer(0)
+
+    def clip(bound: Scalar) -> Scalar:
+        below = extremum(c, "min", _wrap(c, bound, axis.extent), axis.extent)
+        return c.pin(extremum(c, "max", below, zero), "edge")
+
+    start, stop = (clip(bound) if bound else end for bound, end in zip(bounds, (zero, axis.extent)))
+    extent = c.pin(extremum(c, "max", binary(c, "-", stop, start), zero), "extent")
+    return Axis(extent, c.pin(binary(c, "+", axis.start, start)) if axis.start else start)
+
+
+def member(view: View, name: str) -> View:
+    if name not in (view.dtype.names or ()) or view.transposed:
+        raise Refusal(f"`{name}` is neither a field nor a supported attribute of an array")
+    kind = view.dtype[name]
+    axes = (Axis(integer(extent)) for extent in kind.shape)
+    return replace(view, dtype=kind.base, steps=(*view.steps, f".{name}", *axes))
+
+
+def _place(c: Context, view: View) -> str:
+    return c.mark(view.memory.name + "".join(map(str, view.steps)))
+
+
+def load(c: Context, view: View) -> Value:
+    """The number that `view` leads to, if it leads that far."""
+    if view.shape or view.dtype.names is not None:
+        return view
+    return Scalar(_place(c, view), view.dtype, least=0 if view.dtype.kind in "ub" else None)
+
+
+def store(c: Context, view: View, value: Value, target: Any = None) -> None:
+    """Assigns to an element, or a number to every element of an array."""
+    if view.memory.is_constant:
+        raise Refusal("a global array is a constant: pass it as an argument to write to it")
+    view.memory.is_written = True
+    c.has_written_parameter |= view.memory.is_parameter
+    if view.shape:
+        number = c.pin(scalar(value))
+        c.keep(view)
+        for_each(c, view.shape, lambda at: store(c, select(c, view, at), number))
+    elif view.dtype.names is None:
+        with c.at(target) if target else nullcontext():
+            place = _place(c, view)
+        c.emit(f"{place} = {cast(scalar(value), view.dtype).text};")
+    elif isinstance(value, View) and not value.shape and value.dtype == view.dtype:
+        c.emit(f"{_place(c, view)} = {_place(c, value)};")
+    else:
+        raise Refusal("only a record of the same type can be assigned to a record")
+
+
+def for_each(c: Context, shape: Sequence[Scalar], visit: Callable[[list[Scalar]], None]) -> None:
+    counters = [Scalar(c.fresh("k"), I64, stable=True, least=0) for _ in shape]
+    for counter, extent in zip(counters, shape):
+        c.emit(f"for {counter.text} in 0..{extent.text} {{")
+    visit(counters)
+    c.emit("}" * len(shape))
+
+
+def allocate(c: Context, site: object, shape: Sequence[Scalar], dtype: Dtype, zeroed: bool) -> View:
+    """A local array, or an `out` parameter if it is returned, as only NumPy can own such a one."""
+    memory = Memory(c.fresh("array"), site=(c.frame.calls, site))
+    extents, element = [c.pin(extent, "extent") for extent in shape], element_name(c, dtype)
+    if memory.site not in c.lessons.returned:
+        c.emit(f"let mut {memory.name}: {element}[{', '.join(n.text for n in extents)}];")
+    else:
+        if c.loop_depth:
+            raise Refusal("an array that is returned must be made outside all loops")
+        always = not c.branch_depth and not c.has_returned and not c.raises
+        formulas = [always and n.formula or _late_size(c, n) for n in extents]
+        extents = [
+            replace(extent, text=formula) if formula in c.late_sizes else extent
+            for extent, formula in zip(extents, formulas)
+        ]
+        declaration = f"{memory.name}: out restrict {element}[{', '.join(formulas)}]"
+        c.outputs.append((memory, c.mark(declaration), zeroed))
+    natural = (replace(extent, least=max(extent.least or 0, 0)) for extent in extents)
+    return View(memory, dtype, tuple(map(Axis, natural)))
+
+
+def _late_size(c: Context, extent: Scalar) -> str:
+    """A size that a first run finds out by failing here, which is harmless until it has written."""
+    if c.has_written_parameter:
+        raise Refusal("the shape of this result is computed, so make it before writing an argument")
+    size = c.fresh("size")
+    c.late_sizes.append(size)
+    c.emit(f"require({size} == {extent.text}, shape_mismatch, {size}, {size}, {extent.text});")
+    return size
+
+
+def from_tuple(c: Context, parts: Sequence[Value], index: Scalar) -> Value:
+    """An element of a tuple of numbers, by an index that is not a constant."""
+    numbers = [scalar(part) for part in parts]
+    if len({number.dtype for number in numbers}) != 1:
+        raise Refusal("only a constant can index a tuple of mixed types")
+    dtype = numbers[0].dtype
+    if all(number.constant is not None for number in numbers):
+        view = table(c, "tuple", np.array([number.constant for number in numbers], dtype))
+    else:
+        view = allocate(c, None, [integer(len(numbers))], dtype, True)
+        for k, number in enumerate(numbers):
+            store(c, select(c, view, [literal(k, I64)]), number)
+    return load(c, select(c, view, [index]))

@@ -1,0 +1,73 @@
+"""Which variables carry a value from one path of a function to another."""
+
+import ast
+
+from .definition import names_in
+
+Names = frozenset[str]
+
+
+def merges(body: list[ast.stmt]) -> dict[ast.stmt, list[tuple[str, bool]]]:
+    """For each `if` and loop, the names that it assigns and that are read where its paths meet.
+
+    Each comes with whether its value from before the statement matters. These are the places where
+    SSA form has a phi, and so where Numba unifies types.
+    """
+    found: dict[ast.stmt, list[tuple[str, bool]]] = {}
+
+    def reads(node: ast.AST) -> Names:
+        return frozenset(names_in([node], ast.Load))
+
+    def block(statements: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
+        for statement in reversed(statements):
+            live = before(statement, live, jumps)
+        return live
+
+    def before(node: ast.stmt, after: Names, jumps: tuple[Names, Names]) -> Names:
+        if isinstance(node, ast.Break | ast.Continue):
+            return jumps[isinstance(node, ast.Continue)]
+        if isinstance(node, ast.Return | ast.Raise):
+            return reads(node)
+        assigned = frozenset(names_in([node], ast.Store))
+        if isinstance(node, ast.If):
+            arms = block(node.body, after, jumps) | block(node.orelse, after, jumps)
+            live, meeting = reads(node.test) | arms, after
+        elif isinstance(node, ast.For):
+            own = frozenset(names_in([node.target], ast.Store))
+            meeting = after | (block(node.body, after, (after, after)) - own)
+            block(node.body, meeting, (after, meeting))
+            live = meeting | reads(node.iter)
+        elif isinstance(node, ast.While):
+            live = meeting = after | reads(node.test) | block(node.body, after, (after, after))
+            block(node.body, meeting, (after, meeting))
+        else:
+            return reads(node) | (after | assigned if _updates(node) else after - assigned)
+        found[node] = [(name, name in live) for name in sorted(assigned & meeting)]
+        return live
+
+    block(body, frozenset(), (frozenset(), frozenset()))
+    return found
+
+
+def _updates(node: ast.stmt) -> bool:
+    return isinstance(node, ast.AugAssign) or isinstance(node, ast.AnnAssign) and not node.value
+
+
+def leaves(body: list[ast.stmt]) -> bool:
+    """Whether no path reaches the end of `body`."""
+    for node in body:
+        if isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue):
+            return True
+        if isinstance(node, ast.If) and leaves(node.body) and leaves(node.orelse):
+            return True
+        if isinstance(node, ast.While) and getattr(node.test, "value", None) in (True, 1):
+            if not _breaks(node.body):
+                return True
+    return False
+
+
+def _breaks(body: list[ast.stmt]) -> bool:
+    return any(
+        isinstance(node, ast.Break) or isinstance(node, ast.If) and _breaks(node.body + node.orelse)
+        for node in body
+    )
