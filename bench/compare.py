@@ -95,12 +95,16 @@ def chart(rows: list[Row]) -> str:
     for octave in range(LOWEST, HIGHEST + 1):
         colour = "#333" if octave == 0 else "#ddd"
         parts.append(f'<path d="M{x(octave)} {ROW * 1.5}V{height}" stroke="{colour}"/>')
-        parts.append(f'<text x="{x(octave)}" y="{ROW}" text-anchor="middle">{2.0**octave:g}×</text>')
+        parts.append(
+            f'<text x="{x(octave)}" y="{ROW}" text-anchor="middle">{2.0**octave:g}×</text>'
+        )
     for index, row in enumerate(rows):
         y, end = ROW * (index + 2), x(math.log2(row.ratio))
         colour = "#2a6fb0" if row.ratio >= 1 else "#c8501e"
         parts.append(f'<path d="M{x(0)} {y + 6}H{end:.1f}" stroke="{colour}" stroke-width="10"/>')
-        parts.append(f'<text x="{LEFT - 8}" y="{y + 10}" text-anchor="end">{row.kernel.name}</text>')
+        parts.append(
+            f'<text x="{LEFT - 8}" y="{y + 10}" text-anchor="end">{row.kernel.name}</text>'
+        )
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         'font-family="sans-serif" font-size="11">'

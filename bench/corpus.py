@@ -2,10 +2,11 @@
 
 import json
 import subprocess
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import tomllib
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "target" / "release" / "stripmine"

@@ -1,0 +1,269 @@
+"""`@jit`, against the same functions run by Python."""
+
+import copy
+import math
+import pickle
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from stripmine import jit, prange
+
+TABLE = np.array([[1.5, -np.inf], [2.0, 4.0]])
+STEPS = ((0, 1), (2, -1))
+PARTICLE = np.dtype([("tag", "u1"), ("v", "f8", 2)], align=True)
+random = np.random.default_rng(1)
+X, GRID, INTS = random.standard_normal(37), random.random((7, 9)), random.integers(-9, 9, 30)
+CASES = []
+
+
+def case(*calls):
+    def register(plain):
+        CASES.extend(pytest.param(jit(plain), call, id=plain.__name__) for call in calls)
+        return plain
+
+    return register
+
+
+def assert_same(found, expected):
+    if isinstance(expected, tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif expected is None or np.asarray(expected).dtype.names:
+        assert np.all(found == expected)
+    else:
+        assert np.shape(found) == np.shape(expected)
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@jit
+def clip(value, low=-0.5, high=0.5):
+    if value < low:
+        return low
+    elif value > high:
+        return high
+    return value
+
+
+@jit
+def bump(x, at):
+    x[at] += 1
+    return x[at], at
+
+
+@jit
+def doubled(x):
+    y = np.empty_like(x)
+    for i in prange(x.size):
+        y[i] = 2 * x[i]
+    return y
+
+
+@case((X,), (X[::-3],))
+def calls(x):
+    total = x[0] + bump(x, 0)[0]
+    for value in doubled(x):
+        total += clip(value, high=1) if value and bump(x, -1)[1] else 0
+    return doubled(x), total
+
+
+@case((X, 3), (X, -40), (X, 0))
+def negative_indices(x, shift):
+    for i in range(len(x)):
+        x[i] += x[i - 1] + x[(i + shift) % len(x)] + x[-1 - i]
+    return x[shift:], x[:shift], x
+
+
+@case(*((a, b) for a in (7, -7, 7.5, -1e300, 0.0) for b in (2, -2, 0.3)))
+def division(a, b):
+    return a // b, a % b, a / b, b**3, 2.0**b, b ** (a > 0), -a, not a, a or b, 0 < b <= a
+
+
+@case((1, 20, 3), (20, 1, -4), (5, 5, 1), (5, 9, -1))
+def ranges(start, stop, step):
+    total = i = 0
+    for i in range(start, stop, step):
+        total = total * 3 + i
+    last = i
+    for i in range(stop, start, -2):
+        if i % 3 == 0:
+            continue
+        total += i
+    while True:
+        total //= 2
+        if total < 10:
+            break
+    return total, last
+
+
+@case((GRID,), (GRID.T,), (GRID[1:, ::2],))
+def views(a):
+    sums = np.full(a.shape[1], 0.5)
+    for i, row in enumerate(a):
+        row[0], row[-1] = row[-1], row[0]
+        for u, v in zip(row[1:], a.T[:, i]):
+            sums[i % len(sums)] += u * v
+    a[2, 1:-1] = 7
+    return sums
+
+
+@case((INTS,), (INTS[:0],))
+def computed_shape(x):
+    count = 0
+    for value in x:
+        count += value > 0
+    if count == 0:
+        return np.ones((1, 1), np.int64)
+    table = np.zeros((count, count + 1), dtype=x.dtype)
+    table[-1, -1] = x[0]
+    return table
+
+
+@case((0, (1.5, 2)), (1, (2, 3), 4))
+def constants(k, pair, extra=None):
+    total = TABLE[k, 0] + STEPS[1][k] + math.pi + pair[0] * pair[1] + np.iinfo(np.int8).max
+    if extra is not None:
+        total += extra
+    return total, max(k, 0.5, TABLE[0, 1])
+
+
+@case((0.3,), (2,))
+def functions(x):
+    rounded = math.floor(x), round(x), int(-x), np.ceil(x), abs(-x), np.isnan(x)
+    return rounded, math.exp(x), np.arctan2(x, 2), math.sqrt(x), np.maximum(x, 1), np.float32(x)
+
+
+@case((np.ones(5, PARTICLE),))
+def records(p):
+    for i in range(1, len(p)):
+        one = p[i]
+        one["v"][1] += p["v"][i - 1, 1] + p[i]["tag"]
+    p[0] = p[-1]
+
+
+@case((X,))
+def carried(x):
+    for i in range(len(x)):
+        if i > 0:
+            x[i] -= previous  # noqa: F821
+        previous = x[i] * 2  # noqa: F841
+
+
+@pytest.mark.parametrize(("function", "arguments"), CASES)
+def test_agrees_with_python(function, arguments):
+    def fresh():
+        """Copies that keep their strides."""
+        for value in arguments:
+            if isinstance(value, np.ndarray) and value.base is not None and value.size:
+                offset = value.ctypes.data - value.base.ctypes.data
+                value = np.ndarray(
+                    value.shape, value.dtype, value.base.copy(), offset, value.strides
+                )
+                yield value
+            else:
+                yield copy.copy(value)
+
+    plain = tuple(fresh())
+    expected = function.py_func(*plain)
+    for compiled in (function, function, pickle.loads(pickle.dumps(function))):
+        ours = tuple(fresh())
+        assert_same(compiled(*ours), expected)
+        assert_same(ours, plain)
+
+
+def test_the_benchmark_functions_agree_with_python():
+    define = runpy.run_path(Path(__file__).parents[2] / "bench/functions.py")["define"]
+    for function, make in define(jit):
+        # Python's own `uint8` arithmetic wraps where Numba's widens.
+        plain, ours = (make(np.random.default_rng(0)) for _ in range(2))
+        if function.__name__ == "grey":
+            plain = plain[0].astype(int), plain[1]
+        assert_same(function(*ours), function.py_func(*plain))
+        assert_same(ours, plain)
+
+
+def test_types_follow_numba():
+    @jit
+    def mix(a, b):
+        return np.full(1, a + b)
+
+    for pair in "u1 u1 u8|i1 u1 i8|u8 i8 i8|f4 i2 f4|f4 i4 f8|f4 f4 f4|f4 f8 f8|? ? i8".split("|"):
+        a, b, result = map(np.dtype, pair.split())
+        assert mix(a.type(1), b.type(1)).dtype == result
+
+
+def test_faults_name_the_python_line():
+    @jit
+    def pick(x, at, by):
+        assert by != 1, "not one"
+        value = x[at]
+        return value // by
+
+    line = pick.py_func.__code__.co_firstlineno
+    with pytest.raises(IndexError, match=f"test_jit.py:{line + 3}: index -31 .* 30\n *value = "):
+        pick(INTS, -31, 2)
+    with pytest.raises(ZeroDivisionError, match=f"test_jit.py:{line + 4}:"):
+        pick(INTS, at=0, by=0)
+    with pytest.raises(AssertionError, match="not one"):
+        pick(INTS, 0, 1)
+    with pytest.raises(ValueError, match="read-only"):
+        bump(np.broadcast_to(X, X.shape), 0)
+
+
+def whole_arrays(x):
+    return x + 1
+
+
+def lists(x):
+    return [x]
+
+
+def plain_call(x):
+    return lists(x)
+
+
+def swap(x):
+    y = x.copy()
+    for _ in range(3):
+        x, y = y, x
+
+
+@pytest.mark.parametrize(
+    ("plain", "offset", "words"),
+    [
+        (whole_arrays, 1, "write a loop"),
+        (lists, 1, "not supported"),
+        (plain_call, 1, "decorate it"),
+        (swap, 2, "only a number"),
+    ],
+)
+def test_refusals_give_the_line_and_the_reason(plain, offset, words):
+    with pytest.raises(TypeError, match=f"py:{plain.__code__.co_firstlineno + offset}: .*{words}"):
+        jit(plain)(X)
+
+
+def test_explanations_speak_python():
+    @jit
+    def scale(x):
+        total = np.float32(0)
+        for i in range(1, len(x)):
+            x[i - 1] = x[i] * 0.1
+        for i in range(len(x)):
+            total += x[i]
+        return total
+
+    line = scale.py_func.__code__.co_firstlineno
+    explanation = scale.explain(X.astype(np.float32))
+    assert [(loop["line"], loop["vectorized"]) for loop in explanation.loops] == [
+        (line + 3, True),
+        (line + 5, False),
+    ]
+    for words in (
+        "for i in range(1, len(x))",
+        "fastmath=True",
+        f"{line + 4}: the number 0.1 widens",
+    ):
+        assert words in str(explanation)
+    assert len(explanation.notes) == 1
+    assert "x[i - 1]" in str(scale.deps())
