@@ -63,3 +63,12 @@ fn growth_has_a_budget() {
         assert!((1..=budget).contains(&growth), "{pass} added {growth} nodes");
     }
 }
+
+#[test]
+fn a_long_row_of_loops_is_fused_in_groups() {
+    let loops = "for i in 0..n { y[i] += x[i]; }".repeat(40);
+    let mut kernel = parse(&format!("kernel row(x: f32[n], y: mut f32[n]) {{ {loops} }}"));
+    transform::run(&mut kernel, &mut Context::new(&only("fuse")));
+    let bodies = kernel.body.iter().map(|stmt| stmt.as_for().unwrap().body.len());
+    assert_eq!(bodies.collect::<Vec<_>>(), [16, 16, 8]);
+}

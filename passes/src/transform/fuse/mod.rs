@@ -14,6 +14,9 @@ use crate::{Assumption, Context};
 /// A fused loop with more arrays than this would run out of registers for their addresses.
 const MAX_ARRAYS: usize = 8;
 
+/// Each fusion analyses the whole body again, so a long row of loops is fused in groups of this many.
+const MAX_LOOPS: usize = 16;
+
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite(kernel, context, |rewriter, body| {
         fuse_in(rewriter, body);
@@ -24,7 +27,10 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
 fn fuse_in(rewriter: &mut Rewriter, block: &mut Block) {
     let mut at = 0;
     while at < block.len() {
-        while fuse_with_next(rewriter, block, at).is_some() {
+        for _ in 1..MAX_LOOPS {
+            if fuse_with_next(rewriter, block, at).is_none() {
+                break;
+            }
             rewriter.changed = true;
             // The declarations between the loops now come first.
             while block[at].as_for().is_none() {
