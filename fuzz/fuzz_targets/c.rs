@@ -1,0 +1,31 @@
+//! Any bytes, taken as preprocessed C, give valid kernels whose text is valid source.
+//!
+//! ```sh
+//! mkdir -p fuzz/corpus/c
+//! for f in tests/c/*.c; do cc -E -P "$f" > "fuzz/corpus/c/${f##*/}"; done
+//! cargo fuzz run --sanitizer none c -- -max_total_time=900 -timeout=10
+//! ```
+
+#![no_main]
+
+use stripmine_frontend::{Options, c, decode, parse, render};
+use stripmine_ir::Source;
+use stripmine_ir::loops::verify::verify;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let source = Source::new("fuzz.c", decode(bytes));
+    let import = match c::import_with_text(&source, source.text(), &Options::default()) {
+        Ok(import) => import,
+        Err(errors) => return assert!(render(&source, &errors, false).starts_with("error")),
+    };
+    import.program.kernels.iter().for_each(|kernel| verify(kernel).unwrap());
+    if import.program.kernels.is_empty() {
+        return;
+    }
+
+    // Inlining may make the text deeper or longer than a source may be.
+    let printed = Source::new("printed.loop", import.text);
+    if let Err(errors) = parse(&printed, &Options::default()) {
+        assert!(errors[0].message.contains("limit"), "{}", render(&printed, &errors, false));
+    }
+});
