@@ -181,3 +181,14 @@ void promised_independent(int distance)
     for (int i = 0; i < LENGTH; i++)
         b[i] = fabsf(a[i]);
 }
+
+struct { short count; float weight; } tallies[20];
+struct { double weight; char count; } summaries[20];
+
+void structs_without_names(void)
+{
+    for (int i = 0; i < 20; i++) {
+        summaries[i].weight += tallies[i].weight;
+        summaries[i].count = tallies[i].count;
+    }
+}

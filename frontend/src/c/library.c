@@ -50,6 +50,61 @@ double sinh(double x) {
 }
 float sinhf(float x) { return sinh(x); }
 
+// Where the square would overflow, the 1 beside it no longer matters.
+double asinh(double x) {
+    double size = fabs(x), square = size * size;
+    if (size > 1e150) return copysign(log(size) + 0.6931471805599453, x);
+    return copysign(log1p(size + square / (1 + sqrt(1 + square))), x);
+}
+float asinhf(float x) { return asinh(x); }
+double acosh(double x) {
+    if (x > 1e150) return log(x) + 0.6931471805599453;
+    return log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1));
+}
+float acoshf(float x) { return acosh(x); }
+double atanh(double x) { return copysign(0.5 * log1p(2 * fabs(x) / (1 - fabs(x))), x); }
+float atanhf(float x) { return atanh(x); }
+
+// Beyond 2 the subtraction would cancel most digits, and Laplace's continued fraction converges.
+double erfc(double x) {
+    if (!(x > 2)) return 1 - erf(x);
+    double fraction = x;
+    for (int k = 50; k > 0; k--) fraction = x + 0.5 * k / fraction;
+    return 0.5641895835477563 * exp(-x * x) / fraction;
+}
+float erfcf(float x) { return erfc(x); }
+
+int __normal_exponent(int e) { return e < -1022 ? -1022 : e > 1023 ? 1023 : e; }
+double __power_of_two(int e) {
+    union { long bits; double value; } number = {(e + 1023L) << 52};
+    return number.value;
+}
+// The largest factor comes last, so that a subnormal result is rounded only once.
+double ldexp(double x, int e) {
+    int last = __normal_exponent(e), middle = __normal_exponent(e - last);
+    int first = __normal_exponent(e - last - middle);
+    return x * __power_of_two(first) * __power_of_two(middle) * __power_of_two(last);
+}
+float ldexpf(float x, int e) { return ldexp(x, e); }
+double scalbn(double x, int e) { return ldexp(x, e); }
+float scalbnf(float x, int e) { return ldexp(x, e); }
+double frexp(double x, int *exponent) {
+    int shift = fabs(x) < 0x1p-1022 ? 64 : 0;
+    union { double value; long bits; } normal = {x * __power_of_two(shift)};
+    int e = x != 0 && fabs(x) < __builtin_inf() ? (normal.bits >> 52 & 2047) - 1022 - shift : 0;
+    *exponent = e;
+    return ldexp(x, -e);
+}
+float frexpf(float x, int *exponent) { return frexp(x, exponent); }
+double modf(double x, double *whole) {
+    *whole = trunc(x);
+    return copysign(x == trunc(x) ? 0 : x - trunc(x), x);
+}
+float modff(float x, float *whole) {
+    *whole = truncf(x);
+    return copysignf(x == truncf(x) ? 0 : x - truncf(x), x);
+}
+
 // One step of Newton's method makes up for the rounding of the exponent.
 double cbrt(double x) {
     double size = fabs(x), root = pow(size, 1.0 / 3.0);

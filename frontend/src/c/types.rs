@@ -133,6 +133,10 @@ impl Unit {
             Type::Void => "`void`".to_owned(),
             Type::Scalar(scalar) => format!("`{scalar}`"),
             Type::Pointer(_) => "a pointer".to_owned(),
+            // As a parameter is taken for an array of what it points to.
+            Type::Array(element, _) if matches!(**element, Type::Function(_)) => {
+                "a pointer to a function".to_owned()
+            }
             Type::Array(element, _) => format!("an array of {}", self.describe_plural(element)),
             Type::Struct(_) if self.is_union(ty) => "a union".to_owned(),
             Type::Struct(id) => format!("`struct {}`", self.structs[*id].name),

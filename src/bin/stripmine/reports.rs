@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use stripmine::raw::Plan;
-use stripmine::report::{self, Dependences, Section};
+use stripmine::report::{self, Dependences, Explanation, Section};
 use stripmine_ir::loops::print;
 use stripmine_ir::vector::Convention;
 
 use crate::failure::Result;
+use crate::import::for_c;
 use crate::input::{self, Input, plan_all};
 use crate::output;
 
@@ -78,7 +79,10 @@ impl Explain {
         let program = program.with_options(|options| options.keep_snapshots(is_page));
         let mut plans = plan_all(&program, Convention::Frame)?;
         plans.iter_mut().try_for_each(Plan::complete)?;
-        let explanations = || plans.iter().map(Plan::explanation).collect::<Vec<_>>();
+        let is_c = omissions.is_some();
+        let explain =
+            |plan: &Plan| if is_c { for_c(plan.explanation()) } else { plan.explanation() };
+        let explanations = || plans.iter().map(explain).collect::<Vec<_>>();
         let source = program.source();
         let text = match (self.format, omissions) {
             (ExplanationFormat::Text, None) => paragraphs(&explanations()),
@@ -98,8 +102,8 @@ impl Explain {
             }
             (ExplanationFormat::Html, omissions) => {
                 omissions.inspect(|omissions| omissions.note(source));
-                let sections = plans.iter().map(section).collect::<Result<Vec<_>>>()?;
-                report::page(source, &sections)
+                let sections = plans.iter().map(|plan| section(plan, explain(plan)));
+                report::page(source, &sections.collect::<Result<Vec<_>>>()?)
             }
         };
         output::write(self.output.as_deref(), text)
@@ -110,13 +114,13 @@ fn paragraphs(kernels: &[impl Display]) -> String {
     kernels.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
 }
 
-fn section(plan: &Plan) -> Result<Section> {
+fn section(plan: &Plan, explanation: Explanation) -> Result<Section> {
     let stages = plan.optimized.snapshots.iter().map(|snapshot| {
         (snapshot.pass.to_owned(), print::kernel(&plan.optimized.snapshot_to_kernel(snapshot)))
     });
     Ok(Section {
         origin: plan.kernel.span,
-        explanation: plan.explanation(),
+        explanation,
         dependences: Dependences::new(&plan.source, &plan.kernel),
         stages: stages.collect(),
         assembly: stripmine_jit::assembly(&plan.lowered.module, &plan.target)?,

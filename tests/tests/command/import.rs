@@ -120,10 +120,18 @@ fn the_largest_parts_of_other_functions_become_kernels() {
 #[test]
 fn what_has_no_translation_is_refused_with_the_reason() {
     let cases = [
-        ("void f(double **m) { m[0][0] = 1; }", "`m` is an array of pointers"),
+        ("void f(double **m) { m[0] = m[1]; }", "stores a pointer in memory"),
+        ("void f(double **m) { **m++ = 1; }", "`m` is an array of pointers"),
+        ("void f(double **m, int n) { while (n--) m[n][0] = 1; }", "its subscript may vary"),
+        ("void f(int **m, int *k) { m[*k][0] = 1; m[*k][1] = 2; }", "its subscript may vary"),
+        ("int *u, *w; void f(void) { int *t = u; u = w; w = t; }", "points `u` elsewhere"),
+        ("struct s { int *p; }; void f(struct s *x) { x->p = 0; }", "points `x_p` elsewhere"),
+        ("int f(int k) { k = ++k % 8; return k; }", "C leaves undefined"),
+        ("int f(int (*g)(int)) { return g != 0; }", "`g` is a pointer to a function"),
+        ("int f(int *a, int *b, int c) { return *(c ? a : b); }", "pointers into two arrays"),
         ("int f(int n) { return n ? f(n - 1) : 0; }", "`f` is recursive"),
         ("int f(int n) { again: if (--n) goto again; return n; }", "goes backwards"),
-        ("int f(int *a, int *b, int c) { int *p = c ? a : b; return *p; }", "either of two arrays"),
+        ("int f(int *a, int *b, int c) { if (c) a = b; return *a; }", "either of two arrays"),
         (
             "void f(int *a, int *b) { int *p = a; for (;;) { *p = 1; p = b; } }",
             "moves from one array",
@@ -140,6 +148,14 @@ fn what_has_no_translation_is_refused_with_the_reason() {
         (
             "struct s { char a; int b __attribute__((aligned(16))); }; int f(struct s *p) { return p[1].b; }",
             "cannot be laid out",
+        ),
+        (
+            "typedef int odd __attribute__((aligned(1))); struct s { char a; odd b; }; int f(struct s *p) { return p[1].a; }",
+            "cannot be laid out",
+        ),
+        (
+            "struct s { struct { int x; }; }; int f(struct s *p) { return p->x; }",
+            "anonymous member",
         ),
         ("typedef int v __attribute__((vector_size(16))); void f(v *p) { p[0] += 1; }", "a vector"),
         (
@@ -225,6 +241,53 @@ fn structs_that_hold_pointers_become_one_parameter_for_each_member() {
             &folder.stripmine("run k.c --kernel stop_early a=3,0,0 n=@a n_len=1").ok(),
             &["[1, 0, 0]"],
         );
+    });
+}
+
+#[test]
+fn a_row_that_a_loop_stays_in_becomes_a_parameter() {
+    let text = "typedef struct { int cols; float **data; } Matrix;
+        void smooth(float **a, Matrix *m, int n) {
+            for (int i = 1; i < n; i++)
+                for (int j = 0; j < m->cols; j++) a[i][j] += a[i - 1][j] * m->data[i][j] + a[i][j];
+        }
+        void mix(short *restrict *planes, int ***cube, int n) {
+            for (int i = 0; i < n; i++) planes[0][i] = planes[1][i] + cube[n][2][i] + cube[2][n][i];
+        }";
+    with_c(text, |folder| {
+        let rows = "a_i=1,2 a_i_minus_1=3,4 m_data_i=5,6";
+        folder
+            .stripmine(&format!("run k.c --kernel smooth_4 m_cols=2 {rows}"))
+            .prints("a_i: f32[2] = [17.0, 28.0]");
+        folder
+            .stripmine("run k.c --kernel mix planes_0=0 planes_1=1 cube_n_2=20 cube_2_n=300 n=1")
+            .prints("planes_0: i16[1] = [321]");
+        folder.stripmine("import k.c").notes("k.c:3: a loop in `smooth` is not translated");
+    });
+}
+
+#[test]
+fn a_pointer_that_a_loop_sets_is_a_result() {
+    let text = "int *find(int *a, int n, int key) {
+        int *p;
+        for (p = a; p < a + n; p++) if (*p == key) break;
+        return p;
+    }";
+    with_c(text, |folder| {
+        folder.stripmine("run k.c --kernel find_3 a=5,6,7,8 n=4 key=7").prints("return0: i64 = 2");
+    });
+}
+
+#[test]
+fn advice_is_in_terms_of_c() {
+    let text = "#include <assert.h>
+        float sum(float *a, int n) { float s = 0; while (n--) s += *a++; return s; }
+        void spread(float *a, int *at, int n) { for (int i = 0; i < n; i++) a[at[i]] = a[i] + 1; }
+        int half(int n) { assert(n > 0); return n / 2; }";
+    with_c(text, |folder| {
+        let advice = ["add `--fast-math` or", "`#pragma GCC ivdep`", "`-D NDEBUG` removes"];
+        assert_has(&folder.stripmine("explain k.c --format json").ok(), &advice);
+        folder.stripmine("run k.c -D NDEBUG --kernel half n=6").prints("return0: i32 = 3");
     });
 }
 

@@ -84,7 +84,12 @@ impl Resolver<'_> {
                 // A function of the user's that is defined elsewhere may well be called `clz`.
                 let is_builtin = |routine: &(Routine, Scalar, Scalar)| routine.1 != routine.2;
                 let known = routine(plain).filter(|routine| plain != name || !is_builtin(routine));
-                let reason = format!("it calls `{name}`, which this file does not define");
+                let reason = match name {
+                    "__assert_fail" | "__assert_rtn" => {
+                        "it uses `assert`, which `-D NDEBUG` removes".to_owned()
+                    }
+                    _ => format!("it calls `{name}`, which this file does not define"),
+                };
                 return self.library_call(known.ok_or(Refusal::new(span, reason))?, call, span);
             }
         };

@@ -7,6 +7,7 @@ use lang_c::ast::{
     self, DeclarationSpecifier, DerivedDeclarator, SpecifierQualifier, TypeQualifier, TypeSpecifier,
 };
 use lang_c::span::Node;
+use rustc_hash::FxHashSet;
 use stripmine_ir::{Record, Scalar, Span, Value};
 
 use super::{Meaning, Resolver};
@@ -23,6 +24,8 @@ pub struct Declared {
     pub ty: Type,
     pub is_const: bool,
     pub is_restrict: bool,
+    /// Whether a `typedef` has changed its alignment, which matters to a struct that holds it.
+    pub is_realigned: bool,
 }
 
 pub struct Specifiers {
@@ -34,7 +37,7 @@ pub struct Specifiers {
 
 impl From<Type> for Declared {
     fn from(ty: Type) -> Declared {
-        Declared { ty, is_const: false, is_restrict: false }
+        Declared { ty, is_const: false, is_restrict: false, is_realigned: false }
     }
 }
 
@@ -298,6 +301,7 @@ impl Resolver<'_> {
             let (name, declared) = self.declarator(base.clone(), member.declarator.as_ref());
             let ty = match declared.ty.dimensions().1 {
                 _ if member.bit_width.is_some() => Type::Foreign("a bit-field"),
+                _ if declared.is_realigned => Type::Foreign("a member of unusual alignment"),
                 inner if self.unit.is_union(inner) => Type::Foreign("a union"),
                 inner if self.struct_depth(inner, MAX_TYPE_DEPTH).is_none() => {
                     Type::Foreign("a struct that is incomplete or nests too deeply")
@@ -332,9 +336,19 @@ impl Resolver<'_> {
             self.unit.shape(ty).map(|(element, shape)| (name.clone(), element, shape))
         };
         let fields: Vec<_> = declared.members.iter().map(field).collect::<Option<_>>()?;
-        let record = Record::new(declared.name.clone(), packed, fields)?;
+        let record = Record::new(self.unused_record_name(&declared.name), packed, fields)?;
         (record.size > 0 && limit.is_none_or(|limit| record.align <= limit.into()))
             .then_some(record)
+    }
+
+    /// Structs may have no name, or the same one in two scopes. Records are told apart by theirs.
+    fn unused_record_name(&self, name: &str) -> String {
+        let records = self.unit.structs.values().filter_map(|it| it.record.as_ref());
+        let taken: FxHashSet<&str> =
+            records.map(|record| record.name.as_str()).filter(|it| it.starts_with(name)).collect();
+        let numbered = (2..).map(|number| format!("{name}_{number}"));
+        let mut names = [name.to_owned()].into_iter().chain(numbered);
+        names.find(|name| !taken.contains(name.as_str())).expect("the numbers do not run out")
     }
 
     fn enum_type(&mut self, syntax: &Node<ast::EnumType>) -> Type {

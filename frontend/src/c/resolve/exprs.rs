@@ -127,7 +127,10 @@ impl Resolver<'_> {
             Type::Struct(id) => &self.unit.structs[*id].members[..],
             other => return Err(self.unusable(other, span)),
         };
-        let missing = || Refusal::new(span, format!("it uses the unknown member `{name}`"));
+        let missing = || match members.iter().find(|(member, _)| member.is_empty()) {
+            Some((_, anonymous)) => self.unusable(anonymous, span),
+            None => Refusal::new(span, format!("it uses the unknown member `{name}`")),
+        };
         let index = members.iter().position(|(member, _)| member == name).ok_or_else(missing)?;
         let ty = members[index].1.clone();
         Ok(Expr { kind: ExprKind::Member(Box::new(whole), index), ty, span })

@@ -25,6 +25,8 @@ impl Resolver<'_> {
         let braces = self.text.tokens(syntax.span).iter().any(|token| token.text == "{");
         let changes_type =
             |mark: &Mark| *mark == Mark::Retyped && !(braces && specifiers.is_typedef);
+        specifiers.base.is_realigned |= specifiers.is_typedef
+            && self.text.marks(range.clone()).any(|mark| *mark == Mark::Aligned);
         if self.text.marks(range).any(changes_type) {
             specifiers.base.ty = Type::Foreign("a vector or a number with a `mode`");
         }

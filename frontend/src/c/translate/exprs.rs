@@ -150,6 +150,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn object(&mut self, expr: &tree::Expr) -> Result<Object> {
+        if let Some(row) = self.row(expr)? {
+            return Ok(row);
+        }
         match &expr.kind {
             ExprKind::Variable(id) => self.variable(*id, expr.span),
             ExprKind::Deref(pointer) => {
@@ -252,7 +255,13 @@ impl Translator<'_> {
         let [then, otherwise] = arms;
         let (then, otherwise) = (complete(then)?, complete(otherwise)?);
         self.emit(StmtKind::If { condition, then, otherwise }, span);
-        result.map_or(Ok(Value::Void), |result| self.load(&result, ty, span))
+        match result {
+            Some(Object::Pointer(cell)) if self.cells[cell].has_changed_array => {
+                self.refuse(span, "it chooses between pointers into two arrays")
+            }
+            Some(result) => self.load(&result, ty, span),
+            None => Ok(Value::Void),
+        }
     }
 
     fn assign(
@@ -267,7 +276,16 @@ impl Translator<'_> {
             let old = self.load(&object, &target.ty, target.span)?;
             self.current.push(old);
         }
+        let earlier = self.deferred.len();
         let mut value = self.value(source)?;
+        let changed = match object {
+            Object::Pointer(cell) => self.cells[cell].position(),
+            _ => object.as_var(),
+        };
+        if self.deferred[earlier..].iter().any(|&(var, ..)| Some(var) == changed) {
+            let reason = "it assigns a variable that it also increments, which C leaves undefined";
+            return self.refuse(span, reason);
+        }
         self.current.truncate(self.current.len() - usize::from(is_compound));
 
         if let (ExprKind::Variable(id), Value::Scalar(sum), Some(var)) =

@@ -11,8 +11,8 @@ use stripmine_ir::loops::{
 use stripmine_ir::{Diagnostic, Element, Scalar, Span};
 
 use super::objects::{Composite, Object};
-use super::pointers::{Cursor, Pointer};
-use super::{Exit, Translator};
+use super::pointers::{CellId, Cursor, Pointer};
+use super::{Exit, Translator, rows};
 use crate::c::tidy::{self, Role};
 use crate::c::tree::{FunctionId, Node, Origin, Stmt, VariableId};
 use crate::c::types::{Extent, Type};
@@ -22,12 +22,12 @@ use crate::limits::MAX_RANK;
 /// A kernel, and the warnings about it.
 pub type Outline = (Kernel, Vec<Diagnostic>);
 
-/// Something outside the kernel: a variable, or a member of one that holds pointers.
-#[derive(Clone)]
+/// Something outside the kernel: a variable, or a part of one that holds pointers.
+#[derive(Clone, PartialEq)]
 pub struct Outsider {
     variable: VariableId,
     members: Vec<usize>,
-    name: String,
+    pub name: String,
     /// Whether it was reached through a pointer, so that the caller sees what happens to it.
     is_shared: bool,
 }
@@ -35,8 +35,10 @@ pub struct Outsider {
 pub struct Input {
     outsider: Outsider,
     param: Param,
-    /// The variable that stands for a scalar parameter, or that says how far a pointer has moved.
+    /// The variable that stands for a scalar parameter.
     copy: Option<VarId>,
+    /// The one that points at an array parameter to begin with.
+    pointer: Option<CellId>,
 }
 
 impl Outsider {
@@ -70,7 +72,7 @@ impl Translator<'_> {
         });
         let assigned = assigned(&self.block);
         let outlives = |it: &&Input| it.outsider.is_shared || !is_param(it.outsider.variable);
-        let copies = self.inputs.iter().filter(outlives).filter_map(|input| input.copy);
+        let copies = self.inputs.iter().filter(outlives).filter_map(|input| self.state(input));
         let results = copies.filter(|copy| assigned.contains(copy)).collect();
         self.finish(results, &is_param, function.span)
     }
@@ -87,12 +89,12 @@ impl Translator<'_> {
         let (assigned, inherited) =
             (assigned(&self.block), tidy::inherited(&self.kernel, &self.block));
         let mut results: Vec<(VariableId, Vec<usize>, VarId)> = Vec::new();
-        for Input { outsider, copy, .. } in &self.inputs {
+        for input @ Input { outsider, .. } in &self.inputs {
             let matters = |copy: &VarId| {
                 let is_carried = inherited.contains(copy) && self.roles[copy] == Role::User;
                 outsider.is_shared || is_needed(outsider.variable) || is_carried
             };
-            let copy = copy.filter(|copy| assigned.contains(copy)).filter(matters);
+            let copy = self.state(input).filter(|copy| assigned.contains(copy)).filter(matters);
             results.extend(copy.map(|copy| (outsider.variable, outsider.members.clone(), copy)));
         }
         // The variables that a `#pragma scop` region declares outlive it.
@@ -108,6 +110,11 @@ impl Translator<'_> {
         self.finish(results.into_iter().map(|(.., var)| var).collect(), &|_| false, span)
     }
 
+    /// The variable that holds a number from outside, or the position of a pointer from there.
+    fn state(&self, input: &Input) -> Option<VarId> {
+        input.copy.or_else(|| self.cells[input.pointer?].position())
+    }
+
     /// Adds `results` to every `return`, and leaves out the inputs that need not be kept.
     fn finish(
         mut self,
@@ -116,6 +123,7 @@ impl Translator<'_> {
         span: Span,
     ) -> Result<Outline> {
         self.nulls.check()?;
+        rows::check(&self.rows, &assigned(&self.block))?;
         let mut kernel = self.kernel;
         let values: Vec<Expr> = results.iter().map(|&var| kernel.read(var)).collect();
         kernel.results.extend(values.iter().map(|value| value.ty));
@@ -145,12 +153,6 @@ impl Translator<'_> {
         if let Some(object) = known.get(&id) {
             return Ok(object.clone());
         }
-        let outsider = Outsider {
-            variable: id,
-            members: Vec::new(),
-            name: variable.name.clone(),
-            is_shared: variable.is_static,
-        };
         let object = if let Some(table) = self.table(id) {
             table
         } else if variable.is_static && variable.is_const && variable.initializer.is_some() {
@@ -158,14 +160,29 @@ impl Translator<'_> {
         } else if variable.origin == Origin::Extent {
             let extent = self.entry_extent(Extent::Variable(id), &variable.name)?;
             Object::known(extent)
-        } else if !variable.is_static && self.callers.len() > usize::from(self.is_whole_function) {
+        } else if !self.is_outside(id) {
             return self
                 .refuse(span, format!("it jumps over the declaration of `{}`", variable.name));
         } else {
-            self.outside(outsider, variable.declared_as.as_ref(), &variable.ty, span)?
+            self.outside(self.outsider(id), variable.declared_as.as_ref(), &variable.ty, span)?
         };
         let known = if variable.is_static { &mut self.statics } else { &mut self.frame.variables };
         Ok(known.entry(id).or_insert(object).clone())
+    }
+
+    /// Whether a variable has no object yet, and may get its value from outside the kernel.
+    pub(super) fn is_outside(&self, id: VariableId) -> bool {
+        if self.unit.variables[id].is_static {
+            return !self.statics.contains_key(&id);
+        }
+        let is_inlined = self.callers.len() > usize::from(self.is_whole_function);
+        !is_inlined && !self.frame.variables.contains_key(&id)
+    }
+
+    pub(super) fn outsider(&self, id: VariableId) -> Outsider {
+        let variable = &self.unit.variables[id];
+        let (name, is_shared) = (variable.name.clone(), variable.is_static);
+        Outsider { variable: id, members: Vec::new(), name, is_shared }
     }
 
     /// Runs `build` as if at the start of the kernel.
@@ -200,10 +217,12 @@ impl Translator<'_> {
                 self.roles.insert(copy, Role::User);
                 self.prologue
                     .push(loops::Stmt::new(StmtKind::Assign(copy, self.kernel.read(param)), home));
-                self.inputs.push(Input { outsider, param: Param::Scalar(param), copy: Some(copy) });
+                let param = Param::Scalar(param);
+                self.inputs.push(Input { outsider, param, copy: Some(copy), pointer: None });
                 Ok(Object::Scalar(copy))
             }
             Type::Pointer(pointee) => {
+                let outlives_function = self.is_whole_function && outsider.is_shared;
                 let target = if holds_pointers(pointee) {
                     let object = self.outside(
                         Outsider { is_shared: true, ..outsider },
@@ -222,10 +241,11 @@ impl Translator<'_> {
                     let cell = this.new_cell(&name, home);
                     this.assign_pointer(cell, target, home).map(|()| cell)
                 })?;
-                if let (Some(position), Some(input)) =
+                self.cells[cell].outlives_function = outlives_function;
+                if let (Some(_), Some(input)) =
                     (self.cells[cell].position(), self.inputs.last_mut())
                 {
-                    input.copy = Some(position);
+                    input.pointer = Some(cell);
                 }
                 Ok(Object::Pointer(cell))
             }
@@ -251,7 +271,12 @@ impl Translator<'_> {
         }
     }
 
-    fn array_param(&mut self, outsider: Outsider, ty: &Type, span: Span) -> Result<ArrayId> {
+    pub(super) fn array_param(
+        &mut self,
+        outsider: Outsider,
+        ty: &Type,
+        span: Span,
+    ) -> Result<ArrayId> {
         let (extents, inner) = ty.dimensions();
         let bytes = (*inner == Type::Void).then_some(Element::Scalar(Scalar::U8));
         let (Some(element), true) = (bytes.or(self.unit.element(inner)), extents.len() <= MAX_RANK)
@@ -269,7 +294,7 @@ impl Translator<'_> {
         let array =
             Array { name: outsider.name.clone(), element, shape, storage, span: variable.span };
         let array = self.kernel.arrays.push(array);
-        self.inputs.push(Input { outsider, param: Param::Array(array), copy: None });
+        self.inputs.push(Input { outsider, param: Param::Array(array), copy: None, pointer: None });
         Ok(array)
     }
 

@@ -13,6 +13,7 @@ mod inputs;
 mod memory;
 mod objects;
 mod pointers;
+mod rows;
 mod stmts;
 
 use std::mem::replace;
@@ -63,6 +64,7 @@ pub struct Translator<'a> {
     /// What each `void *` parameter has turned out to point to.
     revealed: FxHashMap<ArrayId, Type>,
     nulls: pointers::Nulls,
+    rows: Vec<rows::Row>,
 
     /// Each `++` and `--` that waits for the next sequence point, so that it need not be named.
     deferred: Vec<(VarId, i64, Span)>,
@@ -124,6 +126,7 @@ impl<'a> Translator<'a> {
             composites: Arena::default(),
             revealed: FxHashMap::default(),
             nulls: pointers::Nulls::default(),
+            rows: Vec::new(),
             deferred: Vec::new(),
             current: Vec::new(),
             reductions: FxHashSet::default(),

@@ -46,7 +46,9 @@ pub struct Cell {
     span: Span,
     /// Its subscripts read variables that belong to the cell.
     target: Pointer,
-    has_changed_array: bool,
+    pub has_changed_array: bool,
+    /// Whether the function's caller sees it. A result can only say how far it has moved.
+    pub outlives_function: bool,
     /// The block of the assignment that has certainly run, for as long as that block is open.
     assigned_in: OpenBlock,
     /// A loop that uses the pointer as it was on entry.
@@ -136,6 +138,7 @@ impl Translator<'_> {
             span,
             target: Pointer::Null,
             has_changed_array: false,
+            outlives_function: false,
             assigned_in,
             used_in: None,
         })
@@ -168,7 +171,7 @@ impl Translator<'_> {
     ) -> Result<()> {
         let (cell, here) = (&self.cells[id], self.innermost());
         let is_same_array = match (&cell.target, &pointer) {
-            (_, Pointer::Null) => {
+            (_, Pointer::Null) if !cell.outlives_function => {
                 self.nulls.stored = true;
                 return Ok(());
             }
@@ -176,6 +179,10 @@ impl Translator<'_> {
             (old, new) => old == new,
         };
         if !is_same_array {
+            if cell.outlives_function {
+                let reason = format!("it points `{}` elsewhere, which its caller sees", cell.name);
+                return self.refuse(span, reason);
+            }
             if cell.used_in.is_some_and(|block| self.open.contains(&block)) {
                 return self.refuse(
                     span,

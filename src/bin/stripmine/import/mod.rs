@@ -50,6 +50,23 @@ impl Import {
     }
 }
 
+/// C has no attributes, so an explanation names the pragma or the option that does the same.
+pub fn for_c(mut explanation: Explanation) -> Explanation {
+    const SPELLINGS: [(&str, &str); 4] = [
+        ("`@ivdep`", "`#pragma GCC ivdep`"),
+        ("`@scalar`", "`novector`"),
+        ("`@fast`", "`--fast-math` or `#pragma omp simd reduction`"),
+        ("`@vectorize`", "`@vectorize`, in the text that `import` writes,"),
+    ];
+    for text in explanation.loops.iter_mut().flat_map(|it| [&mut it.reason, &mut it.help]).flatten()
+    {
+        for (attribute, spelling) in SPELLINGS {
+            *text = text.replace(attribute, spelling);
+        }
+    }
+    explanation
+}
+
 /// What is in no kernel of a C file.
 pub struct Omissions(pub Vec<Omission>);
 
