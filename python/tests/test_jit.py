@@ -128,6 +128,14 @@ def constants(k, pair, extra=None):
     return total, max(k, 0.5, TABLE[0, 1])
 
 
+@case((X,), (X, 2))
+def optional(x, scale=None):
+    x[0] += bump(x, 0)[0]
+    if scale is None:
+        return x[0]
+    return x[0] * scale
+
+
 @case((0.3,), (2,))
 def functions(x):
     rounded = math.floor(x), round(x), int(-x), np.ceil(x), abs(-x), np.isnan(x)
@@ -188,7 +196,11 @@ def test_types_follow_numba():
     def mix(a, b):
         return np.full(1, a + b)
 
-    for pair in "u1 u1 u8|i1 u1 i8|u8 i8 i8|f4 i2 f4|f4 i4 f8|f4 f4 f4|f4 f8 f8|? ? i8".split("|"):
+    for (
+        pair
+    ) in "u1 u1 u8|i1 u1 i8|u8 i8 i8|f4 i2 f4|f4 u2 f8|f4 i4 f8|f4 f4 f4|f4 f8 f8|? ? i8".split(
+        "|"
+    ):
         a, b, result = map(np.dtype, pair.split())
         assert mix(a.type(1), b.type(1)).dtype == result
 

@@ -14,7 +14,7 @@ from typing import Any, overload
 from .. import _native
 from .._kernel import PICKLE_FORMAT, check_pickle_format
 from .._reports import Dependences, Explanation
-from .definition import Definition
+from .definition import Definition, file_of
 from .specialization import Specialization
 from .translate import type_of
 
@@ -37,6 +37,7 @@ class Function(_native.Dispatcher):
     def __init__(self, function: FunctionType | None, fastmath: bool, parallel: bool) -> None:
         if function is not None:
             update_wrapper(self, function)
+            self._file = file_of(function)
         self.py_func = function
         self._options = fastmath, parallel
         self._compiled: dict[tuple[Any, ...], Specialization] = {}
@@ -44,7 +45,7 @@ class Function(_native.Dispatcher):
     @cached_property
     def _definition(self) -> Definition:
         assert self.py_func is not None
-        return Definition.of(self.py_func)
+        return Definition.of(self.py_func, self._file)
 
     @cached_property
     def _identity(self) -> bytes:
@@ -57,7 +58,13 @@ class Function(_native.Dispatcher):
         given = definition.defaults | definition.bind(args, kwargs)
         types = tuple(type_of(name, given[name]) for name in definition.parameters)
         if types not in self._compiled:
-            self._compiled[types] = Specialization(definition, types, *self._options)
+            try:
+                self._compiled[types] = Specialization(definition, types, *self._options)
+            except TypeError:
+                # The user may define the name that was missing, and try again.
+                if self.py_func is not None and not self._compiled:
+                    vars(self).pop("_definition", None)
+                raise
         return self._compiled[types], tuple(given[name] for name in definition.parameters)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:

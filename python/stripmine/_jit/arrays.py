@@ -157,6 +157,7 @@ def store(c: Context, view: View, value: Value, target: Any = None) -> None:
 def for_each(c: Context, shape: Sequence[Scalar], visit: Callable[[list[Scalar]], None]) -> None:
     counters = [Scalar(c.fresh("k"), I64, stable=True, least=0) for _ in shape]
     for counter, extent in zip(counters, shape):
+        c.limits[counter.text] = extent.text
         c.emit(f"for {counter.text} in 0..{extent.text} {{")
     visit(counters)
     c.emit("}" * len(shape))

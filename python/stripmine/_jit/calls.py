@@ -90,6 +90,8 @@ def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Scal
             return a if a.dtype.kind in "ub" else Scalar(f"abs({a.text})", a.dtype)
         case "pow", [a, b] if module is builtins:
             return numbers.binary(c, "**", a, b)
+        case "floor" | "ceil" | "trunc", [a] if a.dtype.kind != "f":
+            return a if module is np else cast(a, numbers.common_type(a.dtype, a.dtype))
         case "round" | "floor" | "ceil" | "trunc", [a] if module is not np:
             return cast(Scalar(f"{name}({a.text})", a.dtype) if a.dtype.kind == "f" else a, I64)
     spelling = _ON_FLOATS.get(name, "")
@@ -105,7 +107,8 @@ def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Scal
 def _dtype(value: Value) -> Dtype:
     try:
         if isinstance(value, Static):
-            return np.dtype(value.value)
+            dtype: Dtype = np.dtype(value.value)
+            return dtype
     except TypeError:
         pass
     raise Refusal(f"expected a dtype, but this is {describe(value)}")

@@ -68,6 +68,8 @@ class Context:
         self.has_returned = self.has_written_parameter = False
         # The variables that must be positive for the loops around this point to run.
         self.positive: list[str] = []
+        # Each loop variable, with the immutable number that it stays below.
+        self.limits: dict[str, str] = {}
         # The arrays that are returned: each with its declaration, and whether it starts as zeros.
         self.outputs: list[tuple[Memory, str, bool]] = []
         # Sizes of such arrays that only running the function shows.
@@ -137,6 +139,8 @@ class Context:
 
     def require_in_bounds(self, view: View, index: Scalar, extent: Scalar) -> None:
         k, n = index.text, extent.text
+        if index.is_natural and self.limits.get(k) == n:
+            return
         test = f"{k} < {n}" if index.is_natural else f"{k} >= 0 && {k} < {n}"
         self.emit(f"require({test}, out_of_bounds, {view.memory.name}, {k}, {n});")
 

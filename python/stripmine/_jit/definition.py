@@ -20,10 +20,9 @@ class Definition:
     defaults: dict[str, Any]
 
     @staticmethod
-    def of(function: FunctionType) -> "Definition":
+    def of(function: FunctionType, lines: list[str]) -> "Definition":
         """Reads the globals and the closure as they are now."""
         code = function.__code__
-        lines = linecache.getlines(code.co_filename, function.__globals__)
         first = code.co_firstlineno
         if len(lines) < first or code.co_name == "<lambda>":
             raise TypeError(
@@ -84,6 +83,12 @@ class Definition:
             if key not in given and key not in self.defaults:
                 raise TypeError(f"{name}() is missing the argument `{key}`")
         return given
+
+
+def file_of(function: FunctionType) -> list[str]:
+    """The lines of the file or the notebook cell, to be read before anyone edits them."""
+    linecache.checkcache(function.__code__.co_filename)
+    return linecache.getlines(function.__code__.co_filename, function.__globals__)
 
 
 def _parse(lines: list[str], first_line: int) -> ast.stmt:

@@ -53,17 +53,11 @@ def _updates(node: ast.stmt) -> bool:
     return isinstance(node, ast.AugAssign) or isinstance(node, ast.AnnAssign) and not node.value
 
 
-def leaves(body: list[ast.stmt]) -> bool:
-    """Whether no path reaches the end of `body`."""
-    for node in body:
-        if isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue):
-            return True
-        if isinstance(node, ast.If) and leaves(node.body) and leaves(node.orelse):
-            return True
-        if isinstance(node, ast.While) and getattr(node.test, "value", None) in (True, 1):
-            if not _breaks(node.body):
-                return True
-    return False
+def leaves(node: ast.stmt) -> bool:
+    """Whether this is a jump, or a loop that only a `return` ends."""
+    if isinstance(node, ast.While):
+        return getattr(node.test, "value", None) in (True, 1) and not _breaks(node.body)
+    return isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
 
 
 def _breaks(body: list[ast.stmt]) -> bool:

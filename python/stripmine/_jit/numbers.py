@@ -53,9 +53,9 @@ def cast(value: Scalar, dtype: Dtype) -> Scalar:
 
 
 def common_type(a: Dtype, b: Dtype) -> Dtype:
-    """Integers widen to 64 bits. A `float32` stays one beside integers of up to 16 bits."""
+    """Integers widen to 64 bits. A `float32` stays one beside 8-bit integers and `int16`."""
     if "f" in (a.kind, b.kind):
-        return np.promote_types(a, b)
+        return F64 if np.dtype("u2") in (a, b) else np.promote_types(a, b)
     return U64 if a.kind == b.kind == "u" else I64
 
 

@@ -29,8 +29,7 @@ def function(
     with c.at(tree):
         if tree.args.vararg or tree.args.kwarg:
             raise Refusal("`*args` and `**kwargs` are not supported")
-        block(c, tree.body)
-        if not flow.leaves(tree.body):
+        if not block(c, tree.body):
             on_return(tree, Static(None))
     c.frames.pop()
 
@@ -74,15 +73,23 @@ def inline(
         c.declare(home)
     c.lines += [c.mark(f"'{label}: {{"), *lines, "}"]
     parts = tuple(filter(None, map(c.read, homes.values())))
-    return parts if results and isinstance(results[0], tuple) else (*parts, Static(None))[0]
+    if results and isinstance(results[0], tuple):
+        return parts
+    return parts[0] if parts else Static(None)
 
 
-def block(c: Context, body: list[ast.stmt]) -> None:
+def block(c: Context, body: list[ast.stmt]) -> bool:
+    """Gives whether no path reaches the end. What cannot be reached is not translated."""
     for node in body:
         with c.at(node):
+            if isinstance(node, ast.If):
+                if _branch(c, node):
+                    return True
+                continue
             _statement(c, node)
-        if flow.leaves([node]):
-            break
+        if flow.leaves(node):
+            return True
+    return False
 
 
 def _statement(c: Context, node: ast.stmt) -> None:
@@ -99,15 +106,16 @@ def _statement(c: Context, node: ast.stmt) -> None:
             old = ast.copy_location(ast.Name(name, ast.Load()), target)
             a, b = map(scalar, expressions.evaluate_all(c, [old, source]))
             _bind(c, name, numbers.binary(c, SYMBOLS[type(op)], a, b))
-        case ast.AugAssign(target, op, source) if type(op) in SYMBOLS:
+        case ast.AugAssign(target, op) if type(op) in SYMBOLS:
             with c.at(target):
                 place = _place(c, target)
                 a = scalar(arrays.load(c, place))
-            b = scalar(expressions.evaluate(c, source))
+            lines, b = c.capture(lambda: scalar(expressions.evaluate(c, node.value)))
+            if lines and any(isinstance(part, ast.Call) for part in ast.walk(node.value)):
+                a = c.pin(a)
+            c.lines += lines
             result = numbers.binary(c, SYMBOLS[type(op)], a, b)
             arrays.store(c, place, result, target)
-        case ast.If():
-            _branch(c, node)
         case ast.For(orelse=[]) | ast.While(orelse=[]):
             _loop(c, node)
         case ast.Break() | ast.Continue():
@@ -201,7 +209,8 @@ def _merging(c: Context, node: ast.stmt) -> Iterator[Callable[[], None]]:
             if is_live and name in frame.values:
                 if not isinstance(frame.values[name], Scalar):
                     raise Refusal(
-                        f"`{name}` is rebound here, and only a number can be: copy the elements, or index one more dimension"
+                        f"`{name}` is rebound here, and only a number can be: "
+                        "copy the elements, or index one more dimension"
                     )
                 _send(c, home, scalar(frame.values[name]))
     before, assigned = dict(frame.values), set(names_in([node], ast.Store))
@@ -220,20 +229,20 @@ def _merging(c: Context, node: ast.stmt) -> Iterator[Callable[[], None]]:
         del frame.homes[name]
 
 
-def _branch(c: Context, node: ast.If) -> None:
+def _branch(c: Context, node: ast.If) -> bool:
     test = expressions.condition(c, node.test)
     if test.constant is not None:
-        block(c, node.body if test.constant else node.orelse)
-        return
+        return block(c, node.body if test.constant else node.orelse)
     with _merging(c, node):
         before = dict(c.frame.values)
         c.emit(f"if {test.text} {{")
-        block(c, node.body)
+        leaves = block(c, node.body)
         if node.orelse:
             c.frame.values = before
             c.emit("} else {")
-            block(c, node.orelse)
+        leaves &= block(c, node.orelse)
         c.emit("}")
+    return leaves
 
 
 def _loop(c: Context, node: ast.For | ast.While) -> None:
@@ -266,11 +275,13 @@ def _iteration(c: Context, node: ast.expr, counter: str) -> tuple[str, Callable[
             least = start.least if step.constant > 0 else None
             if step.constant < 0 and stop.least is not None:
                 least = stop.least + 1
-            if step.constant > 0 and start.is_natural:
+            if step.constant > 0 and start.is_natural and stop.stable:
                 c.positive.append(stop.text)
+                c.limits[counter] = stop.text
             variable = Scalar(counter, I64, stable=True, least=least)
             return f"{start.text}..{stop.text} step {step.constant}", lambda: variable
     count, item = _sequence(c, node)
+    c.limits[counter] = count.text
     return f"0..{count.text}", lambda: item(Scalar(counter, I64, stable=True, least=0))
 
 

@@ -163,14 +163,14 @@ class Translation:
         }
         lines = self.lines = [numbered.get(k + 1, "\n") for k in range(max(numbered))]
         starts = [0, 0, *accumulate(len(line.encode()) for line in lines)]
-        origins, opened, removed = list[list[int]](), [], 0
+        origins, opened, removed = list[list[int]](), list[list[int]](), 0
         for mark in MARKS.finditer(marked):
             at, removed = mark.start() - removed, removed + len(mark[0])
             if mark[1] is None:
                 opened.pop()[1] = at
                 continue
             node = c.marked[int(mark[1])]
-            last = getattr(node, "iter", None) or node
+            last: Any = getattr(node, "iter", None) or node
             last = node.test if isinstance(node, ast.If | ast.While) else last
             start = starts[node.lineno] + node.col_offset
             end = starts[last.end_lineno] + last.end_col_offset
