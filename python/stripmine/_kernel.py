@@ -33,7 +33,9 @@ def check_pickle_format(found: int) -> None:
 
 
 def thread_count(parallel: bool) -> int:
-    return (os.cpu_count() or 1) if parallel else 1
+    if not parallel:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Recipe(NamedTuple):

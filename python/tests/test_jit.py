@@ -205,6 +205,19 @@ def test_types_follow_numba():
         assert mix(a.type(1), b.type(1)).dtype == result
 
 
+def test_parallel_gives_the_same_bits(monkeypatch):
+    def waves(x):
+        y = np.empty_like(x)
+        for i in prange(len(x)):
+            y[i] = math.sin(x[i])
+        return y
+
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(3), raising=False)
+    x, threaded = np.linspace(0, 9, 1_000_000), jit(parallel=True, cache=True)(waves)
+    np.testing.assert_array_equal(threaded(x), jit(waves)(x))
+    assert "parallelize" in threaded.explain().loops[0]["transforms"]
+
+
 def test_faults_name_the_python_line():
     @jit
     def pick(x, at, by):

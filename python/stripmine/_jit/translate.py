@@ -139,14 +139,16 @@ class Translation:
         longest = max((results for _, results, _ in self._returns), key=len, default=[])
         types = [type_name(result.dtype) for result in longest] + ["i64"] * (len(self.plans) > 1)
         self.result_count = len(types)
-        body = "\n".join(c.lines)
+        ends_in_return = c.lines[-1].endswith("\x04;\x03")
+        # A kernel that has a `return` is not divided among threads.
+        body = "\n".join(c.lines[:-1] if ends_in_return and not types else c.lines)
         for hole, results, choice in self._returns:
             parts = [result.text for result in results] + ["0"] * (len(longest) - len(results))
             parts += [str(choice)] * (len(self.plans) > 1)
             body = body.replace(hole, f" ({', '.join(parts)})" if parts else "")
         # The language does not know that a path ends at a `raise`.
         zeros = ", ".join("false" if name == "bool" else "0" for name in types)
-        if types and not c.lines[-1].rstrip("\x03").endswith("\x04;"):
+        if types and not ends_in_return:
             body += f"\nreturn ({zeros});"
         results_text = f" -> ({', '.join(types)})" if types else ""
         kernel = f"kernel {self.name}({', '.join(parameters)}){results_text} {{\n{body}\n}}"
