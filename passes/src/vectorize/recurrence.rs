@@ -287,7 +287,7 @@ impl Derivative<'_> {
         let times = |a: &Expr, b: &Expr| Some(Expr::binary(BinOp::Mul, self.of(a)?, b.clone()));
         match (&expr.kind, self.linear) {
             (ExprKind::Var(var), _) => Some(self.kernel.read(*self.shadows.get(var)?)),
-            (ExprKind::Select(parts), _) => Some(Expr::select(
+            (ExprKind::Select(parts), _) if parts[1..].iter().any(|arm| self.of(arm).is_some()) => Some(Expr::select(
                 parts[0].clone(),
                 self.or_zero(&parts[1]),
                 self.or_zero(&parts[2]),
