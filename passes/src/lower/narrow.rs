@@ -13,7 +13,7 @@ use super::Lowerer;
 use super::range::{self, LOOK_BACK, Range, fits, narrowest, union};
 
 /// How far back a comparison looks for the lanes that its operands come from.
-const BIRTH_DEPTH: u32 = 6;
+pub(super) const BIRTH_DEPTH: u32 = 6;
 
 impl Lowerer<'_> {
     /// `value as to`
@@ -81,7 +81,7 @@ impl Lowerer<'_> {
     }
 
     /// Whether `value` is computed from nothing but uniform values and lanes no wider than `ty`.
-    fn is_born_within(&self, value: Val, ty: Scalar, depth: u32) -> bool {
+    pub(super) fn is_born_within(&self, value: Val, ty: Scalar, depth: u32) -> bool {
         let own = self.b.ty(value).scalar;
         let operand = |value| depth > 0 && self.is_born_within(value, ty, depth - 1);
         match *self.b.op(value) {

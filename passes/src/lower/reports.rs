@@ -20,6 +20,10 @@ pub(super) struct Emitted {
     vector_loops: FxHashMap<Span, VectorReport>,
     /// The loops that run whole in each lane of a loop around them.
     inside_vector_loop: FxHashSet<Span>,
+    /// The loops with a plan whose entry tests turned out never to pass.
+    bypassed: FxHashSet<Span>,
+    /// The pieces of vector code so far.
+    pub groups: usize,
     remarks: Vec<Remark>,
     /// The header of each loop of the function in turn, and how often it goes round.
     pub rounds: Vec<(BlockId, Rounds)>,
@@ -33,6 +37,10 @@ impl Emitted {
         if widest.lanes * widest.unroll < report.lanes * report.unroll {
             *widest = report;
         }
+    }
+
+    pub fn bypassed_loop(&mut self, origin: Span) {
+        self.bypassed.insert(origin);
     }
 
     pub fn scalar_loop(&mut self, origin: Span, copies: u32, inside_vector_loop: bool) {
@@ -87,18 +95,34 @@ pub(super) fn loop_reports(
         surviving.extend(stmt.is_loop().then_some(stmt.span))
     });
     let mut reports: Vec<LoopReport> = reports.into_values().collect();
+    reports.sort_by_key(|report| report.origin);
+    // A loop that was fused into the one before it shares that one's fate.
+    for at in 1..reports.len() {
+        let (earlier, [report, ..]) = reports.split_at_mut(at) else { break };
+        let is_fused =
+            |report: &LoopReport| report.remarks.iter().any(|remark| remark.pass == "fuse");
+        if is_fused(report)
+            && !surviving.contains(&report.origin)
+            && let Some(host) = earlier.iter().rfind(|host| host.depth == report.depth)
+        {
+            report.vector = host.vector.clone();
+            (report.reason, report.help) = (host.reason.clone(), host.help.clone());
+        }
+    }
     for report in reports.iter_mut().filter(|report| report.vector.is_none()) {
         let default = match surviving.contains(&report.origin) {
             _ if emitted.inside_vector_loop.contains(&report.origin) => {
                 (report.reason, report.help) = (None, None);
                 "each lane of the vectorized loop around it runs it whole"
             }
+            _ if emitted.bypassed.contains(&report.origin) => {
+                "the tests that its vector code needs can never pass"
+            }
             true => "it is too short for vectors to pay",
             false => "it is no longer a loop of its own",
         };
         report.reason.get_or_insert_with(|| default.to_owned());
     }
-    reports.sort_by_key(|report| report.origin);
     reports
 }
 
@@ -145,7 +169,7 @@ impl Reporter<'_> {
         let Some(report) = self.reports.get_mut(&origin) else { return };
         let mut add = |place: &Place, store| {
             let origin = place.span;
-            let note = Some("a pass replaced this access by a variable".to_owned());
+            let note = Some("this access is no longer made in the loop".to_owned());
             let replaced = || AccessReport { origin, store, mode: AccessMode::Scalar, note };
             let access =
                 self.emitted.accesses.get(&(origin, store)).cloned().unwrap_or_else(replaced);

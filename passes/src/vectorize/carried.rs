@@ -1,7 +1,7 @@
 //! Finds a way to carry each variable that outlives an iteration, or says why there is none.
 
-use stripmine_ir::BinOp;
 use stripmine_ir::loops::{ExprKind, Stmt, StmtKind, VarId, walk_exprs_mut};
+use stripmine_ir::{BinOp, Scalar};
 
 use super::describe::noun;
 use super::draft::Draft;
@@ -31,7 +31,9 @@ impl Draft<'_> {
         for (var, recurrence) in recurrences {
             let is_float = self.kernel.vars[var].ty.is_float();
             let carried = match (recurrence.form, recurrence.observed) {
-                (Form::Other, _) => return Err(self.refuse_recurrence(var, &visible)),
+                (Form::Other, _) if self.kernel.vars[var].ty != Scalar::Bool => {
+                    return Err(self.refuse_recurrence(var, &visible));
+                }
                 (Form::Free, false) => Carried::Last { var },
                 (Form::Fold { op: Some(op @ (BinOp::Min | BinOp::Max)), resets: false }, false)
                     if is_float =>
@@ -80,7 +82,13 @@ impl Draft<'_> {
                 Form::Free => ScanStep::Replace,
                 Form::Fold { op: Some(op), resets: false } => ScanStep::Fold(op),
                 Form::Fold { op, .. } => ScanStep::Segmented { op, keeps: survival(false) },
-                _ => ScanStep::Linear { factor: survival(true) },
+                Form::Linear => ScanStep::Linear { factor: survival(true) },
+                Form::Other => {
+                    match recurrence::try_both_values(self.kernel, &mut slice.stmts, var) {
+                        Some(keeps) => ScanStep::Segmented { op: Some(BinOp::Xor), keeps },
+                        None => return Err(self.refuse_recurrence(var, &self.outliving)),
+                    }
+                }
             };
             pending.push((Carried::Scan(Scan { var, slice: slice.stmts, step }), slice.inputs));
         }
@@ -141,13 +149,13 @@ impl Draft<'_> {
         {
             Form::Other => {
                 return Refusal::new(format!(
-                    "each iteration computes `{name}` from the value that the one before it left, in a way that cannot be regrouped"
+                    "each iteration computes `{name}` from the value that the one before it left, in a way that the lanes cannot share out"
                 ));
             }
             Form::Fold { op: Some(op), .. } => noun(op),
             _ => "recurrence",
         };
-        Refusal::new(format!("`{name}` is a floating-point {what}, and computing it in another order would change its rounding"))
+        Refusal::new(format!("`{name}` carries a floating-point {what}, and computing it in another order would change its rounding"))
             .with_help(format!("add `@fast` to let this {what} be reordered"))
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, Place, Stmt, StmtKind, VarId, walk_exprs_mut};
-use stripmine_ir::{BinOp, CmpOp, Scalar};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 
 use super::draft::Draft;
+use super::slice::Vars;
 use super::syntax::{
     assign, count_assignments, count_reads, named, own_places, rewrite, temporary, uncast,
     walk_places, when,
@@ -139,11 +140,36 @@ fn at_cursor(place: &Place, cursor: &Expr, offset: i64) -> Place {
 }
 
 impl Draft<'_> {
+    /// Spells `k += c as i64` as `if c { k += 1; }`, where `k` is a subscript.
+    pub fn spell_out_steps(&mut self) {
+        let mut subscripts = Vars::new();
+        walk_places(&self.body.stmts, &mut |place, _, _| {
+            subscripts.extend(place.indices().last().and_then(|last| uncast(last).as_var()))
+        });
+        rewrite(&mut self.body.stmts, &mut |stmt, block| {
+            if let StmtKind::Assign(var, value) = &stmt.kind
+                && let ExprKind::Binary(BinOp::Add, own, step) = &value.kind
+                && let ExprKind::Cast(test) = &step.kind
+                && test.ty == Scalar::Bool
+                && own.as_var() == Some(*var)
+                && subscripts.contains(var)
+            {
+                let next = Expr::binary(
+                    BinOp::Add,
+                    (**own).clone(),
+                    Expr::constant(Value::integer(own.ty, 1)),
+                );
+                return block.push(when((**test).clone(), vec![assign(*var, next)]));
+            }
+            block.push(stmt);
+        });
+    }
+
     /// Takes `var` and its accesses out of the body, if on every path it touches exactly the elements
     /// that it moves past.
     pub fn find_cursor(&mut self, var: VarId) -> Option<()> {
         let (cursor, stmts) = (self.kernel.read(var), &self.body.stmts);
-        let is_wide = matches!(cursor.ty, Scalar::I32 | Scalar::I64 | Scalar::U64);
+        let is_wide = matches!(cursor.ty, Scalar::I32 | Scalar::U32 | Scalar::I64 | Scalar::U64);
         if !is_wide || self.has_inner_loops || count_reads(stmts, var) == 0 {
             return None;
         }
@@ -160,18 +186,26 @@ impl Draft<'_> {
             return None;
         }
         let (mut firsts, mut tests) = (Vec::new(), Vec::new());
+        let mut leaves_last = false;
         for (index, stream) in streams.iter().enumerate() {
             let touched = |path: &Path| path.touched.get(&index).cloned().unwrap_or_default();
             let first = paths.iter().flat_map(touched).min()?;
             let is_exact =
                 paths.iter().all(|path| touched(path).into_iter().eq(first..first + path.advance));
-            if !is_exact || (!stream.is_written && width > 1) {
+            // What an iteration stores without moving on, the next overwrites, so only the last counts.
+            let always_stores = stream.is_written
+                && width == 1
+                && !self.has_exits
+                && paths.iter().all(|path| touched(path).into_iter().eq([first]));
+            leaves_last |= !is_exact;
+            if !(is_exact || always_stores) || (!stream.is_written && width > 1) {
                 return None;
             }
             tests.extend(self.stream_tests(stream, var, first, width)?);
             firsts.push(first);
         }
         self.body.entry_tests.append(&mut tests);
+        self.body.leaves_last |= leaves_last;
         self.replace_cursor(var, &streams, &firsts, (width as u32).next_power_of_two());
         Some(())
     }
@@ -186,7 +220,7 @@ impl Draft<'_> {
     ) -> Option<Vec<Expr>> {
         let cursor = self.kernel.read(var);
         let mut tests = Vec::new();
-        if cursor.ty == Scalar::I32 {
+        if cursor.ty.bits() == 32 {
             // Then the cursor leaves the array before it can wrap.
             let extent = self.kernel.layout(&stream.place).dimensions.pop()?.extent;
             tests.push(Expr::compare(

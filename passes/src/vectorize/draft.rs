@@ -58,6 +58,7 @@ pub(super) fn legal(
     stores::merge_arms(draft.kernel, &mut draft.body.stmts);
     if !draft.outliving.is_empty() || draft.has_exits {
         stores::forward(draft.kernel, &mut draft.body.stmts, &draft.effects);
+        draft.spell_out_steps();
         draft.normalize_updates();
     }
     // Dependences are clearest while the loops are still counted, and no later step reorders accesses.

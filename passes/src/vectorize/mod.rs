@@ -168,7 +168,7 @@ impl Planner<'_, '_> {
             let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
             if cycles > as_it_is * margin {
                 let reason = format!(
-                    "it would take about {cycles:.1} cycles per iteration in {} lanes, against {as_it_is:.1} as it is",
+                    "{} lanes would not clearly win: about {cycles:.1} cycles per iteration, against {as_it_is:.1}",
                     plan.lanes
                 );
                 return Err(Refusal::new(reason).with_help("`@vectorize` overrides this estimate"));

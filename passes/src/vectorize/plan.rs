@@ -78,6 +78,8 @@ pub(crate) struct LaneBody {
     pub recent_stores: Vec<i64>,
     /// The type of the elements, if all accesses are to pairs of them and the lanes may be in any order.
     pub pairs: Option<Scalar>,
+    /// Whether the scalar loop must run the last iteration.
+    pub leaves_last: bool,
     /// Whether an iteration can be computed early, and run twice. Its stores are consecutive lanes.
     pub repeatable: bool,
     /// Whether to test that the loop variable fits 32 bits, so that its lanes can be narrow.
@@ -221,6 +223,7 @@ impl LaneBody {
             distances: Vec::new(),
             recent_stores: Vec::new(),
             pairs: None,
+            leaves_last: false,
             repeatable: false,
             narrow_counter: false,
             varying: FxHashSet::default(),

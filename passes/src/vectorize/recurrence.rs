@@ -9,7 +9,8 @@ use stripmine_ir::loops::{Block, Expr, ExprKind, Kernel, Stmt, StmtKind, VarId, 
 use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
 use super::slice::Vars;
-use super::syntax::{assign, declare, rewrite, temporary};
+use super::syntax::{assign, declare, named, rewrite, temporary};
+use crate::analysis::Effects;
 
 /// How a value depends on `v`. In each form, `e` and `a` do not.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -166,6 +167,14 @@ impl Tracer<'_> {
                 (Form::Free, Form::Free) => Form::Free,
                 (form, Form::Free) => self.applied(expr, *op, form, true),
                 (Form::Free, form) => self.applied(expr, *op, form, false),
+                (x, y)
+                    if matches!(op, BinOp::Add | BinOp::Sub)
+                        && self.regroups(expr)
+                        && self.is_linear(x)
+                        && self.is_linear(y) =>
+                {
+                    Form::Linear
+                }
                 _ => Form::Other,
             },
             ExprKind::Unary(op @ (UnOp::Not | UnOp::Neg), a) => match (self.expr(a), op) {
@@ -195,14 +204,19 @@ impl Tracer<'_> {
         form
     }
 
+    fn regroups(&self, expr: &Expr) -> bool {
+        !expr.ty.is_float() || expr.fast || self.reassociate
+    }
+
     /// The form of `x op e`, or of `e op x` unless `x` is `on_left`.
     fn applied(&self, expr: &Expr, op: BinOp, x: Form, on_left: bool) -> Form {
         use BinOp::*;
-        let regroups = !expr.ty.is_float() || expr.fast || self.reassociate;
+        let regroups = self.regroups(expr);
         let op = match op {
             Add | Mul if regroups => op,
             Sub if regroups && on_left => Add,
             Sub if regroups && self.is_linear(x) => return Form::Linear,
+            Shl if on_left && self.is_linear(x) => return Form::Linear,
             And | Or | Xor => op,
             Min | Max if expr.ty == self.ty && (on_left || !expr.ty.is_float()) => op,
             _ => return Form::Other,
@@ -266,6 +280,24 @@ pub(super) fn add_survival(
     shadows[&var]
 }
 
+/// Makes `slice` run for both values of the `bool` `var`. Whatever it does to a flag, the result is
+/// that for `false`, flipped by the flag if the two differ. Returns the variable that says they do.
+pub(super) fn try_both_values(kernel: &mut Kernel, slice: &mut Block, var: VarId) -> Option<VarId> {
+    let effects = Effects::of(kernel, slice);
+    let mut outer = effects.vars_assigned.difference(&effects.vars_declared);
+    if effects.may_fail || effects.has_loops || outer.any(|&other| other != var) {
+        return None;
+    }
+    let mut both = vec![assign(var, Expr::constant(true))];
+    both.extend_from_slice(slice);
+    let from_true = named(kernel, &mut both, kernel.read(var));
+    both.push(assign(var, Expr::constant(false)));
+    both.append(slice);
+    let differs = named(kernel, &mut both, Expr::binary(BinOp::Xor, from_true, kernel.read(var)));
+    *slice = both;
+    differs.as_var()
+}
+
 struct Derivative<'a> {
     kernel: &'a Kernel,
     shadows: &'a FxHashMap<VarId, VarId>,
@@ -287,17 +319,22 @@ impl Derivative<'_> {
         let times = |a: &Expr, b: &Expr| Some(Expr::binary(BinOp::Mul, self.of(a)?, b.clone()));
         match (&expr.kind, self.linear) {
             (ExprKind::Var(var), _) => Some(self.kernel.read(*self.shadows.get(var)?)),
-            (ExprKind::Select(parts), _) if parts[1..].iter().any(|arm| self.of(arm).is_some()) => Some(Expr::select(
-                parts[0].clone(),
-                self.or_zero(&parts[1]),
-                self.or_zero(&parts[2]),
-            )),
+            (ExprKind::Select(parts), _) if parts[1..].iter().any(|arm| self.of(arm).is_some()) => {
+                Some(Expr::select(
+                    parts[0].clone(),
+                    self.or_zero(&parts[1]),
+                    self.or_zero(&parts[2]),
+                ))
+            }
             (ExprKind::Binary(_, a, b), false) => both(BinOp::Or, self.of(a), self.of(b)),
             (ExprKind::Unary(_, a) | ExprKind::Cast(a), false) => self.of(a),
             (ExprKind::Binary(BinOp::Add, a, b), true) => both(BinOp::Add, self.of(a), self.of(b)),
             (ExprKind::Binary(BinOp::Sub, a, b), true) => both(BinOp::Add, self.of(a), negated(b)),
             (ExprKind::Binary(BinOp::Mul, a, b), true) => {
                 both(BinOp::Add, times(a, b), times(b, a))
+            }
+            (ExprKind::Binary(BinOp::Shl, a, count), true) => {
+                Some(Expr::binary(BinOp::Shl, self.of(a)?, (**count).clone()))
             }
             (ExprKind::Unary(UnOp::Neg, a), true) => negated(a),
             (ExprKind::Cast(a), true) => Some(self.of(a)?.cast(expr.ty)),

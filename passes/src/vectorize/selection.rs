@@ -43,6 +43,20 @@ fn conjuncts(condition: &Expr) -> Vec<&Expr> {
     condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
 }
 
+/// Takes a test that is named just before its `if`, and read nowhere else, back into it.
+fn with_own_test(mut stmt: Stmt, before: &mut Block, whole: &[Stmt]) -> Stmt {
+    if let StmtKind::If { condition, .. } = &mut stmt.kind
+        && let Some(Stmt { kind: StmtKind::Let(var, test), .. }) = before.last()
+        && condition.as_var() == Some(*var)
+        && count_reads(whole, *var) == 1
+        && count_assignments(whole, *var) == 0
+    {
+        *condition = test.clone();
+        before.pop();
+    }
+    stmt
+}
+
 impl Draft<'_> {
     /// Rewrites the updates of carried variables into the few forms that the rest recognises.
     pub fn normalize_updates(&mut self) {
@@ -51,6 +65,10 @@ impl Draft<'_> {
         rewrite(&mut stmts, &mut |stmt, block| match stmt.kind {
             StmtKind::Assign(var, value) if self.outliving.contains(&var) => {
                 self.normalize_assignment(var, value, count_assignments(&whole, var) == 1, block)
+            }
+            StmtKind::If { .. } => {
+                let stmt = with_own_test(stmt, block, &whole);
+                block.push(stmt)
             }
             _ => block.push(stmt),
         });
@@ -130,13 +148,16 @@ impl Draft<'_> {
                 *part = self.kernel.read(counter);
             }
         });
+        let names = |name: &Expr, value: &Expr| {
+            whole.iter().any(|stmt| matches!(&stmt.kind, StmtKind::Let(var, own) if name.as_var() == Some(*var) && own == value && !self.kernel.vars[*var].mutable))
+        };
         let mut otherwise_invariant = self.effects.clone();
         otherwise_invariant.vars_assigned.remove(&at);
         let takes_counter = uncast(index).as_var() == Some(counter)
-            && index.ty.is_signed()
+            && (index.ty.is_signed() || self.facts.range(&self.kernel.read(counter)).least >= 0)
             && index.ty.bits() >= 32;
         if !takes_counter
-            || moved != *candidate
+            || (moved != *candidate && !names(candidate, &moved))
             || !otherwise_invariant.is_invariant(best)
             || !self.outliving.contains(&at)
             || count_assignments(whole, at) != 1

@@ -1,7 +1,7 @@
 //! Two rewrites of stores that are right in any loop, and that help lanes in particular.
 
-use stripmine_ir::Value;
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind};
+use stripmine_ir::{Scalar, Value};
 
 use super::syntax::{assign, declare, named, rewrite, temporary, walk_places};
 use crate::analysis::Effects;
@@ -35,12 +35,13 @@ pub(super) fn merge_arms(kernel: &mut Kernel, body: &mut Block) {
 }
 
 /// The positions of two stores to one place that can both move to the end of their arms.
-fn common_store(kernel: &Kernel, arms: [&Block; 2]) -> Option<([usize; 2], stripmine_ir::Scalar)> {
+fn common_store(kernel: &Kernel, arms: [&Block; 2]) -> Option<([usize; 2], Scalar)> {
     let can_sink = |arm: &Block, at: usize, place: &Place| {
         let (whole, rest) = (Effects::of(kernel, arm), Effects::of(kernel, &arm[at + 1..]));
         let mut touched = rest.arrays_read.union(&rest.arrays_written);
+        let mut may_change = |part: &Expr| matches!(&part.kind, ExprKind::Load(read) if whole.arrays_written.iter().any(|&array| kernel.may_overlap(array, read.array)));
         !whole.exits()
-            && place.indices().all(|index| whole.is_invariant(index))
+            && place.indices().all(|index| whole.is_invariant(index) && !index.any(&mut may_change))
             && !touched.any(|&array| shares_memory(kernel, array, place.array))
     };
     let stores = |arm| Iterator::enumerate(<[Stmt]>::iter(arm)).filter_map(as_store);

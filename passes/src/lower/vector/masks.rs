@@ -1,6 +1,6 @@
 //! Control flow that differs between the lanes.
 
-use stripmine_ir::loops::{Stmt, VarId, While, walk_exprs, walk_stmts};
+use stripmine_ir::loops::{Stmt, StmtKind, VarId, While, walk_exprs, walk_stmts};
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
@@ -59,7 +59,9 @@ impl Lowerer<'_> {
         then: &[Stmt],
         otherwise: &[Stmt],
     ) {
-        if self.group.is_some() && [then, otherwise].into_iter().any(is_worth_skipping) {
+        if self.group.is_some()
+            && [then, otherwise].into_iter().any(|arm| self.is_worth_skipping(arm))
+        {
             self.arm(condition, true, then);
             return self.arm(condition, false, otherwise);
         }
@@ -80,7 +82,7 @@ impl Lowerer<'_> {
     fn arm(&mut self, condition: &Shape, when: bool, arm: &[Stmt]) {
         self.where_lanes(condition, when, |this| {
             let (vars, mask) = (assigned_in([arm]), this.mask().expect("an arm has a mask"));
-            let after = is_worth_skipping(arm).then(|| this.new_join(vars.clone(), &[]));
+            let after = this.is_worth_skipping(arm).then(|| this.new_join(vars.clone(), &[]));
             if let Some(after) = &after {
                 let (idle, skip) = (this.no_lane(mask), this.edge_to(after, &[]));
                 this.b.exit_if(idle, skip);
@@ -105,6 +107,17 @@ impl Lowerer<'_> {
             let merged = self.select(&Shape::Varying(mask), &self.vars[&var].clone(), earlier);
             self.vars.insert(var, merged);
         }
+    }
+
+    /// A loop must be skipped: one that no lane would have entered might never end.
+    fn is_worth_skipping(&self, arm: &[Stmt]) -> bool {
+        let (mut operations, mut is_slow) = (0, false);
+        walk_exprs(arm, &mut |_| operations += 1);
+        walk_stmts(arm, &mut |stmt| {
+            let stores_apart = matches!((&stmt.kind, &self.group), (StmtKind::Store(place, _), Some(group)) if group.body.interleaved.contains_key(place));
+            is_slow |= stmt.is_loop() || stores_apart;
+        });
+        is_slow || operations > OPERATIONS_WORTH_SKIPPING
     }
 
     fn no_lane(&mut self, mask: Val) -> Val {
@@ -142,12 +155,4 @@ impl Lowerer<'_> {
         let edge = self.group().bail.clone().expect("only a look ahead has exits");
         self.b.exit_if(reached, edge);
     }
-}
-
-/// A loop must be skipped: one that no lane would have entered might never end.
-fn is_worth_skipping(arm: &[Stmt]) -> bool {
-    let (mut operations, mut has_loop) = (0, false);
-    walk_exprs(arm, &mut |_| operations += 1);
-    walk_stmts(arm, &mut |stmt| has_loop |= stmt.is_loop());
-    has_loop || operations > OPERATIONS_WORTH_SKIPPING
 }

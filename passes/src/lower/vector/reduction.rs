@@ -7,6 +7,7 @@ use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
+use crate::lower::narrow::BIRTH_DEPTH;
 use crate::lower::range::{self, fits};
 use crate::lower::{Lowerer, Shape};
 use crate::vectorize::{Carried, LaneBody};
@@ -114,7 +115,7 @@ impl Lowerer<'_> {
     /// Fewer lanes with the same sum as `terms`, if the terms are narrower than their type.
     fn partial_sums(&mut self, terms: Val) -> Option<Val> {
         let ty = self.b.ty(terms);
-        if ty.scalar.bits() < 32 {
+        if ty.scalar.bits() < 32 || !self.is_born_within(terms, Scalar::I16, BIRTH_DEPTH) {
             return None;
         }
         let mut core = terms;

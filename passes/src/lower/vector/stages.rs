@@ -114,7 +114,12 @@ impl<'a> Lowerer<'a> {
             safe_lanes: None,
             restart: None,
         };
-        self.report(origin, plan);
+        if body.leaves_last {
+            let count = self.b.binary_with(BinOp::Sub, trips.count, 1);
+            let stop = self.b.binary_with(BinOp::Sub, trips.stop, step);
+            this.trips = Trips { count, stop, ..trips };
+        }
+        let groups_before = self.emitted.groups;
         if self.is_trial {
             (whole, rest) = (vec![Stage { aligned: None, ..whole[0] }], Vec::new());
         }
@@ -130,7 +135,7 @@ impl<'a> Lowerer<'a> {
         });
         let bypass = self.edge_to(&scalar, &[trips.start]);
         match fewest {
-            Some(fewest) => self.exit_unless_at_least(trips, fewest, bypass),
+            Some(fewest) => self.exit_unless_at_least(this.trips, fewest, bypass),
             None => self.b.jump(bypass),
         }
         if let Some(place) =
@@ -145,7 +150,9 @@ impl<'a> Lowerer<'a> {
         let vars: Vec<VarId> = after.vars.iter().copied().chain(declared).collect();
         let counter = self.cascade(VectorLoop { vars: &vars, ..this }, &[whole, rest].concat());
 
-        let remaining = self.remaining(this, counter);
+        self.report(origin, plan, self.emitted.groups > groups_before);
+
+        let remaining = self.remaining(VectorLoop { trips, ..this }, counter);
         let finished = match self.b.as_const(remaining) {
             Some(_) => self.b.compare_with(CmpOp::Eq, remaining, 0),
             None => self.b.compare(CmpOp::Eq, counter, trips.stop),
@@ -192,9 +199,9 @@ impl<'a> Lowerer<'a> {
         self.b.exit_if(unsuited, edge);
     }
 
-    fn report(&mut self, origin: Span, plan: &VectorPlan) {
-        if self.is_trial {
-            return;
+    fn report(&mut self, origin: Span, plan: &VectorPlan, is_reachable: bool) {
+        if self.is_trial || !is_reachable {
+            return self.emitted.bypassed_loop(origin);
         }
         let VectorPlan { lanes, unroll, .. } = *plan;
         let bits = (lanes * plan.body.widths.1.bits()).clamp(128, self.job.target.vector_bits);

@@ -106,6 +106,7 @@ impl<'a> Lowerer<'a> {
         count: Val,
     ) {
         let Stage { lanes, kind, aligned } = stage;
+        self.emitted.groups += usize::from(self.b.is_reachable());
         let mask =
             (kind == StageKind::Masked).then(|| self.first_lanes(count, lanes, this.body.widths.0));
         let aligned = aligned.map(|place| (place, self.alignment(this.plan, place)));
