@@ -21,6 +21,8 @@ struct Speculation<'a> {
     safe: FxHashSet<Place>,
     /// The variable of the innermost inner loop at this point.
     inner: Option<VarId>,
+    /// The places in that loop that are to be judged outside it.
+    postponed: Vec<Place>,
 }
 
 impl Speculation<'_> {
@@ -53,6 +55,9 @@ impl Speculation<'_> {
                     self.block(&for_loop.body, always);
                     self.inner = outer;
                     self.facts.rewind(mark);
+                    std::mem::take(&mut self.postponed)
+                        .iter()
+                        .for_each(|place| self.place(place, false));
                 }
                 _ => stmt.blocks().for_each(|inner| self.block(inner, false)),
             }
@@ -84,8 +89,10 @@ impl Speculation<'_> {
                 .all(|(index, dimension)| self.facts.proves_in_bounds(index, &dimension.extent))
         };
         // An inner loop may be empty, so it vouches only for the places that cannot occur outside it.
-        let is_own = self.inner.is_none_or(|var| place.indices().any(|index| index.reads_var(var)));
-        if (always && is_own && place.is_in_bounds()) || is_proven() {
+        if self.inner.is_some_and(|var| !place.indices().any(|index| index.reads_var(var))) {
+            return self.postponed.push(place.clone());
+        }
+        if (always && place.is_in_bounds()) || is_proven() {
             self.safe.insert(place.clone());
         }
     }
@@ -114,6 +121,7 @@ impl Draft<'_> {
             unreliable,
             safe: FxHashSet::default(),
             inner: None,
+            postponed: Vec::new(),
         };
         speculation.block(&self.body.stmts, self.body.exit.is_none());
         (self.facts, self.body.speculable) = (speculation.facts, speculation.safe);
