@@ -66,7 +66,12 @@ pub fn postpone(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let corner =
         nest(kernel, &[steps.clone(), beyond(&axes[1]), beyond(&axes[2])], update.to_vec());
     let body = [vec![steps.around(kernel, margin)], corner].concat();
-    Some(vec![blocks.around(kernel, body)])
+    let (condition, then) =
+        (axes[0].range.has_at_least(2 * size), vec![blocks.around(kernel, body)]);
+    Some(vec![Stmt::new(
+        StmtKind::If { condition, then, otherwise: vec![stmt.clone()] },
+        stmt.span,
+    )])
 }
 
 impl<'a> Elimination<'a> {

@@ -45,6 +45,7 @@ pub struct Hoisted {
     pub code: Vec<Inst>,
     vectors: u32,
     masks: u32,
+    addresses: u32,
 }
 
 impl Selector<'_> {
@@ -197,6 +198,7 @@ impl Selector<'_> {
         make: impl FnOnce(&mut Self) -> VReg,
     ) -> Option<VReg> {
         const SPARE_MASKS: u32 = 3;
+        const SPARE_ADDRESSES: u32 = 10;
         let header = self.current_loop().filter(|_| !self.function.blocks[self.here.block].cold)?;
         if let Some(&register) = self.hoisted.get(&(header, key, class)) {
             return Some(register);
@@ -208,6 +210,7 @@ impl Selector<'_> {
         // One register stays free for the constants that are left in memory.
         let (taken, spare) = match class {
             MASK => (&mut hoisted.masks, SPARE_MASKS),
+            GENERAL => (&mut hoisted.addresses, SPARE_ADDRESSES),
             _ => (&mut hoisted.vectors, registers.saturating_sub(facts.pressure + 1)),
         };
         if *taken >= spare {
