@@ -123,6 +123,20 @@ impl Band {
     }
 }
 
+/// The axes of loops that lie inside each other, whatever else their bodies hold.
+pub fn headers(rewriter: &Rewriter, chain: &[&Stmt]) -> Option<Vec<Axis>> {
+    let bare = chain.iter().rev().try_fold(Vec::new(), |body, each| {
+        Some(vec![edit::for_stmt(edit::with_body(each.as_for()?, body), each.span)])
+    })?;
+    let axes = Band::of(rewriter.kernel, &rewriter.facts, bare.first()?)?.axes;
+    (axes.len() == chain.len()).then_some(axes)
+}
+
+/// Whether this keeps the statements around it from being copied and moved.
+pub fn is_obstacle(stmt: &Stmt) -> bool {
+    edit::may_stop(stmt) || matches!(stmt.kind, StmtKind::Alloc { .. })
+}
+
 /// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.
 pub fn ensure_safe_bounds(rewriter: &mut Rewriter, axes: &[Axis]) -> Option<()> {
     let is_axis = |term: &Term| axes.iter().any(|axis| *term == Term::Var(axis.var));

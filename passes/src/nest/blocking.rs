@@ -13,15 +13,14 @@
 //! An accumulator that is a variable waits in a scratch array between the tiles of the inner loop.
 //! The rows at the end, and those that a diagonal crosses, run one at a time.
 
-use stripmine_ir::loops::{
-    Array, Block, Expr, ExprKind, Place, Stmt, StmtKind, Storage, print, walk_exprs_mut,
-};
-use stripmine_ir::{BinOp, CmpOp, Element, Scalar, Span};
+use stripmine_ir::loops::{Block, Expr, ExprKind, Place, Stmt, StmtKind, print, walk_exprs_mut};
+use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::band::{self, Axis, nest};
 use super::contraction::{Contraction, Schedule};
 use super::domain::Range;
 use super::registers::{self, Feed, Tile};
+use super::scratch::{self, store};
 use super::stride::{self, Stride};
 use super::{jam, transpose};
 use crate::analysis::{Affine, Term};
@@ -206,7 +205,8 @@ impl Emitter<'_, '_, '_> {
         let source = edit::certain_access(core, operand).expect("it is always read").clone();
         let ty = self.rewriter.kernel.layout(operand).element.as_scalar().expect("it is loaded");
         let name = format!("{}_packed", self.rewriter.kernel.arrays[operand.array].name);
-        let slot = self.scratch_place(&name, ty, slot);
+        let slot =
+            scratch::declare(self.rewriter.kernel, &mut self.scratch, name, ty, operand.span, slot);
         walk_exprs_mut(core, &mut |expr| {
             if matches!(&expr.kind, ExprKind::Load(place) if **place == *operand) {
                 *expr = Expr::load(Place { span: expr.span, ..slot.clone() }, ty);
@@ -248,8 +248,8 @@ impl Emitter<'_, '_, '_> {
         let (mut resume, mut pause) = (Vec::new(), Vec::new());
         for &var in carried {
             let value = self.rewriter.kernel.read(var);
-            let name = format!("{}_so_far", self.rewriter.kernel.vars[var].name);
-            let slot = self.scratch_place(&name, value.ty, position);
+            let slot =
+                scratch::for_variable(self.rewriter.kernel, &mut self.scratch, var, position);
             resume.push(edit::assign(var, Expr::load(slot.clone(), value.ty), span));
             pause.push(store(slot, value));
         }
@@ -328,19 +328,6 @@ impl Emitter<'_, '_, '_> {
             .around(self.rewriter.kernel, body)
     }
 
-    /// A place in a new scratch array, from the subscript and the extent of each dimension.
-    fn scratch_place(&mut self, name: &str, ty: Scalar, dimensions: &[(Affine, i64)]) -> Place {
-        let span = self.tile.schedule.column.origin;
-        let shape = dimensions.iter().map(|(_, extent)| Expr::int(*extent)).collect();
-        let (name, element, storage) = (name.to_owned(), Element::Scalar(ty), Storage::Local);
-        let array = self.rewriter.kernel.arrays.push(Array { name, element, shape, storage, span });
-        self.scratch.push(Stmt::new(StmtKind::Alloc { array, zeroed: false }, span));
-        let indices = dimensions.iter().map(|(index, _)| index.to_expr());
-        let mut place = Place::new(array, indices, Span::default());
-        place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = true);
-        place
-    }
-
     fn explain(&mut self, sizes: Option<Sizes>) {
         let Tile { schedule, rows, vectors, feed, .. } = self.tile;
         let Schedule { positions, row, column, inner, .. } = schedule;
@@ -390,9 +377,4 @@ impl Emitter<'_, '_, '_> {
         }
         remarks.into_iter().for_each(|(origin, text)| self.rewriter.remark(origin, "tile", text));
     }
-}
-
-fn store(place: Place, value: Expr) -> Stmt {
-    let span = place.span;
-    Stmt::new(StmtKind::Store(place, value), span)
 }

@@ -8,9 +8,9 @@
 //! |---|---|
 //! | `band`, `domain` | Perfectly nested loops; their iterations as constraints, and back to bounds |
 //! | `order`, `stride` | What the dependences allow; how the accesses move through memory |
-//! | `fission`, `jam` | Distribution and unroll-and-jam, as tools for the others |
+//! | `fission`, `jam`, `scratch` | Distribution, unroll-and-jam and scalar expansion, as tools for the others |
 //! | `directive` | `@tile` |
-//! | `trailing` | Blocks an elimination, so that most of its work becomes a contraction |
+//! | `trailing`, `substitution` | Block solvers, so that most of their work becomes a contraction |
 //! | `contraction`, `registers`, `blocking` | Finds sums over parallel loops, sizes their tiles, emits them |
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
@@ -28,7 +28,9 @@ mod jam;
 mod order;
 mod parallel;
 mod registers;
+mod scratch;
 mod stride;
+mod substitution;
 mod time;
 mod trailing;
 mod transpose;
@@ -55,8 +57,10 @@ pub fn version_strides(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_nests(kernel, context, unit_stride::version)
 }
 
-pub fn block_eliminations(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_nests(kernel, context, trailing::postpone)
+pub fn block_solvers(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, |rewriter, stmt| {
+        trailing::postpone(rewriter, stmt).or_else(|| substitution::advance(rewriter, stmt))
+    })
 }
 
 pub fn tile(kernel: &mut Kernel, context: &mut Context) -> bool {

@@ -16,6 +16,9 @@ use crate::transform::rewriter::Rewriter;
 /// Each row needs addresses of its own, in scalar registers.
 const MAX_ROWS: i64 = 6;
 
+/// The lanes of a transposed operand have an address each, too.
+const TRANSPOSED_ROWS: i64 = 8;
+
 /// The most nodes of a body, times its rows.
 const MAX_NODES: i64 = 500;
 
@@ -119,7 +122,7 @@ impl Model<'_, '_, '_> {
         let (rows, most_vectors) = match (row, &feed) {
             (Some(_), _) if self.rewriter.is_eager() => (2..=2, 2),
             (Some(_), _) => (2..=most_rows, 4),
-            (None, Feed::Transposed(_)) => (1..=1, 1),
+            (None, Feed::Transposed(_)) => (1..=1, (TRANSPOSED_ROWS / self.lanes).max(1)),
             (None, _) => (1..=1, 4),
         };
         let fits = |at: usize, count| !band.axes[at].range.is_below(&self.rewriter.facts, count);

@@ -87,10 +87,7 @@ fn take_apart(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<(Axis, Vec<Band>)>
         repeats &= !stores || !place.indices().any(|index| index.reads_var(for_loop.var))
     });
     repeats.then_some(())?;
-    let header = edit::with_body(for_loop, Vec::new());
-    let time = Band::of(rewriter.kernel, &rewriter.facts, &edit::for_stmt(header, stmt.span))?
-        .axes
-        .pop()?;
+    let time = band::headers(rewriter, &[stmt])?.pop()?;
     let sweeps: Vec<Band> = rewriter.within(for_loop, |rewriter| {
         body.iter().map(|it| Band::of(rewriter.kernel, &rewriter.facts, it)).collect::<Option<_>>()
     })?;

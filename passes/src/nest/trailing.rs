@@ -14,7 +14,7 @@
 use stripmine_ir::loops::{Block, Expr, Stmt, StmtKind, VarId, walk_stmts_mut};
 use stripmine_ir::{BinOp, CmpOp};
 
-use super::band::{self, Axis, Band, nest};
+use super::band::{self, Axis, nest};
 use super::domain::Range;
 use super::jam;
 use super::order::{self, Order};
@@ -82,10 +82,7 @@ impl<'a> Elimination<'a> {
         let update = &chain[2].as_for()?.body;
         let k = stmt.as_for()?.var;
         (rows.as_for()?.start.reads_var(k) && !edit::has_loops(update)).then_some(())?;
-        let headers = chain.iter().rev().try_fold(Vec::new(), |body, each| {
-            Some(vec![edit::for_stmt(edit::with_body(each.as_for()?, body), each.span)])
-        })?;
-        let axes = Band::of(rewriter.kernel, &rewriter.facts, &headers[0])?.axes;
+        let axes = band::headers(rewriter, &chain)?;
         let [_, rows, columns] = &axes[..] else { return None };
         let lead = |axis: &Axis| match &axis.range.starts[..] {
             [start] if !axis.range.ends.iter().any(|end| end.reads_var(k)) => {
@@ -102,9 +99,9 @@ impl<'a> Elimination<'a> {
                 || own.vars_declared.contains(var)
                 || axes.iter().any(|it| it.var == *var)
         };
-        let is_unfit = |it: &Stmt| edit::may_stop(it) || matches!(it.kind, StmtKind::Alloc { .. });
+
         let suits = own.vars_read.union(&own.vars_assigned).all(travels)
-            && !edit::any_stmt(std::slice::from_ref(stmt), &is_unfit);
+            && !edit::any_stmt(std::slice::from_ref(stmt), &band::is_obstacle);
         suits.then_some(Elimination { axes, lead, update })
     }
 

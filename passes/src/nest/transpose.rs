@@ -33,8 +33,7 @@ pub fn block_columns(element_bytes: i64) -> i64 {
 
 pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
-    let is_unfit =
-        |it: &Stmt| it.is_loop() || edit::may_stop(it) || matches!(it.kind, StmtKind::Alloc { .. });
+    let is_unfit = |it: &Stmt| it.is_loop() || band::is_obstacle(it);
     (band.axes.len() > 1 && !edit::any_stmt(&band.body, &is_unfit)).then_some(())?;
     let accesses = stride::accesses(rewriter, &band.body);
     let along = |access: &Access| {

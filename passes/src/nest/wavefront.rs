@@ -60,8 +60,7 @@ struct Wavefront {
 pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
     let [row, column] = &band.axes[..] else { return None };
-    let is_unfit =
-        |it: &Stmt| it.is_loop() || edit::may_stop(it) || matches!(it.kind, StmtKind::Alloc { .. });
+    let is_unfit = |it: &Stmt| it.is_loop() || band::is_obstacle(it);
     let is_light =
         edit::block_weight(&band.body) <= MAX_WEIGHT && column.hints == Default::default();
     let suits = is_light && !column.range.reads(row.var) && edit::revisits_an_array(&band.body);
@@ -78,7 +77,9 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         true => (3, MAX_AGE),
         false => (rows_that_fit(rewriter, &band, &reuses), MIN_STEPS),
     };
-    (rows > 1).then_some(())?;
+    // Branches of several rows in turn are much harder to predict than those of one.
+    let branches = band.body.iter().any(|stmt| matches!(stmt.kind, StmtKind::If { .. }));
+    (rows > 1 && (rewriter.is_eager() || !branches)).then_some(())?;
     band::ensure_safe_bounds(rewriter, &band.axes)?;
     order.rely_on(rewriter, &whole);
     explain(rewriter, &band, &order, rows, skew);

@@ -52,7 +52,7 @@ const PASSES: &[(&str, Entry)] = &[
     ("induction", induction::run),
     // The nests are restructured here: their bodies are clean, and their sums are still in memory.
     ("unswitch", nest::version_strides),
-    ("tile", nest::block_eliminations),
+    ("tile", nest::block_solvers),
     // Tiling picks its own order of loops, and leaves the others, and small sizes, to interchange.
     ("tile", nest::tile),
     ("interchange", nest::interchange),

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{Expr, ExprKind, For, Place, Vectorize, walk_stmts};
 
 use super::draft::Draft;
-use crate::analysis::Affine;
+use crate::analysis::{Affine, Effects};
 
 /// The bytes of the columns of one block.
 pub(crate) const BLOCK_BYTES: u32 = 16;
@@ -24,6 +24,7 @@ impl Draft<'_> {
     }
 
     fn columns_in(&self, inner: &For) -> Vec<(Place, u32)> {
+        let written = Effects::of(self.kernel, &inner.body).arrays_written;
         let mut loads = Vec::new();
         inner
             .body
@@ -38,7 +39,7 @@ impl Draft<'_> {
         loads.retain(|place| {
             place.is_in_bounds()
                 && place.fields.is_empty()
-                && !self.body.written.contains(&place.array)
+                && !written.contains(&place.array)
                 && place.indices().all(is_fixed)
                 && place.indices().last().is_some_and(|last| last.reads_var(inner.var))
         });
