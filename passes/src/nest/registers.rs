@@ -171,13 +171,13 @@ impl Model<'_, '_, '_> {
     /// Whether an operand is always read, is written by nothing, and is the same for all rows.
     fn can_pack(&self, operand: &Access, row: VarId, column: VarId) -> bool {
         let Contraction { core, order, before, .. } = self.contraction;
-        let slides =
-            operand.place.indices().any(|it| it.reads_var(column) && it.reads_var(self.inner[0]));
+        // An operand that slides along both loops is compact already.
+        let is_far = |var| operand.stride(self.rewriter, var) == Stride::Far;
         let mut private = before.iter().filter_map(|stmt| stmt.declared_var());
         self.inner.len() == 1
             && !operand.moves_with(row)
             && !private.any(|var| operand.moves_with(var))
-            && (!slides || operand.stride(self.rewriter, column) == Stride::Far)
+            && (is_far(column) || is_far(self.inner[0]))
             && order.touching(operand.place).next().is_none()
             && edit::certain_access(core, operand.place).is_some()
     }
