@@ -14,12 +14,13 @@
 //! | `contraction`, `registers`, `blocking` | Finds sums over parallel loops, sizes their tiles, emits them |
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
-//! | `time`, `wavefront` | Skewing, for the caches and for recurrences |
+//! | `time`, `wavefront`, `diagonals` | Skewing, for the caches and for recurrences |
 //! | `parallel` | Divides a kernel among threads |
 
 mod band;
 mod blocking;
 mod contraction;
+mod diagonals;
 mod directive;
 mod domain;
 mod fission;

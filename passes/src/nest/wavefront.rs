@@ -18,6 +18,7 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, Scalar};
 
 use super::band::{self, Axis, Band, nest};
+use super::diagonals::Diagonals;
 use super::domain::Range;
 use super::order::{self, Edge, Order};
 use super::{jam, stride};
@@ -55,6 +56,8 @@ struct Wavefront {
     rows: i64,
     skew: i64,
     reuses: Vec<Reuse>,
+    /// Present if the rows are the lanes of vectors.
+    diagonals: Option<Diagonals>,
 }
 
 pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
@@ -68,25 +71,33 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let whole = band.to_stmt(rewriter.kernel);
     let order = Order::of(rewriter, &whole)?;
     order.edges.iter().any(|edge| is_short_recurrence(edge, 1)).then_some(())?;
+    let diagonals = Diagonals::of(rewriter, &band, &whole, &order);
     let skews: Option<Vec<i64>> = order.edges.iter().map(least_skew).collect();
-    let skew = skews?.into_iter().max().filter(|&skew| skew <= MAX_SKEW)?;
+    let skew = match diagonals {
+        Some(_) => 1,
+        None => skews?.into_iter().max().filter(|&skew| skew <= MAX_SKEW)?,
+    };
     let reuses =
         order.edges.iter().filter_map(|edge| reuse(rewriter.kernel, &band, &order, edge, skew));
     let reuses: Vec<Reuse> = reuses.collect();
-    let (rows, least_steps) = match rewriter.is_eager() {
-        true => (3, MAX_AGE),
-        false => (rows_that_fit(rewriter, &band, &reuses), MIN_STEPS),
-    };
     // Branches of several rows in turn are much harder to predict than those of one.
     let branches = band.body.iter().any(|stmt| matches!(stmt.kind, StmtKind::If { .. }));
-    (rows > 1 && (rewriter.is_eager() || !branches)).then_some(())?;
+    let rows = match &diagonals {
+        Some(diagonals) => diagonals.rows,
+        None if rewriter.is_eager() => 3,
+        None if branches => return None,
+        None => Some(rows_that_fit(rewriter, &band, &reuses)).filter(|&rows| rows > 1)?,
+    };
+    let least_steps = if rewriter.is_eager() { MAX_AGE } else { MIN_STEPS.max(2 * rows) };
     band::ensure_safe_bounds(rewriter, &band.axes)?;
     order.rely_on(rewriter, &whole);
     explain(rewriter, &band, &order, rows, skew);
 
-    let condition = column.range.has_at_least(skew * (rows - 1) + least_steps);
+    let is_wide = column.range.has_at_least(skew * (rows - 1) + least_steps);
+    let condition = is_wide.and(row.range.has_at_least(rows));
     let (row, column) = (row.clone(), column.with_hints(jam::scalar()));
-    let wavefront = Wavefront { row, column, body: band.body.clone(), rows, skew, reuses };
+    let wavefront =
+        Wavefront { row, column, body: band.body.clone(), rows, skew, reuses, diagonals };
     let then = wavefront.emit(rewriter.kernel);
     Some(vec![Stmt::new(StmtKind::If { condition, then, otherwise: vec![whole] }, stmt.span)])
 }
@@ -195,12 +206,13 @@ impl Wavefront {
             0 => Vec::new(),
             _ => nest(kernel, &[group.clone(), self.column.over(columns)], self.body.clone()),
         };
-        let parts = [
-            triangle(kernel, head),
-            self.steps(kernel, groups.var, &steps),
-            triangle(kernel, tail),
-        ];
-        let mut block = vec![groups.around(kernel, parts.concat())];
+        let mut block = Vec::new();
+        let middle = match &self.diagonals {
+            Some(diagonals) => diagonals.emit(kernel, &mut block, &group, &steps, &self.body),
+            None => self.steps(kernel, groups.var, &steps),
+        };
+        let parts = [triangle(kernel, head), middle, triangle(kernel, tail)];
+        block.push(groups.around(kernel, parts.concat()));
         let columns = self.column.with_hints(Default::default());
         block.extend(nest(kernel, &[rest, columns], self.body.clone()));
         block
