@@ -37,7 +37,13 @@ pub(crate) struct Team {
     is_uneven: Vec<bool>,
     threads: usize,
     /// All but the calling thread, started by the first call that is large enough.
-    helpers: OnceLock<Option<ThreadPool>>,
+    helpers: OnceLock<Option<Helpers>>,
+}
+
+/// A pool, and the process that has its threads. A child that was forked from it has none.
+struct Helpers {
+    pool: ThreadPool,
+    process: u32,
 }
 
 impl Team {
@@ -75,8 +81,12 @@ impl Team {
         let status = unsafe { self.survey.call(frame.as_mut_ptr()) };
         let counts = &frame[inputs.len()..][..phases];
         (status == 0 && counts.iter().any(|&count| count > 0)).then_some(())?;
-        let start = || ThreadPoolBuilder::new().num_threads(self.threads - 1).build().ok();
-        let helpers = self.helpers.get_or_init(start).as_ref()?;
+        let start = || {
+            let pool = ThreadPoolBuilder::new().num_threads(self.threads - 1).build().ok()?;
+            Some(Helpers { pool, process: std::process::id() })
+        };
+        let helpers = self.helpers.get_or_init(start).as_ref();
+        let helpers = &helpers.filter(|helpers| helpers.process == std::process::id())?.pool;
         // SAFETY: the caller vouches for the inputs, and the survey found each count for them.
         let run = |(phase, &count)| unsafe { self.run_phase(helpers, inputs, phase, count) };
         Some(counts.iter().enumerate().try_for_each(run))
