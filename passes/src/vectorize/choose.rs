@@ -120,7 +120,9 @@ impl Chooser<'_> {
         let is_long = self.iterations().is_none_or(|count| count > u64::from(8 * lanes * unroll));
         let waits_for_memory =
             best.cycles * lanes as f32 <= MEMORY_BOUND || self.options.passes.is_some();
-        let aligned = aligned.filter(|_| is_long && waits_for_memory);
+        // A pass prefers lanes for the short loops of its tiles.
+        let is_tile = matches!(self.source.hints.vectorize, Vectorize::Preferred { .. });
+        let aligned = aligned.filter(|_| is_long && waits_for_memory && !is_tile);
         let fewest = self.fewest_iterations(&body, tail);
         Ok((VectorPlan { body, lanes, unroll, tail, aligned, fewest }, best.cycles))
     }
