@@ -74,7 +74,7 @@ fn place_of(load: &Expr) -> &Place {
 }
 
 /// The load of `cell`, if it may be made before a loop that runs.
-fn first_load(rewriter: &Rewriter, body: &[Stmt], cell: &Place) -> Option<Expr> {
+pub fn first_load(rewriter: &Rewriter, body: &[Stmt], cell: &Place) -> Option<Expr> {
     // Storing a `bool` back would change a byte other than 0 or 1 that the loop leaves alone.
     let ty = rewriter.kernel.layout(cell).element.as_scalar().filter(|&ty| ty != Scalar::Bool)?;
     let mut load = Expr::load(edit::certain_access(body, cell).unwrap_or(cell).clone(), ty);

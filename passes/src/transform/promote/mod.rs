@@ -7,6 +7,7 @@
 mod cell;
 mod chains;
 mod local;
+mod offsets;
 mod overwritten;
 mod window;
 
@@ -22,6 +23,6 @@ pub fn long_recurrences(kernel: &mut Kernel, context: &mut Context) -> bool {
 }
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
-    let rules: [Rule; 3] = [cell::promote, overwritten::promote, window::promote];
+    let rules: [Rule; 4] = [offsets::promote, cell::promote, overwritten::promote, window::promote];
     rules.into_iter().fold(false, |changed, rule| changed | rewrite_loops(kernel, context, rule))
 }
