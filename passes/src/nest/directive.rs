@@ -12,9 +12,6 @@ use crate::transform::counted::Counted;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
-/// A tile of this many iterations holds any loop whose bounds are safe.
-const MAX_SIZE: i64 = 1 << 56;
-
 pub fn is_directed(stmt: &Stmt) -> bool {
     stmt.as_for().is_some_and(|for_loop| !for_loop.hints.tile.is_empty())
 }
@@ -56,10 +53,11 @@ fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, sizes: &[i64]) -> Result<Block
         let forwards = [Direction::Less, Direction::Equal, Direction::LessOrEqual];
         dependence.components.iter().take(depth).any(|it| !forwards.contains(&it.direction))
     };
-    if let Some(blocker) = graph.dependences().find(runs_backwards) {
+    let binds = order::binds(&graph, &whole);
+    if let Some(blocker) = graph.dependences().filter(|it| binds(it)).find(runs_backwards) {
         return Err(format!("tiles would reverse a dependence: {}", graph.describe(blocker)));
     }
-    let order = Order::from_graph(&graph, |_| true);
+    let order = Order::from_graph(&graph, binds);
     band::ensure_safe_bounds(rewriter, &band.axes)
         .ok_or("its bounds may be too large to add to")?;
     order.rely_on(rewriter, &whole);
@@ -71,7 +69,7 @@ fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, sizes: &[i64]) -> Result<Block
         let schedule: Vec<usize> =
             [at].into_iter().chain((0..depth).filter(|&it| it != at)).collect();
         let all = outer.permuted(&schedule).ok_or("its bounds would need a division")?.remove(0);
-        let own = all.tiles(rewriter.kernel, size.min(MAX_SIZE));
+        let own = all.tiles(rewriter.kernel, size);
         points[at].range = all.within(&own).range.intersect(&points[at].range);
         tiles.push(own);
     }
@@ -107,6 +105,10 @@ fn count_by_one(rewriter: &mut Rewriter, stmt: &mut Stmt, depth: usize) {
             body.iter_mut().for_each(|inner| count_by_one(rewriter, inner, depth - 1))
         });
         for_loop.body = body;
+    }
+    if for_loop.inclusive && rewriter.ensure_moderate(&rewriter.facts.exact(&for_loop.end)) {
+        let beyond = if for_loop.counts_down() { -1 } else { 1 };
+        (for_loop.end, for_loop.inclusive) = (edit::plus(for_loop.end.clone(), beyond), false);
     }
     let Some(range) = Counted::of(&rewriter.facts, for_loop) else { return };
     if range.step == 1 || range.can_fail() || !rewriter.ensure_moderate_bounds(&range) {

@@ -49,13 +49,8 @@ impl Order {
 
     /// Without the dependences of sums in variables that may be taken in any order.
     pub fn of_reassociated(rewriter: &Rewriter, nest: &Stmt) -> Option<Order> {
-        let (graph, whole) = (graph(rewriter, nest)?, std::slice::from_ref(nest));
-        let mut free = edit::assigned_vars(whole);
-        free.retain(|&var| is_free_reduction(whole, var));
-        Some(Order::from_graph(&graph, |dependence| {
-            let accessed = graph.region.references[dependence.from].accessed;
-            !matches!(accessed, Accessed::Var(var) if free.contains(&var))
-        }))
+        let graph = graph(rewriter, nest)?;
+        Some(Order::from_graph(&graph, binds(&graph, nest)))
     }
 
     /// Records what the dependences rest on, once `nest` is to be reordered.
@@ -113,6 +108,17 @@ impl Order {
 impl Edge {
     pub fn direction(&self, axis: usize) -> Direction {
         self.components[axis].direction
+    }
+}
+
+/// Tells the dependences of `nest` from those of its sums in variables that have no order.
+pub fn binds(graph: &DependenceGraph, nest: &Stmt) -> impl Fn(&Dependence) -> bool {
+    let whole = std::slice::from_ref(nest);
+    let mut free = edit::assigned_vars(whole);
+    free.retain(|&var| is_free_reduction(whole, var));
+    move |dependence| {
+        let accessed = graph.region.references[dependence.from].accessed;
+        !matches!(accessed, Accessed::Var(var) if free.contains(&var))
     }
 }
 
