@@ -28,9 +28,7 @@ def nanoseconds(file: str, kernel: str) -> float:
 
 
 print("| Kernel | `.loop`, µs | C, µs | Ratio |\n|---|---|---|---|")
-for name in re.findall(
-    r"^kernel (\w+)", (FOLDER / "twins.loop").read_text(), re.MULTILINE
-):
+for name in re.findall(r"^kernel (\w+)", (FOLDER / "twins.loop").read_text(), re.MULTILINE):
     loop, c = nanoseconds("twins.loop", name), nanoseconds("twins.c", name)
     print(
         f"| `{name}` | {loop / 1000:.3g} | {c / 1000:.3g} | {c / loop:.2f} |",
