@@ -9,6 +9,7 @@ mod linearize;
 mod prove;
 
 pub use affine::{Affine, Term};
+pub(crate) use dependence::avoid_zero_divisor;
 pub use dependence::{
     Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Evidence, Guard,
     IterationSpace, Loop, LoopId, Query, Reference, ReferenceId, Region, Role, Statement, Test,

@@ -114,12 +114,26 @@ fn references_that_never_meet_have_no_edge() {
 #[test]
 fn what_cannot_be_decided_is_assumed() {
     expect("for i in 0..n { a[idx[i]] = 1; }", &["WAW a[idx[i]] -> a[idx[i]] (<)?"]);
-    expect("for i in 0..n { a[i * d] = 1; }", &["WAW a[i * d] -> a[i * d] (<)?"]);
     expect("for i in 0..n { a[i as u8] = 1; }", &["WAW a[i as u8] -> a[i as u8] (<)?"]);
     // A row that is read from data is still one row while the inner loop runs.
     expect(
         "for i in 0..n { for j in 0..m { x[idx[i], j] = 1; } }",
         &["WAW x[idx[i], j] -> x[idx[i], j] (<, 0)?"],
+    );
+}
+
+#[test]
+fn an_unknown_stride_is_assumed_or_guarded() {
+    let body = "for i in 0..n { a[i * d] = 1; }";
+    for query in [Query::default(), Query { guards: true, thorough: true, ..Query::default() }] {
+        assert_eq!(lines(body, &query), ["WAW a[i * d] -> a[i * d] (<)?"]);
+    }
+    let kernel = with_body(body);
+    let graph = graph(&kernel, &Query { guards: true, ..Query::default() });
+    let guard = graph.guards.iter().find(|guard| !guard.against_overflow).unwrap();
+    assert_eq!(
+        (graph.graph.edge_count(), print::expr(&kernel, guard.inner())),
+        (0, "d != 0".into())
     );
 }
 
@@ -172,7 +186,10 @@ fn descriptions_give_a_witness_or_a_way_out() {
         "`a[i - d]` may read what `a[i]` wrote `d` iterations earlier: with d=1, iteration i=1 \
          writes a[1], and i=2 reads it (not if `d <= 0 || 2 * d >= n`)"
     );
-    assert!(description("for i in 0..n { a[i * d] = 1; }").ends_with("(not if `d != 0`)"));
+    assert!(
+        description("for i in 0..n { a[i * idx[0] as i64] = 1; }")
+            .ends_with("(not if `idx[0] as i64 != 0`)")
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{ExprKind, Kernel, Stmt, StmtKind};
+use stripmine_ir::loops::{ExprKind, Kernel, Stmt};
 use stripmine_ir::{Arena, Scalar};
 
 use super::equation::Question;
@@ -108,12 +108,7 @@ impl<'r, 'a> Builder<'r, 'a> {
             else {
                 continue;
             };
-            let promised = question.carrier().is_some_and(|carrier| match &carrier.stmt.kind {
-                StmtKind::For(for_loop) => for_loop.hints.ivdep,
-                StmtKind::While(while_loop) => while_loop.hints.ivdep,
-                _ => false,
-            });
-            if proven || !(promised && self.query.obey_ivdep) {
+            if proven || !self.is_promised(&question) {
                 let dependence = Dependence {
                     kind,
                     from,
@@ -125,6 +120,20 @@ impl<'r, 'a> Builder<'r, 'a> {
                     test,
                 };
                 self.graph.add_edge(first.statement, second.statement, dependence);
+            }
+        }
+    }
+
+    /// Whether `@ivdep` sets aside what is only assumed of `question`.
+    fn is_promised(&self, question: &Question) -> bool {
+        let hints = question.carrier().and_then(|carrier| carrier.stmt.hints());
+        self.query.obey_ivdep && hints.is_some_and(|hints| hints.ivdep)
+    }
+
+    fn rely_on(&mut self, guards: impl Iterator<Item = &'r Guard>) {
+        for guard in guards {
+            if !self.guards.contains(guard) {
+                self.guards.push(guard.clone());
             }
         }
     }
@@ -146,12 +155,15 @@ impl<'r, 'a> Builder<'r, 'a> {
 
     fn answer(&mut self, question: &Question<'r, 'a>) -> Option<Finding> {
         let equations = question.equations(self.query.guards);
-        for &guard in &equations.guards {
-            if !self.guards.contains(guard) {
-                self.guards.push(guard.clone());
-            }
-        }
+        self.rely_on(equations.guards.iter().copied());
         let quick = question.test_quickly(&equations)?;
+        if self.query.guards
+            && !(quick.proven || self.query.thorough || self.is_promised(question))
+            && let Some(guards) = question.apart_by_stride()
+        {
+            self.rely_on(guards);
+            return None;
+        }
         let is_open = quick.test == Test::Undecided && question.is_piecewise_affine(&equations);
         if !(is_open || self.query.thorough) || self.query.hasty || self.exact_tests_left == 0 {
             return Some(quick);

@@ -68,6 +68,19 @@ impl<'r, 'a> Question<'r, 'a> {
         equations
     }
 
+    /// The guards under which the ends never meet because a stride is not zero, as in `a[i * k]`.
+    pub fn apart_by_stride(&self) -> Option<impl Iterator<Item = &'r Guard> + use<'r>> {
+        let [from, to] = self.references();
+        let (a, b) = from.subscripts.iter().zip(&to.subscripts).find_map(|(a, b)| {
+            let (a, b) = (a.strided.as_deref()?, b.strided.as_deref()?);
+            (a.stride == b.stride && self.equation(&a.base, &b.base)?.is_trivial()).then_some(())?;
+            let list = vec![self.equation(&a.count, &b.count)?];
+            let counts = Equations { list, ..Equations::default() };
+            self.test_quickly(&counts).is_none().then_some((a, b))
+        })?;
+        Some(a.guards.iter().chain(&b.guards))
+    }
+
     /// Whether `term` has one value at both ends.
     pub fn is_fixed(&self, term: &Term) -> bool {
         if let Some(carrier) = self.carrier() {

@@ -37,6 +37,7 @@ pub use out_of_bounds::out_of_bounds_warnings;
 pub use region::{Accessed, Loop, LoopId, Reference, ReferenceId, Region, Statement};
 pub use roles::Role;
 pub use space::IterationSpace;
+pub(crate) use subscript::avoid_zero_divisor;
 pub use witness::{Evidence, Witness};
 
 use super::Affine;
@@ -59,7 +60,8 @@ pub struct Query {
     /// Leave out the assumed dependences that are carried by a loop with `@ivdep`.
     pub obey_ivdep: bool,
     /// Also check the dependences that the quick tests find against all bounds and conditions, and
-    /// allow far more work. Without this, there may be edges that no run can show.
+    /// allow far more work. Without this, there may be edges that no run can show. With it, one that
+    /// needs a stride of zero is shown rather than guarded against.
     pub thorough: bool,
     /// Leave open what the quick tests cannot decide.
     pub hasty: bool,

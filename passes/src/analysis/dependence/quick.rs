@@ -152,7 +152,7 @@ impl Question<'_, '_> {
 }
 
 impl Equation {
-    fn is_trivial(&self) -> bool {
+    pub fn is_trivial(&self) -> bool {
         [&self.fixed, &self.varying[0], &self.varying[1]].iter().all(|p| p.as_constant() == Some(0))
     }
 }

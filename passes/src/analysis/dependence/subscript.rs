@@ -6,7 +6,7 @@
 //! rest stays within a row, or else ask for a guard.
 
 use stripmine_ir::loops::{Expr, ExprKind, Kernel};
-use stripmine_ir::{BinOp, CmpOp, Scalar};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 
 use super::Guard;
 use crate::analysis::{Affine, Facts, Interval, Term};
@@ -22,6 +22,17 @@ pub struct Subscript {
     /// The guards under which the form does not wrap, if there are such. Mostly it takes none.
     pub unwrapped: Option<Vec<Guard>>,
     pub recovered: Option<Box<Recovered>>,
+    pub strided: Option<Box<Strided>>,
+}
+
+/// `base + stride × count`. Under the guards the product does not wrap and the stride is not zero,
+/// so two of these with one base and one stride are equal only where their counts are.
+#[derive(Clone, Debug)]
+pub struct Strided {
+    pub base: Affine,
+    pub stride: Affine,
+    pub count: Affine,
+    pub guards: Vec<Guard>,
 }
 
 /// `parts[0] + strides[0] × (parts[1] + strides[1] × (…))`, with `0 <= parts[k] < strides[k]`.
@@ -43,7 +54,9 @@ impl Subscript {
                 (form, guards)
             }
         };
-        Subscript { recovered: site.recover(&form).map(Box::new), form, unwrapped }
+        let recovered = site.recover(&form).map(Box::new);
+        let strided = recovered.is_none().then(|| site.strided(&form)).flatten().map(Box::new);
+        Subscript { form, unwrapped, recovered, strided }
     }
 
     /// Whether its form says all that there is to say.
@@ -88,6 +101,29 @@ impl Site<'_> {
         recovered.guards.extend(self.against_overflow(&rows, &recovered.strides)?);
         recovered.parts.push(rows);
         Some(recovered)
+    }
+
+    /// Takes the stride from the product that varies with the innermost loop.
+    fn strided(&self, form: &Affine) -> Option<Strided> {
+        let facts = self.facts;
+        let (term, product) = self.products(form).max_by_key(|(term, _)| facts.term_depth(term))?;
+        let factor = product
+            .into_iter()
+            .rfind(|factor| factor.as_const().is_none() && self.reads_only_inputs(factor))?;
+        let moving = Affine::term(term.clone()) * form.coefficient_of(term);
+        let (stride, (count, _)) = (facts.affine(factor), self.divide(&moving, factor)?);
+        let mut guards = Vec::new();
+        let condition = Expr::compare(CmpOp::Ne, factor.clone(), Expr::int(0));
+        match facts.decide(&condition) {
+            Some(holds) => holds.then_some(())?,
+            None => guards.push(Guard { condition, against_overflow: false }),
+        }
+        for magnitude in [stride.clone(), -stride.clone()] {
+            if !facts.proves(&-magnitude.clone()) {
+                guards.extend(self.against_overflow(&count, &[magnitude])?);
+            }
+        }
+        Some(Strided { base: form.clone().without(term), stride, count, guards })
     }
 
     /// Adds the position within a row to `recovered`, and returns the row and its length.
@@ -184,17 +220,33 @@ impl Site<'_> {
             else {
                 continue;
             };
-            let condition = Expr::exact(Expr::compare(op, product, Expr::int(limit)));
-            self.reads_only_inputs(&condition).then_some(())?;
+            let mut condition = Expr::exact(Expr::compare(op, product, Expr::int(limit)));
+            self.is_over_inputs(&condition).then_some(())?;
+            condition.walk_mut(&mut avoid_zero_divisor);
             guards.push(Guard { condition, against_overflow: true });
         }
         Some(guards)
     }
 
     fn reads_only_inputs(&self, expr: &Expr) -> bool {
+        !expr.can_fail() && self.is_over_inputs(expr)
+    }
+
+    /// Unlike [`Site::reads_only_inputs`], this lets `expr` divide.
+    fn is_over_inputs(&self, expr: &Expr) -> bool {
         let is_local = |var| self.kernel.scalar_inputs().all(|input| input != var);
-        !expr.can_fail()
-            && !expr.reads_memory()
-            && !expr.any(&mut |part| part.as_var().is_some_and(is_local))
+        !expr.reads_memory() && !expr.any(&mut |part| part.as_var().is_some_and(is_local))
+    }
+}
+
+/// A guard must not fail. Where the divisor is zero the kernel will, before the value matters.
+pub fn avoid_zero_divisor(expr: &mut Expr) {
+    if let ExprKind::Binary(op, _, divisor) = &mut expr.kind
+        && op.divides_integers(expr.ty)
+        && divisor.as_int().is_none_or(|divisor| divisor == 0)
+    {
+        let [zero, one] = [0, 1].map(|n| Expr::constant(Value::integer(expr.ty, n)));
+        let is_zero = Expr::compare(CmpOp::Eq, Expr::clone(divisor), zero);
+        **divisor = Expr::select(is_zero, one, Expr::clone(divisor));
     }
 }

@@ -9,7 +9,7 @@ use stripmine_ir::loops::{Expr, ExprKind, For, Kernel, VarId, interpret};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use super::polynomial::Polynomial;
-use crate::analysis::{Affine, Facts, Term};
+use crate::analysis::{Affine, Facts, Term, avoid_zero_divisor};
 use crate::transform::{edit, moderate};
 
 /// A system that grows beyond this is given up.
@@ -345,16 +345,4 @@ struct System {
     excesses: Vec<Polynomial>,
     /// What was taken for granted to get the excesses.
     premises: Vec<Expr>,
-}
-
-/// A guard must not fail. Where the divisor is zero the kernel will, before the value matters.
-fn avoid_zero_divisor(expr: &mut Expr) {
-    if let ExprKind::Binary(op, _, divisor) = &mut expr.kind
-        && op.divides_integers(expr.ty)
-        && divisor.as_int().is_none_or(|divisor| divisor == 0)
-    {
-        let [zero, one] = [0, 1].map(|n| Expr::constant(Value::integer(expr.ty, n)));
-        let is_zero = Expr::compare(CmpOp::Eq, Expr::clone(divisor), zero);
-        **divisor = Expr::select(is_zero, one, Expr::clone(divisor));
-    }
 }
