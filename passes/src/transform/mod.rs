@@ -18,6 +18,7 @@ mod reroll;
 pub(crate) mod rewriter;
 mod simplify;
 mod split;
+mod unit_step;
 mod unroll;
 mod unswitch;
 
@@ -36,6 +37,7 @@ const TIDYING: &[(&str, Entry)] = &[("simplify", simplify::run), ("bounds", boun
 /// The optional passes, in the order of the default pipeline. A name may stand for several steps.
 const PASSES: &[(&str, Entry)] = &[
     // First the subscripts become affine and the bodies small, since all else reasons about them.
+    ("induction", unit_step::run),
     ("induction", induction::run),
     ("reroll", reroll::run),
     // While the loops are still those that the directive counts.
@@ -63,7 +65,6 @@ const PASSES: &[(&str, Entry)] = &[
     ("reorder", reorder::run),
     ("distribute", distribute::run),
     // Late, because a variable that a loop carries ties its iterations together.
-    ("promote", promote::long_recurrences),
     ("promote", promote::run),
     // Last, because it only makes bodies longer.
     ("unroll", unroll::by_factor),

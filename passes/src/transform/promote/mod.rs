@@ -5,7 +5,6 @@
 //! and the vectorizer knows reductions and scans only as variables.
 
 mod cell;
-mod chains;
 mod local;
 mod offsets;
 mod overwritten;
@@ -17,10 +16,6 @@ use stripmine_ir::loops::Kernel;
 
 use super::rewriter::{Rule, rewrite_loops};
 use crate::Context;
-
-pub fn long_recurrences(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_loops(kernel, context, chains::separate)
-}
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     let rules: [Rule; 4] = [offsets::promote, cell::promote, overwritten::promote, window::promote];

@@ -11,10 +11,11 @@
 //!                                 }
 //! ```
 //!
-//! The stores stay, so every other load still finds what it should.
+//! The stores stay, so every other load still finds what it should. Where an iteration may skip
+//! its store, `now` starts as the element that is already there.
 
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, Vectorize, print,
+    Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, Vectorize, print, walk_exprs,
     walk_exprs_mut,
 };
 use stripmine_ir::{Span, Value};
@@ -31,6 +32,9 @@ const MAX_REFERENCES: usize = 128;
 
 /// A dependence of this many bytes leaves room for a vector, which is faster.
 const VECTOR_BYTES: i64 = 32;
+
+/// So does one of exactly this many, in a rising loop, where the vectorizer carries it in a register.
+const NARROW_VECTOR_BYTES: i64 = 16;
 
 pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let original = stmt.as_for().filter(|each| !edit::has_loops(&each.body))?;
@@ -54,18 +58,14 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         let is_proven = references
             .iter()
             .all(|(place, stores)| !stores || *place != store || place.is_in_bounds());
-        if !(is_alone
-            && is_proven
-            && store.indices().all(is_fixed)
-            && edit::always_stores(&original.body, store))
-        {
+        if !(is_alone && is_proven && store.indices().all(is_fixed)) {
             continue;
         }
         let bytes = rewriter.kernel.layout(store).element.size() as i64;
-        let reach = match original.hints.vectorize {
-            Vectorize::Always { .. } => 1,
-            _ if rewriter.is_eager() || !rewriter.may_vectorize(original) => MAX_DISTANCE,
-            _ => MAX_DISTANCE.min((VECTOR_BYTES - 1) / bytes),
+        let (reach, spares_vectors) = match original.hints.vectorize {
+            Vectorize::Always { .. } => (1, false),
+            _ if rewriter.is_eager() || !rewriter.may_vectorize(original) => (MAX_DISTANCE, false),
+            _ => ((MAX_DISTANCE - 1).min((VECTOR_BYTES - 1) / bytes), range.step == 1),
         };
         let mut loads: Vec<(&Place, i64)> = (references.iter())
             .filter(|(place, stores)| !stores && place.is_in_bounds())
@@ -74,10 +74,20 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
             })
             .filter(|(_, distance)| (1..=reach).contains(distance))
             .collect();
-        // The first iteration reaches both ends of the window, so all of it exists.
-        let certain = loads.iter().filter(|(place, _)| {
-            edit::certain_access(&original.body, place).is_some_and(Place::is_in_bounds)
-        });
+        let Some(nearest) = loads.iter().map(|(_, distance)| *distance).min() else { continue };
+        if spares_vectors && nearest * bytes == NARROW_VECTOR_BYTES {
+            continue;
+        }
+        // Both ends of the window exist in the first iteration, so all of it does.
+        let mut exists = |place| match tests_its_index(original) {
+            true => edit::certain_access(&original.body, place).is_some_and(Place::is_in_bounds),
+            false => always_exists(rewriter, original, place),
+        };
+        let is_always_stored = edit::always_stores(&original.body, store);
+        if !(is_always_stored || !tests_its_index(original) && exists(store)) {
+            continue;
+        }
+        let certain = loads.iter().filter(|(place, _)| exists(place));
         let Some(&(furthest, length)) = certain.max_by_key(|(_, distance)| *distance) else {
             continue;
         };
@@ -96,14 +106,26 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     Some(vec![edit::if_then(range.runs(), block, stmt.span)])
 }
 
-/// The greatest constant number of iterations after which the loop reads what it stored.
-pub fn longest_distance(facts: &Facts, for_loop: &For) -> Option<i64> {
-    let (references, step) = (references(&for_loop.body)?, for_loop.step.as_int()?);
-    let of_kind = |kind| {
-        references.iter().filter(move |(_, stores)| *stores == kind).map(|(place, _)| *place)
-    };
-    let pairs = of_kind(true).flat_map(|store| of_kind(false).map(move |load| (store, load)));
-    pairs.filter_map(|(store, load)| distance(facts, store, load, for_loop.var, step)).max()
+/// Whether `place` is in bounds in every iteration, even in one that does not get to it.
+fn always_exists(rewriter: &mut Rewriter, for_loop: &For, place: &Place) -> bool {
+    edit::certain_access(&for_loop.body, place).is_some_and(Place::is_in_bounds)
+        || rewriter.within(for_loop, |rewriter| {
+            let extents = edit::extents(rewriter.kernel, place);
+            let mut subscripts = place.indices().zip(&extents);
+            subscripts.all(|(index, extent)| rewriter.facts.proves_in_bounds(index, extent))
+        })
+}
+
+/// Whether the body tests its own variable. Then a conditional reference may never meet the store,
+/// as in `if i % 2 == 0 { a[i] = a[i - 1]; }`, and a variable would tie the iterations together.
+fn tests_its_index(for_loop: &For) -> bool {
+    let mut found = false;
+    walk_exprs(&for_loop.body, &mut |expr| {
+        found |= matches!(expr.kind, ExprKind::Compare(..))
+            && expr.reads_var(for_loop.var)
+            && !expr.reads_memory();
+    });
+    found
 }
 
 /// Each with whether it stores, if they are few enough to compare in pairs.
@@ -152,9 +174,13 @@ fn carry(
     };
     let ty = kernel.layout(store).element.as_scalar().expect("a place is a scalar");
     let mut body = Vec::new();
-    let zero = Expr::constant(Value::zero(ty)).at(store.span);
+    let may_stay = !edit::always_stores(&for_loop.body, store);
+    let initial = match may_stay {
+        true => Expr::load(store.clone(), ty),
+        false => Expr::constant(Value::zero(ty)).at(store.span),
+    };
     let name = name_at(kernel, 0);
-    let mut window = vec![edit::declare(kernel, &mut body, &name, true, zero)];
+    let mut window = vec![edit::declare(kernel, &mut body, &name, true, initial)];
     for distance in 1..=loads.iter().map(|(_, distance)| *distance).max().unwrap_or(0) {
         let then = plus(range.first.clone(), -distance * range.step);
         let mut earlier = store.clone();
@@ -177,7 +203,7 @@ fn carry(
         std::mem::take(&mut for_loop.body),
         store,
         &kernel.read(window[0]),
-        false,
+        may_stay,
     ));
     for pair in window.windows(2).rev() {
         body.push(edit::assign(pair[1], kernel.read(pair[0]), origin));

@@ -115,7 +115,7 @@ pub fn only_increment(body: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
     Some((position, constant_increment(counter, value).filter(|&step| step != 0)?))
 }
 
-fn constant_increment(counter: VarId, value: &Expr) -> Option<i64> {
+pub fn constant_increment(counter: VarId, value: &Expr) -> Option<i64> {
     let (op, amount) = edit::as_increment(counter, value)?;
     let amount = i64::from(
         i32::try_from(amount.as_const().filter(|_| value.ty.is_integer())?.as_i128()).ok()?,

@@ -3,6 +3,7 @@
 //! It propagates constants and index arithmetic forwards, decides what the facts decide, gives
 //! `for` loops stable bounds with an exclusive end, and removes dead code. Every fault is kept.
 
+mod arms;
 mod counting;
 mod dead;
 mod decide;
@@ -15,7 +16,7 @@ use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, While,
     walk_stmts,
 };
-use stripmine_ir::{Scalar, Value};
+use stripmine_ir::{Scalar, Span, Value};
 
 use super::counted::Counted;
 use super::edit::{self, any_stmt, assigned_vars, expr_size};
@@ -132,12 +133,11 @@ impl Simplifier<'_, '_, '_> {
             StmtKind::While(each) => {
                 self.rewriter.changed |= jumps::remove_continues(&mut each.body, each.label);
                 self.rewriter.changed |= limits::gather_exits(each);
-                let counted = counting::as_for(self.rewriter, &self.values, each, stmt.span)
-                    .or_else(|| {
-                        let condition = limits::explicit(self.rewriter, &self.values, each)?;
-                        let limited = While { condition, ..While::clone(each) };
-                        counting::as_for(self.rewriter, &self.values, &limited, stmt.span)
-                    });
+                let counted = self.counted(each, stmt.span).or_else(|| {
+                    let mut straight = arms::straightened(each)?;
+                    limits::gather_exits(&mut straight);
+                    self.counted(&straight, stmt.span)
+                });
                 if counted.is_some() {
                     return counted;
                 }
@@ -166,6 +166,15 @@ impl Simplifier<'_, '_, '_> {
             StmtKind::Break(_) | StmtKind::Continue(_) => {}
         }
         None
+    }
+
+    /// The `for` loop that does the same, if this loop counts.
+    fn counted(&mut self, while_loop: &While, origin: Span) -> Option<Block> {
+        counting::as_for(self.rewriter, &self.values, while_loop, origin).or_else(|| {
+            let condition = limits::explicit(self.rewriter, &self.values, while_loop)?;
+            let limited = While { condition, ..while_loop.clone() };
+            counting::as_for(self.rewriter, &self.values, &limited, origin)
+        })
     }
 
     /// Simplifies a body that may be entered again or left early, so that what it assigns is unknown.

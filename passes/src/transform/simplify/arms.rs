@@ -1,0 +1,74 @@
+//! Brings the increments of a `while` loop out of the arms of its `if`s, where they hide its count.
+//!
+//! `if c { i += 1; } else { break; }` becomes `if !c { break; } i += 1;`, and
+//! `if c { i += 1; } else { a; i += 1; }` becomes `if c {} else { a; } i += 1;`.
+
+use stripmine_ir::loops::{Block, Stmt, StmtKind, VarId, While};
+
+use super::counting::constant_increment;
+use crate::transform::edit;
+
+const MAX_BODY_NODES: usize = 500;
+
+/// The same loop, if anything could be moved.
+pub fn straightened(while_loop: &While) -> Option<While> {
+    let has_two_arms = |stmt: &Stmt| stmt.blocks().filter(|arm| !arm.is_empty()).count() == 2;
+    let body = &while_loop.body;
+    (body.iter().any(has_two_arms) && edit::size(body) <= MAX_BODY_NODES).then_some(())?;
+    let mut straight = while_loop.clone();
+    straighten(&mut straight.body).then_some(straight)
+}
+
+fn straighten(block: &mut Block) -> bool {
+    let mut changed = false;
+    for mut stmt in std::mem::take(block) {
+        let mut after = Vec::new();
+        if let StmtKind::If { condition, then, otherwise } = &mut stmt.kind {
+            changed |= straighten(then) | straighten(otherwise);
+            let leaves = |arm: &Block| arm.last().is_some_and(edit::is_jump);
+            if leaves(otherwise) && !leaves(then) {
+                std::mem::swap(then, otherwise);
+                *condition = edit::not(condition.clone());
+            }
+            after = match leaves(then) {
+                true => std::mem::take(otherwise),
+                false => take_common_increments(then, otherwise),
+            };
+        }
+        changed |= !after.is_empty();
+        block.push(stmt);
+        block.extend(after);
+    }
+    changed
+}
+
+fn take_common_increments(then: &mut Block, otherwise: &mut Block) -> Block {
+    let counters = edit::assigned_vars(then);
+    let take = |counter| {
+        let (here, step) = final_increment(then, counter)?;
+        let (there, _) = final_increment(otherwise, counter).filter(|other| other.1 == step)?;
+        otherwise.remove(there);
+        Some(then.remove(here))
+    };
+    counters.into_iter().filter_map(take).collect()
+}
+
+/// The position and the amount of a `counter += constant` that could as well end `arm`.
+fn final_increment(arm: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
+    let is_barrier = |stmt: &Stmt| {
+        let mut found = match stmt.kind {
+            StmtKind::Assign(var, _) => var == counter,
+            StmtKind::Alloc { .. } => true,
+            _ => edit::may_stop(stmt),
+        };
+        stmt.for_each_expr(|expr| found |= expr.reads_var(counter));
+        found
+    };
+    let at = (0..arm.len()).rfind(|&at| edit::any_stmt(&arm[at..=at], &is_barrier))?;
+    match &arm[at].kind {
+        StmtKind::Assign(var, value) if *var == counter => {
+            Some((at, constant_increment(counter, value)?))
+        }
+        _ => None,
+    }
+}
