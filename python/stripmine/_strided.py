@@ -1,8 +1,9 @@
 """Calls with arrays that are not dense and row-major.
 
 An array in Fortran order is passed as its transpose, to a variant of the kernel with the subscripts
-reversed. Any other is copied, and copied back if it is written. A copy would hide an overlap with
-a written argument, so such an array goes to a variant that looks up the offset of each subscript.
+reversed. Any other is copied, and what the kernel changed is copied back. A copy would hide an
+overlap with a written argument, so such an array goes to a variant that looks up
+the offset of each subscript.
 """
 
 from collections.abc import Callable, Sequence
@@ -41,12 +42,21 @@ def run(
             tables += offsets
         else:
             passed[k] = array.copy()
-            copied += [k] if written else []
+            copied += [(k, passed[k].copy())] if written else []
     try:
         return variant(tuple(layouts))(*passed, *tables, **sizes)
     finally:
-        for k in copied:
-            arrays[k][...] = passed[k]
+        for k, before in copied:
+            _write_changes(arrays[k], before, passed[k])
+
+
+def _write_changes(array: Array, before: Array, after: Array) -> None:
+    """Leaves the other elements alone, as another thread may have written them meanwhile."""
+    if array.dtype.names is None:
+        bits = f"u{array.itemsize}"
+        np.copyto(array, after, where=before.view(bits) != after.view(bits))
+    for name in array.dtype.names or ():
+        _write_changes(array[name], before[name], after[name])
 
 
 def _overlap(a: Array, b: Array) -> bool:

@@ -1,7 +1,10 @@
 """`@jit`, against the same functions run by Python."""
 
 import copy
+import itertools
 import math
+import multiprocessing
+import os
 import pickle
 import runpy
 from pathlib import Path
@@ -216,6 +219,97 @@ def test_parallel_gives_the_same_bits(monkeypatch):
     x, threaded = np.linspace(0, 9, 1_000_000), jit(parallel=True, cache=True)(waves)
     np.testing.assert_array_equal(threaded(x), jit(waves)(x))
     assert "parallelize" in threaded.explain().loops[0]["transforms"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_parallel_works_after_fork(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(3), raising=False)
+
+    @jit(parallel=True)
+    def waves(x):
+        y = np.empty_like(x)
+        for i in prange(len(x)):
+            y[i] = math.sin(x[i])
+        return y
+
+    x = np.linspace(0, 9, 1_000_000)
+    expected = waves(x)
+    assert "parallelize" in waves.explain().loops[0]["transforms"]
+    # The child has the pool that this call started, but none of its threads.
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(waves(x), expected), daemon=True
+    )
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+def test_an_index_that_wrapped_counts_from_the_end():
+    @jit
+    def buckets(data, counts):
+        part, state = counts[2:14], 5381
+        for byte in data:
+            state = state * 1000003 + byte
+            part[state >> 60] += 1
+
+    data, counts, expected = np.arange(50, dtype=np.uint8), np.zeros(16), np.zeros(16)
+    buckets(data, counts)
+    state = 5381
+    for byte in data.tolist():
+        state = (state * 1000003 + byte + 2**63) % 2**64 - 2**63
+        expected[2:14][state >> 60] += 1
+    assert_same(counts, expected)
+    with pytest.raises(IndexError):
+        jit(from_slice)(X, np.uint64(2**64 - 1))
+
+
+def from_slice(x, at):
+    return x[5:][at]
+
+
+def test_only_values_that_meet_decide_a_type():
+    def halve(x):
+        at, total = len(x), np.float32(0)
+        while at > 0:
+            at = at / 2
+            at = int(at)
+            total = np.float64(total + x[at]) * 0.1
+            if at == 9:
+                x[at] = total
+            total = np.float32(total)
+        return total, at
+
+    singles = X.astype(np.float32)
+    assert jit(halve)(singles.copy()) == halve(singles.copy())
+
+
+def test_arrays_are_assigned_as_if_they_did_not_overlap():
+    def shift(x, y):
+        x[1:] = x[:-1]
+        x[2:] = y
+
+    for make in (X.copy, GRID.copy):
+        found, expected = make(), make()
+        jit(shift)(found, found[:-2])
+        shift(expected, expected[:-2])
+        assert_same(found, expected)
+    with pytest.raises(ValueError, match="shape"):
+        jit(shift)(X.copy(), X)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_composed_functions_agree_with_numpy(dtype):
+    def many(a, b):
+        exact = np.sign(a), np.square(a), np.round(a), np.fmod(a, b), divmod(a, b)
+        return exact, np.hypot(a, b), np.sinh(a), np.cosh(a), np.power(a, b)
+
+    compiled, tolerance = jit(many), 4 * np.finfo(dtype).eps
+    with np.errstate(all="ignore"):
+        edges = np.array([0, 1e-200, -1e-9, 0.3, -2.5, 30, -710, 1e200, np.inf, np.nan], dtype)
+        for a, b in itertools.product(edges, edges):
+            found, expected = (np.hstack([*r[0], *r[1:]]) for r in (compiled(a, b), many(a, b)))
+            np.testing.assert_allclose(found, expected, rtol=tolerance, err_msg=f"{a}, {b}")
 
 
 def test_faults_name_the_python_line():

@@ -148,6 +148,20 @@ def test_a_long_call_releases_the_gil():
     assert seen == [True]
 
 
+def test_a_strided_call_keeps_what_another_thread_wrote(monkeypatch):
+    particles = np.zeros(6, program.Particle)[::2]
+    variant = program.weigh._variant
+
+    def write_meanwhile(layouts):
+        particles["mass"] = 7
+        return variant(layouts)
+
+    monkeypatch.setattr(program.weigh, "_variant", write_meanwhile)
+    program.weigh(particles, np.zeros((), program.Particle))
+    assert particles["mass"].tolist() == [7] * 3
+    assert particles["position"].tolist() == [[0, 2, 0]] * 3
+
+
 def test_reports_print_and_draw():
     explanation, graph = program.saxpy.explain(), program.churn.deps()
     assert explanation.loops[0]["vectorized"] and "vectorized" in str(explanation)

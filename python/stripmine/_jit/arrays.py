@@ -135,12 +135,14 @@ def load(c: Context, view: View) -> Value:
 
 
 def store(c: Context, view: View, value: Value, target: Any = None) -> None:
-    """Assigns to an element, or a number to every element of an array."""
+    """Assigns to an element, or to an array a number or another array of its shape."""
     if view.memory.is_constant:
         raise Refusal("a global array is a constant: pass it as an argument to write to it")
     view.memory.is_written = True
     c.has_written_parameter |= view.memory.is_parameter
-    if view.shape:
+    if view.shape and isinstance(value, View) and value.shape:
+        _store_array(c, view, value)
+    elif view.shape:
         number = c.pin(scalar(value))
         c.keep(view)
         for_each(c, view.shape, lambda at: store(c, select(c, view, at), number))
@@ -154,8 +156,31 @@ def store(c: Context, view: View, value: Value, target: Any = None) -> None:
         raise Refusal("only a record of the same type can be assigned to a record")
 
 
+def _store_array(c: Context, view: View, source: View) -> None:
+    if len(view.shape) != len(source.shape):
+        raise Refusal("only an array with as many dimensions can be assigned to an array")
+    c.keep((source, view))
+    same = " && ".join(f"{a.text} == {b.text}" for a, b in zip(view.shape, source.shape))
+    c.require(same, ValueError, "cannot assign an array to one of another shape")
+    # All is read before anything is written, which shows if the two overlap.
+    if view.memory is source.memory or view.memory.is_parameter and source.memory.is_parameter:
+        buffer = allocate(c, None, source.shape, source.dtype, zeroed=False)
+        copy(c, buffer, source)
+        source = buffer
+    copy(c, view, source)
+
+
+def copy(c: Context, to: View, source: View) -> None:
+    """Copies between checked views of one shape that do not overlap."""
+
+    def copy_one(at: list[Scalar]) -> None:
+        store(c, select(c, to, at), load(c, select(c, source, at)))
+
+    for_each(c, to.shape, copy_one)
+
+
 def for_each(c: Context, shape: Sequence[Scalar], visit: Callable[[list[Scalar]], None]) -> None:
-    counters = [Scalar(c.fresh("k"), I64, stable=True, least=0) for _ in shape]
+    counters = [Scalar(c.fresh("k"), I64, stable=True, least=0, modest=True) for _ in shape]
     for counter, extent in zip(counters, shape):
         c.limits[counter.text] = extent.text
         c.emit(f"for {counter.text} in 0..{extent.text} {{")
@@ -180,7 +205,7 @@ def allocate(c: Context, site: object, shape: Sequence[Scalar], dtype: Dtype, ze
         ]
         declaration = f"{memory.name}: out restrict {element}[{', '.join(formulas)}]"
         c.outputs.append((memory, c.mark(declaration), zeroed))
-    natural = (replace(extent, least=max(extent.least or 0, 0)) for extent in extents)
+    natural = (replace(extent, least=max(extent.least or 0, 0), modest=True) for extent in extents)
     return View(memory, dtype, tuple(map(Axis, natural)))
 
 

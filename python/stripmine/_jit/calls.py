@@ -30,17 +30,35 @@ from .values import (
 
 _SAME_NAME = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan tanh erf"
 _ON_FLOATS = {
-    **{name: name + "({0})" for name in f"{_SAME_NAME} floor ceil trunc".split()},
+    **{name: name + "({0})" for name in f"{_SAME_NAME} floor ceil trunc sinh cosh".split()},
     **{f"arc{name}": f"a{name}({{0}})" for name in ("sin", "cos", "tan")},
-    **{name: name + "({0}, {1})" for name in ("atan2", "pow", "copysign")},
+    **{name: name + "({0}, {1})" for name in ("atan2", "pow", "copysign", "hypot")},
     "arctan2": "atan2({0}, {1})",
     "fabs": "abs({0})",
-    "rint": "round({0})",
+    **{name: "round({0})" for name in ("rint", "round", "around")},
     "degrees": f"({{0}} * {180 / math.pi})",
     "radians": f"({{0}} * {math.pi / 180})",
     "isnan": "({0} != {0})",
     "isinf": "(abs({0}) == inf)",
     "isfinite": "(abs({0}) < inf)",
+}
+# What the language lacks. Each overflows only where its result does.
+_COMPOSED = {
+    "hypot": """fn hypot(a: f64, b: f64) -> f64 {
+let most = max(abs(a), abs(b));
+let power = 4.149515568880993e+180f64;
+let scale = if most > 1e150 { 1.0 / power } else if most < 1e-150 { power } else { 1.0 };
+let x = a * scale; let y = b * scale;
+if abs(a) == inf || abs(b) == inf { inf } else { sqrt(x * x + y * y) / scale }
+}""",
+    "sinh": """fn sinh(x: f64) -> f64 {
+let t = expm1(abs(x)); let root = exp(0.5 * abs(x));
+copysign(if abs(x) < 700.0 { 0.5 * (t + t / (t + 1.0)) } else { 0.5 * root * root }, x)
+}""",
+    "cosh": """fn cosh(x: f64) -> f64 {
+let t = exp(if abs(x) < 700.0 { abs(x) } else { 0.5 * abs(x) });
+if abs(x) < 700.0 { 0.5 * t + 0.5 / t } else { 0.5 * t * t }
+}""",
 }
 _MAKERS = ("empty", "zeros", "ones", "full")
 
@@ -76,7 +94,7 @@ def call(c: Context, node: ast.Call) -> Value:
     return result
 
 
-def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Scalar | None:
+def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Value | None:
     args = [scalar(value) for value in values]
     match name, args:
         case "min" | "max", [_, _, *_] if module is builtins:
@@ -90,6 +108,23 @@ def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Scal
             return a if a.dtype.kind in "ub" else Scalar(f"abs({a.text})", a.dtype)
         case "pow", [a, b] if module is builtins:
             return numbers.binary(c, "**", a, b)
+        case "divmod", [a, b]:
+            a, b = c.pin(a), c.pin(b)
+            return numbers.binary(c, "//", a, b), numbers.binary(c, "%", a, b)
+        case "square", [a]:
+            return cast(numbers.binary(c, "**", a, integer(2)), a.dtype)
+        case "power", [a, b]:
+            dtype = np.promote_types(a.dtype, b.dtype)
+            return cast(numbers.binary(c, "**", cast(a, dtype), b), dtype)
+        case "sign", [a] if a.dtype.kind != "b":
+            x = c.pin(a).text
+            rest = f"if {x} < 0 {{ -1 }} else {{ {x} }}" if a.dtype.kind != "u" else f"{{ {x} }}"
+            return Scalar(f"(if {x} > 0 {{ 1 }} else {rest})", a.dtype)
+        case "fmod", [a, b] if module is math or "f" in (a.dtype.kind, b.dtype.kind):
+            dtype = F32 if a.dtype == b.dtype == F32 else F64
+            return numbers.fmod(c, cast(a, dtype), cast(b, dtype))
+        case "round" | "around", [a] if a.dtype.kind != "f" and module is np:
+            return a
         case "floor" | "ceil" | "trunc", [a] if a.dtype.kind != "f":
             return a if module is np else cast(a, numbers.common_type(a.dtype, a.dtype))
         case "round" | "floor" | "ceil" | "trunc", [a] if module is not np:
@@ -100,6 +135,10 @@ def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Scal
     dtype = F32 if all(arg.dtype == F32 for arg in args) else F64
     if module is np:
         dtype = np.result_type(F32, *(arg.dtype for arg in args))
+    if name in _COMPOSED:
+        c.items.setdefault(name, (name, c.mark(_COMPOSED[name])))
+        operands = [cast(arg, F64).text for arg in args]
+        return cast(Scalar(f"strict({spelling.format(*operands)})", F64), dtype)
     operands = [cast(c.pin(arg) if name == "isnan" else arg, dtype).text for arg in args]
     return Scalar(spelling.format(*operands), BOOL if name.startswith("is") else dtype)
 
@@ -137,9 +176,5 @@ def _make(
 def _copy(c: Context, node: ast.Call, source: View) -> View:
     c.keep(source)
     copy = arrays.allocate(c, node, source.shape, source.dtype, zeroed=False)
-
-    def copy_one(at: list[Scalar]) -> None:
-        arrays.store(c, arrays.select(c, copy, at), arrays.load(c, arrays.select(c, source, at)))
-
-    arrays.for_each(c, source.shape, copy_one)
+    arrays.copy(c, copy, source)
     return copy

@@ -18,7 +18,8 @@ _RESERVED = frozenset(
     "as break const continue else false fn for if in inf let mut nan return true while "
     "i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 bool out restrict step "
     "min max abs sqrt floor ceil trunc round copysign fma exp exp2 expm1 log log2 log10 log1p pow "
-    "sin cos tan asin acos atan atan2 tanh erf floor_div floor_rem require strict fmod".split()
+    "sin cos tan asin acos atan atan2 tanh erf floor_div floor_rem require strict fmod "
+    "hypot sinh cosh".split()
 )
 
 # Text between these marks came from the Python node whose number follows the first.
@@ -52,6 +53,8 @@ class Frame:
     merges: dict[ast.stmt, list[tuple[str, bool]]]
     on_return: Callable[[ast.AST, Value], None]
     homes: dict[str, Home] = field(default_factory=dict)
+    # The names whose values from the current statement never get to where paths meet.
+    passing: frozenset[str] = frozenset()
 
 
 class Context:
@@ -141,7 +144,7 @@ class Context:
         k, n = index.text, extent.text
         if index.is_natural and self.limits.get(k) == n:
             return
-        test = f"{k} < {n}" if index.is_natural else f"{k} >= 0 && {k} < {n}"
+        test = f"{k} < {n}" if index.is_natural and index.modest else f"{k} >= 0 && {k} < {n}"
         self.emit(f"require({test}, out_of_bounds, {view.memory.name}, {k}, {n});")
 
     def require(self, test: str, error: type[Exception], *arguments: Any) -> None:

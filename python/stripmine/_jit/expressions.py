@@ -110,7 +110,7 @@ def _name(c: Context, name: str) -> Value:
     if name in frame.values:
         value = frame.values[name]
         if isinstance(value, Scalar) and value.text in c.positive:
-            return replace(value, least=max(value.least or 1, 1))
+            return replace(value, least=max(value.least or 1, 1), modest=True)
         return value
     if name in frame.homes:
         # Only an earlier iteration assigns it, so its type shows in the next round.

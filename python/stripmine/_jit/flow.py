@@ -49,6 +49,21 @@ def merges(body: list[ast.stmt]) -> dict[ast.stmt, list[tuple[str, bool]]]:
     return found
 
 
+def passing(body: list[ast.stmt]) -> list[Names]:
+    """For each statement, the names that are assigned again before any path can take them away."""
+    found, later = list[Names](), Names()
+    for node in reversed(body):
+        assigned = frozenset(names_in([node], ast.Store))
+        if isinstance(node, ast.Assign | ast.AugAssign):
+            found.append(later)
+            later |= assigned
+        else:
+            found.append(Names())
+            jumps = any(isinstance(part, ast.Break | ast.Continue) for part in ast.walk(node))
+            later = Names() if jumps else later - assigned
+    return found[::-1]
+
+
 def _updates(node: ast.stmt) -> bool:
     return isinstance(node, ast.AugAssign) or isinstance(node, ast.AnnAssign) and not node.value
 

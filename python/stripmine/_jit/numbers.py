@@ -49,7 +49,8 @@ def cast(value: Scalar, dtype: Dtype) -> Scalar:
     if value.dtype.kind in "ub" and exact or dtype.kind == "u":
         least = 0
     formula = value.formula and f"({value.formula} as {name})"
-    return Scalar(f"({value.text} as {name})", dtype, least=least, formula=formula)
+    modest = exact and (value.modest or value.dtype.itemsize <= 2)
+    return Scalar(f"({value.text} as {name})", dtype, least=least, formula=formula, modest=modest)
 
 
 def common_type(a: Dtype, b: Dtype) -> Dtype:
@@ -94,10 +95,18 @@ def binary(c: Context, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     can_fail = symbol in ("//", "%") and not b.constant
     formula = spelling.format(a.formula, b.formula) if a.formula and b.formula else None
     text, least = spelling.format(a.text, b.text), _least(symbol, a, b)
-    return Scalar(text, dtype, least=least, formula=None if can_fail else formula)
+    modest = b.modest and (symbol == "%" or a.modest and symbol != "<<")
+    return Scalar(text, dtype, least=least, formula=None if can_fail else formula, modest=modest)
 
 
 def _least(symbol: str, a: Scalar, b: Scalar) -> int | None:
+    if (
+        symbol == "+"
+        and not (a.modest or b.modest)
+        or symbol == "*"
+        and not (a.modest and b.modest)
+    ):
+        return None
     if symbol == "+" and a.least is not None and b.least is not None:
         return a.least + b.least
     if symbol == "-" and a.least is not None and b.constant is not None:
@@ -111,11 +120,15 @@ def _least(symbol: str, a: Scalar, b: Scalar) -> int | None:
     return 0 if both or natural.get(symbol) else None
 
 
+def fmod(c: Context, a: Scalar, b: Scalar) -> Scalar:
+    """The remainder of two floats of one type, with the sign of the first."""
+    c.items.setdefault("fmod", ("fmod", c.mark(_FMOD)))
+    return cast(Scalar(f"strict(fmod({a.text} as f64, {b.text} as f64))", F64), a.dtype)
+
+
 def _float_division(c: Context, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     """CPython's `float_divmod`, with NumPy's answers for a zero divisor."""
-    c.items.setdefault("fmod", ("fmod", c.mark(_FMOD)))
-    x, y, dtype = a.text, b.text, a.dtype
-    r = c.pin(Scalar(f"(strict(fmod({x} as f64, {y} as f64)) as {type_name(dtype)})", dtype)).text
+    x, y, dtype, r = a.text, b.text, a.dtype, c.pin(fmod(c, a, b)).text
     differs = f"{r} != 0.0 && ({r} < 0.0) != ({y} < 0.0)"
     if symbol == "%":
         rest = f"if {r} == 0.0 {{ copysign(0.0, {y}) }} else {{ {r} }}"
@@ -190,4 +203,5 @@ def extremum(c: Context, name: str, a: Scalar, b: Scalar) -> Scalar:
     bounds = [side.least for side in (a, b) if side.least is not None]
     least = max(bounds, default=None) if name == "max" else min(bounds) if bounds[1:] else None
     formula = f"{name}({a.formula}, {b.formula})" if a.formula and b.formula else None
-    return Scalar(f"{name}({a.text}, {b.text})", dtype, least=least, formula=formula)
+    modest = (any if name == "min" else all)((a.modest, b.modest))
+    return Scalar(f"{name}({a.text}, {b.text})", dtype, least=least, formula=formula, modest=modest)

@@ -80,7 +80,8 @@ def inline(
 
 def block(c: Context, body: list[ast.stmt]) -> bool:
     """Gives whether no path reaches the end. What cannot be reached is not translated."""
-    for node in body:
+    for node, passing in zip(body, flow.passing(body)):
+        c.frame.passing = passing
         with c.at(node):
             if isinstance(node, ast.If):
                 if _branch(c, node):
@@ -183,7 +184,7 @@ def _send(c: Context, home: Home, value: Scalar) -> None:
 
 def _bind(c: Context, name: str, value: Value) -> None:
     home = c.frame.homes.get(name)
-    if home is None:
+    if home is None or name in c.frame.passing:
         c.frame.values[name] = c.keep(value, name)
         return
     if not isinstance(value, Scalar):
@@ -278,11 +279,11 @@ def _iteration(c: Context, node: ast.expr, counter: str) -> tuple[str, Callable[
             if step.constant > 0 and start.is_natural and stop.stable:
                 c.positive.append(stop.text)
                 c.limits[counter] = stop.text
-            variable = Scalar(counter, I64, stable=True, least=least)
+            variable = Scalar(counter, I64, stable=True, least=least, modest=True)
             return f"{start.text}..{stop.text} step {step.constant}", lambda: variable
     count, item = _sequence(c, node)
     c.limits[counter] = count.text
-    return f"0..{count.text}", lambda: item(Scalar(counter, I64, stable=True, least=0))
+    return f"0..{count.text}", lambda: item(Scalar(counter, I64, stable=True, least=0, modest=True))
 
 
 def _iterator(c: Context, node: ast.expr) -> str:

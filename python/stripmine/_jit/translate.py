@@ -90,7 +90,9 @@ class Translation:
         ]
         memory, shape = Memory(name, is_parameter=True), f"[{', '.join(sizes)}]" if sizes else ""
         self._declarations.append((name, memory, arrays.element_name(c, dtype) + shape))
-        return View(memory, dtype, tuple(Axis(Scalar(n, I64, None, True, 0, n)) for n in sizes))
+        return View(
+            memory, dtype, tuple(Axis(Scalar(n, I64, None, True, 0, n, True)) for n in sizes)
+        )
 
     def _return(self, _: ast.AST, value: Value) -> None:
         c, results = self.context, list[Scalar]()

@@ -36,6 +36,8 @@ class Scalar:
     least: int | None = None
     # The same in terms of the arguments alone, so that it can be the extent of a parameter.
     formula: str | None = None
+    # A small constant, an extent, a counter, or made of those. Other integers may well wrap.
+    modest: bool = False
 
     @property
     def is_natural(self) -> bool:
@@ -45,13 +47,13 @@ class Scalar:
 def literal(value: Any, dtype: Dtype) -> Scalar:
     name = type_name(dtype)
     if dtype.kind == "b":
-        return Scalar(str(bool(value)).lower(), dtype, bool(value), True, int(value))
+        return Scalar(str(bool(value)).lower(), dtype, bool(value), True, int(value), modest=True)
     if dtype.kind == "f":
         value = float(dtype.type(value))
         text = f"{value!r}{name}" if np.isfinite(value) else f"({value} as {name})"
         return Scalar(f"({text})" if text[0] == "-" else text, dtype, value, True)
     text = f"({value}{name})" if value < 0 else f"{value}{name}"
-    return Scalar(text, dtype, int(value), True, int(value), text)
+    return Scalar(text, dtype, int(value), True, int(value), text, modest=abs(value) < 2**24)
 
 
 def integer(value: int) -> Scalar:
