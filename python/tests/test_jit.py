@@ -208,6 +208,18 @@ def test_types_follow_numba():
         assert mix(a.type(1), b.type(1)).dtype == result
 
 
+def test_tuples_are_sliced():
+    def shapes(x):
+        return x.shape[:1], np.zeros(x.shape[::-1])
+
+    assert_same(jit(shapes)(GRID), shapes(GRID))
+
+
+def test_explain_needs_types():
+    with pytest.raises(TypeError, match="example arguments"):
+        jit(from_slice).explain()
+
+
 def test_parallel_gives_the_same_bits(monkeypatch):
     def waves(x):
         y = np.empty_like(x)

@@ -76,8 +76,12 @@ class Function(_native.Dispatcher):
         return compiled.call(*ordered)
 
     def _chosen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Specialization:
-        if args or kwargs or not self._compiled:
+        if args or kwargs or not self._compiled and not self._definition.parameters:
             return self._specialize(args, kwargs)[0]
+        if not self._compiled:
+            raise TypeError(
+                "the types are not known yet: call the function, or pass example arguments"
+            )
         return next(reversed(self._compiled.values()))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:

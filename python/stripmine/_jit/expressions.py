@@ -193,6 +193,13 @@ def _attribute(c: Context, owner: Value, name: str) -> Value:
 
 
 def _from_tuple(c: Context, parts: tuple[Value, ...], node: ast.expr) -> Value:
+    if isinstance(node, ast.Slice):
+        given = (node.lower, node.upper, node.step)
+        bounds = [arrays.as_index(evaluate(c, bound)) if bound else None for bound in given]
+        start, stop, step = (bound.constant if bound else None for bound in bounds)
+        if step == 0 or any(bound and bound.constant is None for bound in bounds):
+            raise Refusal("only constants can slice a tuple, and the step cannot be 0")
+        return parts[start:stop:step]
     index = arrays.as_index(evaluate(c, node))
     if index.constant is None:
         return arrays.from_tuple(c, parts, index)
