@@ -189,17 +189,23 @@ fn every_command_warns_of_an_access_that_is_sure_to_fail() {
 fn the_manual_shows_what_the_command_prints() {
     let folder = Folder::new("");
     fs::create_dir(folder.path("examples")).unwrap();
-    fs::copy(repository("examples/envelope.loop"), folder.path("examples/envelope.loop")).unwrap();
-    let manual = fs::read_to_string(repository("docs/dependences.md")).unwrap();
-    let mut parts = manual.split("```console\n$ stripmine ");
-    let mut expected = parts.next().unwrap().to_owned();
-    for part in parts {
-        let (line, rest) = (part.lines().next().unwrap(), part.split_once("```\n").unwrap().1);
-        expected +=
-            &format!("```console\n$ stripmine {line}\n{}```\n{rest}", folder.stripmine(line).ok());
+    for example in ["examples/envelope.loop", "examples/saxpy.loop"] {
+        fs::copy(repository(example), folder.path(example)).unwrap();
     }
+    let with_fresh_output = |path| {
+        let page = fs::read_to_string(repository(path)).unwrap();
+        let mut parts = page.split("```console\n$ stripmine ");
+        let mut expected = parts.next().unwrap().to_owned();
+        for part in parts {
+            let (line, rest) = (part.lines().next().unwrap(), part.split_once("```\n").unwrap().1);
+            let output = folder.stripmine(line).ok();
+            expected += &format!("```console\n$ stripmine {line}\n{output}```\n{rest}");
+        }
+        (path, expected)
+    };
     let picture = folder.stripmine("deps examples/envelope.loop --format svg").ok();
-    for (path, expected) in [("docs/dependences.md", expected), ("docs/envelope.svg", picture)] {
+    let pages = ["README.md", "docs/dependences.md"].map(with_fresh_output);
+    for (path, expected) in pages.into_iter().chain([("docs/envelope.svg", picture)]) {
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs::write(repository(path), &expected).unwrap();
         }
