@@ -9,6 +9,7 @@ pub mod legalize;
 mod lower;
 mod nest;
 mod optimize;
+mod ranges;
 mod report;
 pub mod sets;
 pub mod transform;

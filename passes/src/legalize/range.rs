@@ -4,7 +4,9 @@
 //! value that already fits a narrower type needs no masking before it is packed.
 
 use stripmine_ir::vector::{Function, Op, Val};
-use stripmine_ir::{BinOp, Scalar, UnOp, Value};
+use stripmine_ir::{Scalar, Value};
+
+use crate::ranges;
 
 /// How many instructions back to look.
 const DEPTH: u32 = 5;
@@ -42,6 +44,12 @@ impl Range {
     }
 }
 
+impl From<ranges::Range> for Range {
+    fn from((least, greatest): ranges::Range) -> Range {
+        Range { least, greatest }
+    }
+}
+
 /// The range of every lane of `value`.
 pub(super) fn of(function: &Function, value: Val) -> Range {
     bounded(function, value, DEPTH)
@@ -61,49 +69,20 @@ fn unwrapped(function: &Function, value: Val, depth: u32) -> Option<Range> {
         let is_integer = !function.ty(operand).scalar.is_float();
         (depth > 0 && is_integer).then(|| bounded(function, operand, depth - 1))
     };
+    let ends = |value| operand(value).map(|range| (range.least, range.greatest));
     match *function.op(value) {
         Op::Const(bits) => Some(Range::hull([number(bits)])),
         Op::ConstLanes(ref lanes) => Some(Range::hull(lanes.iter().copied().map(number))),
         Op::Cast(x) | Op::Splat(x) | Op::Extract(x, _) => operand(x),
         Op::Bitcast(x) if function.ty(x).lanes == ty.lanes => operand(x),
-        Op::Unary(UnOp::Popcount | UnOp::Clz | UnOp::Ctz, _) => {
-            Some(Range::new(0, ty.scalar.bits().into()))
+        Op::Unary(op, x) => {
+            ranges::unary(op, ends(x).unwrap_or(ty.scalar.range()), ty.scalar).map(Range::from)
         }
-        Op::Unary(UnOp::Abs, x) => operand(x).map(|x| Range::new(0, x.greatest.max(-x.least))),
         Op::Select(_, x, y) => {
             let (x, y) = (operand(x)?, operand(y)?);
             Some(Range::hull([x.least, x.greatest, y.least, y.greatest]))
         }
-        Op::Binary(op, x, y) => binary(op, operand(x)?, operand(y)?, ty.scalar),
-        _ => None,
-    }
-}
-
-fn binary(op: BinOp, x: Range, y: Range, scalar: Scalar) -> Option<Range> {
-    let corners = |combine: fn(i128, i128) -> i128| {
-        let with = |a| [combine(a, y.least), combine(a, y.greatest)];
-        Some(Range::hull([x.least, x.greatest].into_iter().flat_map(with)))
-    };
-    let is_count = y.within(0, i128::from(scalar.bits()) - 1);
-    match op {
-        BinOp::Add => corners(|a, b| a + b),
-        BinOp::Sub => corners(|a, b| a - b),
-        BinOp::Mul => corners(i128::saturating_mul),
-        BinOp::Min => corners(i128::min),
-        BinOp::Max => corners(i128::max),
-        BinOp::Shl if is_count => corners(|a, b| a << b),
-        BinOp::Shr if is_count => corners(|a, b| a >> b),
-        BinOp::Div if y.least > 0 => corners(|a, b| a / b),
-        BinOp::Rem if y.least > 0 && x.least >= 0 => Some(Range::new(0, y.greatest - 1)),
-        BinOp::FloorRem if y.least > 0 => Some(Range::new(0, y.greatest - 1)),
-        BinOp::And => {
-            let natural = [x, y].into_iter().filter(|range| range.least >= 0);
-            natural.map(|range| range.greatest).min().map(|greatest| Range::new(0, greatest))
-        }
-        BinOp::Or | BinOp::Xor if x.least >= 0 && y.least >= 0 => {
-            let bits = 128 - (x.greatest | y.greatest).leading_zeros();
-            Some(Range::new(0, (1 << bits) - 1))
-        }
+        Op::Binary(op, x, y) => ranges::binary(op, ends(x)?, ends(y)?, ty.scalar).map(Range::from),
         _ => None,
     }
 }

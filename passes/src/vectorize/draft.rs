@@ -106,7 +106,9 @@ fn screen(source: &For, stmts: &[Stmt]) -> Result<(), Refusal> {
     } else if has(|stmt| stmt.as_for().is_some_and(|inner| inner.step.as_int().is_none())) {
         Refusal::new("a loop inside it has a step that is not a constant")
     } else if has_guard || has(|stmt| matches!(stmt.kind, StmtKind::Require(_))) {
-        Refusal::new("it checks the shapes or the overlap of arrays in each iteration")
+        Refusal::new(
+            "each iteration has a `require`, a test of overlap, or a call whose shapes are checked",
+        )
     } else {
         return Ok(());
     };
