@@ -290,7 +290,7 @@ def test_only_values_that_meet_decide_a_type():
             if at == 9:
                 x[at] = total
             total = np.float32(total)
-        return total, at
+        return total, x[at]
 
     singles = X.astype(np.float32)
     assert jit(halve)(singles.copy()) == halve(singles.copy())
