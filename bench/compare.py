@@ -13,6 +13,7 @@ from statistics import geometric_mean, median
 
 import corpus
 
+SECONDS = 0.2
 ROW, LEFT, OCTAVE, LOWEST, HIGHEST = 14, 150, 64, -3, 6
 
 
@@ -20,6 +21,8 @@ ROW, LEFT, OCTAVE, LOWEST, HIGHEST = 14, 150, 64, -3, 6
 class Row:
     kernel: corpus.Kernel
     timing: corpus.Timing
+    disqualified: list[str]
+    """The compilers whose results differ from the reference."""
 
     @property
     def peers(self) -> list[str]:
@@ -37,6 +40,29 @@ class Row:
 def version(compiler: str) -> str:
     command = [compiler.split()[0], "--version"]
     return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[0]
+
+
+def measure(kernel: corpus.Kernel, compilers: list[str]) -> Row:
+    def against(names: list[str], seconds: float) -> corpus.Timing:
+        flags = (word for name in names for word in ("--against", name))
+        return corpus.time(kernel, ["--time", str(seconds), *flags])
+
+    def disagrees(names: list[str]) -> bool:
+        try:
+            against(names, 0.001)
+        except RuntimeError as error:
+            if "the results differ" not in str(error):
+                raise
+            return True
+        return False
+
+    try:
+        return Row(kernel, against(compilers, SECONDS), [])
+    except RuntimeError:
+        wrong = [name for name in compilers if disagrees([name])]
+        return Row(
+            kernel, against([name for name in compilers if name not in wrong], SECONDS), wrong
+        )
 
 
 def summary(group: str, rows: list[Row]) -> str:
@@ -82,6 +108,12 @@ def page(rows: list[Row], compilers: list[str]) -> str:
         "| Kernel | stripmine, µs | Best C, µs | Compiler | Ratio |",
         "|---|--:|--:|---|--:|",
         *map(detail, rows),
+        "",
+        *(
+            f"{name} is left out of `{row.kernel.name}`, where its results differ from the reference."
+            for row in rows
+            for name in row.disqualified
+        ),
     ]
     return "\n".join(lines) + "\n"
 
@@ -115,10 +147,9 @@ def chart(rows: list[Row]) -> str:
 def main() -> None:
     compilers = sys.argv[1:] or ["gcc"]
     corpus.build()
-    options = ["--time", "0.2", *(word for each in compilers for word in ("--against", each))]
     rows = []
     for kernel in corpus.kernels():
-        rows.append(Row(kernel, corpus.time(kernel, options)))
+        rows.append(measure(kernel, compilers))
         print(detail(rows[-1]), flush=True)
     (corpus.ROOT / "docs" / "speed.md").write_text(page(rows, compilers))
     (corpus.ROOT / "docs" / "speed.svg").write_text(chart(rows))

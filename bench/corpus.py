@@ -43,7 +43,7 @@ def time(kernel: Kernel, options: list[str]) -> Timing:
     command = [str(COMMAND), "bench", str(path), "--kernel", kernel.name, "--format", "json"]
     done = subprocess.run([*command, *kernel.arguments, *options], capture_output=True, text=True)
     if done.returncode:
-        raise SystemExit(f"{kernel.name}: {done.stderr}")
+        raise RuntimeError(f"{kernel.name}: {done.stderr}")
     report = json.loads(done.stdout)["kernels"][0]
     contenders = report["runs"][0]["contenders"]
     return Timing(

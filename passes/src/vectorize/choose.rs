@@ -7,7 +7,7 @@ use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectoriz
 
 use super::draft::Legal;
 use super::syntax::{count_stmts, size, walk_places};
-use super::{Carried, LaneBody, Plans, Refusal, Tail, VectorPlan};
+use super::{Carried, LaneBody, Plans, Refusal, Scan, ScanStep, Tail, VectorPlan};
 use crate::legalize::cost;
 use crate::lower::{Job, trial};
 use crate::{Assumptions, Options};
@@ -216,6 +216,7 @@ impl Chooser<'_> {
             return 2;
         }
         let for_carried = body.carried.iter().map(|carried| match carried {
+            Carried::Scan(Scan { step: ScanStep::Replace, .. }) => 0,
             Carried::Scan(scan) if self.kernel.vars[scan.var].ty.is_float() => 2 * SLOW_START,
             Carried::Selection(_) | Carried::Cursor(_) => SLOW_START,
             _ => 0,
