@@ -98,6 +98,8 @@ def page(rows: list[Row], compilers: list[str]) -> str:
         "Each kernel of `tests/cases/corpus` is timed by [`stripmine bench`](command.md#bench), at the",
         "sizes in `bench/sizes.toml`. A ratio is the best C compiler's time over ours, so above 1 is a",
         "win; losses are in bold. Figures near 1 move by several percent from run to run.",
+        "The compilers get stripmine's own math code rather than their vector libraries, which can",
+        "flatter us in the kernels that call math functions.",
         "",
         "| Group | Kernels | Mean ratio | Worst | Median compile, ms | Quickest C compiler, ms |",
         "|---|--:|--:|---|--:|--:|",
