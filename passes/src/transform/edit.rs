@@ -82,6 +82,11 @@ pub fn extents(kernel: &Kernel, place: &Place) -> Vec<Expr> {
     }
 }
 
+/// The operands of a chain of `&&`, in order.
+pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
+}
+
 pub fn not(condition: Expr) -> Expr {
     Expr::unary(UnOp::Not, condition)
 }

@@ -6,10 +6,11 @@ use stripmine_ir::BinOp;
 use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
 
 use super::draft::Legal;
-use super::syntax::{count_stmts, size, walk_places};
+use super::syntax::walk_places;
 use super::{Carried, LaneBody, Plans, Refusal, Scan, ScanStep, Tail, VectorPlan};
 use crate::legalize::cost;
 use crate::lower::{Job, trial};
+use crate::transform::edit::{has_loops, size};
 use crate::{Assumptions, Options};
 
 /// The iterations of a loop whose count is unknown.
@@ -191,7 +192,7 @@ impl Chooser<'_> {
             uses_low_bits |= matches!(&expr.kind, ExprKind::Binary(Shr | And | Div | Rem | FloorDiv | FloorRem, a, _)
                 if a.reads_var(self.source.var) && !a.reads_memory())
         });
-        let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
+        let has_loops = has_loops(&body.stmts);
         let pays = self.options.target.is_wide() || self.options.passes.is_some();
         if regroups || uses_low_bits || has_loops || !pays || !self.options.enables("peel") {
             return None;
@@ -245,7 +246,7 @@ impl Chooser<'_> {
     fn tail(&self, body: &LaneBody, lanes: u32) -> Tail {
         let target = &self.options.target;
         let (is_plain, is_in_place) = self.access_pattern(body);
-        let has_loops = count_stmts(&body.stmts, Stmt::is_loop) > 0;
+        let has_loops = has_loops(&body.stmts);
         let stalls = is_in_place && !self.is_nested && !has_loops;
         let can_mask = is_plain
             && body.exit.is_none()

@@ -4,10 +4,11 @@ use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, Va
 use stripmine_ir::{BinOp, Id, Scalar};
 
 use super::slice::Vars;
-use super::syntax::{count_stmts, size, walk_places};
+use super::syntax::{count_stmts, walk_places};
 use super::{LaneBody, Refusal, jumps, stores};
 use crate::Assumption;
 use crate::analysis::{Effects, Facts};
+use crate::transform::edit::{is_jump, size};
 
 /// The budget of the vectorizer, for one loop.
 const MOST_OPERATIONS: usize = 4000;
@@ -94,7 +95,7 @@ fn screen(source: &For, stmts: &[Stmt]) -> Result<(), Refusal> {
     let refusal = if source.step.as_int().is_none_or(|step| step.unsigned_abs() > LONGEST_STEP) {
         Refusal::new("its step is not a small constant")
             .with_help("fix the step with `--const`, or count in ones and multiply")
-    } else if size(stmts) > MOST_OPERATIONS || count_stmts(stmts, jumps::is_jump) > MOST_JUMPS {
+    } else if size(stmts) > MOST_OPERATIONS || count_stmts(stmts, is_jump) > MOST_JUMPS {
         Refusal::new(format!(
             "it is beyond the vectorizer's budget of {MOST_OPERATIONS} operations and {MOST_JUMPS} jumps"
         ))

@@ -11,6 +11,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::LaneBody;
 use super::syntax::{assign, count_stmts, declare, named, temporary, when};
+use crate::transform::edit::is_jump;
 
 /// Turns every way out of the loop `own` into `break`, and drops what runs only on the way there:
 /// the scalar loop will run that iteration again.
@@ -35,10 +36,6 @@ fn unify(block: &mut Block, own: Label, stays: &impl Fn(&Stmt) -> bool) {
         }
     }
     block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|inner| unify(inner, own, stays));
-}
-
-pub(super) fn is_jump(stmt: &Stmt) -> bool {
-    matches!(stmt.kind, StmtKind::Break(_) | StmtKind::Continue(_) | StmtKind::Return(_))
 }
 
 /// Replaces every jump but the `break` out of `own` by a flag.

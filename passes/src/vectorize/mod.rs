@@ -32,8 +32,9 @@ use stripmine_ir::{BinOp, Diagnostic};
 use self::choose::{Chooser, price};
 pub(crate) use self::columns::BLOCK_BYTES;
 pub(crate) use self::plan::*;
-use self::syntax::{count_stmts, size, walk_places};
+use self::syntax::{count_stmts, walk_places};
 use crate::analysis::Facts;
+use crate::transform::edit::size;
 use crate::transform::entry_facts;
 use crate::{Assumption, Context};
 

@@ -8,6 +8,7 @@ use super::syntax::{
     assign, count_assignments, count_reads, declare, named, rewrite, temporary, uncast, when,
 };
 use super::{Carried, Selection};
+use crate::transform::edit::conjuncts;
 
 /// `if candidate < key { key = candidate; … }`, or the same with another order.
 struct Contest {
@@ -37,10 +38,6 @@ fn contest(test: &Expr, then: &[Stmt]) -> Option<Contest> {
         let last_tie_wins = matches!(order, CmpOp::Le | CmpOp::Ge);
         (!then[..at].iter().any(disturbs)).then_some(Contest { key, op, last_tie_wins, at })
     })
-}
-
-fn conjuncts(condition: &Expr) -> Vec<&Expr> {
-    condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
 }
 
 /// Takes a test that is named just before its `if`, and read nowhere else, back into it.

@@ -56,13 +56,6 @@ pub(super) fn count_stmts(block: &[Stmt], mut test: impl FnMut(&Stmt) -> bool) -
     count
 }
 
-/// The number of operations and operands.
-pub(super) fn size(block: &[Stmt]) -> usize {
-    let mut size = 0;
-    walk_exprs(block, &mut |_| size += 1);
-    size + count_stmts(block, |_| true)
-}
-
 /// Visits each load and store in the order of evaluation, with its type and whether it is a store.
 pub(super) fn walk_places<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Place, Scalar, bool)) {
     walk_stmts(block, &mut |stmt| own_places(stmt, visit));

@@ -37,8 +37,7 @@ pub fn as_for(
     if effects.continues.contains(&while_loop.label) {
         return None;
     }
-    let mut conditions = Vec::new();
-    conjuncts(&while_loop.condition, &mut conditions);
+    let mut conditions = edit::conjuncts(&while_loop.condition);
     // The test moves to the front, which must neither hide a fault nor show one.
     let movable = conditions.iter().take_while(|each| !each.can_fail()).count().max(1);
     let (position, test, increment, range) = (0..movable).find_map(|position| {
@@ -97,13 +96,6 @@ pub fn as_for(
         format!("it counts with `{name}`, so it became a `for` loop"),
     );
     Some(block)
-}
-
-pub fn conjuncts<'a>(condition: &'a Expr, all: &mut Vec<&'a Expr>) {
-    match condition.as_and() {
-        Some((a, b)) => [a, b].into_iter().for_each(|side| conjuncts(side, all)),
-        None => all.push(condition),
-    }
 }
 
 /// The position and the amount of `counter += constant`, if nothing else assigns the counter.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{Expr, ExprKind, Place, StmtKind, VarId, While};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
-use super::counting::{conjuncts, only_increment};
+use super::counting::only_increment;
 use crate::transform::rewriter::Rewriter;
 use crate::transform::{edit, moderate};
 
@@ -36,8 +36,7 @@ pub fn explicit(
     values: &FxHashMap<VarId, Expr>,
     while_loop: &While,
 ) -> Option<Expr> {
-    let mut conditions = Vec::new();
-    conjuncts(&while_loop.condition, &mut conditions);
+    let conditions = edit::conjuncts(&while_loop.condition);
     // The first value of an `i64` variable that moves by `step` in each iteration.
     let start = |counter: &Expr, step: i64| {
         let var = counter.as_var().filter(|_| counter.ty == Scalar::I64)?;
