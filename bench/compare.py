@@ -1,36 +1,46 @@
 """Times the corpus beside C compilers, and writes docs/speed.md and docs/speed.svg.
 
-    python3 bench/compare.py gcc clang-19 'clang-19 -mllvm -polly'
+    python3 bench/compare.py gcc clang-19
 
-Run it on a quiet machine.
+Run it on a quiet machine. With `--only`, it prints the rows of those kernels and writes nothing.
 """
 
+import argparse
 import math
+import shlex
 import subprocess
-import sys
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 
 import corpus
 
-SECONDS = 0.2
+SECONDS = 0.4
 ROW, LEFT, OCTAVE, LOWEST, HIGHEST = 14, 150, 64, -3, 6
+TUNINGS = {
+    "-mprefer-vector-width=512": "512 bits",
+    "-falign-loops=64": "aligned loops",
+    "-fno-tree-vectorize": "scalar",
+    "-polly": "Polly",
+}
 
 
 @dataclass(frozen=True)
 class Row:
     kernel: corpus.Kernel
     timing: corpus.Timing
-    disqualified: list[str]
-    """The compilers whose results differ from the reference."""
 
     @property
     def peers(self) -> list[str]:
-        return [name for name in self.timing.nanoseconds if name not in ("stripmine", "scalar")]
+        return list(self.timing.commands)
 
     @property
     def best_peer(self) -> str:
         return min(self.peers, key=self.timing.nanoseconds.__getitem__)
+
+    @property
+    def best_build(self) -> str:
+        flags = self.timing.commands[self.best_peer].split()
+        return ", ".join([self.best_peer, *(TUNINGS[flag] for flag in flags if flag in TUNINGS)])
 
     @property
     def ratio(self) -> float:
@@ -43,26 +53,8 @@ def version(compiler: str) -> str:
 
 
 def measure(kernel: corpus.Kernel, compilers: list[str]) -> Row:
-    def against(names: list[str], seconds: float) -> corpus.Timing:
-        flags = (word for name in names for word in ("--against", name))
-        return corpus.time(kernel, ["--time", str(seconds), *flags])
-
-    def disagrees(names: list[str]) -> bool:
-        try:
-            against(names, 0.001)
-        except RuntimeError as error:
-            if "the results differ" not in str(error):
-                raise
-            return True
-        return False
-
-    try:
-        return Row(kernel, against(compilers, SECONDS), [])
-    except RuntimeError:
-        wrong = [name for name in compilers if disagrees([name])]
-        return Row(
-            kernel, against([name for name in compilers if name not in wrong], SECONDS), wrong
-        )
+    against = (word for name in compilers for word in ("--against", name))
+    return Row(kernel, corpus.time(kernel, ["--time", str(SECONDS), *against]))
 
 
 def summary(group: str, rows: list[Row]) -> str:
@@ -81,25 +73,25 @@ def detail(row: Row) -> str:
     ratio = f"**{row.ratio:.2f}**" if row.ratio < 1 else f"{row.ratio:.2f}"
     return (
         f"| `{row.kernel.name}` | {times['stripmine'] / 1e3:.3f} "
-        f"| {times[row.best_peer] / 1e3:.3f} | {row.best_peer} | {ratio} |"
+        f"| {times[row.best_peer] / 1e3:.3f} | {row.best_build} | {ratio} |"
     )
 
 
 def page(rows: list[Row], compilers: list[str]) -> str:
     groups = dict.fromkeys(row.kernel.group for row in rows)
     versions = "; ".join(dict.fromkeys(map(version, compilers)))
-    arguments = " ".join(f"'{each}'" if " " in each else each for each in compilers)
+    rounded = ", ".join(f"`{row.kernel.name}`" for row in rows if row.timing.differences)
     lines = [
         "# Speed",
         "",
-        f"`python3 bench/compare.py {arguments}` writes this page.",
+        f"`python3 bench/compare.py {shlex.join(compilers)}` writes this page.",
         f"CPU: {rows[0].timing.cpu}, one thread. Compilers: {versions}.",
         "",
         "Each kernel of `tests/cases/corpus` is timed by [`stripmine bench`](command.md#bench), at the",
         "sizes in `bench/sizes.toml`. A ratio is the best C compiler's time over ours, so above 1 is a",
         "win; losses are in bold. Figures near 1 move by several percent from run to run.",
-        "The compilers get stripmine's own math code rather than their vector libraries, which can",
-        "flatter us in the kernels that call math functions.",
+        "Each compiler gets `restrict`, no checks, the best of several sets of flags, and under",
+        "`@fast` the vector math library.",
         "",
         "| Group | Kernels | Mean ratio | Worst | Median compile, ms | Quickest C compiler, ms |",
         "|---|--:|--:|---|--:|--:|",
@@ -111,11 +103,7 @@ def page(rows: list[Row], compilers: list[str]) -> str:
         "|---|--:|--:|---|--:|",
         *map(detail, rows),
         "",
-        *(
-            f"{name} is left out of `{row.kernel.name}`, where its results differ from the reference."
-            for row in rows
-            for name in row.disqualified
-        ),
+        f"Kernels in which a compiler's floats differ from ours, within the tolerance: {rounded or 'none'}.",
     ]
     return "\n".join(lines) + "\n"
 
@@ -147,14 +135,23 @@ def chart(rows: list[Row]) -> str:
 
 
 def main() -> None:
-    compilers = sys.argv[1:] or ["gcc"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("compilers", nargs="*", default=["gcc"], metavar="CC")
+    parser.add_argument("--only", nargs="+", metavar="KERNEL")
+    options = parser.parse_args()
+    kernels = list(corpus.kernels())
+    if options.only:
+        if unknown := set(options.only) - {kernel.name for kernel in kernels}:
+            parser.error(f"bench/sizes.toml has no {', '.join(sorted(unknown))}")
+        kernels = [kernel for kernel in kernels if kernel.name in options.only]
     corpus.build()
     rows = []
-    for kernel in corpus.kernels():
-        rows.append(measure(kernel, compilers))
+    for kernel in kernels:
+        rows.append(measure(kernel, options.compilers))
         print(detail(rows[-1]), flush=True)
-    (corpus.ROOT / "docs" / "speed.md").write_text(page(rows, compilers))
-    (corpus.ROOT / "docs" / "speed.svg").write_text(chart(rows))
+    if not options.only:
+        (corpus.ROOT / "docs" / "speed.md").write_text(page(rows, options.compilers))
+        (corpus.ROOT / "docs" / "speed.svg").write_text(chart(rows))
 
 
 if __name__ == "__main__":

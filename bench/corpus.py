@@ -25,6 +25,10 @@ class Timing:
     nanoseconds: dict[str, float]
     """The least time of one call, for `stripmine`, `scalar` and each C compiler."""
     compile_ms: dict[str, float]
+    commands: dict[str, str]
+    """For each C compiler, that of its fastest build."""
+    differences: dict[str, float]
+    """For each C compiler whose floats are not exactly ours, the largest difference."""
 
 
 def build() -> None:
@@ -50,4 +54,6 @@ def time(kernel: Kernel, options: list[str]) -> Timing:
         report["cpu"],
         {each["name"]: each["min_ns"] for each in contenders},
         {each["name"]: each["compile_ms"] for each in contenders},
+        {each["name"]: each["command"] for each in contenders[2:]},
+        {each["name"]: each["difference"] for each in contenders[2:] if each["difference"]},
     )

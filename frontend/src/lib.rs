@@ -33,6 +33,10 @@ pub struct Options {
     pub constants: Vec<(String, String)>,
     /// Lower only this kernel. The whole file is still checked.
     pub kernel: Option<String>,
+    /// Gives kernels that are good only for printing in another language. A math function stays a
+    /// call, which has the form of a load from a scalar of its name, with the arguments as
+    /// subscripts. Every float expression under `@fast` is marked, not only `+`, `-` and `*`.
+    pub for_printing: bool,
 }
 
 /// Translates `.loop` source. An error in the [`Options`] has the default span.

@@ -7,7 +7,7 @@ use stripmine_ir::{Source, Span};
 
 use super::translate::{Outline, Settings, Translator};
 use super::tree::{Expr, ExprKind, FunctionId, Loop, Node, Stmt, StmtKind, Unit, VariableId};
-use super::{Import, MathCalls, Omission, OmissionKind, Refusal, Result};
+use super::{Import, Omission, OmissionKind, Refusal, Result};
 
 pub struct Chooser<'a> {
     pub source: &'a Source,
@@ -149,17 +149,18 @@ impl Chooser<'_> {
         name: String,
         translate: impl Fn(Translator) -> Result<Outline>,
     ) -> Result<()> {
-        let attempt =
-            |math| translate(Translator::new(self.unit, Settings { math, ..self.settings }));
-        let (mut kernel, warnings) = attempt(MathCalls::Inlined)?;
+        let attempt = |for_printing| {
+            translate(Translator::new(self.unit, Settings { for_printing, ..self.settings }))
+        };
+        let (mut kernel, warnings) = attempt(false)?;
         // The rest of the compiler trusts a kernel. C that is not valid, or that jumps into the
         // scope of an array, can lead to one that it must not.
         kernel.name.clone_from(&name);
         let invalid =
             |problem| Refusal::new(kernel.span, format!("its translation is not valid: {problem}"));
         verify(&kernel).map_err(invalid)?;
-        if self.settings.math == MathCalls::Named {
-            kernel = Kernel { name, ..attempt(MathCalls::Named)?.0 };
+        if self.settings.for_printing {
+            kernel = Kernel { name, ..attempt(true)?.0 };
         }
         self.names.insert(kernel.name.clone());
         self.import.program.kernels.push(kernel);

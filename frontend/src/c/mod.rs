@@ -77,23 +77,11 @@ pub type Outcome = std::result::Result<Import, Vec<Diagnostic>>;
 pub type Importer = fn(&Source, &str, &Options) -> Outcome;
 type Result<T> = std::result::Result<T, Refusal>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum MathCalls {
-    Inlined,
-    /// As [`print`] shows calls. Such a kernel is good for nothing else.
-    Named,
-}
-
-/// Translates `source`, which the preprocessor has turned into `preprocessed`, with line markers.
-/// Every span points into `source`.
-pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
-    translate_file(source, preprocessed, options, MathCalls::Inlined)
-}
-
 /// Like [`import`], and also writes the kernels as `.loop` source.
 pub fn import_with_text(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
     let mut import = import(source, preprocessed, options)?;
-    let mut named = translate_file(source, preprocessed, options, MathCalls::Named)?.program;
+    let printable = Options { for_printing: true, ..options.clone() };
+    let mut named = self::import(source, preprocessed, &printable)?.program;
     let is_wanted = |name: &String| options.kernel.as_ref().is_none_or(|wanted| wanted == name);
     named.kernels.retain(|kernel| is_wanted(&kernel.name));
     // The printer adds the records that the kernels use.
@@ -102,17 +90,14 @@ pub fn import_with_text(source: &Source, preprocessed: &str, options: &Options) 
     Ok(import)
 }
 
-fn translate_file(
-    source: &Source,
-    preprocessed: &str,
-    options: &Options,
-    math: MathCalls,
-) -> Outcome {
+/// Translates `source`, which the preprocessor has turned into `preprocessed`, with line markers.
+/// Every span points into `source`.
+pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
     let fail = |message: String| vec![Diagnostic::error(Span::default(), message)];
     if source.text().len() > MAX_SOURCE_BYTES {
         return Err(fail(format!("a source file holds at most {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
-    let settings = Settings { fast_math: options.fast_math, math };
+    let settings = Settings { fast_math: options.fast_math, for_printing: options.for_printing };
     let work = || choose_kernels(source, preprocessed, settings, options.kernel.as_deref());
     let mut import = thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);

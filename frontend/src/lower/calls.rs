@@ -48,6 +48,9 @@ impl<'a> Lowering<'a> {
         args: Vec<Expr>,
         span: Span,
     ) -> Result<Expr> {
+        if self.for_printing {
+            return Ok(function.printed_call(&mut self.kernel, args, span));
+        }
         let (unit, item) = function.definition(args[0].ty);
         let frame = Frame { site: Some(span), ..Frame::new(unit) };
         let args = args.into_iter().map(Binding::Value).collect();

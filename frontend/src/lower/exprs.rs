@@ -30,6 +30,7 @@ impl Lowering<'_> {
                 value = self.shallow(value)?;
                 value = self.operation(operation, value)?;
             }
+            value.fast |= self.for_printing && self.frame.fast && value.ty.is_float();
             self.shallow(value)
         })
     }

@@ -90,6 +90,7 @@ impl<'a> Lowering<'a> {
         self.signature(item, function)?;
         self.apply_fixed_directives(function)?;
         fix_constants(&mut self.kernel, &options.constants)?;
+        self.for_printing = options.for_printing;
         self.frame.fast = options.fast_math || function.is_fast();
         self.stmts(&function.body)?;
         self.close_body(function.end);

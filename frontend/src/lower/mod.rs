@@ -47,6 +47,8 @@ struct Lowering<'a> {
     tables: FxHashMap<usize, ArrayId>,
     /// The loop variables that stay in `0..end`, each with that end.
     counters: Vec<(VarId, Expr)>,
+    /// See [`Options::for_printing`](crate::Options::for_printing).
+    for_printing: bool,
     has_flat_chain: bool,
     block_depth: usize,
     loop_depth: usize,
@@ -96,6 +98,7 @@ impl<'a> Lowering<'a> {
             frame: Frame::new(unit),
             tables: FxHashMap::default(),
             counters: Vec::new(),
+            for_printing: false,
             has_flat_chain: false,
             block_depth: 0,
             loop_depth: 0,

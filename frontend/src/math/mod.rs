@@ -6,7 +6,8 @@
 
 use std::sync::OnceLock;
 
-use stripmine_ir::{Scalar, Span};
+use stripmine_ir::loops::{Array, Expr, Kernel, Place, Storage};
+use stripmine_ir::{Element, Scalar, Span};
 
 use crate::builtin::Builtin;
 use crate::lower::Unit;
@@ -50,6 +51,14 @@ impl MathFunction {
 
     pub fn arity(self) -> usize {
         if matches!(self.name(), "pow" | "atan2") { 2 } else { 1 }
+    }
+
+    /// A call in a kernel that is [for printing](crate::Options::for_printing).
+    pub fn printed_call(self, kernel: &mut Kernel, args: Vec<Expr>, span: Span) -> Expr {
+        let (name, ty) = (self.name().to_owned(), args[0].ty);
+        let (element, storage) = (Element::Scalar(ty), Storage::Local);
+        let array = kernel.arrays.push(Array { name, element, shape: Vec::new(), storage, span });
+        Expr::load(Place::new(array, args, span), ty)
     }
 
     /// The `fn` for the float type `ty`, in a unit with all that it needs.

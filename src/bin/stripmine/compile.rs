@@ -91,7 +91,7 @@ impl Compile {
             })?,
             Some(Stage::C) => {
                 input::warn(&program);
-                c::source(&program)
+                c::source(&self.input.for_printing(&program)?)
             }
             Some(Stage::Header) => {
                 input::warn(&program);

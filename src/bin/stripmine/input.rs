@@ -125,11 +125,30 @@ impl Input {
 
     /// The program in the file, and for a C file what is left out of it.
     pub fn load_quietly(&self) -> Result<(Program, Option<Omissions>)> {
-        if self.file.extension().is_some_and(|extension| extension == "c" || extension == "h") {
+        if self.is_c() {
             let (program, omissions, _) = self.load_c(c::import)?;
             return Ok((program, Some(omissions)));
         }
         Ok((Program::parse(read_source(&self.file)?, &self.options())?, None))
+    }
+
+    fn is_c(&self) -> bool {
+        self.file.extension().is_some_and(|extension| extension == "c" || extension == "h")
+    }
+
+    /// A program that was loaded from here, in the form that is
+    /// [for printing](stripmine_frontend::Options::for_printing).
+    pub fn for_printing(&self, program: &Program) -> Result<Program> {
+        let source = Source::clone(program.source());
+        let preprocessed =
+            self.is_c().then(|| self.preprocessor.run(&source, &self.file)).transpose()?;
+        Ok(Program::translate(source, &self.options(), |source, options| {
+            let options = stripmine_frontend::Options { for_printing: true, ..options.clone() };
+            match &preprocessed {
+                Some(text) => c::import(source, text, &options).map(|import| import.program),
+                None => stripmine_frontend::parse(source, &options),
+            }
+        })?)
     }
 
     /// Reads the file as C, whatever its name. Also gives the text that `import` made, if any.

@@ -49,7 +49,7 @@ pub struct Run {
 
 #[derive(clap::Args)]
 pub struct Closeness {
-    /// How far floats may differ under `@fast`, relative to the right value or to 1
+    /// How far floats may differ under `@fast` or in C, relative to the right value or to 1
     /// [default: 1e-3 for f32, 1e-9 for f64]
     #[arg(long, value_name = "FRACTION")]
     tolerance: Option<f64>,
@@ -57,10 +57,12 @@ pub struct Closeness {
 
 impl Closeness {
     pub fn tolerance(&self, kernel: &Kernel) -> Tolerance {
-        match is_fast(kernel) {
-            true => self.tolerance.map_or(Tolerance::Usual, Tolerance::Given),
-            false => Tolerance::Exact,
-        }
+        if is_fast(kernel) { self.allowance() } else { Tolerance::Exact }
+    }
+
+    /// For floats that have a right to differ.
+    pub fn allowance(&self) -> Tolerance {
+        self.tolerance.map_or(Tolerance::Usual, Tolerance::Given)
     }
 }
 

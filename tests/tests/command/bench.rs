@@ -1,6 +1,6 @@
 //! `stripmine bench`. Nothing here depends on how fast anything runs.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Folder, SAXPY, installed};
 
@@ -82,4 +82,48 @@ fn a_peer_must_give_the_same_results() {
     root.write("wrong.h", "#include <math.h>\n#define floorf ceilf\n");
     root.stripmine("bench k.loop x=1.5 --against 'cc -include wrong.h'")
         .fails("gives 2.0 for `return0`, not 1.0");
+}
+
+/// The row of the one compiler, for a kernel `k` of `source`.
+fn peer_row(source: &str, header: &str, arguments: &str) -> Value {
+    let folder = Folder::new(source);
+    folder.write("own.h", format!("#include <math.h>\n{header}\n"));
+    let line = format!("bench k.loop --time 0 --format json {arguments}");
+    let mut json = folder.stripmine(&line).json();
+    let contenders = json["kernels"][0]["runs"][0]["contenders"].as_array_mut().unwrap();
+    assert_eq!(contenders.len(), 3);
+    contenders.remove(2)
+}
+
+#[test]
+fn a_peer_may_round_differently_and_says_by_how_much() {
+    if !installed("cc") {
+        return;
+    }
+    let (header, against) =
+        ("#define exp(x) ((x) + 0.9999999999)", "--against 'cc -include own.h'");
+    let float = "kernel k(x: f64[1]) -> f64 { return exp(x[0]); }";
+    let row = peer_row(float, header, &format!("x=0 {against}"));
+    assert!((0.9e-10..1.1e-10).contains(&row["difference"].as_f64().unwrap()), "{row}");
+
+    // An integer may not differ, so the peer gets our own math code.
+    let integer = "kernel k(x: f64[1]) -> i64 { return exp(x[0]) as i64; }";
+    let row = peer_row(integer, header, &format!("x=0 {against}"));
+    assert!(row["difference"].is_null() && row["command"].as_str().unwrap().contains("-fwrapv"));
+}
+
+#[test]
+fn a_peer_gets_the_float_flags_of_the_kernel() {
+    if !installed("cc") {
+        return;
+    }
+    let source = "kernel k(x: f32[n]) -> f32 {
+        let mut top: f32 = 0.0;
+        for i in 0..n { top = max(top, x[i]); }
+        return top;
+    }";
+    for (options, flag) in [("", "-ffp-contract=off"), ("--fast-math", "-ffast-math")] {
+        let row = peer_row(source, "", &format!("n=100 --against cc {options}"));
+        assert!(row["command"].as_str().unwrap().contains(flag), "{row}");
+    }
 }

@@ -71,8 +71,27 @@ fn plain_c_gives_the_same_bits() {
     for kernel in ["integers", "floats", "switch"] {
         // `bench` compares the results before it times anything.
         let compiler = "'cc -O1 -fwrapv -USTRIPMINE_IN_RANGE'";
-        folder
-            .stripmine(&format!("bench k.loop --kernel {kernel} -O0 --time 0 --against {compiler}"))
-            .ok();
+        let line = format!("bench k.loop --kernel {kernel} -O0 --time 0 --against {compiler}");
+        let text = folder.stripmine(&line).ok();
+        assert!(!text.contains("rounds differently"), "{text}");
+    }
+}
+
+#[test]
+fn plain_c_calls_the_math_library() {
+    let folder = Folder::new(
+        "kernel k(expf: f32, at: u8[n], x: mut f32[256], y: mut f64[n]) {
+             for i in 0..n { x[at[i]] *= exp(expf); y[i] = atan2(y[i], sin(y[i])); }
+         }",
+    );
+    let text = folder.stripmine("compile k.loop --emit c").ok();
+    assert!(text.contains("x[at[i]] *= expf(expf_0);"), "{text}");
+    assert!(text.contains("y[i] = atan2(y[i], sin(y[i]));"), "{text}");
+    if installed("cc") {
+        let source = "#include <math.h>\n\
+                      void k(int n, float *x) { for (int i = 0; i < n; i++) x[i] = logf(x[i]); }";
+        folder.write("k.c", source);
+        let text = folder.stripmine("compile k.c --emit c").ok();
+        assert!(text.contains("x[i] = logf(x[i]);"), "{text}");
     }
 }

@@ -2,8 +2,8 @@
 
 use std::mem::replace;
 
-use stripmine_ir::loops::{self, Array, Expr, ExprKind, Place, StmtKind, Storage, walk_stmts_mut};
-use stripmine_ir::{BinOp, CmpOp, Element, Span};
+use stripmine_ir::loops::{self, Expr, ExprKind, StmtKind, walk_stmts_mut};
+use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::objects::{Object, Value};
 use super::pointers::Pointer;
@@ -11,7 +11,7 @@ use super::{Exit, Frame, Translator};
 use crate::c::tidy::Role;
 use crate::c::tree::{self, FunctionId, Intrinsic};
 use crate::c::types::Type;
-use crate::c::{MathCalls, Result, build};
+use crate::c::{Result, build};
 use crate::math::MathFunction;
 
 /// An argument of at most this many nodes is repeated wherever a formula uses it.
@@ -133,10 +133,8 @@ impl Translator<'_> {
             let base = self.hold("base", args[0].clone(), Role::Copy);
             return Expr::binary(BinOp::Mul, base.clone(), base).at(span);
         }
-        if self.settings.math == MathCalls::Named {
-            let (name, element) = (function.name().to_owned(), Element::Scalar(ty));
-            let array = Array { name, element, shape: Vec::new(), storage: Storage::Local, span };
-            return Expr::load(Place::new(self.kernel.arrays.push(array), args, span), ty);
+        if self.settings.for_printing {
+            return function.printed_call(&mut self.kernel, args, span);
         }
         let (mut body, result) = crate::lower::inline_math(&mut self.kernel, function, args, span);
         walk_stmts_mut(&mut body, &mut |stmt: &mut loops::Stmt| {

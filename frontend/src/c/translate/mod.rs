@@ -27,7 +27,7 @@ pub use inputs::Outline;
 use super::tidy::{Role, Roles};
 use super::tree::{FunctionId, Unit, VariableId};
 use super::types::Type;
-use super::{MAX_TREE_DEPTH, MathCalls, Refusal, Result};
+use super::{MAX_TREE_DEPTH, Refusal, Result};
 use crate::limits::{MAX_NESTING, MAX_OPERATIONS};
 use inputs::Input;
 use objects::{Composite, CompositeId, Object, Value};
@@ -36,7 +36,7 @@ use pointers::{Cell, CellId};
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub fast_math: bool,
-    pub math: MathCalls,
+    pub for_printing: bool,
 }
 
 pub struct Translator<'a> {

@@ -1,33 +1,35 @@
 //! `stripmine bench`
 
+mod compiler;
 mod peer;
 mod plot;
 mod report;
+mod sweep;
 mod timing;
 mod work;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use stripmine::{Kernel, Program, Simd};
+use stripmine::{Kernel, Simd};
 
 use crate::arguments::{Call, Defaults, Inputs};
 use crate::console::{self, Progress};
 use crate::data::compare::{Difference, compare};
-use crate::data::inline;
 use crate::failure::{Failure, Result};
 use crate::input::Input;
 use crate::output::{self, Format};
 use crate::run::Closeness;
-use peer::Compiler;
+use compiler::{Compiler, Texts};
 use report::{Row, Run};
+use sweep::Sweep;
 use timing::Contender;
 use work::Counter;
 
 #[derive(clap::Args)]
 pub struct Bench {
-    /// Also time the kernel as compiled by this C compiler, which may have flags of its own:
-    /// `gcc`, or "clang -mllvm -polly"
+    /// Also time the kernel as this C compiler builds it: `gcc` at its best, or "gcc -O2" with
+    /// flags of your own
     #[arg(long, value_name = "CC")]
     against: Vec<String>,
 
@@ -67,7 +69,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// All that is compiled once, whatever the number of sizes.
 struct Field<'a> {
-    program: &'a Program,
+    texts: Texts<'a>,
     vector: Kernel,
     scalar: Kernel,
     compilers: Vec<Compiler>,
@@ -89,8 +91,9 @@ impl Bench {
         let scalar = program.with_options(|options| options.simd(Simd::Off).threads(1));
         let compilers =
             self.against.iter().map(|command| Compiler::new(command, self.input.simd()));
+        let plain = self.input.for_printing(&program)?;
         let mut field = Field {
-            program: &program,
+            texts: Texts { plain: &plain, exact: &program },
             vector,
             scalar: scalar.compile(&kernel.name)?,
             compilers: compilers.collect::<Result<_>>()?,
@@ -124,97 +127,57 @@ impl Bench {
 
     /// Checks that everybody gives the same results, then times them.
     fn measure(&self, field: &mut Field, mut call: Call) -> Result<Run> {
-        let Field { program, vector, scalar, compilers, counter } = field;
+        let Field { texts, vector, scalar, compilers, counter } = field;
         let original = call.duplicate()?;
         // The C has no checks, so a run that fails must end here.
         let mut expected = call.duplicate()?;
         expected.run(vector)?;
-        let tolerance = self.closeness.tolerance(&vector.plan().kernel);
-        let mut difference = |contender: Contender| -> Result<Option<Difference>> {
+        let mut check = |contender: Contender, tolerance| -> Result<Agreement> {
             call.restore(&original);
             contender.time(&mut call, 1)?;
-            Ok(compare(&call.outputs(), &expected.outputs(), tolerance).err())
+            Ok(compare(&call.outputs(), &expected.outputs(), tolerance))
         };
 
-        if let Some(difference) = difference(Contender::Ours(scalar))? {
-            return Err(disagreement("the scalar code", difference));
-        }
-        let mut peers = Vec::new();
-        for compiler in compilers {
-            let check = |peer: &_| difference(Contender::Peer(peer, vector));
-            peers.push(compiler.agreeing(
-                program,
-                &vector.plan().kernel,
-                original.pointers(),
-                check,
-            )?);
-        }
+        let tolerance = self.closeness.tolerance(&vector.plan().kernel);
+        let scalar_difference = check(Contender::Ours(scalar), tolerance)?
+            .map_err(|difference| disagreement("the scalar code", difference))?;
+        // C compilers have math functions of their own, and gcc fuses even when it is told not to.
+        let tolerance = self.closeness.allowance();
+        let builds = compilers.iter_mut().map(|compiler| {
+            let check = |peer: &_| check(Contender::Peer(peer, vector), tolerance);
+            compiler.agreeing(texts, original.pointers(), check)
+        });
+        let builds = builds.collect::<Result<Vec<_>>>()?;
         drop(expected);
 
-        let mut contenders =
-            vec![("stripmine", Contender::Ours(vector)), ("scalar", Contender::Ours(scalar))];
-        contenders.extend(peers.iter().map(|peer| (&*peer.name, Contender::Peer(peer, vector))));
         call.restore(&original);
         let work = counter.count(&mut call)?;
-        let calls = timing::calls_per_batch(contenders[0].1, &mut call, &original)?;
-        let racers: Vec<_> = contenders.iter().map(|(_, contender)| *contender).collect();
-        let times = timing::in_turns(&racers, &mut call, &original, calls, self.time)?;
-        let rows = contenders.into_iter().zip(times).map(|((name, contender), times)| {
-            let (compile_time, command) = match contender {
-                Contender::Ours(kernel) => (kernel.compile_time(), None),
-                Contender::Peer(peer, _) => (peer.compile_time, Some(peer.command.clone())),
-            };
-            Row { name: name.to_owned(), command, compile_time, times }
+        let mut contenders = vec![Contender::Ours(vector), Contender::Ours(scalar)];
+        contenders.extend(builds.iter().flatten().map(|(peer, _)| Contender::Peer(peer, vector)));
+        let mut times = timing::in_turns(&contenders, &mut call, &original, self.time)?.into_iter();
+
+        let ours = [("stripmine", &*vector, None), ("scalar", &*scalar, scalar_difference)];
+        let ours = ours.into_iter().zip(&mut times).map(|((name, kernel, difference), times)| {
+            let (name, compile_time) = (name.to_owned(), kernel.compile_time());
+            Row { name, command: None, compile_time, times, difference }
         });
-        Ok(Run { sizes: call.sizes(), work, calls, rows: rows.collect() })
+        let mut rows: Vec<_> = ours.collect();
+        for (compiler, builds) in compilers.iter().zip(builds) {
+            let rows_of_builds = builds.into_iter().zip(&mut times).map(|(build, times)| {
+                let (peer, difference) = build;
+                let (name, command) = (compiler.name(), Some(peer.command.clone()));
+                Row { name, command, compile_time: peer.compile_time, times, difference }
+            });
+            rows.extend(rows_of_builds.reduce(Row::best_of));
+        }
+        Ok(Run { sizes: call.sizes(), work, rows })
     }
 }
+
+/// The greatest difference, or as the error the first that is too great.
+type Agreement = Result<Option<Difference>, Difference>;
 
 fn disagreement(who: &str, Difference { place, found, expected, .. }: Difference) -> Failure {
     Failure::new(format!("the results differ: {who} gives {found} for `{place}`, not {expected}"))
-        .with_help("under `@fast`, `--tolerance` allows more; `run --verify` says which is right")
-}
-
-/// The arguments that are ranges. Each doubles from its first value to its last, all in step.
-struct Sweep {
-    /// The index of each among the arguments, with its values.
-    ranges: Vec<(usize, Vec<u64>)>,
-    steps: usize,
-}
-
-impl Sweep {
-    fn new(values: &[(String, String)]) -> Result<Sweep> {
-        let mut ranges: Vec<(usize, Vec<u64>)> = Vec::new();
-        for (index, (name, text)) in values.iter().enumerate() {
-            let bounds = text.split_once("..").map(|(a, b)| [a, b].map(inline::integer));
-            let Some([Some(first), Some(last)]) = bounds else { continue };
-            let (Ok(first @ 1..), Ok(last), true) =
-                (u64::try_from(first), u64::try_from(last), first <= last)
-            else {
-                return Err(Failure::usage(format!(
-                    "`{name}={text}`: a range rises from 1 or more"
-                )));
-            };
-            let doubled = std::iter::successors(Some(first), |size| size.checked_mul(2));
-            let sizes: Vec<_> = doubled.take_while(|&size| size < last).chain([last]).collect();
-            if ranges.first().is_some_and(|(_, other)| other.len() != sizes.len()) {
-                return Err(Failure::usage(
-                    "ranges double together, so they need the same number of steps",
-                ));
-            }
-            ranges.push((index, sizes));
-        }
-        Ok(Sweep { steps: ranges.first().map_or(1, |(_, sizes)| sizes.len()), ranges })
-    }
-
-    fn apply(&self, step: usize, values: &mut [(String, String)]) {
-        for (index, sizes) in &self.ranges {
-            values[*index].1 = sizes[step].to_string();
-        }
-    }
-
-    /// The name and the values of the first range.
-    fn axis<'a>(&'a self, values: &'a [(String, String)]) -> Option<(&'a str, &'a [u64])> {
-        self.ranges.first().map(|(index, sizes)| (values[*index].0.as_str(), sizes.as_slice()))
-    }
+        .with_help("`--tolerance` lets floats differ more, and `run --verify` says which is right")
 }

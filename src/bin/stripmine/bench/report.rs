@@ -7,13 +7,12 @@ use serde_json::json;
 use super::timing::Times;
 use super::work::Work;
 use crate::console::{self, count};
+use crate::data::compare::Difference;
 
 /// One size.
 pub struct Run {
     pub sizes: Vec<(String, i64)>,
     pub work: Work,
-    /// The number of calls in each turn.
-    pub calls: u32,
     /// The first is ours.
     pub rows: Vec<Row>,
 }
@@ -25,6 +24,17 @@ pub struct Row {
     pub command: Option<String>,
     pub compile_time: Duration,
     pub times: Times,
+    /// The float that is furthest from ours, unless all have the same bits.
+    pub difference: Option<Difference>,
+}
+
+impl Row {
+    /// The faster of two builds of one compiler, with the shorter time to compile.
+    pub fn best_of(self, other: Row) -> Row {
+        let compile_time = self.compile_time.min(other.compile_time);
+        let faster = if other.times.minimum() < self.times.minimum() { other } else { self };
+        Row { compile_time, ..faster }
+    }
 }
 
 impl Run {
@@ -77,9 +87,8 @@ pub fn text(kernel: &str, runs: &[Run]) -> String {
     let mut text = match runs {
         [run] => {
             let turns = count(run.rows[0].times.turns() as u64, "turn");
-            let (title, calls) =
-                (format!("{kernel} {}", run.label()), count(run.calls.into(), "call"));
-            format!("{}{on}, {turns} of {calls}\n{}", title.trim_end(), one_size(run))
+            let title = format!("{kernel} {}", run.label());
+            format!("{}{on}, {turns}\n{}", title.trim_end(), one_size(run))
         }
         _ => format!("{kernel}{on}, the least time for one call\n{}", many_sizes(runs)),
     };
@@ -88,7 +97,16 @@ pub fn text(kernel: &str, runs: &[Run]) -> String {
     commands.sort();
     commands.dedup();
     text.extend(commands.into_iter().map(|command| format!("compiled with: {command}\n")));
+    text.extend((1..runs[0].rows.len()).filter_map(|contender| rounding(runs, contender)));
     text
+}
+
+/// A line for a contender whose floats differ from ours, within the tolerance.
+fn rounding(runs: &[Run], contender: usize) -> Option<String> {
+    let differences = runs.iter().filter_map(|run| run.rows[contender].difference.as_ref());
+    let Difference { place, size, .. } = differences.max_by(|a, b| a.size.total_cmp(&b.size))?;
+    let name = &runs[0].rows[contender].name;
+    Some(format!("{name} rounds differently, by at most {size:.1e} (at `{place}`)\n"))
 }
 
 fn one_size(run: &Run) -> String {
@@ -147,6 +165,8 @@ pub fn json(kernel: &str, runs: &[Run]) -> String {
                 "gb_per_s": rate(run.work.bytes, row),
                 "gflop_per_s": rate(run.work.flops, row),
                 "speedup": run.speedup(row),
+                "calls_per_turn": row.times.calls,
+                "difference": row.difference.as_ref().map(|difference| difference.size),
             })
         });
         json!({
@@ -155,7 +175,7 @@ pub fn json(kernel: &str, runs: &[Run]) -> String {
             "bytes": run.work.bytes,
             "flops": run.work.flops,
             "turns": run.rows[0].times.turns(),
-            "calls_per_turn": run.calls,
+            "calls_per_turn": run.rows[0].times.calls,
             "contenders": rows.collect::<Vec<_>>(),
         })
     };

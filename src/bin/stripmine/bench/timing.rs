@@ -1,7 +1,7 @@
 //! Timing calls.
 //!
-//! Every contender makes the same number of calls from the same data in the same memory, and they
-//! take turns, so that a slow spell of the machine falls on all of them.
+//! Every contender makes a batch of calls from the same data in the same memory, and they take
+//! turns, so that a slow spell of the machine falls on all of them.
 
 use std::time::{Duration, Instant};
 
@@ -9,10 +9,13 @@ use stripmine::{Kernel, Value};
 
 use super::peer::Peer;
 use crate::arguments::Call;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
-/// Long enough that reading the clock does not matter.
-const BATCH: Duration = Duration::from_micros(200);
+/// Long enough that neither reading the clock nor warming the caches and predictors matters.
+const BATCH: Duration = Duration::from_millis(1);
+/// A contender that would take longer for as many calls as ours makes fewer.
+const LONGEST_BATCH: Duration = Duration::from_millis(4);
+const MOST_CALLS: u32 = 1 << 20;
 const LEAST_TURNS: usize = 3;
 const MOST_TURNS: usize = 1000;
 
@@ -44,6 +47,8 @@ impl Contender<'_> {
 /// The seconds that one call took, in each turn.
 pub struct Times {
     sorted: Vec<f64>,
+    /// The number of calls in each turn.
+    pub calls: u32,
 }
 
 impl Times {
@@ -68,20 +73,23 @@ impl Times {
 
 /// The number of calls that fill a batch. A kernel that feeds on its own output gets fewer if it
 /// would fail, or if its floats would decay: subnormals time the data and not the code.
-pub fn calls_per_batch(ours: Contender, call: &mut Call, original: &Call) -> Result<u32> {
+fn calls_per_batch(ours: Contender, call: &mut Call, original: &Call) -> Result<u32> {
     call.restore(original);
-    ours.time(call, 1)?;
+    // The least so far, so that a pause of the machine does not cut the batch short.
+    let mut one_call = ours.time(call, 1)?;
     let tiny_at_first = tiny_floats(call);
     let mut calls = 1;
-    loop {
+    while one_call * calls < BATCH && calls < MOST_CALLS {
         call.restore(original);
         match ours.time(call, calls * 2) {
-            Ok(took) if took < 2 * BATCH && tiny_floats(call) <= 2 * tiny_at_first + 1 => {
-                calls *= 2
+            Ok(took) if tiny_floats(call) <= 2 * tiny_at_first + 1 => {
+                calls *= 2;
+                one_call = one_call.min(took / calls);
             }
-            _ => return Ok(calls),
+            _ => break,
         }
     }
+    Ok(calls)
 }
 
 /// How many of the floats that the kernel writes are zero or subnormal.
@@ -97,28 +105,41 @@ fn tiny_floats(call: &Call) -> usize {
     count
 }
 
+/// The times of each contender. The first is ours, whose checks vouch for the calls of the others.
 pub fn in_turns(
     contenders: &[Contender],
     call: &mut Call,
     original: &Call,
-    calls: u32,
     budget: Duration,
 ) -> Result<Vec<Times>> {
-    let mut samples = vec![Vec::new(); contenders.len()];
+    let calls = calls_per_batch(contenders[0], call, original)?;
+    let mut batch = |contender: &Contender, calls| {
+        call.restore(original);
+        Ok::<_, Failure>(contender.time(call, calls)?.max(Duration::from_nanos(1)))
+    };
+    let mut all = Vec::new();
+    for contender in contenders {
+        // This also warms it up.
+        let (mut own, mut one_call) = (1, Duration::MAX);
+        while own < calls {
+            one_call = one_call.min(batch(contender, own)? / own);
+            if one_call * own * 2 > LONGEST_BATCH {
+                break;
+            }
+            own *= 2;
+        }
+        all.push(Times { sorted: Vec::new(), calls: own });
+    }
     let start = Instant::now();
     for turn in 0..MOST_TURNS {
         if turn >= LEAST_TURNS && start.elapsed() >= budget {
             break;
         }
-        for (contender, samples) in contenders.iter().zip(&mut samples) {
-            call.restore(original);
-            let took = contender.time(call, calls)?.max(Duration::from_nanos(1));
-            samples.push(took.as_secs_f64() / f64::from(calls));
+        for (contender, times) in contenders.iter().zip(&mut all) {
+            let took = batch(contender, times.calls)?;
+            times.sorted.push(took.as_secs_f64() / f64::from(times.calls));
         }
     }
-    let sorted = |mut sorted: Vec<f64>| {
-        sorted.sort_by(f64::total_cmp);
-        Times { sorted }
-    };
-    Ok(samples.into_iter().map(sorted).collect())
+    all.iter_mut().for_each(|times| times.sorted.sort_by(f64::total_cmp));
+    Ok(all)
 }

@@ -124,6 +124,10 @@ impl Function<'_> {
                 Some(value) => literal(value),
                 None => Code::atom(&self.names.vars[*var]),
             },
+            ExprKind::Load(call) if self.is_math_call(call) => {
+                let arguments: Vec<_> = call.indices().map(|each| self.expr(each)).collect();
+                Code::call(&libm(&self.kernel.arrays[call.array].name, ty), &arguments)
+            }
             // Any byte but zero is true, which C does not promise of a `bool`.
             ExprKind::Load(place) if ty == Scalar::Bool => Code::new(
                 Level::Comparison,
@@ -159,6 +163,12 @@ impl Function<'_> {
             ExprKind::Relation(relation, places) => self.relation(*relation, places),
             ExprKind::Exact(condition) => self.exact(condition),
         }
+    }
+
+    /// See [`stripmine_frontend::Options::for_printing`].
+    fn is_math_call(&self, place: &Place) -> bool {
+        let array = &self.kernel.arrays[place.array];
+        array.shape.is_empty() && matches!(array.element, Element::Scalar(_))
     }
 
     /// `expr` with its full width, as one operand of an operator must be.
@@ -331,6 +341,13 @@ impl Function<'_> {
         let mut fields = place.fields.iter();
         loop {
             for index in indices.by_ref().take(rank) {
+                // C takes any integer as a subscript.
+                let index = match &index.kind {
+                    ExprKind::Cast(narrow) if narrow.ty.is_integer() && narrow.ty.bits() < 64 => {
+                        narrow
+                    }
+                    _ => index,
+                };
                 text += &format!("[{}]", self.expr(index));
             }
             let (Some(&field), Element::Record(record)) = (fields.next(), element) else {

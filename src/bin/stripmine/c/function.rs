@@ -174,8 +174,13 @@ impl Function<'_> {
     /// Writes `x += y` where it can. `current` reads the target.
     fn assign(&mut self, target: String, current: &Expr, value: &Expr) {
         let (symbol, value) = match &value.kind {
-            ExprKind::Binary(BinOp::Add, a, b) if **a == *current => ("+=", &**b),
-            ExprKind::Binary(BinOp::Sub, a, b) if **a == *current => ("-=", &**b),
+            ExprKind::Binary(op, a, b) if a.kind == current.kind => match op {
+                BinOp::Add => ("+=", &**b),
+                BinOp::Sub => ("-=", &**b),
+                BinOp::Mul if value.ty.is_float() => ("*=", &**b),
+                BinOp::Div if value.ty.is_float() => ("/=", &**b),
+                _ => ("=", value),
+            },
             _ => ("=", value),
         };
         let value = self.expr(value);

@@ -91,6 +91,7 @@ fn translation<'a>(
          *\n \
          * The kernels as written, in GNU C11. Nothing is checked, and arrays must not overlap.\n \
          * Compile with -fwrapv -ffp-contract=off for the same bits, or with -ffast-math for `@fast`.\n \
+         * Math functions are those of the C library, whose last bits may differ.\n \
          */\n\
          #include <math.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n\
          #include <stdlib.h>\n\n{}{}",

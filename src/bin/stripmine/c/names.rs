@@ -35,9 +35,9 @@ const LIBRARY: &str = "abort abs accept access atof atoi atol bcmp bcopy bind bs
     select send signal sleep srand strcat strchr strcmp strcpy strlen strncmp strstr swab sync \
     system time times toascii tolower toupper truncate wait write";
 
-/// What the code for a kernel calls, and so must not hide.
-const CALLED: &str = "calloc ceil ceilf copysign copysignf fabs fabsf floor floorf fma fmaf \
-    nearbyint nearbyintf sqrt sqrtf trunc truncf";
+/// The functions of `<math.h>` that the code for a kernel calls, and so must not hide.
+const CALLED: &str = "acos asin atan atan2 ceil copysign cos erf exp exp2 expm1 fabs floor fma log \
+    log10 log1p log2 nearbyint pow sin sqrt tan tanh trunc";
 
 fn lists(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace().any(|word| word == name)
@@ -87,11 +87,13 @@ pub struct Names {
 impl Names {
     /// Names the parameters, the sizes and the results. The rest are named as they are declared.
     pub fn new(kernel: &Kernel) -> Names {
+        let called =
+            CALLED.split_ascii_whitespace().flat_map(|name| [name.into(), format!("{name}f")]);
         let mut names = Names {
             vars: kernel.vars.side_table(String::new()),
             arrays: kernel.arrays.side_table(String::new()),
             results: Vec::new(),
-            taken: CALLED.split_ascii_whitespace().map(str::to_owned).collect(),
+            taken: called.chain(["calloc".to_owned()]).collect(),
         };
         for array in kernel.array_params() {
             names.arrays[array] = names.fresh(&kernel.arrays[array].name, array.index());
