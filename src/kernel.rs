@@ -9,14 +9,12 @@ use stripmine_jit::Code;
 use crate::call::Binding;
 use crate::plan::Plan;
 use crate::report::{Dependences, Explanation};
-use crate::threads::Team;
 use crate::{Arguments, Diagnostics, Error, Prepared, Results, RuntimeError, Signature};
 
 /// A kernel in machine code. Any number of threads may call it at once, and dropping it frees the
 /// code.
 pub struct Kernel {
     code: Code,
-    team: Option<Team>,
     signature: Signature,
     plan: Plan,
 }
@@ -24,8 +22,7 @@ pub struct Kernel {
 impl Kernel {
     pub(crate) fn new(mut plan: Plan) -> Result<Kernel, Error> {
         let code = plan.timed(Code::new)?;
-        let team = Team::new(&mut plan)?;
-        Ok(Kernel { code, team, signature: Signature::new(&plan.kernel), plan })
+        Ok(Kernel { code, signature: Signature::new(&plan.kernel), plan })
     }
 
     /// Checks the types and shapes of the arguments, runs the kernel, and drops any results.
@@ -127,12 +124,6 @@ impl Kernel {
     #[inline]
     #[expect(unsafe_code)]
     pub unsafe fn call_bound(&self, binding: &mut Binding) -> Result<(), RuntimeError> {
-        if let Some(team) = &self.team
-            // SAFETY: the caller vouches for the arrays in the frame.
-            && let Some(outcome) = unsafe { team.run(binding.inputs()) }
-        {
-            return outcome.map_err(|fault| RuntimeError::new(&self.plan.source, fault));
-        }
         // SAFETY: the frame has this kernel's layout, and the caller vouches for the arrays in it.
         match unsafe { self.code.call(binding.frame()) } {
             0 => Ok(()),

@@ -36,7 +36,6 @@ mod options;
 mod plan;
 mod program;
 pub mod report;
-mod threads;
 
 pub use call::{Arg, Arguments, Item, Parameter, Prepared, Primitive, Results, Signature};
 pub use error::{ArgumentError, Diagnostics, Error, RuntimeError};

@@ -13,6 +13,7 @@ mod link;
 mod listing;
 mod machine;
 mod object;
+mod threads;
 pub mod wide;
 
 pub use code::Code;

@@ -1,4 +1,4 @@
-//! The functions of the C library that generated code may call.
+//! The functions that generated code may call: those of the C library, and one of our own.
 
 use cranelift_codegen::ir::LibCall;
 
@@ -7,6 +7,8 @@ pub(crate) enum Import {
     Calloc,
     Malloc,
     Free,
+    /// Only code for a frame calls this, and none of that goes into an object that users link.
+    Parallel,
     /// A float operation for which the CPU has no instruction.
     Math(LibCall),
 }
@@ -18,6 +20,7 @@ impl Import {
             Import::Calloc => ["calloc", "__libc_calloc"],
             Import::Malloc => ["malloc", "__libc_malloc"],
             Import::Free => ["free", "__libc_free"],
+            Import::Parallel => ["stripmine.parallel"; 2],
             Import::Math(LibCall::CeilF32) => ["ceilf", "ceilf32"],
             Import::Math(LibCall::CeilF64) => ["ceil", "ceilf64"],
             Import::Math(LibCall::FloorF32) => ["floorf", "floorf32"],
@@ -54,6 +57,7 @@ pub(crate) fn address(name: &str) -> Option<*const u8> {
         "calloc" => calloc as *const u8,
         "malloc" => malloc as *const u8,
         "free" => free as *const u8,
+        "stripmine.parallel" => crate::threads::parallel as *const u8,
         "ceilf" => method!(f32::ceil(x)),
         "ceil" => method!(f64::ceil(x)),
         "floorf" => method!(f32::floor(x)),

@@ -48,6 +48,7 @@ impl From<Callee> for Symbol {
             Callee::Calloc => Symbol::Import(Import::Calloc),
             Callee::Malloc => Symbol::Import(Import::Malloc),
             Callee::Free => Symbol::Import(Import::Free),
+            Callee::Parallel => Symbol::Import(Import::Parallel),
         }
     }
 }

@@ -18,6 +18,5 @@ mod vectorize;
 pub use assumptions::{Assumption, Assumptions};
 pub use context::{Context, Options};
 pub use lower::{Lowered, lower};
-pub use nest::Division;
 pub use optimize::{Optimized, optimize};
 pub use report::{AccessMode, AccessReport, LoopReport, Remark, VectorReport};

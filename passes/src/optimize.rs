@@ -4,7 +4,6 @@ use stripmine_ir::loops::{Expr, Kernel, Stmt, StmtKind};
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Severity};
 
-use crate::nest::{self, Division};
 use crate::transform::{self, Snapshot};
 use crate::vectorize::{self, Plans};
 use crate::{Assumptions, Context, Options, Remark};
@@ -20,8 +19,6 @@ pub struct Optimized {
     pub warnings: Vec<Diagnostic>,
     pub snapshots: Vec<Snapshot>,
     pub target: Target,
-    /// How a large call runs on several threads, if the options allow that and the kernel does.
-    pub division: Option<Division>,
     pub(crate) remarks: Vec<Remark>,
     pub(crate) plans: Plans,
 }
@@ -33,7 +30,6 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
     let snapshots = transform::run(&mut fast, &mut context);
     // Planning comes last, because a plan holds only for the loop that it was made for.
     let plans = vectorize::plan(&mut fast, &mut context);
-    let division = nest::divide(kernel, &mut context);
     let Context { assumptions, remarks, diagnostics, .. } = context;
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         return Err(diagnostics);
@@ -46,7 +42,6 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         warnings: diagnostics,
         snapshots,
         target,
-        division,
         remarks,
         plans,
     })
@@ -76,7 +71,7 @@ impl Optimized {
 }
 
 /// `a && b && …`, as a tree that stays shallow however many tests there are.
-fn conjunction(mut tests: Vec<Expr>) -> Option<Expr> {
+pub(crate) fn conjunction(mut tests: Vec<Expr>) -> Option<Expr> {
     const CHAIN: usize = 16;
     if tests.len() <= CHAIN {
         return tests.into_iter().reduce(Expr::and);

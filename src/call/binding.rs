@@ -152,11 +152,6 @@ impl<'s> Binding<'s> {
         [0, 1].map(|k| self.slots[self.signature.result_slots().end + k] as i64)
     }
 
-    /// The slots of the parameters and the sizes.
-    pub(crate) fn inputs(&self) -> &[u64] {
-        &self.slots[..self.signature.result_slots().start]
-    }
-
     /// The frame, for code that follows `Convention::Frame`.
     #[inline]
     pub fn frame(&mut self) -> *mut u64 {

@@ -94,19 +94,6 @@ impl<'a> Subject<'a> {
         self.step("optimizing", trial, None, || Ok(optimize(self.kernel, &trial.options())))
     }
 
-    /// Interprets the kernel as two threads would share it, and counts the calls that they do share.
-    pub fn check_threads(&self, trial: &Trial) -> Result<u64, Failure> {
-        let options = stripmine_passes::Options { threads: 2, ..trial.options() };
-        let optimized =
-            self.step("optimizing", trial, None, || Ok(optimize(self.kernel, &options)))?;
-        let Some(division) = optimized.ok().and_then(|it| it.division) else { return Ok(0) };
-        let check = |reference: &Reference| {
-            let check = || crate::threads::check(&division, reference).map(u64::from);
-            self.step("the pass `parallelize`", trial, Some(&reference.call), check)
-        };
-        self.references.iter().map(check).sum()
-    }
-
     /// Interprets the optimized program, as it is and after printing and parsing it.
     pub fn check_optimized(&mut self, trial: &Trial, optimized: &Optimized) -> Result<(), Failure> {
         for snapshot in &optimized.snapshots {

@@ -72,8 +72,6 @@ pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
             tally.add(format!("alone {pass}"), 1);
         }
     }
-    let threaded = Trial::with_passes(machines[machines.len() - 1], &["parallelize"]);
-    tally.add("alone parallelize", subject.check_threads(&threaded)?);
     for trial in trials(&machines, &mut rng) {
         match subject.check(&trial)? {
             Ok(compiled) => {
@@ -88,7 +86,7 @@ pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
     Ok(tally)
 }
 
-fn trials(machines: &[Machine], rng: &mut Rng) -> [Trial; 4] {
+fn trials(machines: &[Machine], rng: &mut Rng) -> [Trial; 5] {
     let mut order = transform::names();
     order.extend(order.clone());
     rng.shuffle(&mut order);
@@ -106,6 +104,7 @@ fn trials(machines: &[Machine], rng: &mut Rng) -> [Trial; 4] {
         Trial::new(widest),
         Trial::new(any_of(|_| true)),
         Trial::with_passes(any_of(|machine| machine.has_vectors()), &["vectorize"]),
+        Trial::with_passes(any_of(|_| true), &["parallelize", "tile", "promote", "vectorize"]),
         Trial::with_passes(any_of(|machine| machine.has_vectors() && machine.is_native()), &order),
     ]
 }

@@ -15,7 +15,6 @@ pub mod generate;
 mod reference;
 pub mod run;
 pub mod shrink;
-mod threads;
 mod trial;
 
 pub use call::{Call, Placement, Recipe};

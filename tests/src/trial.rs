@@ -97,6 +97,10 @@ impl Trial {
             if self.machine == Machine::O0 { Some(Vec::new()) } else { self.passes.clone() };
         options.disabled = self.disabled.clone();
         options.keep_snapshots = true;
+        // A pass that is named applies at any size, so even the smallest call wakes these threads.
+        if self.passes.iter().flatten().any(|pass| pass == "parallelize") {
+            options.threads = 3;
+        }
         options
     }
 }

@@ -71,6 +71,8 @@ pub struct Hints {
     pub vectorize: Vectorize,
     pub unroll: Option<u32>,
     pub tile: Vec<i64>,
+    /// Set by a pass: the iterations are independent, and this many threads are to share them.
+    pub parallel: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -121,7 +121,7 @@ impl InstructionSet {
         self.has_type(ty)
             && match *op {
                 Op::Param | Op::Const(_) | Op::ConstLanes(_) | Op::Call(..) => true,
-                Op::TableAddress(_) | Op::SlotAddress(_) => true,
+                Op::TableAddress(_) | Op::SlotAddress(_) | Op::FunctionAddress(_) => true,
                 Op::Unary(op, _) => self.has_unary(op, ty),
                 Op::Binary(op, _, count) if op.is_shift() && ty.is_vector() => {
                     self.has_shift(op, ty.scalar, of(count).is_vector())

@@ -16,6 +16,8 @@ pub enum Op {
     ConstLanes(Arc<[u64]>),
     TableAddress(TableId),
     SlotAddress(SlotId),
+    /// Only for [`Callee::Parallel`].
+    FunctionAddress(FuncId),
 
     Unary(UnOp, Val),
     /// An integer division by zero gives an unspecified value, so it may run before its check. The
@@ -162,6 +164,11 @@ pub enum Callee {
     Malloc,
     /// `free(i64)`
     Free,
+    /// `parallel(piece, closure, count, threads, fault) -> i32`, all `i64`s. Calls the function at
+    /// `piece` as `piece(closure, number, fault)` for each number below `count`, in any order or at
+    /// once. If any gives a status other than 0, it gives one such, with the 16 bytes which that
+    /// call left at its own `fault`. Other calls may then be left out.
+    Parallel,
 }
 
 impl Address {
@@ -218,7 +225,8 @@ impl Op {
             | Op::Const(_)
             | Op::ConstLanes(_)
             | Op::TableAddress(_)
-            | Op::SlotAddress(_) => {}
+            | Op::SlotAddress(_)
+            | Op::FunctionAddress(_) => {}
             Op::Unary(_, a)
             | Op::Cast(a)
             | Op::Bitcast(a)

@@ -57,6 +57,7 @@ fn write_instruction(f: &mut Formatter, function: &Function, value: Val) -> fmt:
         Op::Const(bits) => write!(f, "{}", literal(&bits)),
         Op::ConstLanes(ref lanes) => write!(f, "[{}]", list(lanes.iter().map(literal))),
         Op::TableAddress(table) => write!(f, "table{}", table.0),
+        Op::FunctionAddress(id) => write!(f, "{}", Callee::Function(id)),
         Op::SlotAddress(slot) => write!(f, "slot{}", slot.0),
         Op::Compare(op, a, b) => write!(f, "{a} {} {b}", op.symbol()),
         Op::Extract(vector, lane) => write!(f, "{vector}[{lane}]"),
@@ -94,7 +95,7 @@ fn name(op: &Op) -> String {
         Op::Binary(op, ..) => op.name(),
         Op::Param => "param",
         Op::Const(_) | Op::ConstLanes(_) => "const",
-        Op::TableAddress(_) | Op::SlotAddress(_) => "address",
+        Op::TableAddress(_) | Op::SlotAddress(_) | Op::FunctionAddress(_) => "address",
         Op::Compare(..) => "compare",
         Op::Fma(..) => "fma",
         Op::Select(..) => "select",
@@ -171,6 +172,7 @@ impl Display for Callee {
             Callee::Calloc => f.write_str("calloc"),
             Callee::Malloc => f.write_str("malloc"),
             Callee::Free => f.write_str("free"),
+            Callee::Parallel => f.write_str("parallel"),
         }
     }
 }

@@ -173,6 +173,7 @@ impl Verifier<'_> {
                     && lanes.iter().all(|bits| bits & !lane.mask() == 0)
             }
             Op::TableAddress(table) => ty == Type::I64 && table.index() < self.module.tables.len(),
+            Op::FunctionAddress(id) => ty == Type::I64 && id.index() < self.module.functions.len(),
             Op::SlotAddress(slot) => ty == Type::I64 && slot.index() < self.function.slots.len(),
 
             Op::Unary(op, a) => op.accepts(lane) && same(&[a]),
@@ -270,6 +271,7 @@ impl Verifier<'_> {
             Callee::Calloc => takes(2) && ty == Type::I64,
             Callee::Malloc => takes(1) && ty == Type::I64,
             Callee::Free => takes(1) && ty == Function::RESULT.into(),
+            Callee::Parallel => takes(5) && ty == Function::RESULT.into(),
             Callee::Function(id) => {
                 self.module.functions.values().nth(id.index()).is_some_and(|callee| {
                     let params = callee.params().iter().map(|&param| callee.ty(param));

@@ -10,7 +10,7 @@ use crate::machine::{Relocation, Symbol};
 
 const FUNCTIONS: u32 = 0;
 const TABLES: u32 = 1;
-const ALLOCATOR: u32 = 2;
+const IMPORTS: u32 = 2;
 
 pub(super) fn function(id: FuncId) -> UserExternalName {
     UserExternalName::new(FUNCTIONS, id.0)
@@ -23,9 +23,10 @@ pub(super) fn table(id: TableId) -> UserExternalName {
 pub(super) fn callee(callee: Callee) -> UserExternalName {
     match callee {
         Callee::Function(id) => function(id),
-        Callee::Calloc => UserExternalName::new(ALLOCATOR, 0),
-        Callee::Malloc => UserExternalName::new(ALLOCATOR, 1),
-        Callee::Free => UserExternalName::new(ALLOCATOR, 2),
+        Callee::Calloc => UserExternalName::new(IMPORTS, 0),
+        Callee::Malloc => UserExternalName::new(IMPORTS, 1),
+        Callee::Free => UserExternalName::new(IMPORTS, 2),
+        Callee::Parallel => UserExternalName::new(IMPORTS, 3),
     }
 }
 
@@ -40,7 +41,10 @@ pub(super) fn relocation(
             match namespace {
                 FUNCTIONS => Symbol::Function(FuncId(index)),
                 TABLES => Symbol::Table(TableId(index)),
-                _ => Symbol::Import([Import::Calloc, Import::Malloc, Import::Free][index as usize]),
+                _ => Symbol::Import(
+                    [Import::Calloc, Import::Malloc, Import::Free, Import::Parallel]
+                        [index as usize],
+                ),
             }
         }
         // The helper follows the module's own functions.

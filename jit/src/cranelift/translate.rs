@@ -69,6 +69,7 @@ fn signature(module: &Module, callee: Callee, like: &Signature) -> Signature {
         Callee::Calloc => (vec![types::I64; 2], Some(types::I64)),
         Callee::Malloc => (vec![types::I64], Some(types::I64)),
         Callee::Free => (vec![types::I64], None),
+        Callee::Parallel => (vec![types::I64; 5], Some(lane_type(Function::RESULT))),
     };
     Signature {
         params: params.into_iter().map(AbiParam::new).collect(),
@@ -153,16 +154,8 @@ impl Translator<'_> {
         }
         let result = match *op {
             Op::Const(bits) => Some(self.constant(ty, bits)),
-            Op::TableAddress(table) => {
-                let name = self.at.func.declare_imported_user_function(symbols::table(table));
-                let symbol = self.at.func.create_global_value(GlobalValueData::Symbol {
-                    name: ExternalName::user(name),
-                    offset: 0.into(),
-                    colocated: true,
-                    tls: false,
-                });
-                Some(self.ins().symbol_value(types::I64, symbol))
-            }
+            Op::TableAddress(table) => Some(self.symbol_address(symbols::table(table))),
+            Op::FunctionAddress(id) => Some(self.symbol_address(symbols::function(id))),
             Op::SlotAddress(slot) => {
                 Some(self.at.ins().stack_addr(types::I64, self.slots[slot], 0))
             }
@@ -261,6 +254,14 @@ impl Translator<'_> {
         let flags = MemFlagsData::new().with_notrap();
         let aligned = ty.bits() == 128 && address.align >= 16;
         (pointer, if aligned { flags.with_aligned() } else { flags })
+    }
+
+    fn symbol_address(&mut self, name: ir::UserExternalName) -> Value {
+        let name = ExternalName::user(self.at.func.declare_imported_user_function(name));
+        let symbol =
+            GlobalValueData::Symbol { name, offset: 0.into(), colocated: true, tls: false };
+        let symbol = self.at.func.create_global_value(symbol);
+        self.ins().symbol_value(types::I64, symbol)
     }
 
     fn call(&mut self, callee: Callee, args: &[Val]) -> Value {

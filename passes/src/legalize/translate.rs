@@ -48,7 +48,11 @@ impl Rebuilder<'_> {
         let source = self.source;
         let register = self.e.register(ty);
         match *op {
-            Op::Const(_) | Op::TableAddress(_) | Op::SlotAddress(_) | Op::Call(..) => {
+            Op::Const(_)
+            | Op::TableAddress(_)
+            | Op::SlotAddress(_)
+            | Op::FunctionAddress(_)
+            | Op::Call(..) => {
                 let mut op = op.clone();
                 op.for_each_operand_mut(|operand| *operand = self.scalar(*operand));
                 self.e.generate(ty, |e, register, _| e.b.emit(op.clone(), register))

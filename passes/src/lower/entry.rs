@@ -8,14 +8,22 @@ use super::{Data, Emitted, Job, Lowerer, Shape};
 
 /// The checked version follows the entry in its module.
 const CHECKED: FuncId = FuncId(1);
-const FRAME_SLOT_BYTES: i32 = 8;
+pub(super) const FRAME_SLOT_BYTES: i32 = 8;
 
 /// Where a function leaves its results and the details of a fault.
 #[derive(Default)]
 pub(super) struct Interface {
     results: Vec<Address>,
     /// Only under [`Convention::Frame`].
-    fault_values: Option<[Address; 2]>,
+    pub fault_values: Option<[Address; 2]>,
+}
+
+impl Interface {
+    /// That of a function without results, which leaves the values of a fault from `first` on.
+    pub fn of_faults(first: Address) -> Interface {
+        let fault_values = Some([first, first.advanced(FRAME_SLOT_BYTES)]);
+        Interface { results: Vec::new(), fault_values }
+    }
 }
 
 pub(super) fn function(
@@ -54,8 +62,7 @@ pub(super) fn function(
             }
             let end = inputs.len() + kernel.results.len();
             let results = (inputs.len()..end).map(slot).collect();
-            lowerer.interface =
-                Interface { results, fault_values: Some([slot(end), slot(end + 1)]) };
+            lowerer.interface = Interface { results, ..Interface::of_faults(slot(end)) };
         }
     }
     lowerer.enter(&arguments);

@@ -58,6 +58,7 @@ impl Lowerer<'_> {
             let trips = self.trips(for_loop, start, end, step);
             match self.job.plans.vector.get(&for_loop.label) {
                 Some(plan) => self.vector_loop(for_loop, origin, plan, trips),
+                None if self.parallel_loop(for_loop, trips) => {}
                 None => self.unrolled_loop(for_loop, origin, trips),
             }
         }

@@ -16,6 +16,7 @@ mod known;
 mod loops;
 mod memory;
 mod narrow;
+mod parallel;
 mod range;
 mod reports;
 mod shape;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{ArrayId, Kernel, VarId};
 use stripmine_ir::target::Target;
-use stripmine_ir::vector::{BlockId, Builder, Convention, Module, TableId, Type, Val};
+use stripmine_ir::vector::{BlockId, Builder, Convention, Function, Module, TableId, Type, Val};
 use stripmine_ir::{Arena, FaultSite};
 
 use self::control::Exit;
@@ -68,7 +69,8 @@ pub fn lower(optimized: &Optimized, convention: Convention) -> Lowered {
         function.cold = true;
         functions.push(legalize(&function, target, &mut data.tables));
     }
-    let Data { tables, faults, .. } = data;
+    let Data { mut tables, faults, pieces, .. } = data;
+    pieces.iter().for_each(|piece| _ = functions.push(legalize(piece, target, &mut tables)));
     let module = Module { name: fast.name.clone(), convention, functions, tables, faults };
     let loops = reports::loop_reports(optimized, &emitted, module.functions[Module::ENTRY].backend);
     Lowered { module, loops }
@@ -89,6 +91,8 @@ struct Data {
     tables: Arena<TableId, Arc<[u8]>>,
     constant_arrays: FxHashMap<ArrayId, TableId>,
     faults: Vec<FaultSite>,
+    /// The bodies of the parallel loops.
+    pieces: Vec<Function>,
 }
 
 struct Lowerer<'a> {

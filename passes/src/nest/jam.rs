@@ -42,7 +42,7 @@ pub fn in_lanes(rewriter: &Rewriter, lanes: i64, vectors: i64) -> Hints {
             ivdep: true,
             vectorize: Vectorize::Preferred { lanes: lanes as u32 },
             unroll: Some(vectors as u32),
-            tile: Vec::new(),
+            ..Hints::default()
         },
         false => Hints::default(),
     }

@@ -15,7 +15,7 @@
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
 //! | `time`, `wavefront`, `diagonals` | Skewing, for the caches and for recurrences |
-//! | `parallel` | Divides a kernel among threads |
+//! | `parallel` | Shares loops, reductions and wavefronts of tiles among threads |
 
 mod band;
 mod blocking;
@@ -44,7 +44,7 @@ use crate::Context;
 use crate::transform::edit;
 use crate::transform::rewriter::{Rewriter, Rule, rewrite};
 
-pub use parallel::{Division, divide};
+pub use parallel::{share_nests, share_sweeps};
 
 /// A nest of more nodes is left as it is.
 const MAX_NODES: usize = 1200;
@@ -93,7 +93,8 @@ fn rewrite_nests(kernel: &mut Kernel, context: &mut Context, rule: Rule) -> bool
 fn offer(rewriter: &mut Rewriter, block: &mut Block, rule: Rule) {
     for mut stmt in std::mem::take(block) {
         let whole = std::slice::from_ref(&stmt);
-        let suits = is_nest(&stmt) && !edit::any_stmt(whole, &is_settled);
+        let is_fixed = |it: &Stmt| is_settled(it) || parallel::is_parallel(it);
+        let suits = is_nest(&stmt) && !edit::any_stmt(whole, &is_fixed);
         let replacement = (suits && edit::size(whole) <= MAX_NODES).then(|| rule(rewriter, &stmt));
         // A rule may use a variable for several loops, as the copy gives each its own.
         let replacement = replacement.flatten().map(|block| rewriter.kernel.duplicate(&block));
@@ -111,7 +112,7 @@ fn is_nest(stmt: &Stmt) -> bool {
 /// Whether the author or an earlier pass has said how this loop is to run.
 fn is_settled(stmt: &Stmt) -> bool {
     stmt.as_for().is_some_and(|for_loop| {
-        let Hints { ivdep, vectorize, unroll, tile } = &for_loop.hints;
+        let Hints { ivdep, vectorize, unroll, tile, .. } = &for_loop.hints;
         // `split` marks the short borders of a loop in this way, and they may go wherever it does.
         let is_border = *vectorize == Vectorize::Never && *unroll == Some(1);
         let is_plain = *vectorize == Vectorize::Auto && unroll.is_none();

@@ -55,11 +55,15 @@ const PASSES: &[(&str, Entry)] = &[
     // The nests are restructured here: their bodies are clean, and their sums are still in memory.
     ("unswitch", nest::version_strides),
     ("tile", nest::block_solvers),
+    // Before tiling, so that each thread gets tiles and scratch memory of its own.
+    ("parallelize", nest::share_nests),
     // Tiling picks its own order of loops, and leaves the others, and small sizes, to interchange.
     ("tile", nest::tile),
     ("interchange", nest::interchange),
     // For the recurrences that no order of the loops avoids.
     ("skew", nest::skew),
+    // A sweep that was not tiled in time is shared in each step.
+    ("parallelize", nest::share_sweeps),
     // Cycles are broken by the cheapest means first, and distribution takes those that are left.
     ("copy", copy::run),
     ("reorder", reorder::run),
@@ -70,8 +74,8 @@ const PASSES: &[(&str, Entry)] = &[
     ("unroll", unroll::by_factor),
 ];
 
-/// The optional passes that are planned last, and carried out by lowering or at the call.
-const PLANNED: &[&str] = &["vectorize", "peel", "parallelize"];
+/// The optional passes that are planned last, and carried out by lowering.
+const PLANNED: &[&str] = &["vectorize", "peel"];
 
 /// The kernel as one pass left it, which is right under these assumptions.
 #[derive(Clone, Debug)]

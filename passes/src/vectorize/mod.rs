@@ -16,7 +16,7 @@ mod draft;
 mod jumps;
 mod order;
 mod plan;
-mod recurrence;
+pub(crate) mod recurrence;
 mod selection;
 mod serial;
 mod slice;

@@ -14,7 +14,7 @@ use crate::analysis::Effects;
 
 /// How a value depends on `v`. In each form, `e` and `a` do not.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Form {
+pub(crate) enum Form {
     /// `e`
     Free,
     /// `v op e`, or just `v` without an operation. If it `resets`, on some paths it is `e`.
@@ -29,7 +29,7 @@ pub(super) enum Form {
 
 const SAME: Form = Form::Fold { op: None, resets: false };
 
-pub(super) struct Recurrence {
+pub(crate) struct Recurrence {
     /// That of the variable at the end of the iteration.
     pub form: Form,
     /// Whether `v` matters to anything but the variable's own next value.
@@ -40,7 +40,7 @@ pub(super) struct Recurrence {
 
 /// `carried` are all the variables that outlive an iteration. With `reassociate`, every float
 /// operation counts as `@fast`, which tells whether that directive would help.
-pub(super) fn analyze(
+pub(crate) fn analyze(
     kernel: &Kernel,
     body: &[Stmt],
     var: VarId,

@@ -16,7 +16,7 @@ const CALLER: u64 = 1;
 const MALLOC: u64 = 2;
 const CALLOC: u64 = 3;
 const FREE: u64 = 4;
-const CRANELIFT: u64 = 5;
+const FOREIGN: u64 = 5;
 
 /// A stack, and the tables and the wide functions of a module.
 pub struct Image {
@@ -38,7 +38,7 @@ impl Image {
         let (mut functions, mut relocations) = (Vec::new(), Vec::new());
         for function in module.functions.values() {
             functions.push(match function.backend {
-                Backend::Cranelift => CRANELIFT,
+                Backend::Cranelift => FOREIGN,
                 Backend::Wide => {
                     let code = wide::compile(function, target)?;
                     let start = append(&code.bytes);
@@ -54,6 +54,7 @@ impl Image {
                 Symbol::Callee(Callee::Malloc) => MALLOC,
                 Symbol::Callee(Callee::Calloc) => CALLOC,
                 Symbol::Callee(Callee::Free) => FREE,
+                Symbol::Callee(Callee::Parallel) => FOREIGN,
             };
             let slot = start as usize - SYSTEM + relocation.slot as usize;
             system[slot..slot + 8].copy_from_slice(&address.to_le_bytes());
@@ -62,7 +63,7 @@ impl Image {
     }
 
     /// Calls the entry with one argument, and with `data` at the addresses from zero. It gives up,
-    /// and changes nothing, if the call reaches a function that is Cranelift's.
+    /// and changes nothing, if the call reaches the threads or a function of Cranelift's.
     pub fn run(&self, data: &mut [u8], argument: u64) -> Option<i32> {
         let mut random = fastrand::Rng::with_seed(1);
         let mut cpu = Cpu {
@@ -83,7 +84,7 @@ impl Image {
         loop {
             match cpu.next {
                 CALLER => break,
-                CRANELIFT => return None,
+                FOREIGN => return None,
                 MALLOC => cpu.allocate(Some(cpu.general[7]), 0xa5),
                 CALLOC => cpu.allocate(cpu.general[7].checked_mul(cpu.general[6]), 0),
                 FREE => cpu.next = cpu.pop(),

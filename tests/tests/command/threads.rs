@@ -62,3 +62,64 @@ fn a_fault_on_any_thread_ends_the_call() {
         assert!(error.to_string().contains("77"), "{error}");
     }
 }
+
+/// The text of the optimized program.
+fn optimized(kernel: &Kernel) -> String {
+    stripmine_ir::loops::print::kernel(&kernel.plan().optimized.fast)
+}
+
+#[test]
+fn a_wavefront_of_tiles_keeps_its_lanes_and_its_bits() {
+    let source = "kernel k(a: u8[n], b: u8[m], cost: mut i32[n + 1, m + 1]) {
+        for i in 1..=n {
+            for j in 1..=m {
+                let swap = cost[i - 1, j - 1] + (a[i - 1] != b[j - 1]) as i32;
+                cost[i, j] = min(swap, min(cost[i - 1, j], cost[i, j - 1]) + 1);
+            }
+        }
+    }";
+    let text = |length: usize, seed: usize| (0..length).map(|k| (k * k / seed % 4) as u8).collect();
+    let (a, b): (Vec<u8>, Vec<u8>) = (text(1100, 7), text(1900, 11));
+    let [alone, shared] = [1, 3].map(|threads| {
+        let kernel = with_threads(threads, source);
+        let mut cost: Vec<i32> = (0..1101 * 1901).map(|at| at / 1901 + at % 1901).collect();
+        kernel.run((&a[..], &b[..], &mut cost[..])).unwrap();
+        (cost, optimized(&kernel).matches("@ivdep").count())
+    });
+    assert!(alone.0 == shared.0);
+    assert_eq!(shared.1, 2 * alone.1);
+}
+
+#[test]
+fn reductions_give_the_same_results_on_any_number_of_threads() {
+    let source = "kernel k(x: f32[n]) -> (i64, f32, i64) {
+        let mut count = 0;
+        let mut best = -inf;
+        let mut at = -1;
+        for i in 0..n {
+            if x[i] < 0.0 { count += 1; }
+            if x[i] > best { best = x[i]; at = i; }
+        }
+        return (count, best, at);
+    }";
+    let x: Vec<f32> = (0..3_000_000).map(|k| (k % 1000 - 250) as f32).collect();
+    for threads in [1, 2, 7] {
+        let kernel = with_threads(threads, source);
+        assert_eq!(is_shared(&kernel, 0), threads > 1);
+        assert_eq!(kernel.call::<(i64, f32, i64)>([&x[..]]).unwrap(), (750_000, 749.0, 999));
+    }
+}
+
+#[test]
+fn calls_from_several_threads_share_one_pool() {
+    let source =
+        "kernel k(x: u32[n]) -> u32 { let mut s = 0; for i in 0..n { s += x[i] * 3; } return s; }";
+    let (kernel, x) = (with_threads(3, source), vec![1u32; 1 << 21]);
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                (0..8).for_each(|_| assert_eq!(kernel.call::<u32>([&x[..]]).unwrap(), 3 << 21))
+            });
+        }
+    });
+}

@@ -231,6 +231,7 @@ fn directives(hints: &Hints, fast: bool) -> impl Iterator<Item = String> {
         Vectorize::Always { lanes: Some(lanes) } => Some(format!("@vectorize({lanes})")),
     };
     let directives = [
+        hints.parallel.map(|threads| format!("/* on {threads} threads */")),
         fast.then(|| "@fast".to_owned()),
         hints.ivdep.then(|| "@ivdep".to_owned()),
         vectorize,

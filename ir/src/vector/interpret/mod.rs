@@ -120,6 +120,9 @@ impl Machine<'_, '_> {
                             args.iter().map(|&arg| frame.values[arg].clone()).collect(),
                         )?]
                     }
+                    Op::Call(Callee::Parallel, ref args) => {
+                        vec![self.parallel(std::array::from_fn(|at| frame.values[args[at]][0]))?]
+                    }
                     _ => self.execute(&frame, value).map_err(|problem| Violation {
                         function: function.name.clone(),
                         instruction: print::instruction(function, value),
@@ -143,12 +146,27 @@ impl Machine<'_, '_> {
         }
     }
 
+    /// Runs the pieces from the last to the first, in which one that depends on another shows.
+    fn parallel(
+        &mut self,
+        [piece, closure, count, _, fault]: [Value; 5],
+    ) -> Result<Value, Violation> {
+        let mut status = Value::zero(Function::RESULT);
+        for number in (0..count.as_i64()).rev() {
+            let args = [closure, number.into(), fault].map(|arg| vec![arg]);
+            let own = self.call(FuncId(piece.bits() as u32), args.into())?;
+            status = if own.bits() == 0 { status } else { own };
+        }
+        Ok(status)
+    }
+
     fn execute(&mut self, frame: &Frame, value: Val) -> Result<Lanes, String> {
         let (op, ty) = (frame.function.op(value), frame.function.ty(value));
         let size = ty.scalar.bytes().into();
         let pointer = |address: u64| vec![Value::from_bits(Scalar::I64, address)];
         Ok(match *op {
             Op::TableAddress(table) => pointer(self.tables[table]),
+            Op::FunctionAddress(id) => pointer(id.0.into()),
             Op::SlotAddress(slot) => pointer(frame.slots[slot]),
             Op::Load { .. } | Op::Gather { .. } => {
                 let load = |place: Option<u64>| match place {

@@ -23,7 +23,7 @@ mod vector;
 use regalloc2::{Operand, VReg};
 use rustc_hash::FxHashMap;
 use stripmine_ir::target::{InstructionSet, Target};
-use stripmine_ir::vector::{Backend, BlockId, Function, Op, SlotId, Type, Val};
+use stripmine_ir::vector::{Backend, BlockId, Callee, Function, Op, SlotId, Type, Val};
 use stripmine_ir::{Arena, Scalar};
 
 use self::facts::{Facts, Point};
@@ -158,14 +158,17 @@ impl<'a> Selector<'a> {
         }
     }
 
+    fn symbol_address(&mut self, symbol: Symbol) -> VReg {
+        let slot = x86::Base::Constant(self.pool.address_of(symbol));
+        self.define(op::MOV.sized(8).memory(Memory::at(slot, 0)))
+    }
+
     /// Computes a value, and gives the register that it ends up in.
     fn value(&mut self, value: Val) -> VReg {
         let ty = self.ty(value);
         match *self.op(value) {
-            Op::TableAddress(table) => {
-                let slot = x86::Base::Constant(self.pool.address_of(Symbol::Table(table)));
-                self.define(op::MOV.sized(8).memory(Memory::at(slot, 0)))
-            }
+            Op::TableAddress(table) => self.symbol_address(Symbol::Table(table)),
+            Op::FunctionAddress(id) => self.symbol_address(Symbol::Callee(Callee::Function(id))),
             Op::Load { address, mask: None } => self.load(address, ty),
             Op::Load { address, mask: Some(mask) } => self.masked_load(address, ty, mask),
             Op::LoadLow { address, bytes } => self.load_low(address, bytes.into()),

@@ -141,9 +141,12 @@ pub(super) fn price(
             .and(Unit::Serial, bytes / core.divided_bytes * latency / 12.0)
     };
     match *op {
-        Op::Param | Op::Const(_) | Op::ConstLanes(_) | Op::TableAddress(_) | Op::SlotAddress(_) => {
-            Price::FREE
-        }
+        Op::Param
+        | Op::Const(_)
+        | Op::ConstLanes(_)
+        | Op::TableAddress(_)
+        | Op::SlotAddress(_)
+        | Op::FunctionAddress(_) => Price::FREE,
         Op::Bitcast(x) if register_class(function.ty(x)) == Some(in_vector) => Price::FREE,
         Op::Bitcast(_) | Op::MaskToBits(_) | Op::MaskFromBits(_) | Op::Any(_) => {
             Price::of(Unit::Vector, 3.0).and(Unit::Serial, 1.0)
