@@ -145,6 +145,9 @@ impl Rebuilder<'_> {
             self.values[param] =
                 Some(Vector::new(ty, parts.by_ref().take(count as usize).collect()));
         }
+        // A fault stores its values and returns, which cannot change what a later block loads.
+        let is_fault = original.cold && matches!(original.terminator, Terminator::Return(_));
+        let set_aside = is_fault.then(|| std::mem::take(&mut self.repeatable));
         for &value in &original.insts {
             self.values[value] = self.translate_in_any_order(value);
             match source.op(value) {
@@ -154,6 +157,9 @@ impl Rebuilder<'_> {
                 op if op.has_effect() => self.repeatable.clear(),
                 _ => {}
             }
+        }
+        if let Some(repeatable) = set_aside {
+            self.repeatable = repeatable;
         }
     }
 

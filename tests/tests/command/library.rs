@@ -3,9 +3,12 @@
 use std::cell::Cell;
 
 use stripmine::raw::Binding;
-use stripmine::{Arg, ArgumentError, Error, FaultKind, Kernel, Options, Position, Value, compile};
+use stripmine::{
+    Arg, ArgumentError, Error, FaultKind, Kernel, Options, Position, Simd, Value, compile,
+};
+use stripmine_ir::vector::{Convention, Module, Op};
 
-use crate::support::SAXPY;
+use crate::support::{SAXPY, repository};
 
 #[track_caller]
 fn refusal<T: std::fmt::Debug>(outcome: Result<T, Error>) -> ArgumentError {
@@ -157,4 +160,23 @@ fn ndarray_views_must_be_dense() {
     let not_dense = ArgumentError::NotDense { name: "a".into() };
     assert_eq!(refusal(flip.run((a.slice(s![..;2, ..]), b.view_mut()))), not_dense);
     assert_eq!(refusal(flip.run((a.t(), &mut b))), not_dense);
+}
+
+/// The two conventions differ only in how arguments come in and faults go out.
+#[test]
+fn the_jit_and_an_object_file_make_the_same_loads_in_their_loops() {
+    let options = Options::new().simd(Simd::Bits256);
+    let path = repository("tests/cases/corpus/hard.loop");
+    let program = options.parse(&std::fs::read_to_string(path).unwrap()).unwrap();
+    for kernel in program.kernels() {
+        let loads = |convention| {
+            let plan = program.plan(kernel, convention).unwrap();
+            let function = &plan.lowered.module.functions[Module::ENTRY];
+            let blocks = function.order.iter().map(|&block| &function.blocks[block]);
+            let hot = blocks.filter(|block| block.depth > 0 && !block.cold);
+            let insts = hot.flat_map(|block| &block.insts);
+            insts.filter(|&&value| matches!(function.op(value), Op::Load { .. })).count()
+        };
+        assert_eq!(loads(Convention::Frame), loads(Convention::C), "{}", kernel.name);
+    }
 }
