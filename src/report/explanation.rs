@@ -1,15 +1,16 @@
 //! What was done to each loop, what was not, and why.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
 use stripmine_ir::Source;
-use stripmine_ir::loops::print;
 use stripmine_ir::vector::Backend;
 use stripmine_passes::analysis::{DependenceGraph, Loop, LoopId};
-use stripmine_passes::{AccessMode, Assumption, LoopReport, VectorReport};
+use stripmine_passes::{AccessMode, LoopReport, VectorReport};
 
 use super::cycles::{for_each_nest, untold_cycles};
+use super::guards;
 use super::text::{excerpt, paragraph};
 use crate::plan::Plan;
 
@@ -66,18 +67,10 @@ pub struct Access {
 impl Explanation {
     pub(crate) fn new(plan: &Plan) -> Explanation {
         let (kernel, reports) = (&plan.optimized.fast, &plan.lowered.loops);
-        let name = |array| &kernel.arrays[array].name;
-        let guard = |assumption: &Assumption| match *assumption {
-            Assumption::Disjoint(a, b) => format!("`{}` and `{}` do not overlap", name(a), name(b)),
-            Assumption::DisjointOrIdentical(a, b) => {
-                format!("`{}` and `{}` do not overlap, or are the same array", name(a), name(b))
-            }
-            Assumption::Holds(ref condition) => format!("`{}`", print::expr(kernel, condition)),
-        };
         let mut loops: Vec<_> =
             reports.iter().map(|report| LoopExplanation::new(&plan.source, report)).collect();
         for_each_nest(&plan.kernel, |graph| add_cycles(graph, reports, &mut loops));
-        let guards = plan.optimized.assumptions.iter().map(guard).collect();
+        let guards = guards::describe(kernel, plan.optimized.assumptions.iter());
         Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
     }
 }
@@ -161,9 +154,20 @@ impl LoopExplanation {
     }
 
     /// All accesses of a vector loop, and those of a scalar one about which there is more to say.
+    /// Of those that read the same and are made alike, there is only the first.
     pub(super) fn notable_accesses(&self) -> impl Iterator<Item = &Access> {
-        let is_plain = |access: &Access| access.mode == AccessMode::Scalar && access.note.is_none();
-        self.accesses.iter().filter(move |access| self.vector.is_some() || !is_plain(access))
+        let is_scalar = |access: &Access| access.mode == AccessMode::Scalar;
+        let in_lanes = self.accesses.iter().filter(|access| !is_scalar(access));
+        let in_lanes: HashSet<_> = in_lanes.map(|access| (&access.text, access.store)).collect();
+        let mut seen = HashSet::new();
+        self.accesses.iter().filter(move |access| {
+            let is_notable = self.vector.is_some() || !is_scalar(access) || access.note.is_some();
+            // The two arms of an `if` share one store, for example.
+            let is_merged = is_scalar(access) && in_lanes.contains(&(&access.text, access.store));
+            is_notable
+                && !is_merged
+                && seen.insert((&access.text, access.store, access.mode.name()))
+        })
     }
 }
 

@@ -9,6 +9,7 @@ mod dependences;
 mod dot;
 mod explanation;
 mod graph_text;
+mod guards;
 mod html;
 mod json;
 mod markup;

@@ -5,6 +5,8 @@ use stripmine_ir::Span;
 use stripmine_ir::loops::{ExprKind, Place, Stmt, StmtKind, Vectorize, walk_stmts};
 use stripmine_ir::vector::{Backend, BlockId};
 
+use crate::transform::edit::size;
+use crate::vectorize::LaneBody;
 use crate::{AccessMode, AccessReport, LoopReport, Optimized, Remark, VectorReport};
 
 /// A loop that takes `per_round` of its `iterations` each time round.
@@ -14,29 +16,56 @@ pub(crate) struct Rounds {
     pub per_round: u32,
 }
 
+/// One of the vector loops that passes made of a source loop.
+struct VectorCopy {
+    report: VectorReport,
+    /// The operations in one step. A register tile has more than the loops for its edges.
+    work: usize,
+    /// Some of its stores run lane after lane.
+    has_serial_part: bool,
+    remarks: Vec<Remark>,
+}
+
 /// What lowering did, by origin.
 #[derive(Default)]
 pub(super) struct Emitted {
-    vector_loops: FxHashMap<Span, VectorReport>,
+    vector_loops: FxHashMap<Span, Vec<VectorCopy>>,
     /// The loops that run whole in each lane of a loop around them.
     inside_vector_loop: FxHashSet<Span>,
     /// The loops with a plan whose entry tests turned out never to pass.
     bypassed: FxHashSet<Span>,
     /// The pieces of vector code so far.
     pub groups: usize,
-    remarks: Vec<Remark>,
+    /// The iterations in one step of each scalar loop that has more than one.
+    unrolled: FxHashMap<Span, u32>,
     /// The header of each loop of the function in turn, and how often it goes round.
     pub rounds: Vec<(BlockId, Rounds)>,
     accesses: FxHashMap<(Span, bool), AccessReport>,
 }
 
 impl Emitted {
-    /// Of the copies of a loop, the widest speaks for it.
-    pub fn vector_loop(&mut self, origin: Span, report: VectorReport) {
-        let widest = self.vector_loops.entry(origin).or_insert_with(|| report.clone());
-        if widest.lanes * widest.unroll < report.lanes * report.unroll {
-            *widest = report;
-        }
+    pub fn vector_loop(
+        &mut self,
+        origin: Span,
+        report: VectorReport,
+        body: &LaneBody,
+        remarks: Vec<(&'static str, String)>,
+    ) {
+        let work = size(&body.stmts) * (report.lanes * report.unroll) as usize;
+        let remarks = remarks.into_iter().map(|(pass, text)| Remark { origin, pass, text });
+        let copy = VectorCopy {
+            report,
+            work,
+            has_serial_part: !body.serial.is_empty(),
+            remarks: remarks.collect(),
+        };
+        let copies = self.vector_loops.entry(origin).or_default();
+        copies.insert(copies.partition_point(|other| other.work >= work), copy);
+    }
+
+    /// The vector copies of a loop. The first does most in a step, and speaks for them all.
+    fn copies(&self, origin: Span) -> &[VectorCopy] {
+        self.vector_loops.get(&origin).map_or(&[], Vec::as_slice)
     }
 
     pub fn bypassed_loop(&mut self, origin: Span) {
@@ -48,14 +77,7 @@ impl Emitted {
             self.inside_vector_loop.insert(origin);
         }
         if copies > 1 {
-            self.remark(origin, "unroll", format!("runs {copies} iterations per step"));
-        }
-    }
-
-    pub fn remark(&mut self, origin: Span, pass: &'static str, text: String) {
-        let remark = Remark { origin, pass, text };
-        if self.remarks.iter().rev().take(8).all(|recent| *recent != remark) {
-            self.remarks.push(remark);
+            self.unrolled.entry(origin).or_insert(copies);
         }
     }
 
@@ -69,6 +91,68 @@ impl Emitted {
             *known = report();
         }
     }
+
+    /// Adds what lowering did to the remarks of the passes.
+    fn complete(&self, report: &mut LoopReport) {
+        let origin = report.origin;
+        // Only distribution gives the copies different statements.
+        let is_distributed = report.remarks.iter().any(|remark| remark.pass == "distribute");
+        let speaking = self.copies(origin).iter().take(if is_distributed { usize::MAX } else { 1 });
+        speaking.flat_map(|copy| &copy.remarks).for_each(|it| add_remark(report, it.clone()));
+
+        let is_inside = self.inside_vector_loop.contains(&origin);
+        let is_wholly_vector = report.vector.is_some() && report.reason.is_none();
+        if report.vector.is_some() && is_inside {
+            let text = "where a loop around it is vectorized, each lane runs it whole".to_owned();
+            add_remark(report, Remark { origin, pass: "vectorize", text });
+        }
+        if let Some(copies) = self.unrolled.get(&origin).filter(|_| !is_wholly_vector) {
+            let text = format!("the scalar loop runs {copies} iterations per step");
+            add_remark(report, Remark { origin, pass: "unroll", text });
+        }
+        if is_wholly_vector && !self.copies(origin).iter().any(|copy| copy.has_serial_part) {
+            for access in report.accesses.iter_mut().filter(|it| it.mode == AccessMode::Scalar) {
+                access.note.get_or_insert_with(|| "the vector steps do without it".to_owned());
+            }
+        }
+    }
+}
+
+fn add_remark(report: &mut LoopReport, remark: Remark) {
+    if !report.remarks.contains(&remark) {
+        report.remarks.push(remark);
+    }
+}
+
+/// The source loops that have an assignment or a store which is run, but by no vector loop.
+fn with_scalar_statements(optimized: &Optimized) -> FxHashSet<Span> {
+    let (mut in_loops, mut in_lanes) = (FxHashSet::default(), FxHashSet::default());
+    walk_stmts(&optimized.fast.body, &mut |stmt| {
+        let has_lanes = stmt.label().is_some_and(|it| optimized.plans.vector.contains_key(&it));
+        if stmt.is_loop() {
+            let spans = if has_lanes { &mut in_lanes } else { &mut in_loops };
+            for_each_write(stmt, |write| _ = spans.insert(write));
+        }
+    });
+    let mut loops = FxHashSet::default();
+    walk_stmts(&optimized.checked.body, &mut |stmt| {
+        if stmt.is_loop() {
+            for_each_write(stmt, |write| {
+                loops.extend(
+                    (in_loops.contains(&write) && !in_lanes.contains(&write)).then_some(stmt.span),
+                );
+            });
+        }
+    });
+    loops
+}
+
+fn for_each_write(stmt: &Stmt, mut visit: impl FnMut(Span)) {
+    walk_stmts(std::slice::from_ref(stmt), &mut |inner| {
+        if matches!(inner.kind, StmtKind::Assign(..) | StmtKind::Store(..)) {
+            visit(inner.span);
+        }
+    });
 }
 
 pub(super) fn loop_reports(
@@ -79,17 +163,22 @@ pub(super) fn loop_reports(
     let mut reporter = Reporter { optimized, emitted, backend, reports: FxHashMap::default() };
     reporter.block(&optimized.checked.body, None, 0);
     let mut reports = reporter.reports;
-    for remark in optimized.remarks.iter().chain(&emitted.remarks) {
-        let report = reports.get_mut(&remark.origin);
-        if let Some(report) = report.filter(|report| !report.remarks.contains(remark)) {
-            report.remarks.push(remark.clone());
+    for remark in &optimized.remarks {
+        if let Some(report) = reports.get_mut(&remark.origin) {
+            add_remark(report, remark.clone());
         }
     }
+    let partly_scalar = with_scalar_statements(optimized);
     for (origin, refusal) in &optimized.plans.refusals {
-        if let Some(report) = reports.get_mut(origin).filter(|report| report.reason.is_none()) {
+        // The scalar copy of a vector loop, for its edges or for short runs, needs no excuse.
+        let needs_reason = |report: &&mut LoopReport| {
+            report.reason.is_none() && (report.vector.is_none() || partly_scalar.contains(origin))
+        };
+        if let Some(report) = reports.get_mut(origin).filter(needs_reason) {
             (report.reason, report.help) = (Some(refusal.reason.clone()), refusal.help.clone());
         }
     }
+    reports.values_mut().for_each(|report| emitted.complete(report));
     let mut surviving = FxHashSet::default();
     walk_stmts(&optimized.fast.body, &mut |stmt| {
         surviving.extend(stmt.is_loop().then_some(stmt.span))
@@ -157,7 +246,7 @@ impl Reporter<'_> {
             var: stmt.as_for().map(|for_loop| kernel.vars[for_loop.var].name.clone()),
             depth,
             backend: self.backend,
-            vector: self.emitted.vector_loops.get(&stmt.span).cloned(),
+            vector: self.emitted.copies(stmt.span).first().map(|copy| copy.report.clone()),
             remarks: Vec::new(),
             accesses: Vec::new(),
             reason: is_marked.then(|| "it is marked `@scalar`".to_owned()),
@@ -169,7 +258,7 @@ impl Reporter<'_> {
         let Some(report) = self.reports.get_mut(&origin) else { return };
         let mut add = |place: &Place, store| {
             let origin = place.span;
-            let note = Some("this access is no longer made in the loop".to_owned());
+            let note = Some("optimized away".to_owned());
             let replaced = || AccessReport { origin, store, mode: AccessMode::Scalar, note };
             let access =
                 self.emitted.accesses.get(&(origin, store)).cloned().unwrap_or_else(replaced);

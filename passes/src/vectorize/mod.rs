@@ -152,7 +152,7 @@ impl Planner<'_, '_> {
         let ignores_cost = is_directed || options.passes.is_some();
         let is_served = inside.has_vector_loop && (!inside.wants_help || options.passes.is_some());
         if inside.is_directed || (is_served && !is_directed) {
-            return Err(Refusal::new("a loop inside it has the lanes"));
+            return Err(Refusal::new("a loop inside it is vectorized instead"));
         }
         if inside.depth >= DEEPEST_NEST && !is_directed {
             return Err(Refusal::new("the loops inside it are nested too deeply"));

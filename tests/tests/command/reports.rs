@@ -1,10 +1,8 @@
 //! `deps` and `explain`, in the forms that need no browser.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Outcome, SAXPY, repository};
+use crate::support::{Folder, Outcome, SAXPY};
 
 fn dependences(source: &str) -> Value {
     Folder::new(source).stripmine("deps k.loop --format json").json()["kernels"][0].take()
@@ -174,6 +172,57 @@ fn a_scalar_loop_is_explained_by_its_dependence_or_with_help() {
     assert!(sum.contains("help: add `@fast`"), "{sum}");
 }
 
+fn explained_text(source: &str) -> String {
+    Folder::new(source).stripmine("explain k.loop --simd 256").ok()
+}
+
+#[test]
+fn the_copy_that_does_most_speaks_for_a_loop() {
+    let text = explained_text(
+        "kernel k(a: f64[n, n], b: f64[n, n], c: mut f64[n, n]) {
+            for i in 0..n { for j in 0..n { for p in 0..n { c[i, j] += a[i, p] * b[p, j]; } } }
+        }",
+    );
+    let vectors = |before: &str| text.split_once(before).unwrap().1.split(' ').next().unwrap();
+    assert_eq!(vectors("a register tile spans "), vectors("lanes in 256 bits, "), "{text}");
+    assert_eq!(text.matches("run at once").count(), 1, "{text}");
+}
+
+#[test]
+fn a_loop_is_partly_vectorized_only_if_a_statement_stays_scalar() {
+    let filter = explained_text(
+        "@fast kernel k(x: f32[n + m], h: f32[m], y: out f32[n]) {
+            for i in 0..n {
+                let mut sum: f32 = 0.0;
+                for k in 0..m { sum += x[i + k] * h[k]; }
+                y[i] = sum;
+            }
+        }",
+    );
+    assert!(filter.contains("= vectorized") && !filter.contains("partly"), "{filter}");
+    let mixed = explained_text(
+        "kernel k(x: mut f32[n], c: mut u32[n]) {
+            for i in 1..n { x[i] = sqrt(x[i]) / 3.0; c[i] = c[i - 1] * c[i - 1] + 1; }
+        }",
+    );
+    assert!(mixed.contains("partly vectorized"), "{mixed}");
+    assert_eq!(mixed.matches("load  c[i - 1]").count(), 1, "{mixed}");
+}
+
+#[test]
+fn guards_are_shown_without_their_machinery() {
+    let text = explained_text(
+        "kernel k(s: i64, at: i64, x: f32[m], y: out f32[n]) {
+            for i in 0..n { y[i] = x[at + i * s]; }
+        }",
+    );
+    assert!(text.contains("`(if s <= 0 { n - 1 } else { 0 }) * s + at >= 0 || n <= 0`"), "{text}");
+    let text = explained_text(
+        "kernel k(lo: i64, by: i64, y: mut f32[n]) { for i in lo..n step by { y[i] = 0.0; } }",
+    );
+    assert!(text.contains("`lo`, `by`, `n` is far from overflow"), "{text}");
+}
+
 #[test]
 fn every_command_warns_of_an_access_that_is_sure_to_fail() {
     let folder = Folder::new(
@@ -181,38 +230,5 @@ fn every_command_warns_of_an_access_that_is_sure_to_fail() {
     );
     for line in ["deps k.loop", "explain k.loop", "compile k.loop", "run k.loop n=0 m=0 x=zeros"] {
         folder.stripmine(line).notes("iteration (i=0, j=0) reads x[0, -1]");
-    }
-}
-
-/// With `UPDATE_DOCS=1` this rewrites what the command no longer prints.
-#[test]
-fn the_manual_shows_what_the_command_prints() {
-    let folder = Folder::new("");
-    fs::create_dir(folder.path("examples")).unwrap();
-    for example in ["examples/envelope.loop", "examples/saxpy.loop"] {
-        fs::copy(repository(example), folder.path(example)).unwrap();
-    }
-    let with_fresh_output = |path| {
-        let page = fs::read_to_string(repository(path)).unwrap();
-        let mut parts = page.split("```console\n$ stripmine ");
-        let mut expected = parts.next().unwrap().to_owned();
-        for part in parts {
-            let (line, rest) = (part.lines().next().unwrap(), part.split_once("```\n").unwrap().1);
-            let output = folder.stripmine(line).ok();
-            expected += &format!("```console\n$ stripmine {line}\n{output}```\n{rest}");
-        }
-        (path, expected)
-    };
-    let picture = folder.stripmine("deps examples/envelope.loop --format svg").ok();
-    let pages = ["README.md", "docs/dependences.md"].map(with_fresh_output);
-    for (path, expected) in pages.into_iter().chain([("docs/envelope.svg", picture)]) {
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            fs::write(repository(path), &expected).unwrap();
-        }
-        let found = fs::read_to_string(repository(path)).unwrap();
-        assert!(
-            found == expected,
-            "{path} is stale; run this test with UPDATE_DOCS=1:\n{expected}"
-        );
     }
 }

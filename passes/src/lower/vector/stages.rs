@@ -205,10 +205,8 @@ impl<'a> Lowerer<'a> {
         }
         let VectorPlan { lanes, unroll, .. } = *plan;
         let bits = (lanes * plan.body.widths.1.bits()).clamp(128, self.job.target.vector_bits);
-        self.emitted.vector_loop(origin, VectorReport { bits, lanes, unroll });
-        for (pass, text) in plan.describe(self.kernel) {
-            self.emitted.remark(origin, pass, text);
-        }
+        let report = VectorReport { bits, lanes, unroll };
+        self.emitted.vector_loop(origin, report, &plan.body, plan.describe(self.kernel));
     }
 
     /// Runs the prelude, and takes `bypass` unless all that the plan needs at run time holds.

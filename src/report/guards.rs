@@ -1,0 +1,95 @@
+//! The tests at the entry of a kernel, in words.
+//!
+//! The conditions are made for the machine. `exact(-(if -1 * k >= 0 { c - 1 } else { 0 }) * k <= 0)`
+//! is shown as `(if k <= 0 { c - 1 } else { 0 }) * k >= 0`, which says the same of true integers.
+
+use stripmine_ir::loops::{Expr, ExprKind, Kernel, print};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_passes::Assumption;
+
+/// A limit of this size or more is there only to keep index arithmetic from wrapping.
+const HUGE: u64 = 1 << 48;
+
+pub fn describe<'a>(kernel: &Kernel, guards: impl Iterator<Item = &'a Assumption>) -> Vec<String> {
+    let name = |array| &kernel.arrays[array].name;
+    let (mut lines, mut limited) = (Vec::new(), Vec::new());
+    for guard in guards {
+        match *guard {
+            Assumption::Disjoint(a, b) => {
+                lines.push(format!("`{}` and `{}` do not overlap", name(a), name(b)));
+            }
+            Assumption::DisjointOrIdentical(a, b) => {
+                let (a, b) = (name(a), name(b));
+                lines.push(format!("`{a}` and `{b}` do not overlap, or are the same array"));
+            }
+            Assumption::Holds(ref condition) => {
+                let mut condition = condition.clone();
+                condition.walk_mut(&mut simplify);
+                match is_huge_limit(&condition) {
+                    true => condition.walk(&mut |part| limited.extend(part.as_var())),
+                    false => lines.push(format!("`{}`", print::expr(kernel, &condition))),
+                }
+            }
+        }
+    }
+    limited.sort();
+    limited.dedup();
+    let names: Vec<_> = limited.iter().map(|&var| format!("`{}`", kernel.vars[var].name)).collect();
+    if !names.is_empty() {
+        lines.push(format!("index arithmetic on {} is far from overflow", names.join(", ")));
+    }
+    lines
+}
+
+fn is_huge_limit(condition: &Expr) -> bool {
+    match (&condition.kind, condition.as_and()) {
+        (_, Some((a, b))) => is_huge_limit(a) && is_huge_limit(b),
+        (ExprKind::Compare(op, _, limit), _) => limit.as_int().is_some_and(|limit| {
+            limit.unsigned_abs() >= HUGE && *op == if limit > 0 { CmpOp::Le } else { CmpOp::Ge }
+        }),
+        _ => false,
+    }
+}
+
+fn simplify(expr: &mut Expr) {
+    *expr = match &expr.kind {
+        ExprKind::Exact(condition) => Expr::clone(condition),
+        // `if d == 0 { 1 } else { d }` only keeps the test itself from dividing by zero.
+        ExprKind::Select(parts)
+            if let [test, one, divisor] = &**parts
+                && one.as_int() == Some(1)
+                && *test == Expr::compare(CmpOp::Eq, divisor.clone(), Expr::int(0)) =>
+        {
+            divisor.clone()
+        }
+        ExprKind::Compare(op, left, right)
+            if left.ty == Scalar::I64
+                && let Some(positive) = without_minus(left) =>
+        {
+            let sum = match right.as_int() {
+                Some(0) => positive,
+                _ => Expr::binary(BinOp::Add, positive, Expr::clone(right)),
+            };
+            Expr::compare(op.swapped(), sum, Expr::int(0))
+        }
+        _ => return,
+    };
+}
+
+/// `-expr`, if that does away with a leading minus on each of its terms.
+fn without_minus(expr: &Expr) -> Option<Expr> {
+    Some(match &expr.kind {
+        ExprKind::Unary(UnOp::Neg, a) => Expr::clone(a),
+        ExprKind::Binary(BinOp::Mul, a, b) if a.as_int() == Some(-1) => Expr::clone(b),
+        ExprKind::Binary(BinOp::Mul, a, b) => {
+            Expr::binary(BinOp::Mul, without_minus(a)?, Expr::clone(b))
+        }
+        ExprKind::Binary(BinOp::Add, a, b) => {
+            Expr::binary(BinOp::Add, without_minus(a)?, without_minus(b)?)
+        }
+        ExprKind::Binary(BinOp::Sub, a, b) => {
+            Expr::binary(BinOp::Add, without_minus(a)?, Expr::clone(b))
+        }
+        _ => return None,
+    })
+}
