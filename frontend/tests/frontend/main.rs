@@ -4,7 +4,6 @@ mod diagnostics;
 mod files;
 mod inlining;
 mod limits;
-mod manual;
 mod math;
 mod meaning;
 mod mutation;

@@ -43,6 +43,7 @@ enum Command {
     Bench(bench::Bench),
 
     /// Show the offset, size, alignment and padding of every record
+    #[command(after_help = LAYOUT_EXAMPLES)]
     Layout(layout::Layout),
 
     /// Translate the functions and loops of a C file to .loop source
@@ -96,6 +97,11 @@ const BENCH_EXAMPLES: &str = "\
 Examples:
   stripmine bench examples/saxpy.loop --against gcc --against clang
   stripmine bench examples/saxpy.loop n=16..16M --plot saxpy.svg";
+
+const LAYOUT_EXAMPLES: &str = "\
+Examples:
+  stripmine layout examples/particles.loop
+  stripmine layout examples/particles.loop --format json";
 
 const IMPORT_EXAMPLES: &str = "\
 Examples:

@@ -27,10 +27,13 @@ pub fn write(path: Option<&Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
     files.commit()
 }
 
-/// Tells `perf` the names of the functions of these kernels.
-pub fn perf_map(kernels: &[&stripmine::Kernel]) -> Result<()> {
+/// Tells `perf` the names of the functions of these kernels, each with a suffix.
+pub fn perf_map(kernels: &[(&stripmine::Kernel, &str)]) -> Result<()> {
     let path = PathBuf::from(format!("/tmp/perf-{}.map", std::process::id()));
-    let lines: String = kernels.iter().map(|kernel| kernel.perf_map()).collect();
+    let with_suffix = |(kernel, suffix): &(&stripmine::Kernel, &str)| {
+        kernel.perf_map().replace('\n', &format!("{suffix}\n"))
+    };
+    let lines: String = kernels.iter().map(with_suffix).collect();
     // Anybody may write to /tmp, so whatever has this name is replaced and never opened.
     let _ = fs::remove_file(&path);
     let written = File::create_new(&path).and_then(|mut file| file.write_all(lines.as_bytes()));

@@ -85,7 +85,7 @@ impl Run {
             None => input::warn(&program),
         }
         if let (true, Some(compiled)) = (self.perf_map, &compiled) {
-            output::perf_map(&[compiled])?;
+            output::perf_map(&[(compiled, "")])?;
         }
 
         let mut call = self.inputs.call(&signature, &Defaults::of(kernel, program.source())?)?;

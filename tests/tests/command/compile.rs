@@ -133,29 +133,3 @@ fn the_examples_run_on_their_own() {
         }
     }
 }
-
-#[test]
-fn the_examples_of_the_help_and_the_manual_work() {
-    let folder = Folder::new("");
-    fs::create_dir(folder.path("examples")).unwrap();
-    for example in examples() {
-        fs::copy(&example, folder.path("examples").join(example.file_name().unwrap())).unwrap();
-    }
-    folder.stripmine("run examples/saxpy.loop --save y=x.npy --save y=y.npy").ok();
-    let commands = ["", "run", "compile", "deps", "explain", "layout"];
-    let mut text: String =
-        commands.map(|name| folder.stripmine(&format!("{name} --help")).ok()).concat();
-    text += &fs::read_to_string(repository("docs/command.md")).unwrap();
-    let mut lines: Vec<_> = text
-        .lines()
-        .filter_map(|line| line.trim_start_matches([' ', '$']).strip_prefix("stripmine "))
-        .collect();
-    // Timing has its own tests.
-    lines.retain(|line| line.contains("examples/") && !line.starts_with("bench"));
-    lines.sort();
-    lines.dedup();
-    assert!(lines.len() >= 10, "{lines:?}");
-    for line in lines {
-        folder.stripmine(line).ok();
-    }
-}

@@ -8,6 +8,7 @@ mod files;
 mod import;
 mod layout;
 mod library;
+mod manual;
 mod output;
 mod page;
 mod reports;

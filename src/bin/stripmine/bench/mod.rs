@@ -100,7 +100,7 @@ impl Bench {
             counter: Counter::new(&program, kernel)?,
         };
         if self.perf_map {
-            output::perf_map(&[&field.vector, &field.scalar])?;
+            output::perf_map(&[(&field.vector, ""), (&field.scalar, ".scalar")])?;
         }
 
         let signature = stripmine::Signature::new(kernel);
