@@ -69,6 +69,15 @@ fn target(text: &str) -> Result<Target, String> {
 }
 
 impl Compile {
+    /// Nobody who names an object file or a header wants the summary in it.
+    fn stage(&self) -> Option<Stage> {
+        self.emit.or_else(|| match self.output.as_ref()?.extension()?.to_str()? {
+            "o" => Some(Stage::Obj),
+            "h" => Some(Stage::Header),
+            _ => None,
+        })
+    }
+
     pub fn execute(&self) -> Result<()> {
         if self.emit == Some(Stage::Obj) && self.output.is_none() && io::stdout().is_terminal() {
             return Err(Failure::usage("an object file is not text").with_help("add `-o FILE.o`"));
@@ -77,7 +86,7 @@ impl Compile {
         if let Some(target) = &self.target {
             program = program.with_options(|options| options.target(target.clone()));
         }
-        let text = match self.emit {
+        let text = match self.stage() {
             None => each(&program, Convention::Frame, "", summary)?,
             Some(Stage::Loop) => restructured(&program)?,
             Some(Stage::Ir) => each(&program, Convention::C, "\n", |plan| {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SAXPY, installed};
+use crate::support::{Folder, Outcome, SAXPY, STRIPMINE, installed};
 
 #[test]
 fn work_is_counted_from_the_run() {
@@ -43,6 +43,9 @@ fn a_range_doubles_and_can_be_drawn() {
     assert!(svg.contains(">1K<") && !svg.contains("NaN"));
 
     folder.stripmine("bench k.loop a=1 n=8 --plot q.svg").refuses_usage("needs a range");
+    folder.stripmine("bench k.loop a=1 n=4..=8 --plot q.png").refuses_usage("draws SVG");
+    let unwritten = folder.stripmine("bench k.loop a=1 n=4..=8 --time 0 --plot absent/q.svg");
+    assert!(unwritten.status == Some(1) && unwritten.stdout.contains("n=8"), "{unwritten:?}");
     folder.stripmine("bench k.loop a=1 n=8..4").refuses_usage("a range rises");
 }
 
@@ -126,4 +129,31 @@ fn a_peer_gets_the_float_flags_of_the_kernel() {
         let row = peer_row(source, "", &format!("n=100 --against cc {options}"));
         assert!(row["command"].as_str().unwrap().contains(flag), "{row}");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_bare_name_finds_the_newest_compiler_of_that_name() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = Folder::new(SAXPY);
+    for name in ["owncc-9", "owncc-10", "owncc-format-11"] {
+        folder.write(name, "#!/bin/sh\nexit 3\n");
+        std::fs::set_permissions(folder.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let mut command = folder.command(STRIPMINE, "bench k.loop a=1 n=8 --against owncc");
+    Outcome::from(command.env("PATH", folder.path("")).output().unwrap()).fails("owncc-10");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_map_for_perf_names_both_versions() {
+    let folder = Folder::new(SAXPY);
+    let mut command = folder.command(STRIPMINE, "bench k.loop a=1 n=8 --time 0 --perf-map -o out");
+    let mut child = command.spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    let path = format!("/tmp/perf-{}.map", child.id());
+    let map = std::fs::read_to_string(&path).unwrap();
+    std::fs::remove_file(path).unwrap();
+    assert!(map.contains(" saxpy\n") && map.contains(" saxpy.scalar\n"), "{map}");
 }

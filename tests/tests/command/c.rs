@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Folder, STRIPMINE, installed, repository};
+use crate::support::{Folder, SAXPY, STRIPMINE, installed, repository};
 
 const CORNERS: &str = include_str!("corners.loop");
 const STRICT: &str = "-Wall -Wextra -pedantic -Werror";
@@ -93,5 +93,15 @@ fn plain_c_calls_the_math_library() {
         folder.write("k.c", source);
         let text = folder.stripmine("compile k.c --emit c").ok();
         assert!(text.contains("x[i] = logf(x[i]);"), "{text}");
+    }
+}
+
+#[test]
+fn the_name_of_the_output_chooses_an_object_or_a_header() {
+    let folder = Folder::new(SAXPY);
+    for (name, stage) in [("k.o", "obj"), ("k.h", "header")] {
+        folder.stripmine(&format!("compile k.loop -o {name}")).ok();
+        folder.stripmine(&format!("compile k.loop --emit {stage} -o expected")).ok();
+        assert_eq!(folder.read(name), folder.read("expected"));
     }
 }

@@ -3,6 +3,7 @@
 //! No one set of flags is the best for every loop, so a compiler builds the kernel with several
 //! *tunings*, and all of them are timed. Each takes the most *liberties* that leave the results right.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
@@ -28,6 +29,8 @@ pub struct Texts<'a> {
 }
 
 pub struct Compiler {
+    /// As the user gave it.
+    pub name: String,
     program: String,
     own_flags: Vec<String>,
     is_clang: bool,
@@ -45,14 +48,11 @@ impl Compiler {
         if words.is_empty() {
             return Err(Failure::usage("`--against` needs the name of a C compiler"));
         }
+        let name = words.join(" ");
         let program = words.remove(0);
+        let program = newest_version(&program).unwrap_or(program);
         let is_clang = peer::run(Command::new(&program).arg("--version"))?.contains("clang");
-        Ok(Compiler { program, own_flags: words, is_clang, simd, built: Vec::new() })
-    }
-
-    /// As the user gave it.
-    pub fn name(&self) -> String {
-        [std::slice::from_ref(&self.program), &self.own_flags].concat().join(" ")
+        Ok(Compiler { name, program, own_flags: words, is_clang, simd, built: Vec::new() })
     }
 
     /// One or more builds that pass `check`, each with its greatest difference.
@@ -133,7 +133,7 @@ impl Compiler {
                 Err(too_great) => last = Some(too_great),
             }
         }
-        Err(disagreement(&self.name(), last.expect("there are flags to try")))
+        Err(disagreement(&self.name, last.expect("there are flags to try")))
     }
 
     fn build(&mut self, program: &Program, pointers: Pointers, flags: &[&str]) -> Result<Rc<Peer>> {
@@ -153,6 +153,16 @@ impl Compiler {
         self.built.push((text, flags, Rc::clone(&peer)));
         Ok(peer)
     }
+}
+
+/// `clang-19` for `clang`, on a system that has no compiler of the bare name.
+fn newest_version(name: &str) -> Option<String> {
+    let path = std::env::var_os("PATH")?;
+    let entries = std::env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten();
+    let programs: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
+    let version = |program: &String| program.strip_prefix(name)?.strip_prefix('-')?.parse().ok();
+    let newest: u32 = programs.iter().filter_map(version).max()?;
+    (!programs.iter().any(|program| program == name)).then(|| format!("{name}-{newest}"))
 }
 
 /// Whether a subscript or a loop bound is made of more than sizes, parameters and loop variables.

@@ -16,6 +16,7 @@ use stripmine::{Kernel, Simd};
 use crate::arguments::{Call, Defaults, Inputs};
 use crate::console::{self, Progress};
 use crate::data::compare::{Difference, compare};
+use crate::data::load::has_extension;
 use crate::failure::{Failure, Result};
 use crate::input::Input;
 use crate::output::{self, Format};
@@ -84,6 +85,13 @@ impl Bench {
                 Failure::usage("`--plot` needs a range of sizes").with_help("add `n=16..16M`")
             );
         }
+        if self
+            .plot
+            .as_ref()
+            .is_some_and(|path| ["png", "jpg", "pdf"].iter().any(|it| has_extension(path, it)))
+        {
+            return Err(Failure::usage("`--plot` draws SVG").with_help("name a `.svg` file"));
+        }
         let program = self.input.load()?;
         let kernel = program.only_kernel()?;
         let vector = program.compile(&kernel.name)?;
@@ -107,27 +115,32 @@ impl Bench {
         let defaults = Defaults::of(kernel, program.source())?;
         let mut runs = Vec::new();
         for step in 0..sweep.steps {
-            let _progress =
-                Progress::new(format!("{}: size {} of {}", kernel.name, step + 1, sweep.steps));
+            let title = match sweep.steps {
+                1 => kernel.name.clone(),
+                steps => format!("{}, size {} of {steps}", kernel.name, step + 1),
+            };
             let mut inputs = self.inputs.clone();
             inputs.random = true;
             sweep.apply(step, &mut inputs.values);
-            runs.push(self.measure(&mut field, inputs.call(&signature, &defaults)?)?);
+            runs.push(self.measure(&mut field, &title, inputs.call(&signature, &defaults)?)?);
         }
 
-        if let (Some(path), Some((name, sizes))) = (&self.plot, sweep.axis(&self.inputs.values)) {
-            output::write(Some(path), plot::svg(&kernel.name, name, sizes, &runs))?;
-        }
         let text = match self.format {
             Format::Text => report::text(&kernel.name, &runs),
             Format::Json => report::json(&kernel.name, &runs),
         };
-        output::write(self.output.as_deref(), text)
+        // First, so that a picture that cannot be written does not lose the measurements.
+        output::write(self.output.as_deref(), text)?;
+        if let (Some(path), Some((name, sizes))) = (&self.plot, sweep.axis(&self.inputs.values)) {
+            output::write(Some(path), plot::svg(&kernel.name, name, sizes, &runs))?;
+        }
+        Ok(())
     }
 
     /// Checks that everybody gives the same results, then times them.
-    fn measure(&self, field: &mut Field, mut call: Call) -> Result<Run> {
+    fn measure(&self, field: &mut Field, title: &str, mut call: Call) -> Result<Run> {
         let Field { texts, vector, scalar, compilers, counter } = field;
+        let progress = Progress::new(format!("{title}: building and checking"));
         let original = call.duplicate()?;
         // The C has no checks, so a run that fails must end here.
         let mut expected = call.duplicate()?;
@@ -148,8 +161,9 @@ impl Bench {
             compiler.agreeing(texts, original.pointers(), check)
         });
         let builds = builds.collect::<Result<Vec<_>>>()?;
-        drop(expected);
+        drop((expected, progress));
 
+        let _progress = Progress::new(format!("{title}: timing"));
         call.restore(&original);
         let work = counter.count(&mut call)?;
         let mut contenders = vec![Contender::Ours(vector), Contender::Ours(scalar)];
@@ -165,7 +179,7 @@ impl Bench {
         for (compiler, builds) in compilers.iter().zip(builds) {
             let rows_of_builds = builds.into_iter().zip(&mut times).map(|(build, times)| {
                 let (peer, difference) = build;
-                let (name, command) = (compiler.name(), Some(peer.command.clone()));
+                let (name, command) = (compiler.name.clone(), Some(peer.command.clone()));
                 Row { name, command, compile_time: peer.compile_time, times, difference }
             });
             rows.extend(rows_of_builds.reduce(Row::best_of));

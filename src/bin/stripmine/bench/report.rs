@@ -68,7 +68,8 @@ pub fn cpu() -> Option<String> {
 
 /// With at least three significant digits.
 fn number(value: f64) -> String {
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize;
+    let magnitude = if value == 0.0 { 2.0 } else { value.log10().floor() };
+    let decimals = (2.0 - magnitude).clamp(0.0, 6.0) as usize;
     format!("{value:.decimals$}")
 }
 

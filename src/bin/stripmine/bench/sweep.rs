@@ -14,7 +14,10 @@ impl Sweep {
     pub fn new(values: &[(String, String)]) -> Result<Sweep> {
         let mut ranges: Vec<(usize, Vec<u64>)> = Vec::new();
         for (index, (name, text)) in values.iter().enumerate() {
-            let bounds = text.split_once("..").map(|(a, b)| [a, b].map(inline::integer));
+            let bounds = text
+                .split_once("..=")
+                .or(text.split_once(".."))
+                .map(|(a, b)| [a, b].map(inline::integer));
             let Some([Some(first), Some(last)]) = bounds else { continue };
             let (Ok(first @ 1..), Ok(last), true) =
                 (u64::try_from(first), u64::try_from(last), first <= last)
