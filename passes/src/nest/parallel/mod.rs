@@ -34,7 +34,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use self::work::Work;
 use super::contraction::Contraction;
-use super::{MAX_NODES, jam};
+use super::jam;
 use crate::analysis::{Component, DependenceGraph, Direction, Effects, Query};
 use crate::optimize::conjunction;
 use crate::transform::counted::Counted;
@@ -44,6 +44,9 @@ use crate::{Assumption, Context, Options};
 
 /// Fewer scalar operations than this take less time than it does to wake a thread.
 const PIECE_WORK: f64 = 1_000_000.0;
+
+/// A loop of more nodes would take too long to compile twice.
+const MAX_NODES: usize = 20_000;
 
 /// More threads than this are never started, whatever was asked for.
 const MAX_THREADS: usize = 1024;
@@ -196,7 +199,6 @@ impl<'a> Nest<'a> {
     fn share(&self, rewriter: &mut Rewriter) -> Option<Block> {
         let Shared { is_worthwhile, block, remarks } =
             pieces::cut(rewriter, self).or_else(|| waves::cut(rewriter, self))?;
-        rewriter.afford(edit::size(&block)).then_some(())?;
         for (position, text) in remarks {
             rewriter.remark(self.origin(position), "parallelize", text);
         }
