@@ -11,11 +11,16 @@ use stripmine_ir::{BinOp, CmpOp, UnOp};
 use super::StageKind;
 use super::stages::{Stage, VectorLoop};
 use crate::lower::Lowerer;
+use crate::lower::control::Join;
 use crate::lower::loops::Trips;
+use crate::transform::edit::block_weight;
 use crate::vectorize::VectorPlan;
 
 /// Below this many main steps, scalar iterations cost more than alignment saves.
 const STEPS_WORTH_PEELING: u32 = 8;
+
+/// A body of more operations hides the tests on the way through the stages.
+const LIGHT_BODY: usize = 6;
 
 pub(super) struct DeferredStore {
     pub array: ArrayId,
@@ -24,13 +29,37 @@ pub(super) struct DeferredStore {
 }
 
 impl<'a> Lowerer<'a> {
+    /// Runs a loop of no more than one main step as two groups, one from each end, as `memcpy` does.
+    /// The rows of a nest are often that short, and the stages would cost more than a light body.
+    pub(super) fn short_rows(&mut self, this: VectorLoop<'a, '_>, after: &Join) {
+        let VectorLoop { plan, trips, .. } = this;
+        let is_light = plan.aligned.is_some() && block_weight(&this.body.stmts) <= LIGHT_BODY;
+        if !is_light || !plan.overlaps_head() {
+            return;
+        }
+        for lanes in [2, 1].into_iter().filter(|&it| it < plan.unroll).map(|it| it * plan.lanes) {
+            let (mut this, other) = (this, self.b.new_block(&[]));
+            let spare = self.b.binary_with(BinOp::Sub, trips.count, lanes + 1);
+            let fits = self.is_below(spare, lanes);
+            let misfits = self.not(fits);
+            self.b.exit_if(misfits, other);
+            self.test_entry(&mut this, other.into());
+            let last = self.b.binary_with(BinOp::Sub, trips.stop, this.step * i64::from(lanes));
+            let stores = [trips.start, last].map(|at| self.compute_ahead(this, at, lanes));
+            stores.into_iter().for_each(|stores| self.store_deferred(stores));
+            self.jump_to(after, &[]);
+            self.b.start(other);
+        }
+    }
+
     /// Runs the group that starts at `counter`, all but its stores.
     pub(super) fn compute_ahead(
         &mut self,
         this: VectorLoop<'a, '_>,
         counter: Val,
+        lanes: u32,
     ) -> Vec<DeferredStore> {
-        self.enter_group(this, Stage::new(this.plan.lanes, StageKind::Deferred), counter, counter);
+        self.enter_group(this, Stage::new(lanes, StageKind::Deferred), counter, counter);
         self.block(&this.body.stmts);
         self.group.take().map_or(Vec::new(), |group| group.deferred)
     }
@@ -83,7 +112,7 @@ impl<'a> Lowerer<'a> {
             return (counter, Vec::new());
         }
         let count = self.elements_in(gap, place, decline);
-        let head = self.compute_ahead(this, counter);
+        let head = self.compute_ahead(this, counter, this.plan.lanes);
         (self.advanced(counter, count, this.trips.step), head)
     }
 

@@ -1,6 +1,7 @@
 //! The outline of a vector loop: a cascade of *stages*, each with fewer lanes than the one before.
 //!
 //! ```text
+//! short rows        in a nest, two overlapping groups and nothing else
 //! main stage        lanes × unroll at a time, from where the chosen store is aligned
 //! second stage      lanes at a time
 //! tail              one overlapping or masked group, or one each of lanes / 2, lanes / 4, …
@@ -125,6 +126,9 @@ impl<'a> Lowerer<'a> {
         }
 
         let scalar = self.new_join(after.vars.clone(), &[Type::I64]);
+        if self.exits.len() > 1 && !self.is_trial {
+            self.short_rows(this, &after);
+        }
         let overlaps = matches!(plan.tail, Tail::Overlapping { .. }) && !self.is_trial;
         if overlaps {
             self.overlapping_loop(this, &std::mem::take(&mut whole), &after);
@@ -181,7 +185,7 @@ impl<'a> Lowerer<'a> {
         let last = (!is_even || this.plan.aligned.is_some()).then(|| {
             let back = this.step * i64::from(this.plan.lanes);
             let counter = self.b.binary_with(BinOp::Sub, this.trips.stop, back);
-            self.compute_ahead(this, counter)
+            self.compute_ahead(this, counter, this.plan.lanes)
         });
         self.cascade(this, whole);
         self.store_deferred(last.unwrap_or_default());
@@ -210,7 +214,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Runs the prelude, and takes `bypass` unless all that the plan needs at run time holds.
-    fn test_entry(&mut self, this: &mut VectorLoop, bypass: Edge) {
+    pub(super) fn test_entry(&mut self, this: &mut VectorLoop, bypass: Edge) {
         self.set_counter(this.source.var, this.trips.start);
         this.body.prelude.iter().for_each(|stmt| self.stmt(stmt));
         for test in &this.body.entry_tests {
