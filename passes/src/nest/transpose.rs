@@ -31,8 +31,22 @@ pub fn block_columns(element_bytes: i64) -> i64 {
     16 / element_bytes
 }
 
-pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
-    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+/// The positions in a band of the loops along which its stores and its loads are contiguous.
+struct Crossing {
+    across: usize,
+    down: usize,
+    /// The size of the narrowest element that is loaded.
+    bytes: i64,
+}
+
+/// Whether the nest has the strides of a transposition, and the options let it be tiled.
+pub fn applies(rewriter: &Rewriter, stmt: &Stmt) -> bool {
+    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt);
+    rewriter.context.options.enables("tile")
+        && band.is_some_and(|it| crossing(rewriter, &it).is_some())
+}
+
+fn crossing(rewriter: &Rewriter, band: &Band) -> Option<Crossing> {
     let is_unfit = |it: &Stmt| it.is_loop() || band::is_obstacle(it);
     (band.axes.len() > 1 && !edit::any_stmt(&band.body, &is_unfit)).then_some(())?;
     let accesses = stride::accesses(rewriter, &band.body);
@@ -45,11 +59,16 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let down = along(strided.first()?)?;
     strided.iter().all(|access| !access.stores && along(access) == Some(down)).then_some(())?;
     let bytes = strided.iter().map(|access| access.bytes).min()?;
-    let (lanes, columns) = (jam::lanes(rewriter, bytes), block_columns(bytes));
+    let columns = block_columns(bytes);
     let is_short = |at: usize| band.axes[at].range.is_below(&rewriter.facts, columns);
     let is_small = edit::size(&band.body) * columns as usize <= MAX_NODES;
-    (is_small && !is_short(across) && !is_short(down)).then_some(())?;
+    (is_small && !is_short(across) && !is_short(down)).then_some(Crossing { across, down, bytes })
+}
 
+pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+    let Crossing { across, down, bytes } = crossing(rewriter, &band)?;
+    let (lanes, columns) = (jam::lanes(rewriter, bytes), block_columns(bytes));
     let others = (0..band.axes.len()).filter(|&at| at != across && at != down);
     let schedule: Vec<usize> = others.chain([across, down]).collect();
     let mut outer = band.permuted(&schedule)?;

@@ -1,27 +1,56 @@
 //! Gives a nest whose strides are parameters a version for the usual case, in which that of its
 //! innermost loop is 1. There `a[i * rows + j * columns]` is contiguous, and needs no gather.
+//! Where the stride of another loop is 1 the nest may be a transposition, which gets a version too.
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, Stmt, StmtKind, VarId, print};
-use stripmine_ir::{BinOp, CmpOp, Scalar};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
-use super::band::Band;
-use super::jam;
+use super::band::{Axis, Band};
+use super::{jam, transpose};
 use crate::analysis::Term;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
 pub fn version(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
-    let Band { axes, body } = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
-    let innermost = axes.last().filter(|_| !edit::has_loops(&body))?;
+    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+    let (innermost, outer) = band.axes.split_last().filter(|_| !edit::has_loops(&band.body))?;
+    let mut versions = vec![with_unit_stride(rewriter, &band, innermost, stmt)?];
+    for axis in outer.iter().rev() {
+        let version = with_unit_stride(rewriter, &band, axis, stmt);
+        versions.extend(version.filter(|it| transpose::applies(rewriter, &it.nest)));
+    }
+    let mut block = vec![stmt.clone()];
+    versions.retain(|it| rewriter.afford(edit::size(std::slice::from_ref(&it.nest))));
+    versions.first()?;
+    for Version { origin, condition, nest } in versions.into_iter().rev() {
+        let text =
+            format!("has a version of its own for `{}`", print::expr(rewriter.kernel, &condition));
+        rewriter.remark(origin, "unswitch", text);
+        block = vec![Stmt::new(
+            StmtKind::If { condition, then: vec![nest], otherwise: block },
+            stmt.span,
+        )];
+    }
+    Some(block)
+}
+
+/// A nest as it is where the strides along one of its loops are 1.
+struct Version {
+    origin: Span,
+    condition: Expr,
+    nest: Stmt,
+}
+
+fn with_unit_stride(rewriter: &Rewriter, band: &Band, axis: &Axis, stmt: &Stmt) -> Option<Version> {
     let mut strides = Vec::new();
-    edit::walk_places(&body, &mut |place, _| {
+    edit::walk_places(&band.body, &mut |place, _| {
         let Some(last) = place.indices().last() else { return };
         let form = rewriter.facts.affine(last);
         // Where another loop has a stride of 1, the product is the start of a row.
         let outer = rewriter.facts.loops().iter().map(|it| it.var);
-        if outer.chain(axes.iter().map(|it| it.var)).all(|var| form.coefficient(var) == 0) {
-            strides.extend(form.terms().filter_map(|(term, _)| factor_of(term, innermost.var)));
+        if outer.chain(band.axes.iter().map(|it| it.var)).all(|var| form.coefficient(var) == 0) {
+            strides.extend(form.terms().filter_map(|(term, _)| factor_of(term, axis.var)));
         }
     });
     strides.retain(|&stride| rewriter.kernel.scalar_inputs().any(|input| input == stride));
@@ -31,15 +60,10 @@ pub fn version(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let one = |stride: VarId| Expr::int(1).cast(kernel.vars[stride].ty);
     let is_one = |&stride: &VarId| Expr::compare(CmpOp::Eq, kernel.read(stride), one(stride));
     let condition = strides.iter().map(is_one).reduce(Expr::and)?;
-    let mut then = vec![stmt.clone()];
-    strides.iter().for_each(|&stride| edit::substitute(&mut then, stride, &one(stride)));
-    let text = format!("has a version of its own for `{}`", print::expr(kernel, &condition));
-    rewriter.afford(edit::size(&then)).then_some(())?;
-    rewriter.remark(innermost.origin, "unswitch", text);
-    Some(vec![Stmt::new(
-        StmtKind::If { condition, then, otherwise: vec![stmt.clone()] },
-        stmt.span,
-    )])
+    let mut nest = [stmt.clone()];
+    strides.iter().for_each(|&stride| edit::substitute(&mut nest, stride, &one(stride)));
+    let [nest] = nest;
+    Some(Version { origin: axis.origin, condition, nest })
 }
 
 /// The `s` of `var * s` or `s * var`.
