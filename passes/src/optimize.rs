@@ -4,6 +4,7 @@ use stripmine_ir::loops::{Expr, Kernel, Stmt, StmtKind};
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Severity};
 
+use crate::nest::tiny;
 use crate::transform::{self, Snapshot};
 use crate::vectorize::{self, Plans};
 use crate::{Assumptions, Context, Options, Remark};
@@ -19,6 +20,8 @@ pub struct Optimized {
     pub warnings: Vec<Diagnostic>,
     pub snapshots: Vec<Snapshot>,
     pub target: Target,
+    /// If there are any and they all hold, a call is so small that it runs the kernel as written.
+    pub(crate) tiny: Assumptions,
     pub(crate) remarks: Vec<Remark>,
     pub(crate) plans: Plans,
 }
@@ -35,6 +38,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         return Err(diagnostics);
     }
     let (checked, target) = (kernel.clone(), options.target.clone());
+    let tiny = tiny::conditions(kernel, &fast, options);
     Ok(Optimized {
         fast,
         checked,
@@ -42,6 +46,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         warnings: diagnostics,
         snapshots,
         target,
+        tiny,
         remarks,
         plans,
     })

@@ -47,21 +47,33 @@ type Tables = Arena<TableId, Arc<[u8]>>;
 /// Rewrites `function` with the types and operations that `target` has, and picks its back end.
 /// Constant tables that the new code reads are added to `tables`.
 pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Function {
-    let params = function.order.iter().flat_map(|&block| &function.blocks[block].params);
-    let values = params.copied().chain(function.live_insts());
-    let widest = values.map(|value| function.ty(value)).filter(|ty| ty.is_vector());
-    let widest = widest.map(|ty| ty.bytes()).max();
-    let wide = target.is_wide() && widest > Some(16);
-    let set = target.instruction_set(if wide { Backend::Wide } else { Backend::Cranelift });
+    let wide = target.is_wide() && widest_vector(function) > Some(16);
+    legalize_for(if wide { Backend::Wide } else { Backend::Cranelift }, function, target, tables)
+}
 
+/// The same for a given back end, which `target` has.
+pub(crate) fn legalize_for(
+    backend: Backend,
+    function: &Function,
+    target: &Target,
+    tables: &mut Tables,
+) -> Function {
+    let set = target.instruction_set(backend);
     let is_legal = |value| set.has(function, function.op(value), function.ty(value));
-    let mut legal = match widest.is_none() && function.live_insts().all(is_legal) {
+    let mut legal = match widest_vector(function).is_none() && function.live_insts().all(is_legal) {
         true => function.clone(),
         false => rebuild::rebuild(function, target, set, tables),
     };
     // Cranelift orders instructions by itself. A quarter of the registers are left for invariants.
-    if wide {
+    if backend == Backend::Wide {
         schedule::schedule(&mut legal, target.vector_registers() * 3 / 4);
     }
-    Function { backend: set.backend(), cold: function.cold, ..legal }
+    Function { backend, cold: function.cold, ..legal }
+}
+
+/// In bytes.
+fn widest_vector(function: &Function) -> Option<u32> {
+    let params = function.order.iter().flat_map(|&block| &function.blocks[block].params);
+    let types = params.copied().chain(function.live_insts()).map(|value| function.ty(value));
+    types.filter(|ty| ty.is_vector()).map(|ty| ty.bytes()).max()
 }

@@ -6,8 +6,6 @@ use stripmine_ir::{FaultSite, Scalar};
 
 use super::{Data, Emitted, Job, Lowerer, Shape};
 
-/// The checked version follows the entry in its module.
-const CHECKED: FuncId = FuncId(1);
 pub(super) const FRAME_SLOT_BYTES: i32 = 8;
 
 /// Where a function leaves its results and the details of a fault.
@@ -26,10 +24,12 @@ impl Interface {
     }
 }
 
+/// The version of a kernel that is to be the function `id` of its module.
 pub(super) fn function(
     job: Job,
     data: &mut Data,
     convention: Convention,
+    id: FuncId,
     name: String,
 ) -> (Function, Emitted) {
     let kernel = job.kernel;
@@ -65,7 +65,7 @@ pub(super) fn function(
             lowerer.interface = Interface { results, ..Interface::of_faults(slot(end)) };
         }
     }
-    lowerer.enter(&arguments);
+    lowerer.enter(&arguments, FuncId(id.0 + 1));
     lowerer.block(&kernel.body);
     lowerer.leave(&[]);
     (lowerer.b.finish(), lowerer.emitted)
@@ -79,9 +79,9 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The entry checks, and the guard if there is a checked version to fall back on. That version
+    /// The entry checks, and the guard if there is a `next` version to fall back on. The last one
     /// then reports the faults of the entry checks too, which keeps this function small.
-    fn enter(&mut self, arguments: &[Val]) {
+    fn enter(&mut self, arguments: &[Val], next: FuncId) {
         let (kernel, assumptions) = (self.kernel, self.job.assumptions);
         let checks = kernel.entry_checks();
         if assumptions.is_empty() {
@@ -102,7 +102,7 @@ impl Lowerer<'_> {
         let fast = self.b.new_block(&[]);
         self.b.jump(fast);
         self.b.start(fallback);
-        let call = Op::Call(Callee::Function(CHECKED), arguments.into());
+        let call = Op::Call(Callee::Function(next), arguments.into());
         let status = self.b.emit(call, Function::RESULT.into());
         self.b.ret(status);
         self.b.start(fast);

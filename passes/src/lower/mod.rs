@@ -28,8 +28,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{ArrayId, Kernel, VarId};
 use stripmine_ir::target::Target;
-use stripmine_ir::vector::{BlockId, Builder, Convention, Function, Module, TableId, Type, Val};
-use stripmine_ir::{Arena, FaultSite};
+use stripmine_ir::vector::{
+    BlockId, Builder, Convention, FuncId, Function, Module, TableId, Type, Val,
+};
+use stripmine_ir::{Arena, FaultSite, Id};
 
 use self::control::Exit;
 use self::entry::Interface;
@@ -40,7 +42,7 @@ pub(crate) use self::reports::Rounds;
 use self::shape::Shape;
 pub(crate) use self::trial::trial;
 use self::vector::Group;
-use crate::legalize::legalize;
+use crate::legalize::{legalize, legalize_for};
 use crate::vectorize::Plans;
 use crate::{Assumptions, LoopReport, Optimized};
 
@@ -53,27 +55,39 @@ pub struct Lowered {
     pub loops: Vec<LoopReport>,
 }
 
-/// Emits the plan of `optimized`: the fast version as the entry, and the checked one behind it.
+/// Emits the plan of `optimized`. Its versions follow each other in the module, and each calls the
+/// next if its guard fails: one for tiny calls, the fast one, and the checked one.
 pub fn lower(optimized: &Optimized, convention: Convention) -> Lowered {
-    let Optimized { fast, checked, assumptions, plans, target, .. } = optimized;
-    let mut data = Data::default();
+    let Optimized { fast, checked, assumptions, tiny, plans, target, .. } = optimized;
+    let (no_plans, no_assumptions) = (&Plans::default(), &Assumptions::default());
+    let as_written = Job { kernel: checked, target, plans: no_plans, assumptions: no_assumptions };
+    let fast_id = FuncId(u32::from(!tiny.is_empty()));
+    let first_piece = fast_id.index() + 1 + usize::from(!assumptions.is_empty());
+    let mut data = Data { first_piece, ..Data::default() };
+
     let job = Job { kernel: fast, target, plans, assumptions };
-    let (entry, emitted) = entry::function(job, &mut data, convention, fast.name.clone());
-    let mut functions = Arena::default();
-    functions.push(legalize(&entry, target, &mut data.tables));
+    let name = if tiny.is_empty() { fast.name.clone() } else { format!("{}.fast", fast.name) };
+    let (function, emitted) = entry::function(job, &mut data, convention, fast_id, name);
+    let function = legalize(&function, target, &mut data.tables);
+    let (mut functions, backend) = (Arena::default(), function.backend);
+    if !tiny.is_empty() {
+        let job = Job { assumptions: tiny, ..as_written };
+        let (entry, _) =
+            entry::function(job, &mut data, convention, Module::ENTRY, fast.name.clone());
+        // The wide back end reaches its own functions by a jump.
+        functions.push(legalize_for(backend, &entry, target, &mut data.tables));
+    }
+    functions.push(function);
     if !assumptions.is_empty() {
-        let (plans, assumptions) = (&Plans::default(), &Assumptions::default());
-        let job = Job { kernel: checked, target, plans, assumptions };
-        let name = format!("{}.checked", checked.name);
-        let (mut function, _) = entry::function(job, &mut data, convention, name);
+        let (id, name) = (FuncId::new(functions.len()), format!("{}.checked", checked.name));
+        let (mut function, _) = entry::function(as_written, &mut data, convention, id, name);
         function.cold = true;
         functions.push(legalize(&function, target, &mut data.tables));
     }
     let Data { mut tables, faults, pieces, .. } = data;
     pieces.iter().for_each(|piece| _ = functions.push(legalize(piece, target, &mut tables)));
     let module = Module { name: fast.name.clone(), convention, functions, tables, faults };
-    let loops = reports::loop_reports(optimized, &emitted, module.functions[Module::ENTRY].backend);
-    Lowered { module, loops }
+    Lowered { module, loops: reports::loop_reports(optimized, &emitted, backend) }
 }
 
 /// What is to be lowered.
@@ -93,6 +107,8 @@ struct Data {
     faults: Vec<FaultSite>,
     /// The bodies of the parallel loops.
     pieces: Vec<Function>,
+    /// The index in the module that the first of them will have.
+    first_piece: usize,
 }
 
 struct Lowerer<'a> {

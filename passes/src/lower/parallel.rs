@@ -109,8 +109,7 @@ impl Lowerer<'_> {
         self.emitted = piece.emitted;
         let function = piece.b.finish();
         self.data.pieces.push(function);
-        // The pieces follow the entry and its checked version.
-        FuncId::new(usize::from(!self.job.assumptions.is_empty()) + self.data.pieces.len())
+        FuncId::new(self.data.first_piece + self.data.pieces.len() - 1)
     }
 }
 

@@ -15,6 +15,7 @@
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
 //! | `time`, `wavefront`, `diagonals` | Skewing, for the caches and for recurrences |
+//! | `tiny` | Finds the calls that are too small for any of this |
 //! | `parallel` | Shares loops, reductions and wavefronts of tiles among threads |
 
 mod band;
@@ -33,6 +34,7 @@ mod scratch;
 mod stride;
 mod substitution;
 mod time;
+pub mod tiny;
 mod trailing;
 mod transpose;
 mod unit_stride;
