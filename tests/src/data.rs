@@ -87,12 +87,18 @@ pub fn ordinary(ty: Scalar, rng: &mut Rng) -> Value {
 pub struct Blend {
     small: u32,
     corners: u32,
+    has_only_signs: bool,
     known_corners: [Vec<Value>; Scalar::ALL.len()],
 }
 
 impl Blend {
     pub fn only_small() -> Blend {
-        Blend { small: 100, corners: 0, known_corners: Default::default() }
+        Blend { small: 100, corners: 0, has_only_signs: false, known_corners: Default::default() }
+    }
+
+    /// Small values, of which the floats are -1, 0 or 1.
+    pub fn only_signs() -> Blend {
+        Blend { has_only_signs: true, ..Blend::only_small() }
     }
 
     /// What is rare in one blend, so that it first turns up deep in a loop, is common in another.
@@ -104,7 +110,10 @@ impl Blend {
 
     pub fn value(&mut self, ty: Scalar, rng: &mut Rng) -> Value {
         let draw = rng.u32(..100);
-        if draw < self.small {
+        if self.has_only_signs && ty.is_float() {
+            // A zero is rare, as it would hide all the other factors of a product.
+            return Value::float(ty, if draw < 3 { 0.0 } else { [1.0, -1.0][draw as usize % 2] });
+        } else if draw < self.small {
             return small(ty, rng);
         } else if draw >= self.small + self.corners {
             return ordinary(ty, rng);

@@ -3,17 +3,23 @@
 use std::collections::{BTreeSet, HashSet};
 
 use stripmine_ir::loops::verify::verify;
-use stripmine_ir::loops::{Kernel, print};
-use stripmine_ir::vector::{self, Convention, Module};
+use stripmine_ir::loops::{Kernel, print, walk_exprs, walk_stmts};
+use stripmine_ir::vector::{self, Backend, Convention, Module};
 use stripmine_ir::{Diagnostic, Source};
 use stripmine_jit::Code;
 use stripmine_passes::{Lowered, Optimized, lower, optimize};
 
+use crate::case::Settings;
 use crate::emulator::Image;
-use crate::{Call, Failure, Recipe, Reference, Trial, run};
+use crate::{Call, Data, Failure, Reference, Sharing, Trial, Variation, run};
 
-/// The random calls of each kernel.
-const TURNS: u64 = 6;
+/// The random calls of each kernel, by how their arrays overlap. The first has the largest sizes.
+const TURNS: [Sharing; 8] = {
+    use Sharing::{AllInPlace, Anyhow, InPlace, None};
+    [None, None, Anyhow, InPlace, None, AllInPlace, None, Anyhow]
+};
+/// The one in which `@fast` arithmetic gets any data.
+const ROUNDING_TURN: u64 = 4;
 /// The statements and iterations that a random call may take before its sizes are halved.
 const RANDOM_BUDGET: u64 = 8_000;
 
@@ -53,19 +59,49 @@ impl<'a> Subject<'a> {
     }
 
     /// Adds calls at odd sizes, addresses and overlaps.
-    pub fn add_random_calls(&mut self, recipe: &Recipe, seed: u64) -> Result<(), String> {
-        let mut problem = None;
-        for turn in 0..TURNS {
-            for halvings in 0..4 {
-                let call = Call::random(self.kernel, recipe, seed, turn, halvings);
-                let Ok(call) = call.map_err(|message| problem = Some(message)) else { break };
-                if let Some(reference) = Reference::new(self.kernel, call, RANDOM_BUDGET) {
-                    self.references.push(reference);
-                    break;
-                }
+    pub fn add_random_calls(&mut self, settings: &Settings) -> Result<(), String> {
+        let (mut is_fast, mut has_promise, mut problem) = (false, false, None);
+        walk_exprs(&self.kernel.body, &mut |expr| is_fast |= expr.fast);
+        walk_stmts(&self.kernel.body, &mut |stmt| {
+            has_promise |= stmt.hints().is_some_and(|hints| hints.ivdep)
+        });
+        for (turn, sharing) in (0..).zip(TURNS) {
+            let seed = settings.seed.wrapping_mul(1000).wrapping_add(turn);
+            let may_overlap = !has_promise || settings.doubts_ivdep;
+            let variation = Variation {
+                smaller: turn > 0,
+                // Most overlaps lead to scalar code, about which a small call tells as much.
+                halvings: u32::from(sharing == Sharing::Anyhow),
+                sharing: if may_overlap { sharing } else { Sharing::None },
+                data: if is_fast && turn != ROUNDING_TURN { Data::Small } else { Data::Any },
+            };
+            match self.random_reference(settings, seed, variation) {
+                Ok(reference) => self.references.extend(reference),
+                Err(message) => problem = Some(message),
             }
         }
         problem.filter(|_| self.references.is_empty()).map_or(Ok(()), Err)
+    }
+
+    /// Tries smaller calls while they take too long, or round although their data are small.
+    fn random_reference(
+        &self,
+        settings: &Settings,
+        seed: u64,
+        mut variation: Variation,
+    ) -> Result<Option<Reference>, String> {
+        let must_be_exact = variation.data == Data::Small && settings.tolerance.is_none();
+        let mut last = None;
+        for _ in 0..4 {
+            let call = Call::random(self.kernel, &settings.arguments, seed, variation)?;
+            last = Reference::new(self.kernel, call, RANDOM_BUDGET);
+            match &last {
+                Some(reference) if !(must_be_exact && reference.has_rounded()) => break,
+                Some(_) if variation.data == Data::Small => variation.data = Data::Signs,
+                _ => variation.halvings += 1,
+            }
+        }
+        Ok(last)
     }
 
     /// Compiles and compares. The inner error is a refusal to compile, which may be right.
@@ -77,6 +113,28 @@ impl<'a> Subject<'a> {
         self.check_optimized(trial, &optimized)?;
         let lowered = self.check_lowering(trial, &optimized)?;
         Ok(Ok(Compiled { optimized, lowered }))
+    }
+
+    /// Like [`Subject::check`], but looks at the stages before the last only if that is wrong.
+    pub fn check_code(
+        &mut self,
+        trial: &Trial,
+    ) -> Result<Result<Compiled, Vec<Diagnostic>>, Failure> {
+        let optimized = match self.optimize(trial)? {
+            Ok(optimized) => optimized,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let lowered = self.lower(trial, &optimized).and_then(|lowered| {
+            match trial.machine.is_native() {
+                true => self.run_natively(trial, &lowered.module)?,
+                false => self.emulate(trial, &lowered.module)?,
+            }
+            Ok(lowered)
+        });
+        match lowered {
+            Ok(lowered) => Ok(Ok(Compiled { optimized, lowered })),
+            Err(failure) => self.check(trial).and(Err(failure)),
+        }
     }
 
     /// Like [`Subject::check`], for a kernel that must compile.
@@ -141,49 +199,65 @@ impl<'a> Subject<'a> {
 
     /// Lowers the optimized program, and runs it.
     pub fn check_lowering(&self, trial: &Trial, optimized: &Optimized) -> Result<Lowered, Failure> {
-        let lowered = self.step("lowering", trial, None, || {
-            let lowered = lower(optimized, Convention::Frame);
-            vector::verify::verify(&lowered.module, Some(&trial.machine.target())).map(|()| lowered)
+        let lowered = self.lower(trial, optimized)?;
+        let module = &lowered.module;
+        if trial.machine.is_native() && std::env::var_os("SIMULATE").is_none() {
+            return self.run_natively(trial, module).map(|()| lowered);
+        }
+        self.references.iter().try_for_each(|reference| self.simulate(trial, module, reference))?;
+        if module.functions[Module::ENTRY].backend == Backend::Wide {
+            self.emulate(trial, module)?;
+        }
+        self.step("the back end", trial, None, || {
+            let object = stripmine_jit::object(std::slice::from_ref(module), &trial.target());
+            object.map_err(|error| error.to_string())
         })?;
-        self.check_module(trial, &lowered.module).map(|()| lowered)
+        Ok(lowered)
     }
 
-    fn check_module(&self, trial: &Trial, module: &Module) -> Result<(), Failure> {
-        let target = trial.machine.target();
-        let simulate = |reference: &Reference| {
-            self.step("the vector IR", trial, Some(&reference.call), || {
-                reference.check(&run::simulated(self.kernel, module, &reference.call)?)
-            })
-        };
-        if !trial.machine.is_native() || std::env::var_os("SIMULATE").is_some() {
-            self.references.iter().try_for_each(simulate)?;
-            self.emulate(trial, module)?;
-            return self.step("the back end", trial, None, || {
-                let object = stripmine_jit::object(std::slice::from_ref(module), &target);
-                object.map(drop).map_err(|error| error.to_string())
-            });
-        }
+    fn lower(&self, trial: &Trial, optimized: &Optimized) -> Result<Lowered, Failure> {
+        self.step("lowering", trial, None, || {
+            let lowered = lower(optimized, Convention::Frame);
+            vector::verify::verify(&lowered.module, Some(&trial.target())).map(|()| lowered)
+        })
+    }
+
+    fn simulate(
+        &self,
+        trial: &Trial,
+        module: &Module,
+        reference: &Reference,
+    ) -> Result<(), Failure> {
+        self.step("the vector IR", trial, Some(&reference.call), || {
+            reference.check(&run::simulated(self.kernel, module, &reference.call)?)
+        })
+    }
+
+    fn run_natively(&self, trial: &Trial, module: &Module) -> Result<(), Failure> {
         let code = self.step("the back end", trial, None, || {
-            Code::new(module, &target).map_err(|error| error.to_string())
+            Code::new(module, &trial.target()).map_err(|error| error.to_string())
         })?;
         self.references.iter().try_for_each(|reference| {
             let verdict = self.step("the machine code", trial, Some(&reference.call), || {
                 reference.check(&run::native(self.kernel, module, &code, &reference.call)?)
             });
             // The back end is to blame only if what it was given is right.
-            verdict.or_else(|failure| simulate(reference).and(Err(failure)))
+            verdict.or_else(|failure| self.simulate(trial, module, reference).and(Err(failure)))
         })
     }
 
+    /// The emulator knows only what the wide back end emits. A call that reaches the threads or a
+    /// function of Cranelift's runs in the vector IR interpreter instead.
     fn emulate(&self, trial: &Trial, module: &Module) -> Result<(), Failure> {
-        let image = self.step("the back end", trial, None, || {
-            Image::new(module, &trial.machine.target()).map_err(|error| error.to_string())
+        let mut image = self.step("the back end", trial, None, || {
+            Image::new(module, &trial.target()).map_err(|error| error.to_string())
         })?;
         self.references.iter().try_for_each(|reference| {
-            self.step("the emulated code", trial, Some(&reference.call), || {
-                run::emulated(self.kernel, module, &image, &reference.call)
-                    .map_or(Ok(()), |outcome| reference.check(&outcome?))
-            })
+            let emulated = self.step("the emulated code", trial, Some(&reference.call), || {
+                let outcome = run::emulated(self.kernel, module, &mut image, &reference.call);
+                outcome.map(|outcome| reference.check(&outcome?)).transpose()
+            })?;
+            emulated.map_or_else(|| self.simulate(trial, module, reference), Ok)
         })
     }
 

@@ -1,15 +1,15 @@
-//! Puts one generated kernel through many pipelines.
+//! Puts one generated kernel through its trials.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use fastrand::Rng;
-use stripmine_ir::loops::{Hints, Kernel, StmtKind, Vectorize, walk_stmts};
+use stripmine_ir::loops::{Hints, Kernel, Vectorize, walk_stmts};
 use stripmine_passes::transform;
 
 use crate::case::Case;
 use crate::generate::generate;
-use crate::{Failure, Machine, Trial};
+use crate::{Failure, Machine, Trial, Tuning};
 
 /// How often things happened, so that a run can show that it tested something.
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl fmt::Display for Tally {
     }
 }
 
-/// Tests the kernel of `seed` with the default pipeline, each pass alone, and a random order.
+/// Tests the kernel of `seed` at each width and on threads.
 pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
     let text = generate(seed).text;
     let case = Case::parse(&format!("seed {seed}"), &text)?;
@@ -61,52 +61,67 @@ pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
         tally.add(event, 1);
     }
 
-    let mut rng = Rng::with_seed(seed);
-    let machines = Machine::selected();
-    for pass in transform::names() {
-        let trial = Trial::with_passes(machines[rng.usize(..machines.len())], &[pass]);
-        if let Ok(optimized) = subject.optimize(&trial)?
-            && optimized.snapshots.iter().any(|snapshot| snapshot.pass == pass)
-        {
-            subject.check_optimized(&trial, &optimized)?;
-            tally.add(format!("alone {pass}"), 1);
-        }
-    }
-    for trial in trials(&machines, &mut rng) {
-        match subject.check(&trial)? {
+    let rng = &mut Rng::with_seed(seed);
+    let trials = trials(rng);
+    // Looking at each stage takes twice as long, and seldom finds what the code does not show.
+    let by_stages = rng.usize(..2 * trials.len());
+    for (index, trial) in trials.iter().enumerate() {
+        match if index == by_stages { subject.check(trial)? } else { subject.check_code(trial)? } {
             Ok(compiled) => {
+                tally.add(format!("target {}", trial.machine), 1);
                 compiled.fired().iter().for_each(|pass| tally.add(format!("fired {pass}"), 1));
                 let accesses = compiled.lowered.loops.iter().flat_map(|report| &report.accesses);
                 accesses.for_each(|access| tally.add(format!("access {}", access.mode.name()), 1));
             }
             Err(_) if has_demands(kernel) => tally.add("refusals", 1),
-            Err(refusal) => return Err(subject.refused(&trial, &refusal)),
+            Err(refusal) => return Err(subject.refused(trial, &refusal)),
         }
     }
     Ok(tally)
 }
 
-fn trials(machines: &[Machine], rng: &mut Rng) -> [Trial; 5] {
-    let mut order = transform::names();
-    order.extend(order.clone());
-    rng.shuffle(&mut order);
-    order.truncate(rng.usize(2..=order.len().min(8)));
-    order.push("vectorize");
+/// One trial for each width of vector, and now and then one without vectors.
+fn trials(rng: &mut Rng) -> Vec<Trial> {
+    let selected = Machine::selected();
+    let mut trials = Vec::new();
+    for bits in [256, 512, 128, 0] {
+        let is_due = bits > 0 || trials.is_empty() || rng.u32(..8) == 0;
+        let suitable = selected.iter().filter(|machine| machine.target().vector_bits == bits);
+        let Some(&machine) = rng.choice(suitable.collect::<Vec<_>>()).filter(|_| is_due) else {
+            continue;
+        };
+        let tuning = Tuning { small_caches: rng.u32(..3) == 0, other_gather: rng.bool() };
+        trials.push(Trial { tuning, ..Trial::new(machine) });
+    }
+    // One runs on the threads of this CPU, and another keeps the default pipeline.
+    rng.shuffle(&mut trials);
+    trials.sort_by_key(|trial| !trial.machine.has_vectors());
+    let native = trials.iter().position(|trial| trial.machine.is_native());
+    trials.swap(0, native.unwrap_or(0));
+    let mut passes = vec!["parallelize", "vectorize"];
+    passes.extend(transform::names().into_iter().filter(|_| rng.bool()));
+    let passes = transform::names().into_iter().filter(|name| passes.contains(name));
+    trials[0].passes = Some(passes.map(str::to_owned).collect());
+    trials.iter_mut().skip(2).for_each(|trial| draw_pipeline(trial, rng));
+    trials
+}
 
-    let mut any_of = |test: fn(&Machine) -> bool| {
-        let suitable: Vec<_> = machines.iter().copied().filter(test).collect();
-        rng.choice(suitable).unwrap_or(machines[0])
-    };
-    // Machine code is quick to run and tests the most, so the widest of it always has a turn.
-    let widest =
-        machines.iter().copied().rfind(|machine| machine.is_native()).unwrap_or(machines[0]);
-    [
-        Trial::new(widest),
-        Trial::new(any_of(|_| true)),
-        Trial::with_passes(any_of(|machine| machine.has_vectors()), &["vectorize"]),
-        Trial::with_passes(any_of(|_| true), &["parallelize", "tile", "promote", "vectorize"]),
-        Trial::with_passes(any_of(|machine| machine.has_vectors() && machine.is_native()), &order),
-    ]
+/// A pass that is named runs wherever it is legal, whatever the cost.
+fn draw_pipeline(trial: &mut Trial, rng: &mut Rng) {
+    let mut names: Vec<String> = transform::names().into_iter().map(str::to_owned).collect();
+    match rng.u32(..8) {
+        0 | 1 => return,
+        2 => return trial.disabled = rng.choose_multiple(names, 2),
+        3 => names.retain(|name| name == "vectorize"),
+        4 => names.retain(|name| name != "parallelize"),
+        _ => {
+            names.extend(names.clone());
+            rng.shuffle(&mut names);
+            names.truncate(rng.usize(1..=10));
+            names.push("vectorize".to_owned());
+        }
+    }
+    trial.passes = Some(names);
 }
 
 /// Whether it has a directive that may be refused. The generator does not know where they are legal.
@@ -115,8 +130,6 @@ fn has_demands(kernel: &Kernel) -> bool {
         matches!(hints.vectorize, Vectorize::Always { .. }) || !hints.tile.is_empty()
     };
     let mut found = false;
-    walk_stmts(&kernel.body, &mut |stmt| {
-        found |= matches!(&stmt.kind, StmtKind::For(for_loop) if demands(&for_loop.hints))
-    });
+    walk_stmts(&kernel.body, &mut |stmt| found |= stmt.hints().is_some_and(demands));
     found
 }

@@ -17,11 +17,11 @@ pub mod run;
 pub mod shrink;
 mod trial;
 
-pub use call::{Call, Placement, Recipe};
+pub use call::{Call, Data, Placement, Recipe, Sharing, Variation};
 pub use differential::{Compiled, Subject};
 pub use failure::Failure;
 pub use reference::{Outcome, Reference};
-pub use trial::{Machine, Trial};
+pub use trial::{Machine, Trial, Tuning};
 
 use std::sync::Mutex;
 

@@ -54,7 +54,12 @@ impl Candidate {
         let forms =
             names.filter_map(|name| Some(format!(" {name}={}", settings.arguments.get(name)?)));
         let (arguments, seed) = (forms.collect::<String>(), settings.seed);
-        format!("{}// seed: {seed}\n// args:{arguments}\n{}", self.trial, print::kernel(kernel))
+        let doubt = if settings.doubts_ivdep { "// doubt: @ivdep\n" } else { "" };
+        format!(
+            "{}{doubt}// seed: {seed}\n// args:{arguments}\n{}",
+            self.trial,
+            print::kernel(kernel)
+        )
     }
 }
 

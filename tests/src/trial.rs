@@ -73,9 +73,38 @@ impl fmt::Display for Machine {
     }
 }
 
+/// How a CPU differs from the usual one with its instructions.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tuning {
+    /// So that the small arrays of a test span several tiles.
+    pub small_caches: bool,
+    /// Gathers are fast where they are usually slow, and the reverse.
+    pub other_gather: bool,
+}
+
+impl Tuning {
+    const NAMES: [&str; 2] = ["small-caches", "other-gather"];
+
+    /// Reads a list such as `small-caches,other-gather`.
+    pub fn parse(list: &str) -> Result<Tuning, String> {
+        let words: Vec<_> = list.split_terminator(',').map(str::trim).collect();
+        if let Some(word) = words.iter().find(|word| !Tuning::NAMES.contains(word)) {
+            return Err(format!("unknown tuning `{word}`"));
+        }
+        let [small_caches, other_gather] = Tuning::NAMES.map(|name| words.contains(&name));
+        Ok(Tuning { small_caches, other_gather })
+    }
+
+    fn names(self) -> Vec<&'static str> {
+        let all = Tuning::NAMES.into_iter().zip([self.small_caches, self.other_gather]);
+        all.filter_map(|(name, is_set)| is_set.then_some(name)).collect()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub machine: Machine,
+    pub tuning: Tuning,
     /// `None` is the default pipeline.
     pub passes: Option<Vec<String>>,
     pub disabled: Vec<String>,
@@ -83,7 +112,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(machine: Machine) -> Trial {
-        Trial { machine, passes: None, disabled: Vec::new() }
+        Trial { machine, tuning: Tuning::default(), passes: None, disabled: Vec::new() }
     }
 
     pub fn with_passes(machine: Machine, passes: &[&str]) -> Trial {
@@ -91,8 +120,17 @@ impl Trial {
         Trial { passes, ..Trial::new(machine) }
     }
 
+    pub fn target(&self) -> Target {
+        let mut target = self.machine.target();
+        target.fast_gather ^= self.tuning.other_gather;
+        if self.tuning.small_caches {
+            target.caches = [256, 1 << 10, 4 << 10];
+        }
+        target
+    }
+
     pub fn options(&self) -> Options {
-        let mut options = Options::new(self.machine.target());
+        let mut options = Options::new(self.target());
         options.passes =
             if self.machine == Machine::O0 { Some(Vec::new()) } else { self.passes.clone() };
         options.disabled = self.disabled.clone();
@@ -109,6 +147,9 @@ impl Trial {
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "// targets: {}", self.machine)?;
+        if !self.tuning.names().is_empty() {
+            writeln!(f, "// tuning: {}", self.tuning.names().join(","))?;
+        }
         if let Some(passes) = &self.passes {
             writeln!(f, "// passes: {}", passes.join(","))?;
         }

@@ -3,12 +3,11 @@
 use fastrand::Rng;
 use stripmine_frontend::parse_value;
 use stripmine_ir::loops::interpret::{Argument, evaluate};
-use stripmine_ir::loops::{
-    Array, Kernel, MAX_EXTENT, Param, StmtKind, VarId, walk_exprs, walk_stmts,
-};
+use stripmine_ir::loops::{Array, Kernel, MAX_EXTENT, Param, VarId};
 use stripmine_ir::{Scalar, Value};
 
-use super::{ArrayArgument, Buffer, Call, Placement, Recipe};
+use super::overlap::Overlap;
+use super::{ArrayArgument, Buffer, Call, Placement, Recipe, Sharing};
 use crate::data::Blend;
 
 const LARGEST_ARRAY: u64 = 1 << 24;
@@ -21,56 +20,44 @@ impl Call {
         Builder { kernel, recipe, seed: 0, variation: None, scalars: Vec::new() }.build()
     }
 
-    /// Turn 0 has the sizes of the recipe, and the others have smaller ones. In every third turn two
-    /// arrays overlap. Each `halving` halves the sizes.
+    /// What `recipe` says, and random values for the rest.
     pub fn random(
         kernel: &Kernel,
         recipe: &Recipe,
         seed: u64,
-        turn: u64,
-        halvings: u32,
+        variation: Variation,
     ) -> Result<Call, String> {
-        let (mut is_fast, mut has_promise) = (false, false);
-        walk_exprs(&kernel.body, &mut |expr| is_fast |= expr.fast);
-        walk_stmts(&kernel.body, &mut |stmt| match &stmt.kind {
-            StmtKind::For(for_loop) => has_promise |= for_loop.hints.ivdep,
-            StmtKind::While(while_loop) => has_promise |= while_loop.hints.ivdep,
-            _ => {}
-        });
-        let variation = Some(Variation {
-            smaller: turn > 0,
-            halvings,
-            // An overlap would break the promise of `@ivdep`.
-            overlap: turn % 3 == 2 && !has_promise,
-            exact_data: is_fast && turn % 5 != 4,
-        });
-        let seed = seed.wrapping_mul(1000).wrapping_add(turn);
-        Builder { kernel, recipe, seed, variation, scalars: Vec::new() }.build()
+        Builder { kernel, recipe, seed, variation: Some(variation), scalars: Vec::new() }.build()
     }
 }
 
-#[derive(Clone, Copy)]
-struct Variation {
-    smaller: bool,
-    halvings: u32,
-    overlap: bool,
-    /// Whether to use only values with which reassociating changes nothing.
-    exact_data: bool,
+/// How a random call differs from the others of its kernel.
+#[derive(Clone, Copy, Default)]
+pub struct Variation {
+    /// Whether the sizes run from zero up to those of the recipe.
+    pub smaller: bool,
+    /// How often the sizes are halved.
+    pub halvings: u32,
+    pub sharing: Sharing,
+    pub data: Data,
 }
 
-struct Builder<'a> {
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Data {
+    #[default]
+    Any,
+    /// Whole numbers near zero, whose sums are exact in any order.
+    Small,
+    /// Floats are -1, 0 or 1, so that their products are exact too.
+    Signs,
+}
+
+pub(super) struct Builder<'a> {
     kernel: &'a Kernel,
-    recipe: &'a Recipe,
+    pub recipe: &'a Recipe,
     seed: u64,
-    variation: Option<Variation>,
+    pub variation: Option<Variation>,
     scalars: Vec<(VarId, Value)>,
-}
-
-/// The array `guest` starts `shift` bytes after the array `host`.
-struct Overlap {
-    guest: usize,
-    host: usize,
-    shift: i64,
 }
 
 impl Builder<'_> {
@@ -113,14 +100,17 @@ impl Builder<'_> {
     }
 
     /// Each name has its own stream, so that dropping a parameter leaves the others as they were.
-    fn rng(&self, name: &str) -> Rng {
+    pub fn rng(&self, name: &str) -> Rng {
         let mix = |hash: u64, byte: u8| Rng::with_seed(hash ^ u64::from(byte)).u64(..);
         Rng::with_seed(name.bytes().fold(Rng::with_seed(self.seed).u64(..), mix))
     }
 
     fn blend(&self, rng: &mut Rng) -> Blend {
-        let exact = self.variation.is_some_and(|variation| variation.exact_data);
-        if exact { Blend::only_small() } else { Blend::random(rng) }
+        match self.variation.unwrap_or_default().data {
+            Data::Any => Blend::random(rng),
+            Data::Small => Blend::only_small(),
+            Data::Signs => Blend::only_signs(),
+        }
     }
 
     fn scalar(&self, id: VarId) -> Result<Value, String> {
@@ -168,7 +158,7 @@ impl Builder<'_> {
     }
 
     /// A literal, or the name of a size.
-    fn number(&self, text: &str) -> Result<f64, String> {
+    pub fn number(&self, text: &str) -> Result<f64, String> {
         match self.scalars.iter().find(|(var, _)| self.kernel.vars[*var].name == text) {
             Some((_, value)) => Ok(value.cast(Scalar::F64).as_f64()),
             None => text.parse().map_err(|_| format!("`{text}` is neither a number nor a size")),
@@ -186,48 +176,6 @@ impl Builder<'_> {
             true => Ok(size as usize),
             false => Err(format!("`{}` is too large for a test", array.name)),
         }
-    }
-
-    fn overlaps(&self, arrays: &[&Array], sizes: &[usize]) -> Result<Vec<Overlap>, String> {
-        let mut overlaps = Vec::new();
-        for (guest, array) in arrays.iter().enumerate() {
-            let form = self.recipe.get(&array.name).and_then(|form| form.strip_prefix('@'));
-            let Some(form) = form else { continue };
-            let (name, elements) = form.split_once('+').unwrap_or((form, "0"));
-            let host = arrays.iter().position(|host| host.name == name);
-            let host = host.ok_or_else(|| format!("there is no array `{name}`"))?;
-            let shift = self.number(elements)? as i64 * arrays[host].element.size() as i64;
-            overlaps.push(Overlap { guest, host, shift });
-        }
-        if overlaps.is_empty() && self.variation.is_some_and(|variation| variation.overlap) {
-            overlaps.extend(self.random_overlap(arrays, sizes));
-        }
-        Ok(overlaps)
-    }
-
-    fn random_overlap(&self, arrays: &[&Array], sizes: &[usize]) -> Option<Overlap> {
-        let all = || 0..arrays.len();
-        let pairs = all().flat_map(|guest| all().map(move |host| (guest, host)));
-        let pairs = pairs.filter(|&(guest, host)| guest != host && arrays[guest].is_writable());
-        // The pair with the best draw, where arrays of one type have an edge.
-        let (guest, host) = pairs.max_by_key(|&(guest, host)| {
-            let (guest, host) = (arrays[guest], arrays[host]);
-            let draw = self.rng(&format!("{} {}", guest.name, host.name)).u32(..100);
-            draw + 40 * u32::from(guest.element == host.element)
-        })?;
-        let rng = &mut self.rng("@");
-        let element = arrays[host].element.size() as i64;
-        let (after, before) = (sizes[host] as i64, -(sizes[guest] as i64));
-        let shift = match rng.u32(..12) {
-            0..4 => 0,
-            4..7 => element * rng.i64(-3..=3),
-            7 => element * rng.i64(-40..=40),
-            8 => rng.i64(-7..=7),
-            9 => after - element * rng.i64(0..=1),
-            10 => before + element * rng.i64(0..=1),
-            _ => after / 2 / element.max(1) * element,
-        };
-        Some(Overlap { guest, host, shift: shift.clamp(before, after) })
     }
 
     fn lay_out(&self, arrays: &[&Array], sizes: &[usize], overlaps: &[Overlap]) -> Call {

@@ -1,6 +1,7 @@
 //! The arguments of one call: sizes, data, addresses and overlaps.
 
 mod build;
+mod overlap;
 mod recipe;
 
 use std::ops::Range;
@@ -8,6 +9,8 @@ use std::ops::Range;
 use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::{Element, Scalar, Value};
 
+pub use build::{Data, Variation};
+pub use overlap::Sharing;
 pub use recipe::Recipe;
 
 #[derive(Clone)]

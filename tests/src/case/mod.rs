@@ -40,8 +40,11 @@ pub fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("cases")
 }
 
+/// The culprit when a case is malformed, or what it states does not hold.
+pub const UNMET: &str = "an expectation";
+
 fn unmet(detail: impl Into<String>) -> Failure {
-    Failure { culprit: "an expectation".to_owned(), trial: String::new(), detail: detail.into() }
+    Failure { culprit: UNMET.to_owned(), trial: String::new(), detail: detail.into() }
 }
 
 impl Case {
@@ -104,17 +107,19 @@ impl Case {
         let mut subject = Subject::new(format!("{}:{}", self.source.name(), kernel.name), kernel);
         let title = subject.title.clone();
         let problem = |problem: String| unmet(format!("{title}: {problem}"));
-        subject.add_random_calls(&settings.arguments, settings.seed).map_err(problem)?;
+        subject.add_random_calls(settings).map_err(problem)?;
         for (arguments, expected) in &settings.runs {
             let call = Call::exactly(kernel, arguments).map_err(problem)?;
             let reference = subject.add_call(call).map_err(problem)?;
             expect(reference, expected)
                 .map_err(|found| problem(format!("expected {expected}, but {found}")))?;
         }
-        subject
-            .references
-            .iter_mut()
-            .for_each(|reference| reference.tolerance = settings.tolerance);
+        for reference in &mut subject.references {
+            reference.tolerance = settings.tolerance;
+            if !settings.doubts_ivdep {
+                reference.trust_promises();
+            }
+        }
         Ok(subject)
     }
 
@@ -132,7 +137,7 @@ impl Case {
         let selected = Machine::selected();
         for &machine in settings.machines.iter().filter(|machine| selected.contains(machine)) {
             let (passes, disabled) = (settings.passes.clone(), settings.disabled.clone());
-            let trial = Trial { machine, passes, disabled };
+            let trial = Trial { machine, tuning: settings.tuning, passes, disabled };
             let with_trial = |failure| Failure { trial: trial.to_string(), ..failure };
             match subject.check(&trial)? {
                 Err(refusal) => marks.diagnosed(&refusal).map_err(with_trial)?,

@@ -1,6 +1,6 @@
 //! The comments above a kernel.
 
-use crate::{Machine, Recipe};
+use crate::{Machine, Recipe, Tuning};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -10,6 +10,9 @@ pub struct Settings {
     pub passes: Option<Vec<String>>,
     pub disabled: Vec<String>,
     pub machines: Vec<Machine>,
+    pub tuning: Tuning,
+    /// Whether an `@ivdep` may be false, so that each call has to show that it is not.
+    pub doubts_ivdep: bool,
     pub texts: Vec<TextWish>,
     pub tolerance: Option<f64>,
     pub seed: u64,
@@ -38,6 +41,8 @@ impl Settings {
                 "passes" => settings.passes = Some(names()),
                 "disable" => settings.disabled = names(),
                 "targets" => settings.machines = Machine::list(value)?,
+                "tuning" => settings.tuning = Tuning::parse(value)?,
+                "doubt" if value == "@ivdep" => settings.doubts_ivdep = true,
                 "tolerance" => settings.tolerance = Some(value.parse().map_err(|_| no_number())?),
                 "seed" => settings.seed = value.parse().map_err(|_| no_number())?,
                 "loop has" | "loop lacks" | "ir has" | "ir lacks" => {

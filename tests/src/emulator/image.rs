@@ -1,6 +1,9 @@
 //! Loads a module into the emulator's memory, and calls it.
 
-use iced_x86::{Decoder, Instruction};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use iced_x86::{Decoder, Instruction, Mnemonic};
 use stripmine_ir::Id;
 use stripmine_ir::target::{InstructionSet, Target};
 use stripmine_ir::vector::{Backend, Callee, Module};
@@ -17,6 +20,9 @@ const MALLOC: u64 = 2;
 const CALLOC: u64 = 3;
 const FREE: u64 = 4;
 const FOREIGN: u64 = 5;
+
+static NAMES: LazyLock<Vec<String>> =
+    LazyLock::new(|| Mnemonic::values().map(|it| format!("{it:?}").to_lowercase()).collect());
 
 /// A stack, and the tables and the wide functions of a module.
 pub struct Image {
@@ -63,8 +69,15 @@ impl Image {
     }
 
     /// Calls the entry with one argument, and with `data` at the addresses from zero. It gives up,
-    /// and changes nothing, if the call reaches the threads or a function of Cranelift's.
-    pub fn run(&self, data: &mut [u8], argument: u64) -> Option<i32> {
+    /// and changes nothing, if the call reaches the threads or a function of Cranelift's. The code may
+    /// touch only the `regions`, each of which says whether it is writable.
+    pub fn run(
+        &mut self,
+        data: &mut [u8],
+        regions: Vec<(Range<usize>, bool)>,
+        argument: u64,
+    ) -> Option<i32> {
+        let heap = self.system.len();
         let mut random = fastrand::Rng::with_seed(1);
         let mut cpu = Cpu {
             general: std::array::from_fn(|_| random.u64(..)),
@@ -73,7 +86,8 @@ impl Image {
             flags: None,
             next: self.entry,
             data: data.to_vec(),
-            system: self.system.clone(),
+            regions,
+            system: std::mem::take(&mut self.system),
             now: Instruction::default(),
         };
         // The caller's stack is aligned to 16 bytes and no more.
@@ -81,21 +95,26 @@ impl Image {
         cpu.general[7] = argument;
         let before = CALLEE_SAVED.map(|register| cpu.general[register]);
         cpu.push(CALLER);
-        loop {
+        let mut decoded = vec![None; heap - STACK_BYTES];
+        while ![CALLER, FOREIGN].contains(&cpu.next) {
             match cpu.next {
-                CALLER => break,
-                FOREIGN => return None,
                 MALLOC => cpu.allocate(Some(cpu.general[7]), 0xa5),
                 CALLOC => cpu.allocate(cpu.general[7].checked_mul(cpu.general[6]), 0),
                 FREE => cpu.next = cpu.pop(),
                 address => {
-                    let code = &self.system[address as usize - SYSTEM..];
-                    cpu.now = Decoder::with_ip(64, code, address, 0).decode();
+                    let code = &cpu.system[address as usize - SYSTEM..];
+                    let known = &mut decoded[address as usize - SYSTEM - STACK_BYTES];
+                    cpu.now = **known.get_or_insert_with(|| {
+                        Box::new(Decoder::with_ip(64, code, address, 0).decode())
+                    });
                     cpu.next = cpu.now.next_ip();
-                    cpu.step(self.set);
+                    cpu.step(&NAMES[cpu.now.mnemonic() as usize], self.set);
                 }
             }
         }
+        self.system = cpu.system;
+        self.system.truncate(heap);
+        (cpu.next == CALLER).then_some(())?;
         assert_eq!(CALLEE_SAVED.map(|register| cpu.general[register]), before);
         data.copy_from_slice(&cpu.data);
         Some(cpu.general[0] as i32)

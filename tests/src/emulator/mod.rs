@@ -15,6 +15,8 @@ mod shuffles;
 
 pub use image::Image;
 
+use std::ops::Range;
+
 use iced_x86::{Instruction, OpKind, Register};
 use stripmine_ir::target::InstructionSet;
 
@@ -51,16 +53,22 @@ impl Bytes {
 
     fn from_lanes(size: usize, width: usize, mut lane: impl FnMut(usize) -> u64) -> Bytes {
         let mut bytes = Bytes::ZERO;
-        for (k, place) in bytes.0[..size].chunks_mut(width).enumerate() {
-            place.copy_from_slice(&lane(k).to_le_bytes()[..width]);
+        for k in 0..size / width {
+            let (lane, place) = (lane(k).to_le_bytes(), &mut bytes.0[k * width..]);
+            // A copy of a constant size is many times faster.
+            match width {
+                1 => place[0] = lane[0],
+                4 => place[..4].copy_from_slice(&lane[..4]),
+                8 => place[..8].copy_from_slice(&lane),
+                _ => place[..width].copy_from_slice(&lane[..width]),
+            }
         }
         bytes
     }
 
     fn lane(&self, width: usize, k: usize) -> u64 {
-        let mut bytes = [0; 8];
-        bytes[..width].copy_from_slice(&self.0[k * width..][..width]);
-        u64::from_le_bytes(bytes)
+        let (words, at) = (self.0.as_chunks().0, k * width);
+        u64::from_le_bytes(words[at / 8]) >> (at % 8 * 8) & u64::MAX >> (64 - 8 * width)
     }
 
     fn signed(&self, width: usize, k: usize) -> i64 {
@@ -100,16 +108,17 @@ struct Cpu {
     next: u64,
     /// The caller's bytes, at addresses from zero.
     data: Vec<u8>,
+    /// The parts of them that may be touched, each with whether it is writable.
+    regions: Vec<(Range<usize>, bool)>,
     system: Vec<u8>,
     /// The instruction that is running.
     now: Instruction,
 }
 
 impl Cpu {
-    fn step(&mut self, set: InstructionSet) {
-        let name = &format!("{:?}", self.now.mnemonic()).to_lowercase();
+    fn step(&mut self, name: &str, set: InstructionSet) {
         let needs = match () {
-            _ if NEWER.contains(&name.as_str()) => InstructionSet::Avx512Bytes,
+            _ if name.starts_with("vp") && NEWER.contains(&name) => InstructionSet::Avx512Bytes,
             _ if name.starts_with('k') => InstructionSet::Avx512,
             _ if self.system[self.now.ip() as usize - SYSTEM] == EVEX_PREFIX => {
                 InstructionSet::Avx512
@@ -160,7 +169,16 @@ impl Cpu {
         })
     }
 
+    fn require_access(&self, address: usize, size: usize, writes: bool) {
+        let allows = |(region, writable): &(Range<usize>, bool)| {
+            region.start <= address && address + size <= region.end && (*writable || !writes)
+        };
+        let is_allowed = address >= SYSTEM || self.regions.iter().any(allows);
+        assert!(is_allowed, "`{}` touches {address:#x}, which it may not", self.now);
+    }
+
     fn load(&self, address: usize, size: usize) -> Bytes {
+        self.require_access(address, size, false);
         let mut bytes = Bytes::ZERO;
         let memory = if address < SYSTEM { &self.data } else { &self.system };
         bytes.0[..size].copy_from_slice(&memory[address % SYSTEM..][..size]);
@@ -168,6 +186,7 @@ impl Cpu {
     }
 
     fn store(&mut self, address: usize, bytes: &[u8]) {
+        self.require_access(address, bytes.len(), true);
         let is_stack = (SYSTEM..SYSTEM + STACK_BYTES).contains(&address);
         assert!(!is_stack || address as u64 >= self.general[RSP], "`{}` is below rsp", self.now);
         let memory = if address < SYSTEM { &mut self.data } else { &mut self.system };
@@ -267,12 +286,19 @@ trait Numbered: Sized {
 impl Numbered for Register {
     fn place(self) -> (usize, usize) {
         use Register::*;
-        assert!(![AH, CH, DH, BH].contains(&self));
-        // iced-x86 lists the registers of each kind in order, with those four between two runs.
-        let general = [(AL, 0, 1), (SPL, 4, 1), (AX, 0, 2), (EAX, 0, 4), (RAX, 0, 8)];
-        let mut runs =
-            general.iter().chain(&[(XMM0, 0, 16), (YMM0, 0, 32), (ZMM0, 0, 64), (K0, 0, 8)]);
-        let &(first, number, size) = runs.rfind(|(first, ..)| *first <= self).unwrap();
+        // iced-x86 lists the registers of each kind in order, with four more between two runs.
+        let (first, number, size) = match self {
+            AH | CH | DH | BH => panic!("the emulator has no {self:?}"),
+            _ if self >= K0 => (K0, 0, 8),
+            _ if self >= ZMM0 => (ZMM0, 0, 64),
+            _ if self >= YMM0 => (YMM0, 0, 32),
+            _ if self >= XMM0 => (XMM0, 0, 16),
+            _ if self >= RAX => (RAX, 0, 8),
+            _ if self >= EAX => (EAX, 0, 4),
+            _ if self >= AX => (AX, 0, 2),
+            _ if self >= SPL => (SPL, 4, 1),
+            _ => (AL, 0, 1),
+        };
         (number + self as usize - first as usize, size)
     }
 }

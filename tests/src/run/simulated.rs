@@ -29,10 +29,13 @@ pub fn simulated(kernel: &Kernel, module: &Module, call: &Call) -> Result<Outcom
 pub fn emulated(
     kernel: &Kernel,
     module: &Module,
-    image: &Image,
+    image: &mut Image,
     call: &Call,
 ) -> Option<Result<Outcome, String>> {
-    in_one_slice(kernel, module, call, |bytes, _| image.run(bytes, FRAME as u64).ok_or(())).ok()
+    in_one_slice(kernel, module, call, |bytes, regions| {
+        image.run(bytes, regions, FRAME as u64).ok_or(())
+    })
+    .ok()
 }
 
 /// Lays out the frame and the arrays for `enter`, which is also told which bytes may be read and

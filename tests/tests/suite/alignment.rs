@@ -1,6 +1,6 @@
 //! Machine code at every offset from a cache line. A wrong claim of alignment crashes here.
 
-use stripmine_tests::{Call, Machine, Placement, Recipe, Subject, Trial, test_each};
+use stripmine_tests::{Call, Machine, Placement, Recipe, Subject, Trial, Variation, test_each};
 
 const KERNELS: [&str; 6] = [
     "kernel add(a: f32[n], b: f32[n], c: out f32[n]) { for i in 0..n { c[i] = a[i] + b[i]; } }",
@@ -33,7 +33,8 @@ fn placed(call: &Call, offset: usize, spread: usize) -> Call {
 fn every_offset_gives_the_same_result() {
     test_each(KERNELS, |text| {
         let kernel = crate::kernel(text);
-        let call = Call::random(&kernel, &Recipe::parse(SIZES).unwrap(), 1, 0, 0).unwrap();
+        let call =
+            Call::random(&kernel, &Recipe::parse(SIZES).unwrap(), 1, Variation::default()).unwrap();
         let mut subject = Subject::new(&kernel.name, &kernel);
         let reference = subject.add_call(call.clone()).unwrap().clone();
         let calls =

@@ -14,7 +14,7 @@ fn objection(directive: &str, original: &str, other: &str) -> Option<String> {
         .map(|body| crate::kernel(&format!("{directive} {signature} {{ {body} }}")));
     let mut subject = Subject::new("k", &original);
     for seed in 0..8 {
-        subject.add_random_calls(&Recipe::default(), seed).unwrap();
+        subject.add_random_calls(&Settings { seed, ..Settings::default() }).unwrap();
     }
     subject.references.iter().find_map(|reference| reference.check_version(&other).err())
 }

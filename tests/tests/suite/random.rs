@@ -24,7 +24,7 @@ fn random_kernels_keep_their_meaning_and_every_pass_fires() {
     });
     let total = total.into_inner().unwrap();
     for pass in transform::names() {
-        let count = total.get(&format!("fired {pass}")) + total.get(&format!("alone {pass}"));
+        let count = total.get(&format!("fired {pass}"));
         assert!(count > 0, "`{pass}` never applied, so the generator needs a kind for it\n{total}");
     }
     let others = total.get("calls that fail") + total.get("calls with an open result");

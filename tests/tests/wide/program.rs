@@ -147,7 +147,7 @@ impl Program {
     pub fn check(self, rounds: usize) {
         let (module, target, outputs, mut random) = self.into_module();
         verify::verify(&module, Some(&target)).unwrap_or_else(|problem| panic!("{problem}"));
-        let image = Image::new(&module, &target).unwrap();
+        let mut image = Image::new(&module, &target).unwrap();
         let runs_here = host().arch == Arch::X86_64 && host().level >= target.level;
         let code = runs_here.then(|| Code::new(&module, &target).unwrap());
         for _ in 0..rounds {
@@ -166,7 +166,8 @@ impl Program {
             if let Some(code) = &code {
                 compare("on the CPU", executed(code, &initial));
             }
-            let status = image.run(&mut initial, 0).unwrap();
+            let everything = vec![(0..initial.len(), true)];
+            let status = image.run(&mut initial, everything, 0).unwrap();
             compare("emulated", (status, initial));
         }
     }

@@ -6,7 +6,7 @@ use crate::{BinOp, FaultKind, Scalar, UnOp, Value, fma};
 
 impl Machine<'_> {
     pub(super) fn eval(&mut self, expr: &Expr) -> Step<Value> {
-        Ok(match &expr.kind {
+        let value = match &expr.kind {
             ExprKind::Const(value) => *value,
             ExprKind::Var(var) => {
                 self.observe_var(*var, false, expr.span);
@@ -52,7 +52,11 @@ impl Machine<'_> {
                 self.wrapped |= before;
                 exact.into()
             }
-        })
+        };
+        if let Some(observer) = &mut self.observer {
+            observer.evaluated(expr, value);
+        }
+        Ok(value)
     }
 
     pub(super) fn holds(&mut self, condition: &Expr) -> Step<bool> {

@@ -16,6 +16,9 @@ pub trait Observer {
     /// An arithmetic operation, a cast or a bitcast was carried out.
     fn operation(&mut self, _expr: &Expr, _operands: &[Value], _result: Value) {}
 
+    /// Any expression was evaluated, after those of its operands that it needed.
+    fn evaluated(&mut self, _expr: &Expr, _value: Value) {}
+
     /// A subscript of `place` that is marked as in bounds is not. The fault follows.
     fn false_proof(&mut self, _place: &Place) {}
 }

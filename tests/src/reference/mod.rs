@@ -1,12 +1,18 @@
 //! What the reference interpreter makes of a call, and how far another run may differ from it.
 //!
-//! The language leaves two things open: the bits of a NaN that arithmetic produces, and what `@fast`
-//! arithmetic rounds to. Watching the reference run tells whether either played a part.
+//! The language leaves three things open: the bits of a NaN that arithmetic produces, what `@fast`
+//! arithmetic rounds to, and all values after a false `@ivdep`. Watching the reference run tells
+//! whether any of them played a part.
 
-use stripmine_ir::loops::interpret::{Event, Observer, run_observed};
-use stripmine_ir::loops::{Expr, ExprKind, Kernel, Place};
-use stripmine_ir::{BinOp, Fault, FaultKind, Scalar, UnOp, Value};
+mod promises;
+mod regrouping;
+mod watch;
 
+use stripmine_ir::loops::interpret::{Observer, run_observed};
+use stripmine_ir::loops::{Kernel, Place};
+use stripmine_ir::{Fault, FaultKind, Scalar, Value};
+
+use self::watch::{Latitude, Watcher};
 use crate::Call;
 use crate::call::ArrayArgument;
 
@@ -33,16 +39,15 @@ pub struct Reference {
 impl Reference {
     /// Gives `None` for a call that takes more than `budget` steps or runs out of memory.
     pub fn new(kernel: &Kernel, call: Call, budget: u64) -> Option<Reference> {
-        let latitude = Latitude { has_punning: call.has_punning(), ..Latitude::default() };
-        let mut watcher = Watcher { budget, latitude, false_proof: None };
-        let outcome = watcher.run(kernel, &call)?;
+        let mut watcher = Watcher::new(kernel, &call, budget);
+        let outcome = interpret(kernel, &call, &mut watcher)?;
         let fault = outcome.result.as_ref().err();
         if fault
             .is_some_and(|fault| fault.site.kind == FaultKind::Allocation && fault.values[0] > 0)
         {
             return None;
         }
-        let (steps, latitude) = (budget - watcher.budget, watcher.latitude);
+        let (steps, latitude) = (budget - watcher.budget, watcher.finish());
         Some(Reference { call, outcome, steps, latitude, tolerance: None, message: None })
     }
 
@@ -55,22 +60,32 @@ impl Reference {
 
     /// Whether the language says what this call gives.
     pub fn is_conclusive(&self) -> bool {
-        !self.latitude.exposed_nan && (!self.latitude.rounded() || self.tolerance.is_some())
+        let Latitude { exposed_nan, rounded, broke_promise, .. } = self.latitude;
+        !exposed_nan && !broke_promise && (!rounded || self.tolerance.is_some())
+    }
+
+    /// Whether `@fast` arithmetic may have rounded.
+    pub fn has_rounded(&self) -> bool {
+        self.latitude.rounded
+    }
+
+    /// Takes a dependence under `@ivdep` to be a proven one, which the directive does not override.
+    pub fn trust_promises(&mut self) {
+        self.latitude.broke_promise = false;
     }
 
     /// Interprets another version of the kernel, and compares.
     pub fn check_version(&self, version: &Kernel) -> Result<(), String> {
-        let budget = 100 * self.steps + 100_000;
-        let mut watcher = Watcher { budget, latitude: Latitude::default(), false_proof: None };
-        let outcome = watcher.run(version, &self.call);
-        if let Some(place) = watcher.false_proof {
+        let mut auditor = Auditor { budget: 100 * self.steps + 100_000, false_proof: None };
+        let outcome = interpret(version, &self.call, &mut auditor);
+        if let Some(place) = auditor.false_proof {
             let place = stripmine_ir::loops::print::place(version, &place);
             return Err(format!("`{place}` is marked as in bounds, but it is not"));
         }
         match outcome {
             Some(outcome) => self.check(&outcome),
             // What follows the first fault may be any amount of work.
-            None if self.outcome.result.is_err() => Ok(()),
+            None if self.outcome.result.is_err() || !self.is_conclusive() => Ok(()),
             None => Err(format!("it does not end, where the source takes {} steps", self.steps)),
         }
     }
@@ -161,7 +176,7 @@ impl Reference {
             return expected == found;
         }
         let error = (expected.as_f64() - found.as_f64()).abs();
-        let tolerance = self.tolerance.filter(|_| self.latitude.rounded());
+        let tolerance = self.tolerance.filter(|_| self.latitude.rounded);
         (self.latitude.is_open_nan(expected) && found.is_nan())
             || (self.latitude.is_open_zero(expected) && error == 0.0)
             || tolerance.is_some_and(|tolerance| error <= tolerance * scale)
@@ -180,110 +195,22 @@ fn difference(name: &str, expected: Value, found: Value) -> String {
     )
 }
 
-/// What happened in a run that leaves its results open.
-#[derive(Clone, Default)]
-struct Latitude {
-    has_punning: bool,
-    made_nan: bool,
-    /// Arithmetic quiets a NaN, so a signalling one has only been copied and must keep its bits.
-    /// Only a rounding function of the C library may hand one through.
-    made_signalling_nan: bool,
-    /// Something was derived from the bits of a NaN that arithmetic produced.
-    exposed_nan: bool,
-    made_fast_zero: bool,
-    /// Something was derived from the sign of a zero that `@fast` arithmetic produced.
-    exposed_zero: bool,
-    /// For `f32` and for `f64`, the highest and the lowest power of two in any `@fast` value.
-    fast_digits: [Option<(i32, i32)>; 2],
+fn interpret(kernel: &Kernel, call: &Call, observer: &mut dyn Observer) -> Option<Outcome> {
+    let mut memory = call.memory.clone();
+    let result = run_observed(kernel, &call.arguments, &mut memory, observer)?;
+    Some(Outcome { result, memory })
 }
 
-impl Latitude {
-    fn is_open_nan(&self, value: Value) -> bool {
-        self.made_nan && value.is_nan() && (is_quiet(value) || self.made_signalling_nan)
-    }
-
-    fn is_open_zero(&self, value: Value) -> bool {
-        self.made_fast_zero && value.ty().is_float() && value.as_f64() == 0.0
-    }
-
-    fn expose(&mut self, value: Value) {
-        self.exposed_nan |= self.is_open_nan(value);
-        self.exposed_zero |= self.is_open_zero(value);
-    }
-
-    /// Values that together use half of the digits of their type leave room to sum or multiply them
-    /// in another order, still exactly.
-    fn rounded(&self) -> bool {
-        let too_wide = |(digits, room): (Option<(i32, i32)>, i32)| {
-            digits.is_some_and(|(high, low)| high - low >= room || high > 30 || low < -30)
-        };
-        self.exposed_zero || self.fast_digits.into_iter().zip([12, 26]).any(too_wide)
-    }
-
-    fn note_fast(&mut self, value: Value) {
-        let number = value.as_f64();
-        if number != 0.0 && !number.is_nan() {
-            let high = (number.to_bits() >> 52 & 0x7ff) as i32 - 1023;
-            let low = high - 52 + number.to_bits().trailing_zeros().min(52) as i32;
-            let digits = &mut self.fast_digits[usize::from(value.ty() == Scalar::F64)];
-            *digits = Some(digits.map_or((high, low), |seen| (seen.0.max(high), seen.1.min(low))));
-        }
-    }
-}
-
-fn is_quiet(nan: Value) -> bool {
-    nan.bits() >> (if nan.ty() == Scalar::F32 { 22 } else { 51 }) & 1 == 1
-}
-
-struct Watcher {
+/// Watches what the passes have made of a kernel.
+struct Auditor {
     budget: u64,
-    latitude: Latitude,
     false_proof: Option<Place>,
 }
 
-impl Watcher {
-    fn run(&mut self, kernel: &Kernel, call: &Call) -> Option<Outcome> {
-        let mut memory = call.memory.clone();
-        let result = run_observed(kernel, &call.arguments, &mut memory, self)?;
-        Some(Outcome { result, memory })
-    }
-}
-
-impl Observer for Watcher {
+impl Observer for Auditor {
     fn may_continue(&mut self) -> bool {
         self.budget = self.budget.saturating_sub(1);
         self.budget > 0
-    }
-
-    fn access(&mut self, event: &Event) {
-        if self.latitude.has_punning && event.write && event.place.is_some() {
-            self.latitude.expose(event.value);
-        }
-    }
-
-    fn operation(&mut self, expr: &Expr, operands: &[Value], result: Value) {
-        if !operands[0].ty().is_float() {
-            return;
-        }
-        let latitude = &mut self.latitude;
-        match expr.kind {
-            ExprKind::Unary(UnOp::Neg | UnOp::Abs, _) => return,
-            ExprKind::Binary(BinOp::Min | BinOp::Max, ..) => return,
-            ExprKind::Bitcast(_) => return latitude.expose(operands[0]),
-            ExprKind::Binary(BinOp::CopySign, ..) => return latitude.expose(operands[1]),
-            ExprKind::Binary(BinOp::Div, ..) => {
-                latitude.exposed_zero |= latitude.is_open_zero(operands[1])
-            }
-            _ => {}
-        }
-        if result.is_nan() {
-            latitude.made_nan = true;
-            latitude.made_signalling_nan |= !is_quiet(result);
-        }
-        if expr.fast {
-            latitude.made_fast_zero |= result.as_f64() == 0.0;
-            operands.iter().chain([&result]).for_each(|&value| latitude.note_fast(value));
-        }
     }
 
     fn false_proof(&mut self, place: &Place) {
