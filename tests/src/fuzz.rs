@@ -61,6 +61,10 @@ pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
         tally.add(event, 1);
     }
 
+    if tally.get("calls that succeed") == 0 {
+        tally.add("kernels with no call known to succeed", 1);
+    }
+
     let rng = &mut Rng::with_seed(seed);
     let trials = trials(rng);
     // Looking at each stage takes twice as long, and seldom finds what the code does not show.

@@ -5,6 +5,11 @@ use stripmine_ir::{CmpOp, Scalar, Value};
 use super::{Generator, class};
 use crate::data;
 
+const MATH: [&str; 15] = [
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos",
+    "atan", "tanh", "erf",
+];
+
 /// `value` as an expression of its type.
 pub fn spelled(value: Value) -> String {
     let ty = value.ty();
@@ -97,7 +102,9 @@ impl Generator {
     fn around_float(&mut self, a: &str, b: &str, ty: Scalar) -> String {
         match self.rng.u32(..20) {
             _ if self.fast && self.chance(80) => self.combine(a, b, ty),
-            0..6 => format!("({a} / {b})"),
+            0 => format!("{}({a})", self.pick(&MATH)),
+            1 if self.chance(20) => format!("{}({a}, {b})", self.pick(&["pow", "atan2"])),
+            1..6 => format!("({a} / {b})"),
             6..13 => format!("{}({a})", self.pick(&["sqrt", "floor", "ceil", "trunc", "round"])),
             13..16 => format!("fma({a}, {b}, {})", self.leaf(ty)),
             16..18 => format!("copysign({a}, {})", self.leaf(ty)),

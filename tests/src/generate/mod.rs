@@ -2,10 +2,11 @@
 //!
 //! A kernel is a few loops of the kinds that the passes look for (see [`template`]), or a free-form
 //! program, or both. They all work on the same [`stock`] of arrays and variables, so neighbouring
-//! loops depend on each other.
+//! loops depend on each other. Some are then edited at random, as are the kernels of the test cases.
 
 mod expr;
 mod free;
+mod mutate;
 mod stock;
 mod template;
 
@@ -25,10 +26,33 @@ pub fn kinds() -> impl Iterator<Item = &'static str> {
     template::kinds().iter().map(|kind| kind.name)
 }
 
-/// Consecutive seeds take the kinds in turn, so that a short run meets them all.
+/// Every fifth seed edits a test case. The others fill in templates, and half of them edit that.
+/// The kinds take turns, so that a short run meets them all.
 pub fn generate(seed: u64) -> Generated {
+    let rng = &mut Rng::with_seed(!seed).fork();
+    let Generated { text, kinds } = match seed % 5 {
+        4 => loop {
+            let (kernel, settings) = mutate::any_case(rng);
+            if let Some(text) = mutate::mutant(kernel, settings, rng) {
+                break Generated { text, kinds: vec!["test case"] };
+            }
+        },
+        _ => {
+            let plain = from_templates(seed, seed - seed / 5);
+            let original =
+                rng.bool().then(|| mutate::suitable_kernels(&plain.text).pop()).flatten();
+            let edit =
+                |(kernel, settings)| (0..3).find_map(|_| mutate::mutant(&kernel, &settings, rng));
+            Generated { text: original.and_then(edit).unwrap_or(plain.text), ..plain }
+        }
+    };
+    let text = format!("// Kinds: {}\n// seed: {seed}\n// doubt: @ivdep\n{text}", kinds.join("; "));
+    Generated { text, kinds }
+}
+
+fn from_templates(seed: u64, turn: u64) -> Generated {
     let all = template::kinds();
-    let turn = (seed % (all.len() + all.len() / 4) as u64) as usize;
+    let turn = (turn % (all.len() + all.len() / 4) as u64) as usize;
     let first = all.get(turn);
     let mut generator = Generator::new(seed, first.map_or("number", |kind| kind.class));
 
@@ -48,8 +72,7 @@ pub fn generate(seed: u64) -> Generated {
     }
     let kinds: Vec<_> =
         parts.iter().map(|part| part.map_or("free form", |kind| kind.name)).collect();
-    let kernel = generator.kernel_around(&body);
-    Generated { text: format!("// Kinds: {}\n// seed: {seed}\n{kernel}", kinds.join("; ")), kinds }
+    Generated { text: generator.kernel_around(&body), kinds }
 }
 
 /// The types that a word such as `integer` stands for, with the common ones more than once.

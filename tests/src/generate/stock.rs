@@ -24,6 +24,7 @@ const PARAMETERS: &[(&str, &str)] = &[
     ("marks: mut bool[n]", ""),
     ("bitmap: mut u8[(n + 7) / 8]", ""),
     ("idx: $I[n]", "$(random:0:m ? random:0:m ? sorted:0:m)"),
+    ("order: i32[n]", "perm"),
     ("wild: i32[n]", "random:-2:$(m ? 50)"),
     ("starts: i32[h + 1]", "sorted:0:n"),
     ("tiny: $T[64]", ""),

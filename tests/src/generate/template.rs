@@ -25,11 +25,12 @@ use stripmine_ir::{Scalar, Value};
 
 use super::{Generator, Leaf};
 
-const FILES: [&str; 4] = [
+const FILES: &[&str] = &[
     include_str!("kinds/rules.txt"),
     include_str!("kinds/restructure.txt"),
     include_str!("kinds/lanes.txt"),
     include_str!("kinds/nests.txt"),
+    include_str!("kinds/hazards.txt"),
 ];
 
 pub struct Section {

@@ -8,12 +8,15 @@ use stripmine_tests::fuzz::{Tally, check_seed};
 use stripmine_tests::generate::{generate, kinds};
 use stripmine_tests::test_each;
 
-const SEEDS: u64 = 240;
+/// Enough for each kind of loop to have two turns and more.
+fn seeds() -> u64 {
+    4 * kinds().count() as u64
+}
 
 #[test]
 fn random_kernels_keep_their_meaning_and_every_pass_fires() {
     let total = Mutex::new(Tally::default());
-    test_each(0..SEEDS, |seed| match check_seed(seed) {
+    test_each(0..seeds(), |seed| match check_seed(seed) {
         Ok(tally) => {
             total.lock().unwrap().add_printed(&tally.to_string());
             Ok(())
@@ -37,15 +40,15 @@ fn random_kernels_keep_their_meaning_and_every_pass_fires() {
 
 #[test]
 fn the_slice_has_every_kind_of_loop() {
-    let met: Vec<_> = (0..SEEDS).flat_map(|seed| generate(seed).kinds).collect();
-    for kind in kinds().chain(["free form"]) {
+    let met: Vec<_> = (0..seeds()).flat_map(|seed| generate(seed).kinds).collect();
+    for kind in kinds().chain(["free form", "test case"]) {
         assert!(met.iter().filter(|&&name| name == kind).count() >= 2, "`{kind}` is too rare");
     }
 }
 
 #[test]
 fn a_seed_always_gives_the_same_valid_kernel() {
-    test_each(SEEDS..6 * SEEDS, |seed| {
+    test_each(seeds()..4 * seeds(), |seed| {
         let text = generate(seed).text;
         assert_eq!(text, generate(seed).text);
         let case =
