@@ -14,7 +14,7 @@ from statistics import geometric_mean, median
 
 import corpus
 
-SECONDS = 0.4
+SECONDS = 0.1
 ROW, LEFT, OCTAVE, LOWEST, HIGHEST = 14, 150, 64, -3, 6
 TUNINGS = {
     "-mprefer-vector-width=512": "512 bits",

@@ -41,8 +41,8 @@ pub struct Bench {
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
 
-    /// About how long to measure each size
-    #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = seconds)]
+    /// About how long to time each contender at each size
+    #[arg(long, value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
     time: Duration,
 
     /// Write to this file instead of standard output

@@ -166,6 +166,7 @@ pub fn json(kernel: &str, runs: &[Run]) -> String {
                 "gb_per_s": rate(run.work.bytes, row),
                 "gflop_per_s": rate(run.work.flops, row),
                 "speedup": run.speedup(row),
+                "turns": row.times.turns(),
                 "calls_per_turn": row.times.calls,
                 "difference": row.difference.as_ref().map(|difference| difference.size),
             })

@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 /// Long enough that neither reading the clock nor warming the caches and predictors matters.
 const BATCH: Duration = Duration::from_millis(1);
 /// A contender that would take longer for as many calls as ours makes fewer.
-const LONGEST_BATCH: Duration = Duration::from_millis(4);
+const LONGEST_BATCH: Duration = Duration::from_millis(3);
 const MOST_CALLS: u32 = 1 << 20;
 const LEAST_TURNS: usize = 3;
 const MOST_TURNS: usize = 1000;
@@ -130,14 +130,16 @@ pub fn in_turns(
         }
         all.push(Times { sorted: Vec::new(), calls: own });
     }
-    let start = Instant::now();
+    // Each has a budget of its own, or a slow one would leave a fast one too few turns.
+    let mut spent = vec![Duration::ZERO; contenders.len()];
     for turn in 0..MOST_TURNS {
-        if turn >= LEAST_TURNS && start.elapsed() >= budget {
-            break;
-        }
-        for (contender, times) in contenders.iter().zip(&mut all) {
-            let took = batch(contender, times.calls)?;
-            times.sorted.push(took.as_secs_f64() / f64::from(times.calls));
+        for ((contender, times), spent) in contenders.iter().zip(&mut all).zip(&mut spent) {
+            if turn < LEAST_TURNS || *spent < budget {
+                let start = Instant::now();
+                let took = batch(contender, times.calls)?;
+                times.sorted.push(took.as_secs_f64() / f64::from(times.calls));
+                *spent += start.elapsed();
+            }
         }
     }
     all.iter_mut().for_each(|times| times.sorted.sort_by(f64::total_cmp));
