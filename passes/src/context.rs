@@ -3,7 +3,7 @@
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Span};
 
-use crate::{Assumptions, Remark};
+use crate::{Assumptions, Remark, TiledSpace};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -38,12 +38,19 @@ pub struct Context<'a> {
     pub remarks: Vec<Remark>,
     /// Warnings, and the errors of directives that cannot be obeyed.
     pub diagnostics: Vec<Diagnostic>,
+    pub(crate) spaces: Vec<TiledSpace>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(options: &'a Options) -> Context<'a> {
         let assumptions = Assumptions::default();
-        Context { options, assumptions, remarks: Vec::new(), diagnostics: Vec::new() }
+        Context {
+            options,
+            assumptions,
+            remarks: Vec::new(),
+            diagnostics: Vec::new(),
+            spaces: Vec::new(),
+        }
     }
 
     /// Records that `pass` changed the loop whose origin is `origin`.

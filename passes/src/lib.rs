@@ -18,5 +18,6 @@ mod vectorize;
 pub use assumptions::{Assumption, Assumptions};
 pub use context::{Context, Options};
 pub use lower::{Lowered, lower};
+pub use nest::{TiledPoint, TiledSpace};
 pub use optimize::{Optimized, optimize};
 pub use report::{AccessMode, AccessReport, LoopReport, Remark, VectorReport};

@@ -7,7 +7,7 @@ use stripmine_ir::{Diagnostic, Severity};
 use crate::nest::tiny;
 use crate::transform::{self, Snapshot};
 use crate::vectorize::{self, Plans};
-use crate::{Assumptions, Context, Options, Remark};
+use crate::{Assumptions, Context, Options, Remark, TiledSpace};
 
 /// A kernel in two versions, and what chooses between them.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Optimized {
     pub assumptions: Assumptions,
     pub warnings: Vec<Diagnostic>,
     pub snapshots: Vec<Snapshot>,
+    /// Pictures of the rescheduled nests. Like the snapshots, they are kept only on request.
+    pub spaces: Vec<TiledSpace>,
     pub target: Target,
     /// If there are any and they all hold, a call is so small that it runs the kernel as written.
     pub(crate) tiny: Assumptions,
@@ -33,7 +35,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
     let snapshots = transform::run(&mut fast, &mut context);
     // Planning comes last, because a plan holds only for the loop that it was made for.
     let plans = vectorize::plan(&mut fast, &mut context);
-    let Context { assumptions, remarks, diagnostics, .. } = context;
+    let Context { assumptions, remarks, diagnostics, spaces, .. } = context;
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         return Err(diagnostics);
     }
@@ -45,6 +47,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         assumptions,
         warnings: diagnostics,
         snapshots,
+        spaces,
         target,
         tiny,
         remarks,

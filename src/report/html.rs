@@ -5,9 +5,10 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 
 use stripmine_ir::{Source, Span};
+use stripmine_passes::TiledSpace;
 
 use super::markup::{escape, reference_class};
-use super::{Dependences, Explanation, LoopExplanation, dependences_svg};
+use super::{Dependences, Explanation, LoopExplanation, dependences_svg, tiles};
 
 /// The list below the graph stops here.
 const MAX_LISTED: usize = 200;
@@ -23,6 +24,7 @@ pub struct Section {
     pub origin: Span,
     pub explanation: Explanation,
     pub dependences: Dependences,
+    pub tiled_spaces: Vec<TiledSpace>,
     /// The name of each pass that changed the kernel, with the program that it left.
     pub stages: Vec<(String, String)>,
     pub assembly: String,
@@ -85,6 +87,10 @@ impl Section {
             writeln!(html, "</ul>")?;
         }
         self.write_spaces(html)?;
+        if !self.tiled_spaces.is_empty() {
+            writeln!(html, "<h3>Iteration space after scheduling</h3>")?;
+        }
+        self.tiled_spaces.iter().try_for_each(|space| tiles::write_figure(html, source, space))?;
         writeln!(html, "<h3>Code</h3>")?;
         let stages = self.stages.iter().map(|(pass, program)| (format!("After {pass}"), program));
         for (title, code) in stages.chain([("Assembly".to_owned(), &self.assembly)]) {

@@ -16,6 +16,7 @@ mod markup;
 mod space;
 mod svg;
 mod text;
+mod tiles;
 
 pub use dependences::{Dependence, Dependences, Reference, Statement, Witness};
 pub use dot::dependences_dot;

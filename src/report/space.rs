@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use stripmine_ir::Source;
-use stripmine_passes::analysis::{DependenceGraph, IterationSpace};
+use stripmine_passes::analysis::{DependenceGraph, DependenceKind, IterationSpace};
 
 use super::markup::{FONT, colour, escape, stroke};
 
@@ -11,8 +11,8 @@ use super::markup::{FONT, colour, escape, stroke};
 const MAX_NESTS: usize = 8;
 
 /// The distance between iterations and the room for the axes, in pixels.
-const PITCH: f64 = 46.0;
-const BORDER: f64 = 58.0;
+pub const PITCH: f64 = 46.0;
+pub const BORDER: f64 = 58.0;
 
 #[derive(Clone, Debug)]
 pub struct Space {
@@ -74,23 +74,7 @@ impl Space {
             writeln!(svg, r#"<text x="24" y="{}">{value}</text>"#, along(&rows, value) + 4.0)?;
         }
         for &(kind, from, to) in &self.space.arrows {
-            let ((x0, y0), (x1, y1)) = (at(from), at(to));
-            let (length, angle) = ((x1 - x0).hypot(y1 - y0), (y1 - y0).atan2(x1 - x0).to_degrees());
-            // Each kind bends its own way, and a long arrow bends round the iterations that it skips.
-            let bend =
-                [0.0, 9.0, -9.0][kind as usize] + if length > 1.5 * PITCH { 16.0 } else { 0.0 };
-            let (middle, tip) = (length / 2.0, length - 7.0);
-            writeln!(
-                svg,
-                r#"<g class="arrow" transform="translate({x0} {y0}) rotate({angle:.1})">"#
-            )?;
-            writeln!(
-                svg,
-                r#"<path d="M6 0Q{middle:.1} {bend} {:.1} 0" {}/>"#,
-                tip - 5.0,
-                stroke(kind)
-            )?;
-            writeln!(svg, r#"<path d="M{tip:.1} 0l-7 -3v6z" fill="{}"/></g>"#, colour(kind))?;
+            draw_arrow(svg, kind, at(from), at(to))?;
         }
         for &point in &self.space.points {
             let (x, y) = at(point);
@@ -98,4 +82,19 @@ impl Space {
         }
         writeln!(svg, "</svg>")
     }
+}
+
+pub fn draw_arrow(
+    svg: &mut String,
+    kind: DependenceKind,
+    (x0, y0): (f64, f64),
+    (x1, y1): (f64, f64),
+) -> fmt::Result {
+    let (length, angle) = ((x1 - x0).hypot(y1 - y0), (y1 - y0).atan2(x1 - x0).to_degrees());
+    // Each kind bends its own way, and a long arrow bends round the iterations that it skips.
+    let bend = [0.0, 9.0, -9.0][kind as usize] + if length > 1.5 * PITCH { 16.0 } else { 0.0 };
+    let (middle, tip) = (length / 2.0, length - 7.0);
+    writeln!(svg, r#"<g class="arrow" transform="translate({x0} {y0}) rotate({angle:.1})">"#)?;
+    writeln!(svg, r#"<path d="M6 0Q{middle:.1} {bend} {:.1} 0" {}/>"#, tip - 5.0, stroke(kind))?;
+    writeln!(svg, r#"<path d="M{tip:.1} 0l-7 -3v6z" fill="{}"/></g>"#, colour(kind))
 }

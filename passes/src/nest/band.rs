@@ -32,6 +32,29 @@ pub struct Band {
 }
 
 impl Axis {
+    /// That of a loop that counts up or down by one, if the variables of `outer` are plain terms of
+    /// its bounds.
+    pub fn of(facts: &Facts, stmt: &Stmt, outer: &[Axis]) -> Option<Axis> {
+        let For { var, start, end, inclusive, step, hints, .. } = stmt.as_for()?;
+        let is_plain = |bound: &Expr| facts.is_stable(bound) && !bound.can_fail();
+        let step = step.as_int().filter(|step| matches!(step, 1 | -1) && !inclusive)?;
+        (is_plain(start) && is_plain(end)).then_some(())?;
+        let (lower, upper, offset) = if step == 1 { (start, end, 0) } else { (end, start, 1) };
+        let side =
+            |op, bound| operands(facts, op, bound).into_iter().map(|it| it + offset).collect();
+        let range = Range { starts: side(BinOp::Max, lower), ends: side(BinOp::Min, upper) };
+        let is_affine = |form: &Affine| {
+            outer.iter().all(|axis| form.split(axis.var).is_some_and(|(slope, _)| slope.abs() <= 2))
+        };
+        let all_affine = range.forms().all(is_affine);
+        all_affine.then(|| Axis { var: *var, range, step, hints: hints.clone(), origin: stmt.span })
+    }
+
+    /// A form that rises by one with each iteration, if the step is 1 or -1.
+    pub fn position(&self) -> Affine {
+        Affine::var(self.var) * self.step
+    }
+
     /// A loop that stands for none of the source, with a new variable named after that of `self`.
     pub fn helper(&self, kernel: &mut Kernel, suffix: &str, range: Range, step: i64) -> Axis {
         let name = format!("{}_{suffix}", kernel.vars[self.var].name);
@@ -69,7 +92,10 @@ impl Axis {
     }
 
     pub fn around(&self, kernel: &mut Kernel, body: Block) -> Stmt {
-        let (start, end) = (self.range.start(), self.range.end());
+        let (start, end) = match self.step {
+            1.. => (self.range.start(), self.range.end()),
+            _ => (edit::plus(self.range.end(), -1), edit::plus(self.range.start(), -1)),
+        };
         let mut for_loop = For::new(kernel.new_label(), self.var, start, end, body);
         (for_loop.step, for_loop.hints) = (Expr::int(self.step), self.hints.clone());
         edit::for_stmt(for_loop, self.origin)
@@ -95,10 +121,9 @@ impl Band {
         while let Some((inner, before)) = body.split_last()
             && let Some(for_loop) = inner.as_for().filter(|_| axes.len() < MAX_DEPTH)
             && can_sink(kernel, lets.iter().copied().chain(before), inner)
-            && let Some(range) = range_of(&facts, for_loop, &axes)
+            && let Some(axis) = Axis::of(&facts, inner, &axes).filter(|axis| axis.step == 1)
         {
-            let (var, hints) = (for_loop.var, for_loop.hints.clone());
-            axes.push(Axis { var, range, step: 1, hints, origin: inner.span });
+            axes.push(axis);
             facts.enter_loop(for_loop);
             lets.extend(before);
             body = &for_loop.body;
@@ -161,20 +186,6 @@ fn can_sink<'a>(kernel: &Kernel, lets: impl Iterator<Item = &'a Stmt>, inner: &S
         }
         _ => false,
     })
-}
-
-/// The range of a loop, if the variables of `outer` are plain terms of its bounds.
-fn range_of(facts: &Facts, for_loop: &For, outer: &[Axis]) -> Option<Range> {
-    let is_plain = |bound: &Expr| facts.is_stable(bound) && !bound.can_fail();
-    let counts = for_loop.step.as_int() == Some(1) && !for_loop.inclusive;
-    (counts && is_plain(&for_loop.start) && is_plain(&for_loop.end)).then_some(())?;
-    let starts = operands(facts, BinOp::Max, &for_loop.start);
-    let range = Range { starts, ends: operands(facts, BinOp::Min, &for_loop.end) };
-    let is_affine = |form: &Affine| {
-        outer.iter().all(|axis| form.split(axis.var).is_some_and(|(slope, _)| slope.abs() <= 2))
-    };
-    let all_affine = range.forms().all(is_affine);
-    all_affine.then_some(range)
 }
 
 /// The operands of a tree of `min`s or of `max`es.

@@ -4,10 +4,9 @@
 use stripmine_ir::loops::{Block, Expr, For, Stmt, StmtKind};
 use stripmine_ir::{Diagnostic, Scalar};
 
-use super::band::{self, Band};
+use super::band::Band;
 use super::fission;
-use super::order::{self, Order};
-use crate::analysis::{Dependence, Direction};
+use super::schedule::folds;
 use crate::transform::counted::Counted;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -36,64 +35,25 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 
 fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, sizes: &[i64]) -> Result<Block, String> {
     count_by_one(rewriter, &mut stmt, sizes.len());
-    let mut band = Band::of(rewriter.kernel, &rewriter.facts, &stmt)
-        .ok_or("its step is not a constant, its bounds can fail, or it may be left early")?;
-    if band.axes.len() < sizes.len() && edit::has_loops(&band.body) {
-        if let Some((parts, order)) = fission::parts(rewriter, &band) {
-            order.rely_on(rewriter, &stmt);
-            let parts = parts.into_iter().map(|part| tiled(rewriter, part, sizes));
-            return Ok(parts.collect::<Result<Vec<Block>, String>>()?.concat());
-        }
-        pass_down(rewriter, &mut band, sizes)?;
-    }
-    let depth = sizes.len().min(band.axes.len());
-    let whole = band.to_stmt(rewriter.kernel);
-    let graph = order::graph(rewriter, &whole).ok_or("it has too many accesses to analyse")?;
-    let runs_backwards = |dependence: &&Dependence| {
-        let forwards = [Direction::Less, Direction::Equal, Direction::LessOrEqual];
-        dependence.components.iter().take(depth).any(|it| !forwards.contains(&it.direction))
-    };
-    let binds = order::binds(&graph, &whole);
-    if let Some(blocker) = graph.dependences().filter(|it| binds(it)).find(runs_backwards) {
-        return Err(format!("tiles would reverse a dependence: {}", graph.describe(blocker)));
-    }
-    let order = Order::from_graph(&graph, binds);
-    band::ensure_safe_bounds(rewriter, &band.axes)
-        .ok_or("its bounds may be too large to add to")?;
-    order.rely_on(rewriter, &whole);
-
-    let (mut tiles, mut points) = (Vec::new(), band.axes.clone());
-    let outer = Band { axes: band.axes[..depth].to_vec(), body: Vec::new() };
-    for (at, &size) in sizes[..depth].iter().enumerate() {
-        // With its loop outermost, the range of a variable holds all the values that it takes.
-        let schedule: Vec<usize> =
-            [at].into_iter().chain((0..depth).filter(|&it| it != at)).collect();
-        let all = outer.permuted(&schedule).ok_or("its bounds would need a division")?.remove(0);
-        let own = all.tiles(rewriter.kernel, size);
-        points[at].range = all.within(&own).range.intersect(&points[at].range);
-        tiles.push(own);
-    }
-    let schedule = band::names(rewriter.kernel, tiles.iter().chain(&points));
-    let distances = order.distances(0..band.axes.len());
-    for (axis, size) in band.axes.iter().zip(sizes) {
-        let text = format!("tiled by {size}; schedule {schedule}; distances {distances}");
-        rewriter.remark(axis.origin, "tile", text);
-    }
-    Ok(band::nest(rewriter.kernel, &[tiles, points].concat(), band.body))
+    folds::tile_by(rewriter, &stmt, sizes).or_else(|reason| {
+        let band = pass_down(rewriter, &stmt, sizes).ok_or(reason)?;
+        let stmt = band.to_stmt(rewriter.kernel);
+        folds::tile_by(rewriter, &stmt, &sizes[..band.axes.len()])
+    })
 }
 
-/// Gives the sizes that the band has no loop for to the loops in its body. That is all that can be
-/// done where a variable, such as a sum, lives across those.
-fn pass_down(rewriter: &Rewriter, band: &mut Band, sizes: &[i64]) -> Result<(), String> {
-    if !(1..band.body.len()).any(|cut| fission::shares(rewriter, &band.body, cut)) {
-        return Err("the loops inside it cannot be made one perfect nest with affine bounds".into());
-    }
+/// Gives the sizes that the band of `stmt` has no loop for to the loops in its body, which are then
+/// tiled where they stand. That is the last resort where a variable, such as a sum, lives across them.
+fn pass_down(rewriter: &Rewriter, stmt: &Stmt, sizes: &[i64]) -> Option<Band> {
+    let mut band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+    let rest = sizes.get(band.axes.len()..).filter(|rest| !rest.is_empty())?;
+    (1..band.body.len()).find(|&cut| fission::shares(rewriter, &band.body, cut))?;
     for stmt in &mut band.body {
         if let StmtKind::For(inner) = &mut stmt.kind {
-            inner.hints.tile = sizes[band.axes.len()..].to_vec();
+            inner.hints.tile = rest.to_vec();
         }
     }
-    Ok(())
+    Some(band)
 }
 
 /// Gives the outermost `depth` loops of a nest a counter, where their step is another constant.

@@ -25,6 +25,14 @@ impl Range {
         Range { starts: vec![start], ends: vec![end] }
     }
 
+    /// The values of `var` for which none of `constraints` is negative. Those in which it has another
+    /// factor than 1 or -1 are left out, so a side may be missing.
+    pub fn of(var: VarId, constraints: &[Affine]) -> Range {
+        let side = |sign: i64| constraints.iter().filter(move |form| form.coefficient(var) == sign);
+        let starts = side(1).map(|form| Affine::var(var) - form).collect();
+        Range { starts, ends: side(-1).map(|form| form.clone() + &Affine::var(var) + 1).collect() }
+    }
+
     /// The `size` values from that of `first` on.
     pub fn tile(first: VarId, size: i64) -> Range {
         Range::new(Affine::var(first), Affine::var(first) + size)
@@ -68,6 +76,19 @@ impl Range {
         both
     }
 
+    /// Without the bounds that another one certainly meets.
+    pub fn pruned(mut self, facts: &Facts) -> Range {
+        for (side, sign) in [(&mut self.starts, 1), (&mut self.ends, -1)] {
+            for at in (0..side.len()).rev() {
+                let bound = side.remove(at);
+                if !side.iter().any(|other| facts.proves(&((other.clone() - &bound) * sign))) {
+                    side.insert(at, bound);
+                }
+            }
+        }
+        self
+    }
+
     /// The part that lies in the tile from `first`, which is no less than the start.
     pub fn clip(&self, first: VarId, size: i64) -> Range {
         let mut tile = Range::tile(first, size);
@@ -86,7 +107,7 @@ impl Range {
     }
 }
 
-fn fold(op: BinOp, forms: &[Affine]) -> Expr {
+pub fn fold(op: BinOp, forms: &[Affine]) -> Expr {
     let exprs = forms.iter().map(Affine::to_expr);
     exprs.reduce(|a, b| Expr::binary(op, a, b)).expect("a range is bounded")
 }
@@ -96,27 +117,38 @@ fn fold(op: BinOp, forms: &[Affine]) -> Expr {
 pub fn scan(mut constraints: Vec<Affine>, order: &[VarId]) -> Option<Vec<Range>> {
     let mut levels = Vec::new();
     for &var in order.iter().rev() {
-        let own: Vec<Affine> = constraints.extract_if(.., |form| form.reads_var(var)).collect();
+        let own = eliminate(&mut constraints, var)?;
         own.iter().all(|form| form.coefficient(var).abs() == 1).then_some(())?;
-        for lower in own.iter().filter(|form| form.coefficient(var) > 0) {
-            for upper in own.iter().filter(|form| form.coefficient(var) < 0) {
-                let shadow = lower.clone().checked_add_scaled(upper, 1)?;
-                constraints.extend((!constraints.contains(&shadow)).then_some(shadow));
-            }
-        }
-        (constraints.len() <= MAX_CONSTRAINTS).then_some(())?;
         levels.push(own);
     }
     let mut enforced = Vec::new();
     let range = |(&var, mut own): (&VarId, Vec<Affine>)| {
         drop_redundant(&mut own, var, &enforced);
-        let side = |sign: i64| own.iter().filter(move |form| form.coefficient(var) == sign);
-        let starts = side(1).map(|form| Affine::var(var) - form).collect();
-        let ends = side(-1).map(|form| form.clone() + &Affine::var(var) + 1).collect();
+        let range = Range::of(var, &own);
         enforced.extend(own);
-        Range { starts, ends }
+        range
     };
     Some(order.iter().zip(levels.into_iter().rev()).map(range).collect())
+}
+
+/// A range that holds each value that `var` takes for any values of the `hidden` variables.
+pub fn project(mut constraints: Vec<Affine>, hidden: &[VarId], var: VarId) -> Option<Range> {
+    hidden.iter().rev().try_for_each(|&each| eliminate(&mut constraints, each).map(drop))?;
+    Some(Range::of(var, &constraints)).filter(|it| !it.starts.is_empty() && !it.ends.is_empty())
+}
+
+/// Replaces the constraints on `var` by their shadow, and returns them.
+fn eliminate(constraints: &mut Vec<Affine>, var: VarId) -> Option<Vec<Affine>> {
+    let own: Vec<Affine> = constraints.extract_if(.., |form| form.reads_var(var)).collect();
+    for lower in own.iter().filter(|form| form.coefficient(var) > 0) {
+        for upper in own.iter().filter(|form| form.coefficient(var) < 0) {
+            let shadow = Affine::default()
+                .checked_add_scaled(lower, -upper.coefficient(var))?
+                .checked_add_scaled(upper, lower.coefficient(var))?;
+            constraints.extend((!constraints.contains(&shadow)).then_some(shadow));
+        }
+    }
+    (constraints.len() <= MAX_CONSTRAINTS).then_some(own)
 }
 
 /// Drops the bounds of `var` that follow from its others and from what outer loops enforce.

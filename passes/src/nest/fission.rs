@@ -44,7 +44,7 @@ pub fn whole_or_in_parts(
 }
 
 /// Two or more nests that do in turn what `band` does, and the dependences that say so.
-pub fn parts(rewriter: &mut Rewriter, band: &Band) -> Option<(Vec<Stmt>, Order)> {
+fn parts(rewriter: &mut Rewriter, band: &Band) -> Option<(Vec<Stmt>, Order)> {
     let body = &band.body;
     (1..=MAX_LOOPS).contains(&body.iter().filter(|it| it.is_loop()).count()).then_some(())?;
     let mut cuts: Vec<usize> = (1..body.len()).collect();

@@ -1,20 +1,21 @@
 //! The passes that restructure whole nests of loops.
 //!
-//! Each takes a [`band`] of perfectly nested loops, asks [`order`] which schedules keep its
-//! dependences, and gets the bounds of the new loops from its [`domain`]. None changes the order of
-//! the operations that lead to any one value.
+//! The [`schedule`] of a nest gives it its outer loops. The other passes take a [`band`] of perfectly
+//! nested loops, ask [`order`] what its dependences allow, and get the bounds of the new loops from
+//! its [`domain`]. None changes the order of the operations that lead to any one value.
 //!
 //! | File | Its job |
 //! |---|---|
 //! | `band`, `domain` | Perfectly nested loops; their iterations as constraints, and back to bounds |
 //! | `order`, `stride` | What the dependences allow; how the accesses move through memory |
 //! | `fission`, `jam`, `scratch` | Distribution, unroll-and-jam and scalar expansion, as tools for the others |
+//! | `schedule` | Affine schedules for nests of any shape: tiles, skews, shifts, fusion, distribution |
 //! | `directive` | `@tile` |
 //! | `trailing`, `substitution` | Block solvers, so that most of their work becomes a contraction |
 //! | `contraction`, `registers`, `blocking` | Finds sums over parallel loops, sizes their tiles, emits them |
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
-//! | `time`, `wavefront`, `diagonals` | Skewing, for the caches and for recurrences |
+//! | `wavefront`, `diagonals` | Skewing for recurrences |
 //! | `tiny` | Finds the calls that are too small for any of this |
 //! | `parallel` | Shares loops, reductions and wavefronts of tiles among threads |
 
@@ -30,10 +31,10 @@ mod jam;
 mod order;
 mod parallel;
 mod registers;
+mod schedule;
 mod scratch;
 mod stride;
 mod substitution;
-mod time;
 pub mod tiny;
 mod trailing;
 mod transpose;
@@ -42,11 +43,13 @@ mod wavefront;
 
 use stripmine_ir::loops::{Block, Hints, Kernel, Stmt, Vectorize};
 
+use self::schedule::{folds, stencils};
 use crate::Context;
 use crate::transform::edit;
 use crate::transform::rewriter::{Rewriter, Rule, rewrite};
 
 pub use parallel::{share_nests, share_sweeps};
+pub use schedule::{TiledPoint, TiledSpace};
 
 /// A nest of more nodes is left as it is.
 const MAX_NODES: usize = 1200;
@@ -67,11 +70,26 @@ pub fn block_solvers(kernel: &mut Kernel, context: &mut Context) -> bool {
 }
 
 pub fn tile(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_nests(kernel, context, |rewriter, stmt| {
-        fission::whole_or_in_parts(rewriter, stmt, "tile", |rewriter, stmt| {
-            blocking::tile(rewriter, stmt).or_else(|| transpose::tile(rewriter, stmt))
+    rewrite_nests(kernel, context, tile_nest)
+}
+
+fn tile_nest(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    tile_bands(rewriter, stmt).or_else(|| {
+        folds::set_free(rewriter, stmt, blocking::tile, |rewriter, plain| {
+            rewriter.descend(plain, |rewriter, inner| offer(rewriter, inner, tile_bands))
         })
     })
+}
+
+fn tile_bands(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    fission::whole_or_in_parts(rewriter, stmt, "tile", |rewriter, stmt| {
+        blocking::tile(rewriter, stmt).or_else(|| transpose::tile(rewriter, stmt))
+    })
+}
+
+pub fn fuse_stages(kernel: &mut Kernel, context: &mut Context) -> bool {
+    kernel.body.iter().filter(|stmt| is_nest(stmt)).count() > 1
+        && rewrite(kernel, context, stencils::fuse_stages)
 }
 
 pub fn interchange(kernel: &mut Kernel, context: &mut Context) -> bool {
@@ -82,7 +100,7 @@ pub fn interchange(kernel: &mut Kernel, context: &mut Context) -> bool {
 
 pub fn skew(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_nests(kernel, context, |rewriter, stmt| {
-        time::tile(rewriter, stmt).or_else(|| wavefront::jam(rewriter, stmt))
+        stencils::tile_in_time(rewriter, stmt).or_else(|| wavefront::jam(rewriter, stmt))
     })
 }
 
@@ -94,10 +112,7 @@ fn rewrite_nests(kernel: &mut Kernel, context: &mut Context, rule: Rule) -> bool
 
 fn offer(rewriter: &mut Rewriter, block: &mut Block, rule: Rule) {
     for mut stmt in std::mem::take(block) {
-        let whole = std::slice::from_ref(&stmt);
-        let is_fixed = |it: &Stmt| is_settled(it) || parallel::is_parallel(it);
-        let suits = is_nest(&stmt) && !edit::any_stmt(whole, &is_fixed);
-        let replacement = (suits && edit::size(whole) <= MAX_NODES).then(|| rule(rewriter, &stmt));
+        let replacement = is_open(&stmt).then(|| rule(rewriter, &stmt));
         // A rule may use a variable for several loops, as the copy gives each its own.
         let replacement = replacement.flatten().map(|block| rewriter.kernel.duplicate(&block));
         if replacement.is_none() && !is_settled(&stmt) {
@@ -105,6 +120,13 @@ fn offer(rewriter: &mut Rewriter, block: &mut Block, rule: Rule) {
         }
         rewriter.emit(block, stmt, replacement);
     }
+}
+
+/// Whether this is a nest that may be restructured.
+fn is_open(stmt: &Stmt) -> bool {
+    let whole = std::slice::from_ref(stmt);
+    let is_fixed = |it: &Stmt| is_settled(it) || parallel::is_parallel(it);
+    is_nest(stmt) && !edit::any_stmt(whole, &is_fixed) && edit::size(whole) <= MAX_NODES
 }
 
 fn is_nest(stmt: &Stmt) -> bool {

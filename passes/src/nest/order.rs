@@ -26,8 +26,15 @@ pub struct Edge {
 }
 
 pub fn graph<'a>(rewriter: &'a Rewriter, nest: &'a Stmt) -> Option<DependenceGraph<'a>> {
+    graph_of_block(rewriter, std::slice::from_ref(nest))
+}
+
+pub fn graph_of_block<'a>(
+    rewriter: &'a Rewriter,
+    block: &'a [Stmt],
+) -> Option<DependenceGraph<'a>> {
     let query = Query { guards: true, ..Query::default() };
-    DependenceGraph::new(rewriter.kernel, &rewriter.facts, std::slice::from_ref(nest), &query).ok()
+    DependenceGraph::new(rewriter.kernel, &rewriter.facts, block, &query).ok()
 }
 
 impl Order {
@@ -50,12 +57,15 @@ impl Order {
     /// Without the dependences of sums in variables that may be taken in any order.
     pub fn of_reassociated(rewriter: &Rewriter, nest: &Stmt) -> Option<Order> {
         let graph = graph(rewriter, nest)?;
-        Some(Order::from_graph(&graph, binds(&graph, nest)))
+        Some(Order::from_graph(&graph, binds(&graph, std::slice::from_ref(nest))))
     }
 
     /// Records what the dependences rest on, once `nest` is to be reordered.
     pub fn rely_on(&self, rewriter: &mut Rewriter, nest: &Stmt) {
-        let whole = std::slice::from_ref(nest);
+        self.rely_on_block(rewriter, std::slice::from_ref(nest));
+    }
+
+    pub fn rely_on_block(&self, rewriter: &mut Rewriter, whole: &[Stmt]) {
         rewriter.assume_apart(whole, whole);
         for guard in &self.guards {
             rewriter.context.assumptions.add(Assumption::Holds(guard.clone()));
@@ -111,9 +121,8 @@ impl Edge {
     }
 }
 
-/// Tells the dependences of `nest` from those of its sums in variables that have no order.
-pub fn binds(graph: &DependenceGraph, nest: &Stmt) -> impl Fn(&Dependence) -> bool {
-    let whole = std::slice::from_ref(nest);
+/// Tells the dependences of `whole` from those of its sums in variables that have no order.
+pub fn binds(graph: &DependenceGraph, whole: &[Stmt]) -> impl Fn(&Dependence) -> bool {
     let mut free = edit::assigned_vars(whole);
     free.retain(|&var| is_free_reduction(whole, var));
     move |dependence| {

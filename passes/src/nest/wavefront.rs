@@ -92,6 +92,7 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     band::ensure_safe_bounds(rewriter, &band.axes)?;
     order.rely_on(rewriter, &whole);
     explain(rewriter, &band, &order, rows, skew);
+    super::schedule::draw_wavefront(rewriter, &band, rows, skew);
 
     let is_wide = column.range.has_at_least(skew * (rows - 1) + least_steps);
     let condition = is_wide.and(row.range.has_at_least(rows));

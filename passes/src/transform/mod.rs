@@ -62,6 +62,8 @@ const PASSES: &[(&str, Entry)] = &[
     ("interchange", nest::interchange),
     // For the recurrences that no order of the loops avoids.
     ("skew", nest::skew),
+    // The nests that are still plain sweeps wait for memory, and can share their trips to it.
+    ("skew", nest::fuse_stages),
     // A sweep that was not tiled in time is shared in each step.
     ("parallelize", nest::share_sweeps),
     // Cycles are broken by the cheapest means first, and distribution takes those that are left.

@@ -122,6 +122,7 @@ fn section(plan: &Plan, explanation: Explanation) -> Result<Section> {
         origin: plan.kernel.span,
         explanation,
         dependences: Dependences::new(&plan.source, &plan.kernel),
+        tiled_spaces: plan.optimized.spaces.clone(),
         stages: stages.collect(),
         assembly: stripmine_jit::assembly(&plan.lowered.module, &plan.target)?,
     })

@@ -30,6 +30,7 @@ const FILES: &[&str] = &[
     include_str!("kinds/restructure.txt"),
     include_str!("kinds/lanes.txt"),
     include_str!("kinds/nests.txt"),
+    include_str!("kinds/schedules.txt"),
     include_str!("kinds/hazards.txt"),
 ];
 

@@ -32,6 +32,8 @@ const findings = {
   litAfterwards: lit(),
   iterations: all(".space circle").length,
   arrows: all(".space .arrow").length,
+  tiledArrows: all(".tiled .arrow").length,
+  hasTiles: all(".tiled .tile").length > 1,
   hasStage: hasCode("After ", "kernel wave("),
   hasAssembly: hasCode("Assembly", "ret"),
   pictureParses: !parsed.querySelector("parsererror, script, img"),

@@ -66,6 +66,8 @@ fn the_page_works_and_source_text_stays_text() {
             "litAfterwards": [],
             "iterations": 36,
             "arrows": 55,
+            "tiledArrows": 2,
+            "hasTiles": true,
             "hasStage": true,
             "hasAssembly": true,
             "pictureParses": true,
