@@ -37,7 +37,8 @@ fn detect() -> Target {
 fn detect() -> Target {
     let vendor = std::arch::x86_64::__cpuid(0);
     let is_amd = matches!(&vendor.ebx.to_le_bytes(), b"Auth" | b"Hygo");
-    let mut target = Target { fast_gather: !is_amd, ..Target::x86(level()) };
+    let mut target =
+        Target { fast_gather: !is_amd, fast_streaming: is_amd, ..Target::x86(level()) };
     read_caches(&mut target.caches, is_amd, vendor.eax);
     target
 }

@@ -39,6 +39,8 @@ pub struct Target {
     pub caches: [u64; 3],
     /// Whether the gather and scatter instructions beat an access for each lane. On AMD they do not.
     pub fast_gather: bool,
+    /// Whether one core writes to memory faster past the caches. On Intel's servers it does not.
+    pub fast_streaming: bool,
 }
 
 impl Target {
@@ -52,7 +54,14 @@ impl Target {
             X86Level::Avx512 | X86Level::Avx512Bytes => 512,
         };
         let fast_gather = level >= X86Level::Avx512;
-        Target { arch: Arch::X86_64, level, vector_bits, caches: Self::USUAL_CACHES, fast_gather }
+        Target {
+            arch: Arch::X86_64,
+            level,
+            vector_bits,
+            caches: Self::USUAL_CACHES,
+            fast_gather,
+            fast_streaming: false,
+        }
     }
 
     pub fn aarch64() -> Target {

@@ -106,6 +106,8 @@ pub enum Op {
         value: Val,
         mask: Option<Val>,
     },
+    /// Orders the streaming stores before it with all later stores, as other threads see them.
+    Fence,
     /// Takes and gives scalars.
     Call(Callee, Arc<[Val]>),
 
@@ -153,6 +155,8 @@ pub struct Address {
     pub offset: i32,
     /// A power of two that is proven to divide the address.
     pub align: u32,
+    /// A hint that a store here should bypass the caches. An [`Op::Fence`] must follow such stores.
+    pub streams: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,7 +177,7 @@ pub enum Callee {
 
 impl Address {
     pub fn new(base: Val) -> Address {
-        Address { base, index: None, offset: 0, align: 1 }
+        Address { base, index: None, offset: 0, align: 1, streams: false }
     }
 
     /// The address `bytes` further on.
@@ -200,7 +204,8 @@ impl Op {
 
     /// Whether it must run even if nothing uses its result.
     pub fn has_effect(&self) -> bool {
-        matches!(self, Op::Store { .. } | Op::StoreLow { .. } | Op::Scatter { .. } | Op::Call(..))
+        matches!(self, Op::Store { .. } | Op::StoreLow { .. } | Op::Scatter { .. })
+            || matches!(self, Op::Fence | Op::Call(..))
     }
 
     /// Whether only the legal form has it.
@@ -222,6 +227,7 @@ impl Op {
     pub fn for_each_operand_mut(&mut self, mut visit: impl FnMut(&mut Val)) {
         match self {
             Op::Param
+            | Op::Fence
             | Op::Const(_)
             | Op::ConstLanes(_)
             | Op::TableAddress(_)

@@ -127,6 +127,7 @@ fn name(op: &Op) -> String {
         Op::Any(_) => "any",
         Op::LoadLow { .. } => "load_low",
         Op::StoreLow { .. } => "store_low",
+        Op::Fence => "fence",
     };
     plain.to_owned()
 }
@@ -160,6 +161,9 @@ impl Display for Address {
                 if self.offset < 0 { '-' } else { '+' },
                 self.offset.unsigned_abs()
             )?;
+        }
+        if self.streams {
+            write!(f, ", streaming")?;
         }
         if self.align > 1 { write!(f, ", align {}]", self.align) } else { write!(f, "]") }
     }

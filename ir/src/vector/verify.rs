@@ -259,6 +259,7 @@ impl Verifier<'_> {
             Op::LookupBytes { table, indices } => lane == U8 && same(&[table, indices]),
             Op::Any(mask) => ty == Type::BOOL && of(mask).is_vector() && is_mask(mask),
             Op::LoadLow { address, bytes } => is_place(address) && is_low(bytes),
+            Op::Fence => true,
             Op::StoreLow { address, value, bytes } => {
                 is_place(address) && same(&[value]) && is_low(bytes)
             }

@@ -59,6 +59,9 @@ impl Emitter<'_> {
         let is_short = ty.scalar.bits() < 64;
         let is_reused = ty.is_vector() || self.b.depth(d) < self.hot_loops;
         let quotient = match (self.b.as_const(d), self.uniform(d)) {
+            (Some(d), _) if let Some(quotient) = self.by_float_reciprocal(n, d.as_i128()) => {
+                quotient
+            }
             (Some(d), _) if ty.scalar.is_signed() => self.by_signed_constant(n, d.as_i128()),
             (Some(d), _) => self.by_unsigned_constant(n, d.bits().into()),
             (None, Some(d)) if is_short && is_reused => self.by_invariant(n, d),
@@ -116,6 +119,22 @@ impl Emitter<'_> {
         let (by_minus_one, negated) =
             (self.compare_with(CmpOp::Eq, d, -1), self.unary(UnOp::Neg, n));
         self.select(by_minus_one, negated, quotient)
+    }
+
+    /// x86 has no high half for 32-bit lanes. With a reciprocal that is rounded up, the product of
+    /// floats is never below the quotient, and for `|n|` up to 2^20 it errs by less than `1 / d`.
+    fn by_float_reciprocal(&mut self, n: Val, d: i128) -> Option<Val> {
+        const SMALL: i128 = 1 << 20;
+        let ty = self.ty(n);
+        let suits = ty.is_vector() && ty.scalar.bits() == 32 && self.set.is_wide();
+        let is_plain = (3..SMALL).contains(&d) && d.count_ones() > 1;
+        (suits && is_plain && self.range(n).within(-SMALL, SMALL)).then(|| {
+            let signed = self.signed(n);
+            let float = self.b.cast(signed, F32);
+            let ratio = self.float_with(BinOp::Mul, float, (1.0 / d as f32).next_up().into());
+            let quotient = self.b.emit(Op::Truncate(ratio), ty.with_scalar(I32));
+            self.bitcast_like(quotient, n)
+        })
     }
 
     /// For a divisor that is not a power of two.

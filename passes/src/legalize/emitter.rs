@@ -2,18 +2,21 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::target::InstructionSet;
-use stripmine_ir::vector::{Builder, Op, TableId, Type, Val};
+use stripmine_ir::vector::{Builder, Edge, Op, TableId, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 
 use super::Tables;
 use super::compress::Permutations;
-use super::range::{self, Range};
+use super::range::Range;
+use super::vector::Vector;
+use crate::ranges::Ranges;
 
 /// Its methods take legal values, accept any operation on them, and emit only legal ones.
 pub(super) struct Emitter<'a> {
     pub b: Builder,
     pub set: InstructionSet,
     pub fast_gather: bool,
+    pub ranges: Ranges,
     pub tables: &'a mut Tables,
     pub permutations: FxHashMap<Permutations, TableId>,
     /// The number of loops that work can be hoisted out of, which is none in cold code.
@@ -28,7 +31,7 @@ impl Emitter<'_> {
     }
 
     pub fn range(&self, value: Val) -> Range {
-        range::of(self.b.function(), value)
+        self.ranges.of(self.b.function(), value).into()
     }
 
     /// An integer constant of the type of `like`.
@@ -139,6 +142,25 @@ impl Emitter<'_> {
     pub fn sign_fill(&mut self, x: Val) -> Val {
         let lane = self.ty(x).scalar;
         self.shift_as(lane.signed(), BinOp::Shr, x, lane.bits() - 1)
+    }
+
+    /// `usual`, or in the rare case that `is_unusual` holds, what `otherwise` computes out of line.
+    pub fn unless(
+        &mut self,
+        is_unusual: Val,
+        usual: &Vector,
+        otherwise: impl FnOnce(&mut Self) -> Vector,
+    ) -> Vector {
+        let usual = self.standard(usual);
+        let types: Vec<Type> = usual.parts.iter().map(|&part| self.ty(part)).collect();
+        let (rare, done) = (self.b.new_cold_block(&[]), self.b.new_block(&types));
+        self.b.branch(is_unusual, rare, Edge::new(done, &usual.parts[..]));
+        self.b.start(rare);
+        let unusual = otherwise(self);
+        let unusual = self.standard(&unusual);
+        self.b.jump(Edge::new(done, &unusual.parts[..]));
+        self.b.start(done);
+        Vector::new(usual.ty, self.b.params(done).into())
     }
 
     /// The last resort: applies a scalar operation to each lane of registers of one type.

@@ -51,7 +51,7 @@ impl Emitter<'_> {
     /// The address `index` lanes further on.
     pub fn indexed(&mut self, address: Address, index: Val, lane: Scalar) -> Address {
         let (base, index) = (self.indexed_base(address), self.b.cast(index, I64));
-        Address { base, index: Some((index, lane.bytes() as u8)), offset: address.offset, align: 1 }
+        Address { base, index: Some((index, lane.bytes() as u8)), align: 1, ..address }
     }
 
     /// An address without its offset, as one value.
@@ -95,11 +95,7 @@ impl Emitter<'_> {
     pub fn masked_store(&mut self, address: Address, x: &Vector, mask: &Vector) {
         let size = x.ty.scalar.bytes();
         if x.ty.is_vector() && self.set.has_masked_access(x.ty.scalar) {
-            let mask = self.exact_mask(mask);
-            for (k, (&part, mask)) in (0..).zip(x.parts.iter().zip(mask.parts)) {
-                self.b.store(address.advanced((k * x.step * size) as i32), part, Some(mask));
-            }
-            return;
+            return self.store_by_instruction(address, x, mask);
         }
         let lanes = x.ty.lanes.min(64);
         for first in (0..x.ty.lanes).step_by(lanes as usize) {
@@ -119,6 +115,24 @@ impl Emitter<'_> {
                     Parts::new()
                 },
             );
+        }
+    }
+
+    /// Without mask registers a masked store is slow even if it stores nothing, so it is skipped then.
+    fn store_by_instruction(&mut self, address: Address, x: &Vector, mask: &Vector) {
+        let done = (!self.set.has_mask_registers()).then(|| {
+            let (any, done) = (self.reduce_mask(BinOp::Or, mask), self.b.new_block(&[]));
+            let none = self.not(any);
+            self.b.exit_if(none, done);
+            done
+        });
+        let (mask, bytes) = (self.exact_mask(mask), x.step * x.ty.scalar.bytes());
+        for (k, (&part, mask)) in (0..).zip(x.parts.iter().zip(mask.parts)) {
+            self.b.store(address.advanced((k * bytes) as i32), part, Some(mask));
+        }
+        if let Some(done) = done {
+            self.b.jump(done);
+            self.b.start(done);
         }
     }
 

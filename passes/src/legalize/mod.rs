@@ -16,8 +16,10 @@ mod bits;
 mod compress;
 mod convert;
 mod cost;
+mod counters;
 mod divide;
 mod emitter;
+mod fields;
 mod gather;
 mod interleave;
 mod lookup;
@@ -31,6 +33,7 @@ mod rebuild;
 mod schedule;
 mod shuffle;
 mod translate;
+mod truncate;
 mod vector;
 mod widths;
 
@@ -66,6 +69,7 @@ pub(crate) fn legalize_for(
     };
     // Cranelift orders instructions by itself. A quarter of the registers are left for invariants.
     if backend == Backend::Wide {
+        counters::carry_in_vectors(&mut legal);
         schedule::schedule(&mut legal, target.vector_registers() * 3 / 4);
     }
     Function { backend, cold: function.cold, ..legal }

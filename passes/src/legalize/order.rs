@@ -22,6 +22,9 @@ impl Rebuilder<'_> {
     /// Translates an instruction, and records the order of its lanes.
     pub fn translate_in_any_order(&mut self, value: Val) -> Option<Vector> {
         let (op, ty) = (self.source.op(value), self.source.ty(value));
+        if let Some(field) = self.converted_field(op, ty.scalar) {
+            return Some(field);
+        }
         if self.e.set != InstructionSet::Avx2 {
             return self.translate(value);
         }

@@ -1,14 +1,14 @@
-//! Bounds on an integer that follow from the few instructions that define it.
+//! Bounds on the lanes of a value.
 //!
 //! They pick cheaper expansions: a 64-bit product of 32-bit values is one multiplication, and a
 //! value that already fits a narrower type needs no masking before it is packed.
 
 use stripmine_ir::vector::{Function, Op, Val};
-use stripmine_ir::{Scalar, Value};
+use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
 use crate::ranges;
 
-/// How many instructions back to look.
+/// How many instructions back the bounds of a float are sought.
 const DEPTH: u32 = 5;
 
 #[derive(Clone, Copy, Debug)]
@@ -37,10 +37,8 @@ impl Range {
         self.within(least, greatest)
     }
 
-    fn hull(values: impl IntoIterator<Item = i128>) -> Range {
-        values.into_iter().fold(Range::new(i128::MAX, i128::MIN), |range, value| {
-            Range::new(range.least.min(value), range.greatest.max(value))
-        })
+    pub fn union(self, other: Range) -> Range {
+        Range::new(self.least.min(other.least), self.greatest.max(other.greatest))
     }
 }
 
@@ -50,39 +48,31 @@ impl From<ranges::Range> for Range {
     }
 }
 
-/// The range of every lane of `value`.
-pub(super) fn of(function: &Function, value: Val) -> Range {
-    bounded(function, value, DEPTH)
+/// The range of the lanes of a float that are not NaN, after rounding them towards zero.
+pub(super) fn truncated(function: &Function, value: Val) -> Range {
+    let (least, greatest) = float_bounds(function, value, DEPTH);
+    Range::new(least as i128, greatest as i128)
 }
 
-fn bounded(function: &Function, value: Val, depth: u32) -> Range {
-    let scalar = function.ty(value).scalar;
-    let exact = if scalar.is_integer() { unwrapped(function, value, depth) } else { None };
-    exact.filter(|range| range.fits(scalar)).unwrap_or(Range::full(scalar))
-}
-
-/// The range that the result would have if it did not wrap.
-fn unwrapped(function: &Function, value: Val, depth: u32) -> Option<Range> {
-    let ty = function.ty(value);
-    let number = |bits: u64| Value::from_bits(ty.scalar, bits).as_i128();
-    let operand = |operand: Val| {
-        let is_integer = !function.ty(operand).scalar.is_float();
-        (depth > 0 && is_integer).then(|| bounded(function, operand, depth - 1))
-    };
-    let ends = |value| operand(value).map(|range| (range.least, range.greatest));
+fn float_bounds(function: &Function, value: Val, depth: u32) -> (f64, f64) {
+    const ANY: (f64, f64) = (f64::NEG_INFINITY, f64::INFINITY);
+    let number = |value| function.constant(value).map(Value::as_f64).filter(|it| !it.is_nan());
+    let operand = |value| if depth == 0 { ANY } else { float_bounds(function, value, depth - 1) };
     match *function.op(value) {
-        Op::Const(bits) => Some(Range::hull([number(bits)])),
-        Op::ConstLanes(ref lanes) => Some(Range::hull(lanes.iter().copied().map(number))),
-        Op::Cast(x) | Op::Splat(x) | Op::Extract(x, _) => operand(x),
-        Op::Bitcast(x) if function.ty(x).lanes == ty.lanes => operand(x),
-        Op::Unary(op, x) => {
-            ranges::unary(op, ends(x).unwrap_or(ty.scalar.range()), ty.scalar).map(Range::from)
+        _ if let Some(number) = number(value) => (number, number),
+        // A NaN as the second operand is ignored, so that one sets a bound only if it is constant.
+        Op::Binary(BinOp::Min, x, y) => {
+            let (x, low) = (operand(x), operand(y).0);
+            (x.0.min(low), x.1.min(number(y).unwrap_or(ANY.1)))
         }
-        Op::Select(_, x, y) => {
-            let (x, y) = (operand(x)?, operand(y)?);
-            Some(Range::hull([x.least, x.greatest, y.least, y.greatest]))
+        Op::Binary(BinOp::Max, x, y) => {
+            let (x, high) = (operand(x), operand(y).1);
+            (x.0.max(number(y).unwrap_or(ANY.0)), x.1.max(high))
         }
-        Op::Binary(op, x, y) => ranges::binary(op, ends(x)?, ends(y)?, ty.scalar).map(Range::from),
-        _ => None,
+        Op::Unary(UnOp::Round | UnOp::Floor | UnOp::Ceil | UnOp::Trunc, x) => {
+            let (least, greatest) = operand(x);
+            (least.floor(), greatest.ceil())
+        }
+        _ => ANY,
     }
 }

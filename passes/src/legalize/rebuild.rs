@@ -8,13 +8,16 @@ use stripmine_ir::{Arena, Scalar};
 use super::Tables;
 use super::emitter::Emitter;
 use super::order::Order;
+use super::range::Range;
 use super::vector::{Parts, Vector};
 use super::widths::{self, Widths, is_mask};
+use crate::ranges::Ranges;
 
 pub(super) struct Rebuilder<'a> {
     pub source: &'a Function,
     pub e: Emitter<'a>,
     pub widths: Widths,
+    ranges: Ranges,
     values: Arena<Val, Option<Vector>>,
     blocks: Arena<BlockId, Option<BlockId>>,
     /// The depth of each open loop. A loop that never repeats has a depth, but is not opened.
@@ -48,12 +51,14 @@ pub(super) fn rebuild(
             b,
             set,
             fast_gather: target.fast_gather,
+            ranges: Ranges::default(),
             tables,
             hot_loops: 0,
             permutations: FxHashMap::default(),
             mask_bits: FxHashMap::default(),
         },
         widths: widths::choose(source, set.vector_bytes()),
+        ranges: Ranges::default(),
         values: source.insts.side_table(None),
         blocks,
         open_loops: Vec::new(),
@@ -242,6 +247,22 @@ impl Rebuilder<'_> {
     pub fn any_mask(&mut self, value: Val) -> Vector {
         let compact = widths::compact(self.source.ty(value).lanes, self.e.set.vector_bytes());
         self.mask(value, self.widths[value].unwrap_or(compact))
+    }
+
+    pub fn range(&self, value: Val) -> Range {
+        self.ranges.of(self.source, value).into()
+    }
+
+    /// Hands the range of an integer on to its registers, where shuffles may have hidden it.
+    pub fn pass_range_on(&mut self, value: Val) {
+        let ty = self.source.ty(value);
+        // The garbage lanes of a short vector may be real ones of another value.
+        if ty.scalar.is_integer() && ty.is_vector() && ty.bytes() >= 16 {
+            let range = self.ranges.of(self.source, value);
+            for part in self.vector(value).parts {
+                self.e.ranges.assume(self.e.b.function(), part, range);
+            }
+        }
     }
 
     pub fn address(&self, address: Address) -> Address {

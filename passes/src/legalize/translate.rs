@@ -6,7 +6,6 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 
 use super::emitter::Emitter;
 use super::gather::Places;
-use super::range;
 use super::rebuild::Rebuilder;
 use super::vector::{Parts, Vector};
 use super::widths::{is_mask, suits_any_width};
@@ -18,6 +17,11 @@ impl Rebuilder<'_> {
         match op {
             Op::Store { .. } | Op::Scatter { .. } => {
                 self.write(op, ty);
+                None
+            }
+            // Cranelift ignores the hint to stream, so there is nothing to wait for.
+            Op::Fence => {
+                self.e.set.is_wide().then(|| self.e.b.emit(Op::Fence, ty));
                 None
             }
             _ if is_mask(ty) => {
@@ -72,7 +76,12 @@ impl Rebuilder<'_> {
                     let next = e.binary_with(BinOp::Add, count, 1);
                     e.select(mask, next, count)
                 }),
-                None => self.lanewise(ty, [x, y], |e, [x, y]| e.binary(op, x, y)),
+                None => {
+                    if op == BinOp::Mul || op.divides_integers(ty.scalar) {
+                        [x, y].into_iter().for_each(|operand| self.pass_range_on(operand));
+                    }
+                    self.lanewise(ty, [x, y], |e, [x, y]| e.binary(op, x, y))
+                }
             },
             Op::Compare(op, x, y) => self.lanewise(ty, [x, y], |e, [x, y]| e.compare(op, x, y)),
             Op::Fma(x, y, z) => self.lanewise(ty, [x, y, z], |e, [x, y, z]| e.fma(x, y, z)),
@@ -89,7 +98,7 @@ impl Rebuilder<'_> {
             Op::SumAbsDiff(x, y) => self.lanewise(ty, [x, y], |e, [x, y]| e.sum_abs_diff(x, y)),
             Op::SaturatingCast(x) => {
                 let lanes = self.vector(x);
-                self.e.saturate(&lanes, ty.scalar, range::of(source, x))
+                self.e.saturate(&lanes, ty.scalar, self.range(x))
             }
 
             Op::Shuffle(ref sources, ref pattern) if ty.scalar != Bool => {
@@ -269,7 +278,7 @@ impl Rebuilder<'_> {
         let widens = first_stop.bits() > from.scalar.bits() && self.e.has_cast(from, first_stop);
         let step = if widens { self.e.conversion_step(from, first_stop) } else { u32::MAX };
         let lanes = self.in_steps(x, step);
-        self.e.cast(&lanes, to, range::of(self.source, x))
+        self.e.cast(&lanes, to, self.range(x))
     }
 
     /// The mask that `value` is the zeros and ones of.
@@ -301,10 +310,7 @@ impl Rebuilder<'_> {
     fn origin(&self, indices: Val) -> Option<(Address, Scalar)> {
         let scalar = self.source.ty(indices).scalar;
         match *self.source.op(indices) {
-            Op::Cast(x)
-                if self.source.ty(x).scalar.is_integer()
-                    && range::of(self.source, x).fits(scalar) =>
-            {
+            Op::Cast(x) if self.source.ty(x).scalar.is_integer() && self.range(x).fits(scalar) => {
                 self.origin(x)
             }
             _ => Some((self.still_at(indices)?, scalar)),

@@ -203,6 +203,6 @@ impl Lowerer<'_> {
             let term = self.b.binary_with(BinOp::Mul, value, factor);
             base = self.b.binary(BinOp::Add, base, term);
         }
-        Address { base, index, offset: offset as i32, align: 1 }
+        Address { index, offset: offset as i32, ..Address::new(base) }
     }
 }

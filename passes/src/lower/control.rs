@@ -89,7 +89,7 @@ impl Lowerer<'_> {
         for (block, arm) in arms.into_iter().zip([then, otherwise]) {
             self.set_shapes(&join.vars, &before);
             self.b.start(block);
-            self.block(arm);
+            self.skippable(|this| this.block(arm));
             self.jump_to(&join, &[]);
         }
         self.start_join(&join);

@@ -7,6 +7,7 @@
 
 mod address;
 mod alloc;
+mod bytes;
 mod condition;
 mod control;
 mod entry;

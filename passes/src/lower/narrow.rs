@@ -25,6 +25,9 @@ impl Lowerer<'_> {
         if to.is_integer() {
             return self.low_bits(value, to, LOOK_BACK);
         }
+        if let Some(whole) = self.as_whole_float(value, to) {
+            return whole;
+        }
         // Machines convert `i32`s to floats best.
         let value = match self.fits(value, Scalar::I32) {
             true => self.low_bits(value, Scalar::I32, LOOK_BACK),
@@ -33,9 +36,33 @@ impl Lowerer<'_> {
         self.b.cast(value, to)
     }
 
-    /// `a op b` on vectors, where 64-bit lanes would make the operation slow.
+    /// `x as i64 as f32` without the integers, which few targets convert. The greatest `i64` rounds
+    /// to 2^63, and adding zero makes a negative zero positive.
+    fn as_whole_float(&mut self, integer: Val, to: Scalar) -> Option<Val> {
+        let &Op::Cast(x) = self.b.op(integer) else { return None };
+        let ty = self.b.ty(x);
+        if ty.scalar != to || !to.is_float() || self.b.ty(integer).scalar != Scalar::I64 {
+            return None;
+        }
+        let limit = 2f64.powi(63);
+        let [least, zero, greatest] =
+            [-limit, 0.0, limit].map(|it| self.b.constant(Value::float(to, it), ty.lanes));
+        let whole = self.b.unary(UnOp::Trunc, x);
+        let raised = self.b.binary(BinOp::Max, whole, least);
+        let clamped = self.b.binary(BinOp::Min, raised, greatest);
+        let positive = self.b.binary(BinOp::Add, clamped, zero);
+        let is_number = self.b.compare(CmpOp::Eq, x, x);
+        Some(self.b.select(is_number, positive, zero))
+    }
+
+    /// `a op b` on vectors, in narrower lanes where those are quicker.
     pub(super) fn narrowed_binary(&mut self, op: BinOp, a: Val, b: Val) -> Val {
         let wide = self.b.binary(op, a, b);
+        if matches!(op, BinOp::Or | BinOp::Rotl | BinOp::Rotr)
+            && let Some(shuffled) = self.as_byte_shuffle(wide)
+        {
+            return shuffled;
+        }
         let ty = self.b.ty(wide).scalar;
         let slow = op == BinOp::Mul || op.divides_integers(ty);
         if !slow || !ty.is_integer() || ty.bits() < 64 || !self.fits(wide, Scalar::I32) {

@@ -1,19 +1,16 @@
-//! Intervals that hold every lane of an integer value.
+//! What lowering knows of its integers.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::vector::{Op, Val};
-use stripmine_ir::{Scalar, Value};
+use stripmine_ir::Scalar;
+use stripmine_ir::vector::Val;
 
 use super::Lowerer;
-use crate::ranges::unary;
-pub(super) use crate::ranges::{Range, binary, fits, union};
-
-/// How many operations back an analysis of a value looks.
-pub(super) const LOOK_BACK: u32 = 24;
+use crate::ranges;
+pub(super) use crate::ranges::{LOOK_BACK, Range, binary, fits, union};
 
 #[derive(Default)]
 pub(super) struct Ranges {
-    of: FxHashMap<Val, Range>,
+    intervals: ranges::Ranges,
     /// The values that have been built again in a narrower type.
     pub narrowed: FxHashMap<(Val, Scalar), Val>,
     /// For a loop variable, a power of two and its remainder modulo that.
@@ -28,51 +25,15 @@ pub(super) fn narrowest(range: Range) -> Option<Scalar> {
 
 impl Lowerer<'_> {
     /// Records what is known of `value` wherever it is used from now on.
-    pub(super) fn assume_range(&mut self, value: Val, (least, greatest): Range) {
-        let known = self.range(value);
-        if known.0 < known.1 {
-            self.ranges.of.insert(value, (known.0.max(least), known.1.min(greatest)));
-        }
+    pub(super) fn assume_range(&mut self, value: Val, range: Range) {
+        self.ranges.intervals.assume(self.b.function(), value, range);
     }
 
-    pub(super) fn range(&mut self, value: Val) -> Range {
-        self.range_within(value, LOOK_BACK)
+    pub(super) fn range(&self, value: Val) -> Range {
+        self.ranges.intervals.of(self.b.function(), value)
     }
 
-    pub(super) fn fits(&mut self, value: Val, ty: Scalar) -> bool {
+    pub(super) fn fits(&self, value: Val, ty: Scalar) -> bool {
         fits(self.range(value), ty)
-    }
-
-    fn range_within(&mut self, value: Val, depth: u32) -> Range {
-        if let Some(&known) = self.ranges.of.get(&value) {
-            return known;
-        }
-        let ty = self.b.ty(value).scalar;
-        if depth == 0 || ty.is_float() {
-            return ty.range();
-        }
-        let unwrapped = self.unwrapped_range(value, depth - 1);
-        let range = unwrapped.filter(|&range| fits(range, ty)).unwrap_or(ty.range());
-        self.ranges.of.insert(value, range);
-        range
-    }
-
-    fn unwrapped_range(&mut self, value: Val, depth: u32) -> Option<Range> {
-        let ty = self.b.ty(value).scalar;
-        let number = |bits| Value::from_bits(ty, bits).as_i128();
-        Some(match *self.b.op(value) {
-            Op::Const(bits) => (number(bits), number(bits)),
-            Op::ConstLanes(ref lanes) => {
-                lanes.iter().map(|&bits| (number(bits), number(bits))).reduce(union)?
-            }
-            Op::Cast(a) if self.b.ty(a).scalar.is_float() => return None,
-            Op::Cast(a) | Op::Splat(a) => self.range_within(a, depth),
-            Op::Select(_, a, b) => union(self.range_within(a, depth), self.range_within(b, depth)),
-            Op::Unary(op, a) => unary(op, self.range_within(a, depth), ty)?,
-            Op::Binary(op, a, b) => {
-                binary(op, self.range_within(a, depth), self.range_within(b, depth), ty)?
-            }
-            _ => return None,
-        })
     }
 }

@@ -5,7 +5,7 @@ use stripmine_ir::Scalar;
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
 
 use super::draft::Draft;
-use super::syntax::{count_stmts, own_places, walk_places};
+use super::syntax::{count_stmts, walk_places};
 use super::{Carried, Window};
 use crate::analysis::{Affine, Effects, Facts};
 
@@ -102,8 +102,7 @@ impl Speculation<'_> {
 struct Member<'a> {
     place: &'a Place,
     offset: i64,
-    /// Whether it is a store that every iteration makes.
-    always_stores: bool,
+    is_store: bool,
 }
 
 /// The array, the subscripts of rows whose length is unknown, the start, the stride, and the size.
@@ -130,41 +129,34 @@ impl Draft<'_> {
     /// Groups the neighbouring strided accesses. `can_wait` tells whether a store may be delayed.
     pub fn find_windows(&self, can_wait: impl Fn(&Place) -> bool) -> FxHashMap<Place, Window> {
         let mut families: Vec<(Family, Vec<Member>)> = Vec::new();
-        let mut add = |place, size: u32, always_stores| {
+        let mut add = |place, size: u32, is_store| {
             let Some((family, offset)) = self.family(place, size.into()) else { return };
-            let member = Member { place, offset, always_stores };
+            let member = Member { place, offset, is_store };
             match families.iter_mut().find(|known| known.0 == family) {
                 Some((_, members)) => members.push(member),
                 None => families.push((family, vec![member])),
             }
         };
-        for stmt in self
-            .body
-            .stmts
-            .iter()
-            .filter(|stmt| count_stmts(std::slice::from_ref(stmt), Stmt::is_loop) == 0)
-        {
-            own_places(stmt, &mut |place, ty, store| add(place, ty.bytes(), store));
-            stmt.blocks().for_each(|inner| {
-                walk_places(inner, &mut |place, ty, _| add(place, ty.bytes(), false))
-            });
+        let has_no_loop =
+            |stmt: &&Stmt| count_stmts(std::slice::from_ref(stmt), Stmt::is_loop) == 0;
+        for stmt in self.body.stmts.iter().filter(has_no_loop) {
+            let stmt = std::slice::from_ref(stmt);
+            walk_places(stmt, &mut |place, ty, is_store| add(place, ty.bytes(), is_store));
         }
         let mut windows = FxHashMap::default();
-        for ((.., stride, size), mut members) in families {
+        for ((.., stride, _), mut members) in families {
             members.sort_by_key(|member| member.offset);
             let mut rest = &members[..];
             while let Some(first) = rest.first().map(|member| member.offset) {
                 let near = rest.partition_point(|member| member.offset - first < stride.abs());
                 let (group, later) = rest.split_at(near);
-                let stores = group.iter().filter(|member| member.always_stores);
-                let stores_together = stores.clone().all(|member| can_wait(member.place))
-                    && stores
-                        .map(|member| member.offset)
-                        .eq((first..first + stride.abs()).step_by(size as usize));
+                let stores = group.iter().filter(|member| member.is_store);
+                let all_wait = stores.clone().all(|member| can_wait(member.place));
+                let waiting_stores = if all_wait { stores.count() } else { 0 };
                 let last = group[near - 1].offset;
                 windows.extend(group.iter().map(|member| {
                     let (before, after) = (member.offset - first, last - member.offset);
-                    (member.place.clone(), Window { before, after, stores_together })
+                    (member.place.clone(), Window { before, after, waiting_stores })
                 }));
                 rest = later;
             }
@@ -181,7 +173,8 @@ impl Draft<'_> {
             let is_paired = || {
                 self.family(place, size).is_some_and(|((.., stride, _), _)| stride == 2 * size)
                     && body.interleaved.get(place).is_some_and(|window| {
-                        window.before + window.after == size && (!store || window.stores_together)
+                        window.before + window.after == size
+                            && (!store || window.waiting_stores == 2)
                     })
             };
             let is_invariant = !store && !place.indices().any(|index| body.varies(index));

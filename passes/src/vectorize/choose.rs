@@ -2,6 +2,7 @@
 //!
 //! A plan is priced by lowering and legalizing it, so the price is that of the code it really gives.
 
+use rustc_hash::FxHashMap;
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
 
@@ -19,6 +20,8 @@ const USUAL_ITERATIONS: f32 = 64.0;
 const FORWARDING_STALL: f32 = 14.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
 const SHORT_STEP: f32 = 6.0;
+/// Favours code in the order of memory where the busiest port is the same, as it is shorter.
+const FEWER_INSTRUCTIONS: f32 = 0.95;
 const MOST_UNROLL: u32 = 8;
 /// The iterations that repay a vector loop with some twenty cycles of work at its ends.
 const SLOW_START: u32 = 16;
@@ -28,7 +31,7 @@ const MEMORY_BOUND: f32 = 5.0;
 const SMALL_BODY: usize = 100;
 
 /// The estimate for a loop.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Price {
     /// For one of its iterations, with all the loops inside it.
     pub cycles: f32,
@@ -36,6 +39,8 @@ pub(super) struct Price {
     /// from step to step set.
     pub throughput: f32,
     pub latency: f32,
+    /// Whether that step branches on data.
+    pub has_branches: bool,
     pub registers: u32,
 }
 
@@ -43,7 +48,7 @@ pub(super) struct Price {
 pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> Price {
     let job = Job { kernel, target: &options.target, plans, assumptions: &Assumptions::default() };
     let (function, rounds) = trial(job, stmt);
-    let mut price = Price { cycles: 0.0, throughput: 0.0, latency: 0.0, registers: 0 };
+    let mut price = Price::default();
     let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
     let own =
         rounds.iter().find(|rounds| rounds.iterations != Some(1)).and_then(|own| own.iterations);
@@ -58,6 +63,7 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
         if cost.cycles * frequency > hottest {
             (hottest, price.throughput, price.latency) =
                 (cost.cycles * frequency, cost.throughput, cost.latency);
+            price.has_branches = cost.cycles > cost.throughput.max(cost.latency);
         }
     }
     price.cycles /= own.map_or(USUAL_ITERATIONS, |count| count as f32);
@@ -81,26 +87,41 @@ impl Chooser<'_> {
         });
         let candidates = self.lane_candidates(&legal, most_lanes)?;
         let aligned = self.store_to_align(&legal);
+        // Grouping the loads before the stores delays those that may depend on a store.
+        let feeds_itself = !legal.body.distances.is_empty() && self.source.hints.unroll.is_none();
         let (recent_stores, body) = (legal.body.recent_stores.clone(), legal.body);
+        let can_regroup = body.interleaved.values().any(|window| window.waiting_stores > 1);
         let mut plans = Plans::default();
         let label = self.source.label;
         plans.vector.insert(
             label,
-            VectorPlan { body, lanes: 0, unroll: 1, tail: Tail::Masked, aligned: None, fewest: 2 },
+            VectorPlan {
+                body,
+                lanes: 0,
+                unroll: 1,
+                tail: Tail::Masked,
+                aligned: None,
+                streams_from: None,
+                fewest: 2,
+            },
         );
-        let mut price_of = |lanes: u32, unroll: u32| {
+        let mut price_of = |(lanes, regroups): (u32, bool), unroll: u32| {
             let plan = plans.vector.get_mut(&label).expect("it was just added");
-            (plan.lanes, plan.unroll) = (lanes, unroll);
+            (plan.lanes, plan.unroll, plan.body.regroups) = (lanes, unroll, regroups);
             let mut price = price(self.kernel, self.options, &plans, self.stmt);
             let stalls = recent_stores.iter().any(|distance| distance % i64::from(lanes) != 0);
             price.cycles += if stalls { FORWARDING_STALL / lanes as f32 } else { 0.0 };
+            price.cycles *= if regroups { FEWER_INSTRUCTIONS } else { 1.0 };
             price
         };
-        let priced = candidates.into_iter().map(|lanes| (lanes, price_of(lanes, 1)));
-        let (lanes, mut best) =
+        let layouts = [false].into_iter().chain(can_regroup.then_some(true));
+        let forms = layouts.flat_map(|regroups| candidates.iter().map(move |&it| (it, regroups)));
+        let priced = forms.map(|form| (form, price_of(form, 1)));
+        let ((lanes, regroups), mut best) =
             priced.min_by(|a, b| a.1.cycles.total_cmp(&b.1.cycles)).expect("there is a candidate");
 
-        let mut unroll = self.wanted_unroll(best).min((most_lanes / lanes).max(1));
+        let most_unroll = if feeds_itself { 1 } else { (most_lanes / lanes).max(1) };
+        let mut unroll = self.wanted_unroll(best).min(most_unroll);
         while unroll > 1 && self.source.hints.unroll.is_none() {
             // Unrolling multiplies only some of the registers, so this bound spares most a trial.
             if best.registers * unroll <= self.options.target.vector_registers()
@@ -108,7 +129,7 @@ impl Chooser<'_> {
             {
                 break;
             }
-            let unrolled = price_of(lanes, unroll);
+            let unrolled = price_of((lanes, regroups), unroll);
             let spills = unrolled.registers > self.options.target.vector_registers();
             if unrolled.cycles <= best.cycles * if spills { 0.5 } else { 1.02 } {
                 best = unrolled;
@@ -117,6 +138,7 @@ impl Chooser<'_> {
             unroll /= 2;
         }
         let body = plans.vector.remove(&label).expect("it was just added").body;
+        let body = LaneBody { regroups, ..body };
         let tail = self.tail(&body, lanes);
         let is_long = self.iterations().is_none_or(|count| count > u64::from(8 * lanes * unroll));
         let waits_for_memory =
@@ -125,7 +147,8 @@ impl Chooser<'_> {
         let is_tile = matches!(self.source.hints.vectorize, Vectorize::Preferred { .. });
         let aligned = aligned.filter(|_| is_long && waits_for_memory && !is_tile);
         let fewest = self.fewest_iterations(&body, tail);
-        Ok((VectorPlan { body, lanes, unroll, tail, aligned, fewest }, best.cycles))
+        let streams_from = aligned.as_ref().and_then(|_| self.iterations_beyond_caches(&body));
+        Ok((VectorPlan { body, lanes, unroll, tail, aligned, streams_from, fewest }, best.cycles))
     }
 
     fn iterations(&self) -> Option<u64> {
@@ -172,6 +195,13 @@ impl Chooser<'_> {
             None => {
                 let to_hide_latency = (price.latency / price.throughput).ceil() as u32;
                 let to_lengthen = ((SHORT_STEP / price.throughput).ceil() as u32).min(4);
+                // One test then serves for the masked stores of two vectors.
+                let to_lengthen =
+                    to_lengthen.max(if price.has_branches && price.throughput < 2.0 * SHORT_STEP {
+                        2
+                    } else {
+                        1
+                    });
                 to_hide_latency.max(to_lengthen).clamp(1, MOST_UNROLL).next_power_of_two()
             }
         }
@@ -207,6 +237,23 @@ impl Chooser<'_> {
             }
             _ => None,
         })
+    }
+
+    /// The iterations whose data is twice the last cache, if the loop only writes its results. An
+    /// ordinary store would then read each line from memory first, to no purpose.
+    fn iterations_beyond_caches(&self, body: &LaneBody) -> Option<u64> {
+        let mut sizes = FxHashMap::default();
+        walk_places(&body.stmts, &mut |place, ty, _| {
+            if place.indices().any(|index| body.varies(index)) {
+                sizes.insert(place.array, u64::from(ty.bytes()));
+            }
+        });
+        let (target, (_, is_in_place)) = (&self.options.target, self.access_pattern(body));
+        let iterations = (2 * target.caches[2]).checked_div(sizes.values().sum())?;
+        let may_be_long =
+            !self.is_nested && self.iterations().is_none_or(|count| count >= iterations);
+        (target.fast_streaming && body.repeatable && !is_in_place && may_be_long)
+            .then_some(iterations)
     }
 
     /// The shortest run that repays the way into the lanes and out of them.

@@ -17,6 +17,9 @@ impl VectorPlan {
                     "a long run has its first iterations peeled off, to align the stores to `{array}`"
                 ),
             ));
+            remarks.extend(self.streams_from.map(|count| {
+                ("peel", format!("from {count} iterations on, those stores bypass the caches"))
+            }));
         }
         let tail = match self.tail {
             Tail::Masked => "one masked step".to_owned(),

@@ -65,7 +65,7 @@ impl Draft<'_> {
         let schedule = Schedule { early_loads, serial: &self.body.serial, diverges };
         let mut freedom = check(&graph, &schedule).map_err(|blocker| refuse(&graph, blocker))?;
         let most_lanes = freedom.lanes().min(self.most_lanes);
-        let windows = self.find_windows(|place| can_wait(&graph, place));
+        let windows = self.find_windows(|place| self.can_wait(&graph, place));
 
         let guards = graph.guards.iter().map(|guard| Assumption::Holds(guard.condition.clone()));
         let mut assumptions: Vec<Assumption> = guards.collect();
@@ -81,7 +81,7 @@ impl Draft<'_> {
             let merged = is_candidate.then(|| graph_with(Some((a, b))).ok()).flatten();
             let in_place = merged.filter(|merged| {
                 let waits_safely = |(place, window): (&Place, &Window)| {
-                    !window.stores_together || can_wait(merged, place)
+                    window.waiting_stores == 0 || self.can_wait(merged, place)
                 };
                 merged.guards.iter().all(|guard| graph.guards.contains(guard))
                     && windows.iter().all(waits_safely)
@@ -116,6 +116,17 @@ impl Draft<'_> {
         Ok(Legal { body: self.body, assumptions, most_lanes, limit, facts: self.facts })
     }
 
+    /// Whether nothing depends on the store to `place` having been made. A load of the same place in
+    /// the same iteration takes the value that waits, unless it is part of a serial store.
+    fn can_wait(&self, graph: &DependenceGraph, place: &Place) -> bool {
+        let is_place = |end| graph.region.references[end].accessed.place() == Some(place);
+        graph.dependences().filter(|it| is_place(it.from)).all(|it| match it.kind {
+            DependenceKind::War => true,
+            DependenceKind::Raw => it.level == 0 && is_place(it.to) && self.body.serial.is_empty(),
+            DependenceKind::Waw => false,
+        })
+    }
+
     /// Whether the graph can tell what happens when a caller passes one array for both.
     fn could_coincide(&self, a: ArrayId, b: ArrayId) -> bool {
         let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
@@ -145,12 +156,6 @@ impl Freedom {
     fn lanes(&self) -> u32 {
         self.shortest.as_ref().map_or(MOST_LANES, |(lanes, _)| *lanes)
     }
-}
-
-/// Whether nothing depends on the stores to `place` having been made.
-fn can_wait(graph: &DependenceGraph, place: &Place) -> bool {
-    let mut after_stores = graph.dependences().filter(|it| it.kind != DependenceKind::War);
-    !after_stores.any(|it| graph.region.references[it.from].accessed.place() == Some(place))
 }
 
 /// Fails with a dependence that no number of lanes can keep.

@@ -41,6 +41,8 @@ pub(crate) struct VectorPlan {
     pub tail: Tail,
     /// The store that the first iterations are peeled off to align.
     pub aligned: Option<Place>,
+    /// A run of this many iterations or more writes that store past the caches.
+    pub streams_from: Option<u64>,
     /// A run of fewer iterations is left to the scalar loop.
     pub fewest: u32,
 }
@@ -99,6 +101,8 @@ pub(crate) struct LaneBody {
     /// The loads that are in bounds in every iteration, whatever the conditions around them.
     pub speculable: FxHashSet<Place>,
     pub interleaved: FxHashMap<Place, Window>,
+    /// Whether the stores of a window are computed in the order of memory, rather than by fields.
+    pub regroups: bool,
     /// The loads that are columns of a block, each with its position there.
     pub columns: FxHashMap<Place, u32>,
     /// The stores that must run lane after lane, each together with the load of the same place.
@@ -116,12 +120,12 @@ pub(crate) struct Window {
     /// The bytes from the first neighbour to this access, and from it to the last.
     pub before: i64,
     pub after: i64,
-    /// Whether the neighbours' stores leave no gap, and may wait for the last of them.
-    pub stores_together: bool,
+    /// How many stores of the neighbours wait for the last of them, if any do.
+    pub waiting_stores: usize,
 }
 
 impl Window {
-    pub const ALONE: Window = Window { before: 0, after: 0, stores_together: false };
+    pub const ALONE: Window = Window { before: 0, after: 0, waiting_stores: 0 };
 }
 
 #[derive(Clone, Debug)]
@@ -233,6 +237,7 @@ impl LaneBody {
             exit: None,
             speculable: FxHashSet::default(),
             interleaved: FxHashMap::default(),
+            regroups: false,
             columns: FxHashMap::default(),
             serial: FxHashSet::default(),
         }

@@ -24,7 +24,7 @@ enum Kind {
 impl Cpu {
     pub(super) fn on_floats(&mut self, name: &str) -> Option<()> {
         if let Some(sides) = name.strip_prefix("vcvt") {
-            return self.converting(sides.trim_start_matches('t'));
+            return self.converting(sides.trim_start_matches('t'), sides.starts_with('t'));
         }
         let (stem, suffix) = name[1..].split_at(name.len() - 3);
         if stem.starts_with('p') || !["ps", "pd", "ss", "sd"].contains(&suffix) {
@@ -84,7 +84,7 @@ impl Cpu {
         })
     }
 
-    fn converting(&mut self, sides: &str) -> Option<()> {
+    fn converting(&mut self, sides: &str, truncates: bool) -> Option<()> {
         let (from, to) = sides.split_once('2')?;
         let is_scalar = from.starts_with('s');
         let source_operand = self.now.op_count() - 1;
@@ -106,7 +106,11 @@ impl Cpu {
                 Kind::Float if to == Kind::Float => {
                     return bits(float(&source, from_width, k), width);
                 }
-                Kind::Float => return truncated(float(&source, from_width, k), to, width),
+                Kind::Float => {
+                    let value = float(&source, from_width, k);
+                    let value = if truncates { value } else { value.round_ties_even() };
+                    return truncated(value, to, width);
+                }
             };
             if width == 4 { (integer as f32).to_bits().into() } else { (integer as f64).to_bits() }
         };

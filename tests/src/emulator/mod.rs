@@ -127,6 +127,7 @@ impl Cpu {
         };
         assert!(needs <= set, "`{}` is not in {set:?}", self.now);
         let done = match name.as_bytes()[0] {
+            _ if name == "sfence" => Some(()),
             b'k' => self.on_masks(name),
             b'v' => (self.moving(name))
                 .or_else(|| self.shuffling(name))

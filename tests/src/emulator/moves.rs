@@ -16,7 +16,7 @@ impl Cpu {
         let is = |prefix| name.starts_with(prefix);
         match name {
             "vzeroupper" => self.vectors[..16].iter_mut().for_each(|vector| vector.0[16..].fill(0)),
-            "vmovaps" | "vmovups" => {
+            "vmovaps" | "vmovups" | "vmovntps" => {
                 let in_memory = self.is_memory(0) || self.is_memory(1);
                 let is_aligned = self.address().is_multiple_of(self.size(0));
                 assert!(name == "vmovups" || !in_memory || is_aligned, "`{}` faults", self.now);

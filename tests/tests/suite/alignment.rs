@@ -1,5 +1,8 @@
 //! Machine code at every offset from a cache line. A wrong claim of alignment crashes here.
 
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{Module, Op};
+use stripmine_passes::{Options, optimize};
 use stripmine_tests::{Call, Machine, Placement, Recipe, Subject, Trial, Variation, test_each};
 
 const KERNELS: [&str; 6] = [
@@ -70,5 +73,23 @@ fn a_fast_sum_does_not_depend_on_the_address() {
         for offset in 1..64 {
             assert_eq!(sum(offset), sum(0), "at offset {offset} on {machine}");
         }
+    }
+}
+
+#[test]
+fn stores_that_bypass_the_caches_are_right_at_every_offset() {
+    let kernel = crate::kernel(KERNELS[0]);
+    let call =
+        Call::random(&kernel, &Recipe::parse(SIZES).unwrap(), 1, Variation::default()).unwrap();
+    let mut subject = Subject::new(&kernel.name, &kernel);
+    let reference = subject.add_call(call.clone()).unwrap().clone();
+    let calls = (0..64).map(|offset| placed(&call, offset, 4));
+    subject.references = calls.map(|call| reference.placed_like(&call)).collect();
+    for machine in Machine::selected().into_iter().filter(|machine| machine.target().is_wide()) {
+        let target = Target { fast_streaming: true, caches: [1024; 3], ..machine.target() };
+        let optimized = optimize(&kernel, &Options::new(target)).unwrap();
+        let lowered = subject.check_lowering(&Trial::new(machine), &optimized).unwrap();
+        let entry = &lowered.module.functions[Module::ENTRY];
+        assert!(entry.live_insts().any(|value| *entry.op(value) == Op::Fence));
     }
 }

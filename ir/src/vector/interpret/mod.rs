@@ -193,6 +193,7 @@ impl Machine<'_, '_> {
                 self.memory.write(frame.address(address)?, bytes.into())?.copy_from_slice(low);
                 Vec::new()
             }
+            Op::Fence => Vec::new(),
             Op::Call(Callee::Malloc, ref args) => {
                 pointer(self.memory.allocate(frame.bits(args[0]), false))
             }

@@ -2,6 +2,7 @@
 
 use regalloc2::VReg;
 use stripmine_ir::vector::{Op, Type, Val};
+use stripmine_ir::{Scalar, UnOp};
 
 use super::{Input, Selector, class_of};
 use crate::wide::machine::{GENERAL, VECTOR};
@@ -21,6 +22,12 @@ impl Selector<'_> {
     pub(super) fn convert(&mut self, a: Val, to: Type) -> VReg {
         let from = self.ty(a);
         let floats = (from.scalar.is_float(), to.scalar.is_float());
+        if let &Op::Unary(UnOp::Round, unrounded) = self.op(a)
+            && to.is_vector()
+            && (from.scalar, to.scalar) == (Scalar::F32, Scalar::I32)
+        {
+            return self.unary(tables::nearest_i32().sized(to.bytes()), unrounded);
+        }
         if to.is_vector() {
             let size = from.bytes().max(to.bytes());
             let form = tables::convert_lanes(from.scalar, to.scalar).sized(size);

@@ -103,6 +103,9 @@ impl Selector<'_> {
                 let extract = op::vextract(ty.bytes(), ty.scalar.is_float()).sized(whole.bytes());
                 extract.byte(piece as u8).reg(self.read(sources[0]))
             }
+            _ if address.streams && ty.is_vector() && address.align >= ty.bytes() => {
+                op::VMOVNTPS.sized(ty.bytes()).reg(self.read(value))
+            }
             _ => Self::storing(ty, address.align).reg(self.read(value)),
         };
         self.emit_store(store, address);

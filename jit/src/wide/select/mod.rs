@@ -153,6 +153,7 @@ impl<'a> Selector<'a> {
             Op::Scatter { base, indices, scale, value, mask } => {
                 self.scatter(base, (indices, scale), value, mask)
             }
+            Op::Fence => self.emit(op::sfence()),
             Op::Call(callee, ref args) => self.call(value, callee, args),
             ref op => unreachable!("{op:?} has no effect"),
         }

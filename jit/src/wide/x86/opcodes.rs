@@ -90,12 +90,18 @@ pub fn rorx<R>(size: u32) -> Instruction<R> {
     Opcode::vex(0xf2_0f_3a_f0).w(size == 8).gives_general().sized(size)
 }
 
+/// Its last byte is a ModRM that names nothing.
+pub fn sfence<R: Copy>() -> Instruction<R> {
+    Opcode::legacy(0x0f_ae).sized(4).byte(0xf8)
+}
+
 // Moves of vectors and of their lanes. `bytes` is the size of a lane.
 
 pub const VZEROUPPER: Opcode = Opcode::vex(0x0f_77);
 pub const VMOVUPS: Opcode = Opcode::either(0x0f_10);
 pub const VMOVUPS_STORE: Opcode = Opcode::either(0x0f_11);
 pub const VMOVAPS: Opcode = Opcode::either(0x0f_28);
+pub const VMOVNTPS: Opcode = Opcode::either(0x0f_2b);
 pub const VMOVAPS_STORE: Opcode = Opcode::either(0x0f_29);
 pub const VINSERTPS: Opcode = Opcode::either(0x66_0f_3a_21).memory_of(4);
 

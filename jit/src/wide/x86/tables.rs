@@ -241,6 +241,11 @@ pub fn convert_lanes(from: Scalar, to: Scalar) -> Opcode {
     opcode.lanes_of(from.bytes()).memory_over((to.bytes() / from.bytes()).max(1))
 }
 
+/// `f32` lanes to the nearest `i32`s.
+pub fn nearest_i32() -> Opcode {
+    Opcode::either(0x66_0f_5b).lanes_of(4)
+}
+
 fn resize_integers(from: Scalar, to: Scalar) -> Opcode {
     let (short, long) = (from.bytes().min(to.bytes()), from.bytes().max(to.bytes()));
     let pair = match (short, long) {

@@ -23,7 +23,12 @@ impl Lowerer<'_> {
             return value;
         }
         let Location { address, lanes: offsets, ty } = self.locate(place);
-        let mask = self.mask().filter(|_| !self.is_speculable(place));
+        // Even a masked step has a lane that runs, and so vouches for what all lanes share.
+        let is_safe = match offsets {
+            LaneOffsets::None => self.group().body.speculable.contains(place),
+            _ => self.is_speculable(place),
+        };
+        let mask = self.mask().filter(|_| !is_safe);
         let cell = Cell { array: place.array, address, ty: Type::new(ty, self.lanes()), mask };
         let size = i64::from(ty.bytes());
         let (value, mode, note) = match offsets {
@@ -61,7 +66,7 @@ impl Lowerer<'_> {
             }
         };
         self.report_access(place, false, mode, note);
-        value
+        self.after_waiting_store(place, value)
     }
 
     pub(in crate::lower) fn store_lanes(&mut self, place: &Place, value: &Expr) {
@@ -147,7 +152,11 @@ impl Lowerer<'_> {
         match self.group().aligned {
             Some((aligned, align)) if aligned == place => {
                 let note = "tested before the main loop, and reached by peeling";
-                (Address { align, ..address }, AccessMode::Aligned, note)
+                (
+                    Address { align, streams: self.group().streams, ..address },
+                    AccessMode::Aligned,
+                    note,
+                )
             }
             Some(_) => (address, AccessMode::Unaligned, "peeling aligns another access"),
             None => (address, AccessMode::Unaligned, "the array may start at any address"),

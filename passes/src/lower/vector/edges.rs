@@ -46,7 +46,7 @@ impl<'a> Lowerer<'a> {
             self.test_entry(&mut this, other.into());
             let last = self.b.binary_with(BinOp::Sub, trips.stop, this.step * i64::from(lanes));
             let stores = [trips.start, last].map(|at| self.compute_ahead(this, at, lanes));
-            stores.into_iter().for_each(|stores| self.store_deferred(stores));
+            stores.into_iter().for_each(|stores| self.store_deferred(&stores));
             self.jump_to(after, &[]);
             self.b.start(other);
         }
@@ -64,8 +64,8 @@ impl<'a> Lowerer<'a> {
         self.group.take().map_or(Vec::new(), |group| group.deferred)
     }
 
-    pub(super) fn store_deferred(&mut self, stores: Vec<DeferredStore>) {
-        for DeferredStore { array, address, value } in stores {
+    pub(super) fn store_deferred(&mut self, stores: &[DeferredStore]) {
+        for &DeferredStore { array, address, value } in stores {
             self.store_cell(array, address, value, None);
         }
     }

@@ -88,7 +88,10 @@ impl Lowerer<'_> {
                 this.b.exit_if(idle, skip);
             }
             let before = this.shapes(&vars);
-            this.block(arm);
+            match after {
+                Some(_) => this.skippable(|this| this.block(arm)),
+                None => this.block(arm),
+            }
             this.keep_elsewhere(mask, vars.iter().zip(&before));
             if let Some(after) = &after {
                 this.jump_to(after, &[]);
@@ -114,10 +117,22 @@ impl Lowerer<'_> {
         let (mut operations, mut is_slow) = (0, false);
         walk_exprs(arm, &mut |_| operations += 1);
         walk_stmts(arm, &mut |stmt| {
-            let stores_apart = matches!((&stmt.kind, &self.group), (StmtKind::Store(place, _), Some(group)) if group.body.interleaved.contains_key(place));
-            is_slow |= stmt.is_loop() || stores_apart;
+            is_slow |= stmt.is_loop() || self.stores_apart(stmt);
         });
         is_slow || operations > OPERATIONS_WORTH_SKIPPING
+    }
+
+    /// Whether `stmt` is a strided store that would go lane by lane under a mask.
+    fn stores_apart(&self, stmt: &Stmt) -> bool {
+        let (StmtKind::Store(place, value), Some(group)) = (&stmt.kind, &self.group) else {
+            return false;
+        };
+        let is_masked = self.has_masked_stores(value.ty);
+        group.body.interleaved.get(place).is_some_and(|it| it.waiting_stores == 0 || !is_masked)
+    }
+
+    pub(super) fn has_masked_stores(&self, ty: Scalar) -> bool {
+        self.job.target.has_mask_registers() || (self.job.target.is_wide() && ty.bits() >= 32)
     }
 
     fn no_lane(&mut self, mask: Val) -> Val {

@@ -7,6 +7,7 @@ mod delay;
 mod edges;
 mod masks;
 mod reduction;
+mod regroup;
 mod scan;
 mod selection;
 mod stages;
@@ -35,7 +36,13 @@ pub(super) struct Group<'a> {
     kind: StageKind,
     /// The place whose address is aligned, and to how many bytes.
     aligned: Option<(&'a Place, u32)>,
+    /// Whether the stores to that place bypass the caches.
+    streams: bool,
+    /// Whether a branch may skip this point.
+    may_skip: bool,
     waiting: Vec<WaitingStore>,
+    /// The value and the mask of each store that has waited.
+    stored_fields: Vec<(Place, Val, Option<Val>)>,
     deferred: Vec<DeferredStore>,
     /// Each delay line, and the elements that it held before this group.
     delays: Vec<(&'a Delay, Val)>,

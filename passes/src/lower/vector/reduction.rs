@@ -83,9 +83,9 @@ impl Lowerer<'_> {
         }
         let (result, ty) = (self.vector(&result), self.b.ty(accumulator));
         if !is_condensed(op, ty.scalar) {
-            return result;
+            return self.with_selected_term(result, accumulator).unwrap_or(result);
         }
-        let sums = self.partial_sums(result).unwrap_or(result);
+        let sums = self.counts(result).or_else(|| self.partial_sums(result)).unwrap_or(result);
         let sums = match self.b.ty(sums).scalar.bits() > ty.scalar.bits() {
             // The sums are small, so the upper halves of their lanes add nothing.
             true => self.b.bitcast(sums, ty.scalar),
@@ -93,6 +93,21 @@ impl Lowerer<'_> {
         };
         let sums = self.resized(op, sums, ty.lanes);
         self.b.binary(op, accumulator, sums)
+    }
+
+    /// `if c { sum + x } else { sum }` as `sum + if c { x } else { 0 }`, which takes the selection out
+    /// of the chain. Float sums are here only under `@fast`, where the sign of zero may change.
+    fn with_selected_term(&mut self, result: Val, sum: Val) -> Option<Val> {
+        let &Op::Select(mask, added, kept) = self.b.op(result) else { return None };
+        let &Op::Binary(op @ (BinOp::Add | BinOp::Sub), old, term) = self.b.op(added) else {
+            return None;
+        };
+        // With mask registers the selection is part of the addition.
+        (kept == sum && old == sum && !self.job.target.has_mask_registers()).then(|| {
+            let zero = self.b.constant(Value::zero(self.b.ty(sum).scalar), self.b.ty(sum).lanes);
+            let term = self.b.select(mask, term, zero);
+            self.b.binary(op, sum, term)
+        })
     }
 
     /// A vector of `lanes` lanes that reduces to the same as `vector`.
@@ -110,6 +125,29 @@ impl Lowerer<'_> {
         let half = self.b.ty(vector).lanes / 2;
         let [low, high] = [0, half].map(|first| self.b.slice(vector, first, half));
         self.b.binary(op, low, high)
+    }
+
+    /// Fewer lanes with the same sum as `terms`, if those are the zeros and ones of a mask for wide
+    /// lanes. Adding them at that width spares packing them.
+    fn counts(&mut self, terms: Val) -> Option<Val> {
+        let (ty, data) = (self.b.ty(terms), self.group().body.widths.0);
+        let is_count =
+            self.range(terms) == (0, 1) && self.is_born_within(terms, Scalar::U8, BIRTH_DEPTH);
+        if !is_count || data.bits() < 32 || self.job.target.has_mask_registers() {
+            return None;
+        }
+        if ty.scalar.bits() <= data.bits() {
+            return Some(terms);
+        }
+        let lanes = ty.lanes.min(self.register_lanes(data));
+        let narrow = self.cast(terms, Scalar::U32);
+        let narrow = self.resized(BinOp::Add, narrow, lanes);
+        // No count exceeds a byte, so the sum of the bytes widens each pair.
+        (lanes >= 4).then(|| {
+            let bytes = self.b.bitcast(narrow, Scalar::U8);
+            let zeros = self.b.integer(self.b.ty(bytes), 0);
+            self.b.emit(Op::SumAbsDiff(bytes, zeros), Type::new(Scalar::U64, lanes / 2))
+        })
     }
 
     /// Fewer lanes with the same sum as `terms`, if the terms are narrower than their type.

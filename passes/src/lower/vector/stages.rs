@@ -12,7 +12,7 @@
 //! aligned, a dependence at a short distance, a lane that leaves the loop. The next one takes over.
 
 use stripmine_ir::loops::{For, Place, VarId};
-use stripmine_ir::vector::{Edge, Type, Val};
+use stripmine_ir::vector::{Edge, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use super::StageKind;
@@ -48,6 +48,8 @@ pub(super) struct Stage<'a> {
     pub lanes: u32,
     pub kind: StageKind,
     pub aligned: Option<&'a Place>,
+    /// Whether the stores to that place bypass the caches.
+    pub streams: bool,
 }
 
 /// The loop variable, and the accumulator of each reduction.
@@ -59,7 +61,7 @@ pub(super) struct Progress {
 
 impl Stage<'_> {
     pub fn new(lanes: u32, kind: StageKind) -> Self {
-        Stage { lanes, kind, aligned: None }
+        Stage { lanes, kind, aligned: None, streams: false }
     }
 }
 
@@ -188,7 +190,7 @@ impl<'a> Lowerer<'a> {
             self.compute_ahead(this, counter, this.plan.lanes)
         });
         self.cascade(this, whole);
-        self.store_deferred(last.unwrap_or_default());
+        self.store_deferred(&last.unwrap_or_default());
         self.jump_to(after, &[]);
         self.b.start(short);
     }
@@ -306,13 +308,25 @@ impl<'a> Lowerer<'a> {
         }
         if self.b.is_reachable() {
             let remaining = self.remaining(this, start.counter);
+            if let Some(fewest) = this.plan.streams_from.filter(|_| stage.aligned.is_some()) {
+                let (short, cached) = (self.is_below(remaining, fewest), self.b.new_block(&[]));
+                self.b.exit_if(short, cached);
+                let streaming = Stage { lanes: this.plan.lanes, streams: true, ..stage };
+                let to = self.chunks(this, streaming, start.clone(), remaining);
+                self.b.emit(Op::Fence, Type::I64);
+                self.store_deferred(&head);
+                self.jump_to(&done, &to.values());
+                self.b.start(cached);
+            }
             let to = self.chunks(this, stage, start, remaining);
-            self.store_deferred(head);
+            self.store_deferred(&head);
             self.jump_to(&done, &to.values());
         }
         let to = Progress::from_values(&self.start_join(&done));
         if stage.kind != StageKind::Masked && !has_head {
-            self.assume_stride(to.counter, from.counter, this.step * i64::from(stage.lanes));
+            let lanes =
+                stage.lanes.min(this.plan.streams_from.map_or(u32::MAX, |_| this.plan.lanes));
+            self.assume_stride(to.counter, from.counter, this.step * i64::from(lanes));
         }
         to
     }

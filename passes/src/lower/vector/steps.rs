@@ -105,7 +105,7 @@ impl<'a> Lowerer<'a> {
         counter: Val,
         count: Val,
     ) {
-        let Stage { lanes, kind, aligned } = stage;
+        let Stage { lanes, kind, aligned, streams } = stage;
         self.emitted.groups += usize::from(self.b.is_reachable());
         let mask =
             (kind == StageKind::Masked).then(|| self.first_lanes(count, lanes, this.body.widths.0));
@@ -119,7 +119,10 @@ impl<'a> Lowerer<'a> {
             bail,
             kind,
             aligned,
+            streams,
+            may_skip: false,
             waiting,
+            stored_fields: Vec::new(),
             deferred,
             delays,
             transposed,

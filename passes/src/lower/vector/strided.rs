@@ -8,14 +8,17 @@ use stripmine_ir::BinOp;
 use stripmine_ir::loops::Place;
 use stripmine_ir::vector::{Address, Op, Type, Val};
 
-use super::StageKind;
 use super::access::lane_address;
+use super::regroup::regrouped;
+use super::{Group, StageKind};
 use crate::lower::known::Cell;
 use crate::lower::{Lowerer, Shape};
 use crate::vectorize::Window;
 
 /// The most elements of a window for each lane.
 const WIDEST_GROUP: i64 = 8;
+/// A masked store with fewer elements than this is slower than storing each.
+const FEWEST_PER_MASKED_STORE: i64 = 4;
 /// Scalars are inserted into registers of this many bytes, which are then joined.
 const INSERTION_BYTES: u32 = 16;
 
@@ -44,7 +47,7 @@ impl Lowerer<'_> {
         let shared = group.body.interleaved.get(place).filter(|_| group.kind != StageKind::Masked);
         let Window { before, after, .. } = shared.copied().unwrap_or(Window::ALONE);
         let size = i64::from(cell.ty.scalar.bytes());
-        if cell.mask.is_some() || !shape.is_compact() {
+        if !shape.is_compact() {
             return None;
         }
         let (first, last) = (offsets.iter().min()? - before, offsets.iter().max()? + after);
@@ -63,7 +66,8 @@ impl Lowerer<'_> {
         cell: Cell,
         offsets: &Shape,
     ) -> Option<Val> {
-        let Positions { start, elements, length } = self.positions(place, cell, offsets)?;
+        let Positions { start, elements, length } =
+            self.positions(place, cell, offsets).filter(|_| cell.mask.is_none())?;
         let lanes = cell.ty.lanes.min(self.register_lanes(cell.ty.scalar)).min(1 << length.ilog2());
         let (ty, lanes) = (cell.ty.with_lanes(lanes), i64::from(lanes));
         // The last piece is moved back to end with the window.
@@ -89,34 +93,89 @@ impl Lowerer<'_> {
         offsets: &Shape,
         value: Val,
     ) -> bool {
-        let together =
-            self.group().body.interleaved.get(place).is_some_and(|it| it.stores_together);
-        let positions = self.positions(place, cell, offsets).filter(|_| together);
+        let group = self.group();
+        let expected = group.body.interleaved.get(place).map_or(0, |it| it.waiting_stores);
+        let can_wait = expected > 0 && !group.may_skip && group.kind != StageKind::Masked;
+        let positions = self.positions(place, cell, offsets).filter(|_| can_wait);
         let Some(Positions { start, elements, length }) = positions else { return false };
-        let waiting = &mut self.group().waiting;
+        let is_complete = expected * elements.len() == length as usize;
+        if !(is_complete && cell.mask.is_none() || self.masks_pay(cell, expected, length)) {
+            return false;
+        }
+        let Group { waiting, stored_fields, .. } = self.group();
+        stored_fields.push((place.clone(), value, cell.mask));
         waiting.push(WaitingStore { start, elements, value, cell, offsets: offsets.clone() });
-        let lanes = cell.ty.lanes;
-        let arrived = waiting.iter().filter(|store| store.start == start).count();
-        if arrived as i64 * i64::from(lanes) < length {
-            return true;
-        }
-        let stores: Vec<_> = waiting.extract_if(.., |store| store.start == start).collect();
-        let mut pattern = vec![0; length as usize];
-        for (source, &element) in stores.iter().flat_map(|store| &store.elements).enumerate() {
-            pattern[element as usize] = source as u32;
-        }
-        // Neighbouring fields may have different types of one size.
-        let sources: Vec<Val> =
-            stores.iter().map(|store| self.b.bitcast(store.value, cell.ty.scalar)).collect();
-        for (piece, pattern) in pattern.chunks(lanes as usize).enumerate() {
-            let value = self.b.shuffle(&sources, pattern.iter().copied());
-            let address = start.advanced(piece as i32 * cell.ty.bytes() as i32);
-            self.store_cell(cell.array, address, value, None);
+        if waiting.iter().filter(|store| store.start == start).count() == expected {
+            let stores: Vec<_> = waiting.extract_if(.., |store| store.start == start).collect();
+            self.store_together(&stores, length as usize);
         }
         true
     }
 
-    /// Makes the stores whose neighbours turned out to have addresses of another shape.
+    /// Whether masked stores over a window of `length` elements beat storing its lanes one by one.
+    fn masks_pay(&self, cell: Cell, stores: usize, length: i64) -> bool {
+        let stored = stores as i64 * i64::from(cell.ty.lanes);
+        let per_register = stored * i64::from(self.register_lanes(cell.ty.scalar)) / length;
+        match cell.mask {
+            Some(_) => self.has_masked_stores(cell.ty.scalar),
+            None => self.job.target.has_mask_registers() && per_register >= FEWEST_PER_MASKED_STORE,
+        }
+    }
+
+    /// The elements that no store covers are masked off, like those whose condition fails.
+    fn store_together(&mut self, stores: &[WaitingStore], length: usize) {
+        let WaitingStore { start, cell, .. } = stores[0];
+        let lanes = cell.ty.lanes;
+        let mut pattern = vec![Op::ANY_LANE; length.next_multiple_of(lanes as usize)];
+        for (source, &element) in stores.iter().flat_map(|store| &store.elements).enumerate() {
+            pattern[element as usize] = source as u32;
+        }
+        // Neighbouring fields may have different types of one size.
+        let values: Vec<Val> =
+            stores.iter().map(|store| self.b.bitcast(store.value, cell.ty.scalar)).collect();
+        let always = self.b.constant(true, lanes);
+        let masks: Vec<Val> =
+            stores.iter().map(|store| store.cell.mask.unwrap_or(always)).collect();
+        for (piece, pattern) in pattern.chunks(lanes as usize).enumerate() {
+            let is_covered = |lane: u32| i128::from(pattern[lane as usize] != Op::ANY_LANE);
+            let covered = self.b.integers(self.b.ty(always), is_covered);
+            let wanted = self.in_memory_order(&masks, pattern);
+            let mask = self.b.binary(BinOp::And, wanted, covered);
+            if self.b.as_const(mask) != Some(false.into()) {
+                let value = self.in_memory_order(&values, pattern);
+                let address = start.advanced(piece as i32 * cell.ty.bytes() as i32);
+                let mask = self.b.as_const(mask).is_none().then_some(mask);
+                self.store_cell(cell.array, address, value, mask);
+            }
+        }
+    }
+
+    fn in_memory_order(&mut self, fields: &[Val], pattern: &[u32]) -> Val {
+        match self.group().body.regroups {
+            true => regrouped(&mut self.b, fields, pattern),
+            false => self.b.shuffle(fields, pattern.iter().copied()),
+        }
+    }
+
+    /// What a load of `place` gives if memory holds `loaded`, and a store to it may still wait.
+    pub(super) fn after_waiting_store(&mut self, place: &Place, loaded: Val) -> Val {
+        match self.group().stored_fields.iter().find(|(stored, ..)| stored == place) {
+            Some(&(_, value, Some(mask))) => self.b.select(mask, value, loaded),
+            Some(&(_, value, None)) => value,
+            None => loaded,
+        }
+    }
+
+    /// Lowers code that a branch may skip. No store can wait in it for one that comes after.
+    pub(in crate::lower) fn skippable(&mut self, lower: impl FnOnce(&mut Self)) {
+        let before = self.group.as_mut().map(|group| std::mem::replace(&mut group.may_skip, true));
+        lower(self);
+        if let Some((group, before)) = self.group.as_mut().zip(before) {
+            group.may_skip = before;
+        }
+    }
+
+    /// Makes the stores whose neighbours turned out not to wait.
     pub(super) fn flush_waiting_stores(&mut self) {
         for store in std::mem::take(&mut self.group().waiting) {
             self.store_apart(store.cell, &store.offsets, store.value);
