@@ -47,8 +47,8 @@ class Row:
         return self.timing.nanoseconds[self.best_peer] / self.timing.nanoseconds["stripmine"]
 
 
-def version(compiler: str) -> str:
-    command = [compiler.split()[0], "--version"]
+def version(build: str) -> str:
+    command = [build.split()[0], "--version"]
     return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[0]
 
 
@@ -79,7 +79,7 @@ def detail(row: Row) -> str:
 
 def page(rows: list[Row], compilers: list[str]) -> str:
     groups = dict.fromkeys(row.kernel.group for row in rows)
-    versions = "; ".join(dict.fromkeys(map(version, compilers)))
+    versions = "; ".join(dict.fromkeys(map(version, rows[0].timing.commands.values())))
     rounded = ", ".join(f"`{row.kernel.name}`" for row in rows if row.timing.differences)
     lines = [
         "# Speed",

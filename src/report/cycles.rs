@@ -40,7 +40,8 @@ pub fn untold_cycles(
     let most_telling = carried.iter().take_while(|d| d.kind == carried[0].kind).take(MAX_CYCLES);
     let mut cycles: Vec<_> = most_telling.map(|dependence| graph.describe(dependence)).collect();
     cycles.dedup();
-    if cycles.iter().any(|cycle| reason.contains(cycle)) {
+    // The witness of the reason, which follows a colon, lacks the loops around this one.
+    if cycles.iter().filter_map(|cycle| cycle.split(':').next()).any(|it| reason.contains(it)) {
         cycles.clear();
     }
     cycles

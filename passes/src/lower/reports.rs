@@ -96,7 +96,7 @@ impl Emitted {
     fn complete(&self, report: &mut LoopReport) {
         let origin = report.origin;
         // Only distribution gives the copies different statements.
-        let is_distributed = report.remarks.iter().any(|remark| remark.pass == "distribute");
+        let is_distributed = has_remark(report, "distribute");
         let speaking = self.copies(origin).iter().take(if is_distributed { usize::MAX } else { 1 });
         speaking.flat_map(|copy| &copy.remarks).for_each(|it| add_remark(report, it.clone()));
 
@@ -116,6 +116,10 @@ impl Emitted {
             }
         }
     }
+}
+
+fn has_remark(report: &LoopReport, pass: &str) -> bool {
+    report.remarks.iter().any(|remark| remark.pass == pass)
 }
 
 fn add_remark(report: &mut LoopReport, remark: Remark) {
@@ -172,7 +176,9 @@ pub(super) fn loop_reports(
     for (origin, refusal) in &optimized.plans.refusals {
         // The scalar copy of a vector loop, for its edges or for short runs, needs no excuse.
         let needs_reason = |report: &&mut LoopReport| {
-            report.reason.is_none() && (report.vector.is_none() || partly_scalar.contains(origin))
+            // A skewed copy has dependences that the source lacks. The rows left over come last.
+            let is_open = report.reason.is_none() || has_remark(report, "skew");
+            is_open && (report.vector.is_none() || partly_scalar.contains(origin))
         };
         if let Some(report) = reports.get_mut(origin).filter(needs_reason) {
             (report.reason, report.help) = (Some(refusal.reason.clone()), refusal.help.clone());
@@ -188,9 +194,7 @@ pub(super) fn loop_reports(
     // A loop that was fused into the one before it shares that one's fate.
     for at in 1..reports.len() {
         let (earlier, [report, ..]) = reports.split_at_mut(at) else { break };
-        let is_fused =
-            |report: &LoopReport| report.remarks.iter().any(|remark| remark.pass == "fuse");
-        if is_fused(report)
+        if has_remark(report, "fuse")
             && !surviving.contains(&report.origin)
             && let Some(host) = earlier.iter().rfind(|host| host.depth == report.depth)
         {
