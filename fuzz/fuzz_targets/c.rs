@@ -1,10 +1,6 @@
 //! Any bytes, taken as preprocessed C, give valid kernels whose text is valid source.
 //!
-//! ```sh
-//! mkdir -p fuzz/corpus/c
-//! for f in tests/c/*.c; do cc -E -P "$f" > "fuzz/corpus/c/${f##*/}"; done
-//! cargo fuzz run --sanitizer none c -- -max_total_time=900 -timeout=10
-//! ```
+//! Start it with `fuzz/run c`.
 
 #![no_main]
 

@@ -1,9 +1,6 @@
 //! Any bytes give either errors that can be shown, or valid kernels that print as valid source.
 //!
-//! ```sh
-//! mkdir -p fuzz/corpus/language && cp frontend/tests/frontend/tour.loop fuzz/corpus/language
-//! cargo fuzz run --sanitizer none language -- -max_total_time=900 -timeout=10
-//! ```
+//! Start it with `fuzz/run language`.
 
 #![no_main]
 
