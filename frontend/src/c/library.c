@@ -1,6 +1,6 @@
 // The functions of the C library and of the compiler that are easily said in terms of the others.
 // Each is inlined like a function of the user's, who may define another of the same name. A call of
-// `__builtin_NAME` finds `NAME`.
+// `__builtin_NAME` finds `NAME`. A function may call only those above it.
 
 // The addend is the greatest number below a half, so that no smaller fraction is carried over.
 double round(double x) { return trunc(x + copysign(0x1.fffffffffffffp-2, x)); }

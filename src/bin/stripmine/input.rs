@@ -15,6 +15,7 @@ use stripmine_ir::vector::Convention;
 
 use crate::arguments::assignment;
 use crate::console;
+use crate::data::load::has_extension;
 use crate::failure::{Failure, Result};
 use crate::import::{Omissions, Preprocessor};
 
@@ -133,7 +134,7 @@ impl Input {
     }
 
     fn is_c(&self) -> bool {
-        self.file.extension().is_some_and(|extension| extension == "c" || extension == "h")
+        has_extension(&self.file, "c") || has_extension(&self.file, "h")
     }
 
     /// A program that was loaded from here, in the form that is

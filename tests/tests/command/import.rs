@@ -339,3 +339,18 @@ fn c_is_planned_as_its_twin_in_the_loop_language_is() {
         assert_eq!(plans[0].iter().filter(|(vectorized, _)| *vectorized == true).count(), 12);
     });
 }
+
+#[test]
+fn the_extension_may_be_a_capital() {
+    with_c("", |folder| {
+        folder.write("ONE.C", "int one(void) { return 1; }");
+        folder.stripmine("run ONE.C").prints("return0: i32 = 1");
+    });
+}
+
+#[test]
+fn a_second_definition_is_left_out() {
+    with_c("int one(void) { return 1; }\nint one(void) { return 2; }", |folder| {
+        folder.stripmine("run k.c").notes("it is defined twice").prints("return0: i32 = 1");
+    });
+}

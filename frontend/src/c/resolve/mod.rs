@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use lang_c::ast;
 use lang_c::span::Node;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::{Span, Value};
 
 use super::syntax::{Item, ItemText, Stream, Zone};
@@ -68,21 +68,49 @@ pub fn file(stream: &Stream) -> (Unit, Vec<Omission>) {
     let foreign = Meaning::Type(Type::Foreign("a type of the compiler's own").into());
     scopes[0].names.extend(PREDEFINED_TYPES.map(|name| (name.to_owned(), foreign.clone())));
     let library = Stream::built_in(include_str!("../library.c"));
-    let mut omissions = items(&library, &mut unit, &mut scopes);
-    omissions.extend(items(stream, &mut unit, &mut scopes));
+    let own = Item::split(stream);
+    let mut omissions = items(needed_by(&own, Item::split(&library)), &mut unit, &mut scopes);
+    omissions.extend(items(own, &mut unit, &mut scopes));
     (unit, omissions)
 }
 
+/// The functions of the library that `users` may call. Parsing all would take longer than compiling
+/// a small kernel.
+fn needed_by<'a>(users: &[Item], mut library: Vec<Item<'a>>) -> Vec<Item<'a>> {
+    fn plain(name: &str) -> &str {
+        name.strip_prefix("__builtin_").unwrap_or(name)
+    }
+    let mut named: FxHashSet<&str> = users.iter().flat_map(Item::words).map(plain).collect();
+    library.reverse();
+    library.retain(|item| {
+        let is_needed = named.contains(plain(item.name().0));
+        named.extend(item.words().filter(|_| is_needed).map(plain));
+        is_needed
+    });
+    library.reverse();
+    library
+}
+
 /// Bodies are resolved last, so that a call knows the function wherever that is defined.
-fn items(stream: &Stream, unit: &mut Unit, scopes: &mut Vec<Scope>) -> Vec<Omission> {
+fn items(items: Vec<Item>, unit: &mut Unit, scopes: &mut Vec<Scope>) -> Vec<Omission> {
     let (mut bodies, mut omissions) = (Vec::new(), Vec::new());
-    for item in Item::split(stream) {
+    let mut defined = FxHashSet::default();
+    for item in items {
         match item.parse(|name| matches!(scopes[0].names.get(name), Some(Meaning::Type(_)))) {
             Ok((ast::ExternalDeclaration::Declaration(declaration), text)) => {
                 Resolver::new(unit, scopes, &text).declaration(&declaration, &mut Vec::new());
             }
             Ok((ast::ExternalDeclaration::FunctionDefinition(definition), text)) => {
                 let header = Resolver::new(unit, scopes, &text).function_header(&definition.node);
+                if let Some(function) = header.as_ref().map(|(id, _)| &mut unit.functions[*id])
+                    && function.is_own
+                    && !defined.insert(function.name.clone())
+                {
+                    function.is_own = false;
+                    let (name, span) = (&function.name, function.span);
+                    let refusal = Refusal::new(span, "it is defined twice");
+                    omissions.push(Omission::new(OmissionKind::Declaration, name, span, &refusal));
+                }
                 bodies
                     .extend(header.map(|(id, scope)| (id, scope, definition.node.statement, text)));
             }

@@ -59,6 +59,10 @@ impl<'a> Item<'a> {
         (token.text, token.span)
     }
 
+    pub fn words(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.tokens().iter().map(|token| token.text)
+    }
+
     pub fn is_typedef(&self) -> bool {
         self.tokens()[0].text == "typedef"
     }
@@ -85,7 +89,7 @@ impl<'a> Item<'a> {
     ) -> Result<(ExternalDeclaration, ItemText<'a>), Refusal> {
         check_depth(self.tokens())?;
         // The grammar of C depends on which names are types, so the text begins by saying that.
-        let mut types: Vec<&str> = self.tokens().iter().map(|token| token.text).collect();
+        let mut types: Vec<&str> = self.words().collect();
         types.retain(|&name| is_name(name) && is_type(name));
         types.sort_unstable();
         types.dedup();
