@@ -16,11 +16,8 @@ use crate::limits::MAX_SOURCE_BYTES;
 
 pub fn parse(text: &str) -> Result<ast::File<'_>, Vec<Diagnostic>> {
     if text.len() > MAX_SOURCE_BYTES {
-        let message = format!(
-            "the source holds {} bytes, and the limit is {} MiB",
-            text.len(),
-            MAX_SOURCE_BYTES >> 20
-        );
+        let message =
+            format!("the source is too long: the limit is {} MiB", MAX_SOURCE_BYTES >> 20);
         return Err(vec![Diagnostic::error(Span::default(), message)]);
     }
     let mut file = ast::File::new(text);

@@ -144,6 +144,11 @@ static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| {
             .and_then(|_| flag::register(signal, Arc::clone(&released)))
             .and_then(|_| flag::register_usize(signal, Arc::clone(&arrived), signal as usize));
     }
+    // A closed terminal lets the files be finished, and passing `ulimit -f` fails like a full disk.
+    #[cfg(unix)]
+    for signal in [signal_hook::consts::SIGHUP, signal_hook::consts::SIGXFSZ] {
+        let _ = flag::register(signal, Arc::default());
+    }
     Handlers { released, arrived }
 });
 

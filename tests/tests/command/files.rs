@@ -84,6 +84,19 @@ fn other_files_are_raw_elements() {
 }
 
 #[test]
+fn a_raw_file_that_looks_like_something_else_gets_a_warning() {
+    let folder = Folder::new(SHOW);
+    folder.write("x.dat", one_two());
+    folder
+        .run("x=x.dat")
+        .notes("warning: x.dat is read as raw f32, but it looks like a NumPy file");
+    folder.write("x.csv", "1,2\n3,4\n");
+    folder.run("x=x.csv").notes("it looks like text, which `np.loadtxt`");
+    folder.write("k.loop", "kernel show(x: u8[n]) {}");
+    assert_eq!(folder.run("x=x.csv").stderr, "");
+}
+
+#[test]
 fn odd_paths_are_paths() {
     let folder = Folder::new(SHOW);
     for name in ["a b=c:d.npy", "2024,01.npy", "[old].npy", "é.NPY", "x.npz:y.npy"] {

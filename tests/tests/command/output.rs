@@ -107,14 +107,32 @@ mod unix {
     fn a_full_disk_leaves_the_old_file() {
         let folder = Folder::new(SAXPY);
         folder.write("out.npz", "old");
-        let script = "trap \"\" XFSZ; ulimit -f 8; exec \"$0\" run k.loop a=1 n=1M x=zeros y=zeros -o out.npz";
+        let script = "ulimit -f 8; exec \"$0\" run k.loop a=1 n=1M x=zeros y=zeros -o out.npz";
         folder.tool("sh", &format!("-c '{script}' '{STRIPMINE}'")).fails("cannot write out.npz");
         assert_eq!(folder.files(), ["k.loop", "out.npz"]);
         assert_eq!(folder.read("out.npz"), b"old");
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn full_standard_output_is_an_error() {
+        let folder = Folder::new(SAXPY);
+        for line in ["run k.loop a=1 x=1 y=1", "run k.loop a=1 x=1 y=1 -o -", "deps k.loop"] {
+            let full = fs::File::options().write(true).open("/dev/full").unwrap();
+            let output = folder.command(STRIPMINE, line).stdout(full).output().unwrap();
+            Outcome::from(output).fails("No space left on device");
+        }
+    }
+
+    #[test]
     fn a_signal_leaves_no_temporary_file() {
+        assert_eq!(after_signal("INT"), (Some(2), vec!["k.loop".into()]));
+        assert_eq!(after_signal("TERM"), (Some(15), vec!["k.loop".into()]));
+        assert_eq!(after_signal("HUP"), (None, vec!["k.loop".into(), "out.npz".into()]));
+    }
+
+    /// The signal that ended the command, and the files that it left.
+    fn after_signal(signal: &str) -> (Option<i32>, Vec<String>) {
         let folder = Folder::new(SAXPY);
         // The first file is complete by the time that the second, standard output, has a byte.
         let line = "run k.loop a=1 n=8M x=zeros y=zeros -o out.npz --save y=-";
@@ -122,10 +140,9 @@ mod unix {
         let mut stdout = child.stdout.take().unwrap();
         stdout.read_exact(&mut [0]).unwrap();
         assert_eq!(folder.files().len(), 2);
-        folder.tool("sh", &format!("-c 'kill -INT {}'", child.id())).ok();
+        folder.tool("sh", &format!("-c 'kill -{signal} {}'", child.id())).ok();
         std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
-        assert_eq!(child.wait().unwrap().signal(), Some(2));
-        assert_eq!(folder.files(), ["k.loop"]);
+        (child.wait().unwrap().signal(), folder.files())
     }
 
     #[test]

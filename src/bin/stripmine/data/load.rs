@@ -10,8 +10,8 @@ use zip::ZipArchive;
 
 use super::dtype::Dtype;
 use super::inline;
-use super::npy::Header;
-use crate::console::count;
+use super::npy::{self, Header};
+use crate::console::{self, count};
 use crate::failure::{Failure, Result};
 
 /// A file that can be read more than once.
@@ -155,6 +155,12 @@ impl Stored {
             return Ok(Extent::Shape(header.shape.iter().map(|&n| n as usize).collect()));
         }
         let (bytes, size) = (self.contents.length, element.size().max(1));
+        if let Some(format) = self.other_format().filter(|_| size > 1) {
+            let (label, element) = (self.label(), element.name());
+            console::warning(format!(
+                "{label} is read as raw {element}, but it looks like {format}"
+            ));
+        }
         if !bytes.is_multiple_of(size) {
             let (label, bytes, element) = (self.label(), count(bytes, "byte"), element.name());
             return Err(Failure::new(format!(
@@ -199,6 +205,24 @@ impl Stored {
             return Ok(value.cast(ty));
         }
         self.extent(&Element::Scalar(ty)).map(|_| value)
+    }
+
+    /// What a raw file seems to be instead, with the way to have that read.
+    fn other_format(&self) -> Option<&'static str> {
+        let mut start = Vec::new();
+        self.with_reader(|file, _| file.take(256).read_to_end(&mut start)).ok()?;
+        let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+        let is_table =
+            ["csv", "tsv", "txt"].iter().any(|it| has_extension(&self.contents.path, it));
+        match start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start) {
+            bytes if bytes.starts_with(npy::MAGIC) => {
+                Some("a NumPy file, whose name must end in .npy")
+            }
+            bytes @ [_, ..] if is_table && bytes.iter().all(is_text) => {
+                Some("text, which `np.loadtxt` and `np.save` turn into a .npy file")
+            }
+            _ => None,
+        }
     }
 
     fn label(&self) -> String {

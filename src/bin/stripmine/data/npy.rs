@@ -8,7 +8,7 @@ use super::View;
 use super::dtype::{self, Dtype};
 use super::literal::Literal;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// A hundred times what NumPy itself agrees to read.
 const MAX_HEADER_BYTES: u32 = 1 << 20;
