@@ -4,10 +4,13 @@
 //! record here what they relied on. One guard at the entry tests it all, and runs the checked
 //! version, which is the kernel as written, if anything fails.
 
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
 use stripmine_ir::CmpOp;
 use stripmine_ir::loops::{ArrayId, Expr, Kernel, Place, Relation};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Assumption {
     /// The two parameters share no byte.
     Disjoint(ArrayId, ArrayId),
@@ -19,43 +22,52 @@ pub enum Assumption {
 
 /// A set of assumptions, without those that others imply.
 #[derive(Clone, Debug, Default)]
-pub struct Assumptions(Vec<Assumption>);
+pub struct Assumptions {
+    list: Vec<Assumption>,
+    /// The position of each in the list, by the strongest assumption that implies it.
+    positions: FxHashMap<Assumption, usize>,
+}
 
 impl Assumptions {
     pub fn add(&mut self, assumption: Assumption) {
         use Assumption::{Disjoint, DisjointOrIdentical};
-        let assumption = match assumption {
-            Disjoint(a, b) => Disjoint(a.min(b), a.max(b)),
-            DisjointOrIdentical(a, b) => DisjointOrIdentical(a.min(b), a.max(b)),
-            condition => condition,
+        let (assumption, strongest) = match assumption {
+            Disjoint(a, b) => (Disjoint(a.min(b), a.max(b)), Disjoint(a.min(b), a.max(b))),
+            DisjointOrIdentical(a, b) => {
+                (DisjointOrIdentical(a.min(b), a.max(b)), Disjoint(a.min(b), a.max(b)))
+            }
+            condition => (condition.clone(), condition),
         };
-        if !self.0.iter().any(|known| known.implies(&assumption)) {
-            self.0.retain(|known| !assumption.implies(known));
-            self.0.push(assumption);
+        match self.positions.entry(strongest) {
+            Entry::Occupied(known) if *known.key() == assumption => {
+                self.list[*known.get()] = assumption
+            }
+            Entry::Occupied(_) => {}
+            Entry::Vacant(new) => {
+                new.insert(self.list.len());
+                self.list.push(assumption);
+            }
         }
     }
 
     /// Whether the two parameters are assumed to share no byte.
     pub fn separate(&self, a: ArrayId, b: ArrayId) -> bool {
-        self.0.contains(&Assumption::Disjoint(a.min(b), a.max(b)))
+        let disjoint = Assumption::Disjoint(a.min(b), a.max(b));
+        self.positions.get(&disjoint).is_some_and(|&at| self.list[at] == disjoint)
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Assumption> {
-        self.0.iter()
+        self.list.iter()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 }
 
 impl Assumption {
-    fn implies(&self, other: &Assumption) -> bool {
-        match (self, other) {
-            (Assumption::Disjoint(a, b), Assumption::DisjointOrIdentical(c, d)) => (a, b) == (c, d),
-            _ => self == other,
-        }
-    }
+    /// The pairs of arrays that one loop may have each call test. They grow as the square of arrays.
+    pub const MOST_PAIRS: usize = 2048;
 
     /// The test that the guard makes.
     pub fn condition(&self, kernel: &Kernel) -> Expr {

@@ -13,6 +13,9 @@ use stripmine_passes::analysis::{
 use super::space::Space;
 use super::text::excerpt;
 
+/// The pairs of parameters that a report may list.
+const MOST_PAIRS: usize = 500_000;
+
 /// Which accesses of a kernel must stay in which order.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -26,7 +29,7 @@ pub struct Dependences {
     pub assumes_disjoint: Vec<(String, String)>,
     /// The conditions under which flattened subscripts were read as several.
     pub assumes: Vec<String>,
-    /// False if the kernel has too many pairs of references, so that none was tested.
+    /// False if the kernel has too many pairs of references or of arrays, so that none was tested.
     pub complete: bool,
     pub(super) spaces: Vec<Space>,
 }
@@ -111,17 +114,20 @@ impl Dependences {
         let facts = Facts::with_modest_parameters(kernel);
         let query = Query { guards: true, thorough: true, ..Query::default() };
         let name = |array| kernel.arrays[array].name.clone();
-        let pairs = Effects::of(kernel, &kernel.body).overlapping_pairs(kernel).into_iter();
+        let pairs = Effects::of(kernel, &kernel.body).overlapping_pairs(kernel, MOST_PAIRS);
+        let names = |&(a, b): &(_, _)| (name(Ord::min(a, b)), name(Ord::max(a, b)));
         let mut report = Dependences {
             name: kernel.name.clone(),
             statements: Vec::new(),
             dependences: Vec::new(),
-            assumes_disjoint: pairs.map(|(a, b)| (name(a.min(b)), name(a.max(b)))).collect(),
+            assumes_disjoint: pairs.iter().flatten().map(names).collect(),
             assumes: Vec::new(),
             complete: false,
             spaces: Vec::new(),
         };
-        if let Ok(graph) = DependenceGraph::new(kernel, &facts, &kernel.body, &query) {
+        if pairs.is_some()
+            && let Ok(graph) = DependenceGraph::new(kernel, &facts, &kernel.body, &query)
+        {
             report.fill(source, &graph);
         }
         report

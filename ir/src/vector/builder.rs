@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::spill::REACH;
 use super::{
     Address, Backend, Block, BlockId, Edge, Function, Inst, Op, SlotId, Terminator, Type, Val,
 };
@@ -39,7 +40,8 @@ struct Place {
     /// (Myers, "An applicative random-access stack", 1983).
     shortcut: Option<BlockId>,
     height: u32,
-    started: bool,
+    /// Its place in the order of the function, once it has started.
+    position: Option<u32>,
 }
 
 impl Builder {
@@ -65,7 +67,7 @@ impl Builder {
         };
         let entry = builder.new_block(params);
         builder.places[entry] =
-            Place { dominator: Some(entry), shortcut: Some(entry), height: 0, started: true };
+            Place { dominator: Some(entry), shortcut: Some(entry), height: 0, position: Some(0) };
         builder.function.order.push(entry);
         builder.current = Some(entry);
         builder
@@ -154,7 +156,7 @@ impl Builder {
             dominator: Some(dominator),
             shortcut: Some(if balanced { far } else { dominator }),
             height: height(dominator) + 1,
-            started: true,
+            position: Some(self.function.order.len() as u32),
         };
         self.function.blocks[block].depth = self.preheaders.len() as u32;
         self.function.blocks[block].cold |= self.function.blocks[dominator].cold;
@@ -222,7 +224,7 @@ impl Builder {
         let Some(block) = self.current.take() else { return };
         for edge in terminator.edges() {
             let target = self.places[edge.target];
-            if !target.started {
+            if target.position.is_none() {
                 let common = target.dominator.map_or(block, |other| self.meet(block, other));
                 self.places[edge.target].dominator = Some(common);
             }
@@ -283,7 +285,8 @@ impl Builder {
         // Older candidates are rarely in reach, and trying them all would be quadratic.
         let latest = self.available.get(&key).copied();
         let mut recent = std::iter::successors(latest, |&value| self.earlier[value]).take(4);
-        if let Some(earlier) = recent.find(|&value| self.dominates(self.homes[value], current)) {
+        let is_usable = |home: BlockId| self.is_in_reach(home) && self.dominates(home, current);
+        if let Some(earlier) = recent.find(|&value| is_usable(self.homes[value])) {
             return earlier;
         }
         let value = self.append(key.0.clone(), ty, self.outermost_home(&key.0, current));
@@ -313,8 +316,14 @@ impl Builder {
             latest = latest.max(self.places[self.homes[operand]].height);
         });
         // The operands and the preheaders all dominate the current block, so heights order them.
-        let mut preheaders = self.preheaders.iter().copied();
+        let mut preheaders =
+            self.preheaders.iter().copied().filter(|&block| self.is_in_reach(block));
         preheaders.find(|&block| self.places[block].height >= latest).unwrap_or(current)
+    }
+
+    /// A value is neither hoisted nor shared so far that it would have to be spilled.
+    fn is_in_reach(&self, block: BlockId) -> bool {
+        self.places[block].position.is_some_and(|at| at + REACH >= self.function.order.len() as u32)
     }
 
     fn append(&mut self, op: Op, ty: Type, block: BlockId) -> Val {

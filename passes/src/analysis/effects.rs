@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Label, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{Array, ArrayId, Expr, ExprKind, Kernel, Label, Stmt, StmtKind, VarId};
 
 use super::{Affine, Term};
 
@@ -70,15 +70,21 @@ impl Effects {
     }
 
     /// The pairs of different parameters that must be assumed disjoint in order to reorder this
-    /// block: it writes the first, and touches the second.
-    pub fn overlapping_pairs(&self, kernel: &Kernel) -> Vec<(ArrayId, ArrayId)> {
-        let params = self.arrays_written.iter().filter(|&&array| kernel.arrays[array].is_param());
+    /// block: it writes the first, and touches the second. Gives `None` if there are more than `most`.
+    pub fn overlapping_pairs(
+        &self,
+        kernel: &Kernel,
+        most: usize,
+    ) -> Option<Vec<(ArrayId, ArrayId)>> {
+        let is_shared = |array: &Array| array.is_param() && !array.is_restrict();
+        let params = self.arrays_written.iter().filter(|&&array| is_shared(&kernel.arrays[array]));
         let pairs = params.flat_map(|&written| {
             let touched = self.arrays_read.union(&self.arrays_written);
             touched.map(move |&other| (written, other))
         });
         let repeats = |a: ArrayId, b: ArrayId| b < a && self.arrays_written.contains(&b);
-        pairs.filter(|&(a, b)| kernel.may_overlap(a, b) && !repeats(a, b)).collect()
+        let pairs = pairs.filter(|&(a, b)| kernel.may_overlap(a, b) && !repeats(a, b));
+        Some(pairs.take(most + 1).collect::<Vec<_>>()).filter(|pairs| pairs.len() <= most)
     }
 
     fn add_stmt(&mut self, kernel: &Kernel, stmt: &Stmt) {

@@ -34,10 +34,13 @@ const MAX_INLINED_NODES: usize = 24;
 /// Later relations are dropped, so that a proof costs the same after a thousand conditions.
 const MAX_CONSTRAINTS: usize = 128;
 
+const VARS_PER_PAGE: usize = 256;
+
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
-    /// By [`VarId`], for the immutable variables that were declared so far.
-    vars: Vec<Option<VarFacts>>,
+    /// By [`VarId`], for the immutable variables that were declared so far. Each loop that is
+    /// analysed takes a copy of the facts, so copies share the pages that they do not change.
+    pages: Vec<Arc<Vec<Option<VarFacts>>>>,
     /// The ranges that conditions have narrowed, as they were before.
     trail: Vec<(VarId, Interval)>,
     /// Stable forms that are not negative.
@@ -79,7 +82,7 @@ pub struct Mark {
 impl Facts {
     /// What holds at the start of the body, once the entry checks have passed.
     pub fn new(kernel: &Kernel) -> Facts {
-        let mut facts = Facts { vars: vec![None; kernel.vars.len()], ..Facts::default() };
+        let mut facts = Facts::default();
         for input in kernel.scalar_inputs().filter(|&input| !kernel.vars[input].ty.is_float()) {
             let var = &kernel.vars[input];
             let range = var.fixed.map_or(Interval::of(var.ty), |v| Interval::point(v.as_i128()));
@@ -111,8 +114,10 @@ impl Facts {
 
     /// Forgets the loops and conditions since `mark`.
     pub fn rewind(&mut self, mark: Mark) {
-        for (var, range) in self.trail.drain(mark.trail..).rev() {
-            self.vars[var.index()].as_mut().expect("it was narrowed").range = range;
+        while self.trail.len() > mark.trail
+            && let Some((var, range)) = self.trail.pop()
+        {
+            self.slot(var).as_mut().expect("it was narrowed").range = range;
         }
         self.constraints.truncate(mark.constraints);
         self.loops.truncate(mark.loops);
@@ -286,7 +291,15 @@ impl Facts {
     }
 
     fn var(&self, var: VarId) -> Option<&VarFacts> {
-        self.vars.get(var.index())?.as_ref()
+        self.pages.get(var.index() / VARS_PER_PAGE)?.get(var.index() % VARS_PER_PAGE)?.as_ref()
+    }
+
+    fn slot(&mut self, var: VarId) -> &mut Option<VarFacts> {
+        let (page, at) = (var.index() / VARS_PER_PAGE, var.index() % VARS_PER_PAGE);
+        self.pages.resize_with(self.pages.len().max(page + 1), Arc::default);
+        let page = Arc::make_mut(&mut self.pages[page]);
+        page.resize(page.len().max(at + 1), None);
+        &mut page[at]
     }
 
     fn var_range(&self, var: VarId, ty: Scalar) -> Interval {
@@ -310,11 +323,8 @@ impl Facts {
     }
 
     fn declare(&mut self, var: VarId, range: Interval, value: Option<Expr>) {
-        if self.vars.len() <= var.index() {
-            self.vars.resize(var.index() + 1, None);
-        }
         let (depth, value) = (self.loops.len(), value.map(Arc::new));
-        self.vars[var.index()] = Some(VarFacts { range, depth, value });
+        *self.slot(var) = Some(VarFacts { range, depth, value });
     }
 
     fn bind(&mut self, var: VarId, value: &Expr) {
@@ -331,10 +341,11 @@ impl Facts {
     }
 
     fn narrow(&mut self, var: VarId, range: Interval) {
-        let known = self.vars[var.index()].as_mut().expect("a stable variable is declared");
+        let known = self.slot(var).as_mut().expect("a stable variable is declared");
         let narrowed = known.range.intersect(range);
         if narrowed != known.range && narrowed.least <= narrowed.greatest {
-            self.trail.push((var, std::mem::replace(&mut known.range, narrowed)));
+            let before = std::mem::replace(&mut known.range, narrowed);
+            self.trail.push((var, before));
         }
     }
 

@@ -1,7 +1,9 @@
 //! The way into a kernel and out of it: arguments, the guard, and results.
 
 use stripmine_ir::loops::{Expr, Param, StmtKind};
-use stripmine_ir::vector::{Address, Callee, Convention, FuncId, Function, Op, Type, Val};
+use stripmine_ir::vector::{
+    Address, Callee, Convention, FuncId, Function, Op, Type, Val, spill_long_lived,
+};
 use stripmine_ir::{FaultSite, Scalar};
 
 use super::{Data, Emitted, Job, Lowerer, Shape};
@@ -68,7 +70,9 @@ pub(super) fn function(
     lowerer.enter(&arguments, FuncId(id.0 + 1));
     lowerer.block(&kernel.body);
     lowerer.leave(&[]);
-    (lowerer.b.finish(), lowerer.emitted)
+    let mut function = lowerer.b.finish();
+    spill_long_lived(&mut function);
+    (function, lowerer.emitted)
 }
 
 impl Lowerer<'_> {

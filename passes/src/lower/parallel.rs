@@ -4,7 +4,7 @@
 //! stack, and [`Callee::Parallel`] calls the piece with that and the number of each iteration.
 
 use stripmine_ir::loops::{For, Label, Param, Stmt, StmtKind};
-use stripmine_ir::vector::{Address, Callee, FuncId, Function, Op, Type, Val};
+use stripmine_ir::vector::{Address, Callee, FuncId, Function, Op, Type, Val, spill_long_lived};
 use stripmine_ir::{BinOp, CmpOp, Id, Scalar, Value};
 
 use super::Lowerer;
@@ -107,7 +107,8 @@ impl Lowerer<'_> {
         piece.block(&for_loop.body);
         piece.leave(&[]);
         self.emitted = piece.emitted;
-        let function = piece.b.finish();
+        let mut function = piece.b.finish();
+        spill_long_lived(&mut function);
         self.data.pieces.push(function);
         FuncId::new(self.data.first_piece + self.data.pieces.len() - 1)
     }

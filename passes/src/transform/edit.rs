@@ -1,5 +1,6 @@
 //! Small questions about the tree, and small changes to it, that several passes share.
 
+use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId, walk_exprs,
     walk_exprs_mut, walk_stmts, walk_stmts_mut,
@@ -255,16 +256,15 @@ pub fn block_weight(block: &[Stmt]) -> usize {
 
 /// Whether an array that `block` writes is also reached by other subscripts, or by loaded ones.
 pub fn revisits_an_array(block: &[Stmt]) -> bool {
-    let mut stores: Vec<&Place> = Vec::new();
-    walk_stmts(block, &mut |stmt| match &stmt.kind {
-        StmtKind::Store(place, _) if stores.iter().all(|old| old.array != place.array) => {
-            stores.push(place)
+    let mut stores: FxHashMap<ArrayId, &Place> = FxHashMap::default();
+    walk_stmts(block, &mut |stmt| {
+        if let StmtKind::Store(place, _) = &stmt.kind {
+            stores.entry(place.array).or_insert(place);
         }
-        _ => {}
     });
-    let mut found = stores.iter().any(|store| store.indices().any(Expr::reads_memory));
+    let mut found = stores.values().any(|store| store.indices().any(Expr::reads_memory));
     walk_places(block, &mut |place, _| {
-        found |= stores.iter().any(|&store| store.array == place.array && store != place);
+        found |= stores.get(&place.array).is_some_and(|&store| store != place);
     });
     found
 }

@@ -69,7 +69,11 @@ impl Draft<'_> {
 
         let guards = graph.guards.iter().map(|guard| Assumption::Holds(guard.condition.clone()));
         let mut assumptions: Vec<Assumption> = guards.collect();
-        let pairs = self.effects.overlapping_pairs(self.kernel);
+        let most = Assumption::MOST_PAIRS;
+        let pairs = self.effects.overlapping_pairs(self.kernel, most).ok_or_else(|| {
+            Refusal::new(format!("more than {most} pairs of its arrays could overlap"))
+                .with_help("if they never do, mark those that it writes `restrict`")
+        })?;
         for &(a, b) in &pairs {
             // A delay line would not see the stores to the other array.
             let keeps_elements =

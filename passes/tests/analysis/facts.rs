@@ -78,7 +78,10 @@ fn effects_tell_exits_and_invariants() {
     let StmtKind::If { condition, .. } = &body[0].kind else { panic!("an `if` comes first") };
     let mut invariant = Vec::new();
     condition.for_each_operand(|load| invariant.push(whole.is_invariant(load)));
-    assert_eq!((invariant, whole.overlapping_pairs(&kernel).len()), (vec![true, false], 1));
+    assert_eq!(
+        (invariant, whole.overlapping_pairs(&kernel, 1).unwrap().len()),
+        (vec![true, false], 1)
+    );
 }
 
 fn expression(rng: &mut Rng, ty: &str, leaves: &[&str], depth: u32) -> String {

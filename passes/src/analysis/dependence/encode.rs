@@ -20,6 +20,9 @@ const MAX_BOUND: u64 = 1 << 29;
 /// A set with more variables than this is not worth solving.
 const MAX_VARIABLES: usize = 160;
 
+/// Enough for both sides of the deepest blocks. Only a long series of early exits makes more.
+const MAX_SCOPES: usize = 640;
+
 /// The unions that may be multiplied out.
 const MAX_UNIONS: usize = 16;
 
@@ -106,6 +109,9 @@ impl<'r, 'a> Encoder<'r, 'a> {
                 break;
             }
             self.entered.push((scope, side));
+            if self.entered.len() > MAX_SCOPES {
+                return Err(Unknown);
+            }
             match region.scopes[scope].control {
                 Control::Entry => self.enter_region()?,
                 Control::Loop(id) => self.enter_loop(id, side)?,
@@ -270,7 +276,7 @@ impl<'r, 'a> Encoder<'r, 'a> {
     fn term(&mut self, term: &Term, side: usize) -> Answer<Linear> {
         let region = self.region;
         if let Term::Var(var) = term
-            && let Some((id, _)) = region.loops.iter().find(|(_, own)| own.var() == Some(*var))
+            && let Some(&id) = region.loop_of.get(var)
         {
             return self.counter(id, side);
         }

@@ -32,6 +32,8 @@ pub struct Region<'a> {
     pub(super) facts: Facts,
     /// The number of loops around each declaration. Those loops get a fresh object each time.
     pub(super) declared_at: FxHashMap<Object, usize>,
+    /// The loop of each loop variable.
+    pub(super) loop_of: FxHashMap<VarId, LoopId>,
     /// Whether it has a jump that the scopes do not account for. Only witnesses ask.
     pub(super) has_far_jump: OnceCell<bool>,
     identical: Option<(ArrayId, ArrayId)>,
@@ -55,6 +57,8 @@ pub struct Statement<'a> {
 pub struct Loop<'a> {
     pub stmt: &'a Stmt,
     pub header: NodeIndex,
+    /// The numbers of its header and of the statements in its body.
+    pub(super) statements: Range<usize>,
     /// The loops of the region from the outermost down to this one.
     pub nest: Vec<LoopId>,
     /// Those of the header and the body.
@@ -118,6 +122,7 @@ impl<'a> Region<'a> {
             effects: Effects::of(kernel, block),
             facts: facts.clone(),
             declared_at: FxHashMap::default(),
+            loop_of: FxHashMap::default(),
             has_far_jump: OnceCell::new(),
             identical: None,
         };
@@ -241,6 +246,9 @@ impl<'a> Region<'a> {
             let mark = self.facts.enter(stmt, block);
             self.add_block(inner, inside);
             self.facts.rewind(mark);
+            if let Some(id) = inside.innermost.filter(|_| stmt.is_loop()) {
+                self.loops[id].statements.end = self.statements.len();
+            }
         }
     }
 
@@ -250,7 +258,9 @@ impl<'a> Region<'a> {
         nest.push(id);
         let bounds = stmt.as_for().map(|for_loop| self.facts.loop_bounds(for_loop));
         let effects = Effects::of_stmt(self.kernel, stmt);
-        self.loops.push(Loop { stmt, header, nest, effects, bounds });
+        let statements = header.index()..header.index();
+        self.loops.push(Loop { stmt, header, statements, nest, effects, bounds });
+        self.loop_of.extend(stmt.declared_var().map(|var| (var, id)));
         Cursor { innermost: Some(id), scope: self.add_scope(at.scope, Control::Loop(id)), ..at }
     }
 

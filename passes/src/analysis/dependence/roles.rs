@@ -3,7 +3,7 @@
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
 use petgraph::visit::EdgeRef;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp};
 
@@ -35,11 +35,17 @@ impl Role {
 impl DependenceGraph<'_> {
     /// For each edge, the role of its object in the loop that carries it.
     pub fn roles(&self) -> Vec<Option<Role>> {
-        let mut known = FxHashMap::default();
+        let region = &self.region;
+        let mut references: FxHashMap<Object, Vec<&Reference>> = FxHashMap::default();
+        for (id, reference) in region.references.iter() {
+            references.entry(region.object(id)).or_default().push(reference);
+        }
+        let (mut known, mut exposed) = (FxHashMap::default(), FxHashMap::default());
         let roles = self.dependences().map(|dependence| {
-            let (carrier, object) =
-                (self.carrier(dependence)?, self.region.object(dependence.from));
-            *known.entry((carrier, object)).or_insert_with(|| self.region.role(carrier, object))
+            let (id, object) = (self.carrier(dependence)?, region.object(dependence.from));
+            let exposed = exposed.entry(id).or_insert_with(|| exposed_reads(region.loops[id].stmt));
+            let find = || region.role(id, object, &references[&object], exposed);
+            *known.entry((id, object)).or_insert_with(find)
         });
         roles.collect()
     }
@@ -50,8 +56,10 @@ impl DependenceGraph<'_> {
         let region = &self.region;
         let depth = region.loops[id].nest.len();
         let is_inside = |node: NodeIndex| region.nest(node).get(depth - 1) == Some(&id);
-        let binding: Vec<_> = (self.graph.edge_references())
-            .filter(|edge| is_inside(edge.source()) && is_inside(edge.target()))
+        let statements = region.loops[id].statements.clone();
+        let nodes = || statements.clone().map(NodeIndex::new).filter(|&node| is_inside(node));
+        let mut binding: Vec<_> = (nodes().flat_map(|node| self.graph.edges(node)))
+            .filter(|edge| is_inside(edge.target()))
             .filter(|edge| {
                 let dependence = edge.weight();
                 // A statement loads for all lanes before it stores.
@@ -73,16 +81,19 @@ impl DependenceGraph<'_> {
                 binds_here || dependence.level == 0 || dependence.level > depth
             })
             .collect();
+        binding.sort_unstable_by_key(|edge| edge.id());
 
-        let mut order: DiGraph<(), ()> = self.graph.filter_map(|_, _| Some(()), |_, _| None);
-        order.extend_with_edges(binding.iter().map(|edge| (edge.source(), edge.target())));
-        let nodes = self.graph.node_indices().filter(|&node| is_inside(node));
-        order.extend_with_edges(nodes.filter_map(|n| Some((region.statement(n).parent?, n))));
+        // The graph of this loop alone, whose header is node 0.
+        let own = |node: NodeIndex| NodeIndex::new(node.index() - statements.start);
+        let controls = statements.clone().skip(1).map(NodeIndex::new);
+        let controls = controls.filter_map(|node| Some((region.statement(node).parent?, node)));
+        let edges = binding.iter().map(|edge| (edge.source(), edge.target())).chain(controls);
+        let order: DiGraph<(), ()> = DiGraph::from_edges(edges.map(|(a, b)| (own(a), own(b))));
         let mut component = vec![0; order.node_count()];
         for (number, members) in kosaraju_scc(&order).into_iter().enumerate() {
             members.into_iter().for_each(|node| component[node.index()] = number);
         }
-        let of = |node: NodeIndex| component[node.index()];
+        let of = |node: NodeIndex| component[node.index() - statements.start];
         let within = || binding.iter().filter(|edge| of(edge.source()) == of(edge.target()));
         let mut is_cycle = vec![false; order.node_count()];
         within().for_each(|edge| is_cycle[of(edge.source())] |= edge.weight().level == depth);
@@ -99,18 +110,24 @@ struct Update<'a> {
 }
 
 impl<'a> Region<'a> {
-    fn role(&self, id: LoopId, object: Object) -> Option<Role> {
+    /// `all` are the references to `object`, in order.
+    fn role(
+        &self,
+        id: LoopId,
+        object: Object,
+        all: &[&Reference<'a>],
+        exposed: &FxHashSet<VarId>,
+    ) -> Option<Role> {
         let carrier = &self.loops[id];
-        let inside = self.references.iter().filter(|&(reference, _)| {
-            self.object(reference) == object && self.loops_around(reference).contains(&id)
-        });
+        let [start, end] = [carrier.statements.start, carrier.statements.end]
+            .map(|at| all.partition_point(|reference| reference.statement.index() < at));
+        let inside = all[start..end].iter().filter(|own| self.nest(own.statement).contains(&id));
         let (writes, reads): (Vec<&Reference>, Vec<&Reference>) =
-            inside.map(|(_, reference)| reference).partition(|reference| reference.write);
+            inside.partition(|reference| reference.write);
         let updates: Option<Vec<Update>> = writes.iter().map(|write| self.update(write)).collect();
         let Some(updates) = updates.filter(|all| all.iter().all(|u| u.op == all[0].op)) else {
             let Object::Var(var) = object else { return None };
-            let exposed = reads_before_writing(std::slice::from_ref(carrier.stmt), var, &mut false);
-            return (!exposed).then_some(Role::Private);
+            return (!exposed.contains(&var)).then_some(Role::Private);
         };
         let op = updates.first()?.op;
         let is_step = |(write, update): (&&Reference, &Update)| {
@@ -177,18 +194,31 @@ impl<'a> Region<'a> {
     }
 }
 
-/// Whether `block` may read `var` while `written` is false. It sets that if it is sure to write it.
-fn reads_before_writing(block: &[Stmt], var: VarId, written: &mut bool) -> bool {
-    block.iter().any(|stmt| {
-        let mut exposed = false;
-        stmt.for_each_expr(|expr| exposed |= !*written && expr.reads_var(var));
-        let mut on_every_path = matches!(stmt.kind, StmtKind::If { .. });
-        for inner in stmt.blocks() {
-            let mut written_inside = *written;
-            exposed |= reads_before_writing(inner, var, &mut written_inside);
-            on_every_path &= written_inside;
+/// The variables that `stmt` may read before it has assigned them.
+fn exposed_reads(stmt: &Stmt) -> FxHashSet<VarId> {
+    /// Gives the variables that `block` is sure to assign, and leaves `assigned` as it found it.
+    fn visit(
+        block: &[Stmt],
+        assigned: &mut FxHashSet<VarId>,
+        exposed: &mut FxHashSet<VarId>,
+    ) -> FxHashSet<VarId> {
+        let mut own = FxHashSet::default();
+        for stmt in block {
+            let mut read = |var: VarId| _ = assigned.contains(&var) || exposed.insert(var);
+            stmt.for_each_expr(|expr| expr.walk(&mut |part| part.as_var().map_or((), &mut read)));
+            let inner: Vec<_> =
+                stmt.blocks().map(|inner| visit(inner, assigned, exposed)).collect();
+            let sure = match (&stmt.kind, &inner[..]) {
+                (StmtKind::Assign(var, _), _) => vec![*var],
+                (StmtKind::If { .. }, [a, b]) => a.intersection(b).copied().collect(),
+                _ => Vec::new(),
+            };
+            own.extend(sure.into_iter().filter(|&var| assigned.insert(var)));
         }
-        *written |= on_every_path || matches!(stmt.kind, StmtKind::Assign(own, _) if own == var);
-        exposed
-    })
+        own.iter().for_each(|var| _ = assigned.remove(var));
+        own
+    }
+    let mut exposed = FxHashSet::default();
+    visit(std::slice::from_ref(stmt), &mut FxHashSet::default(), &mut exposed);
+    exposed
 }

@@ -51,6 +51,8 @@ pub struct Evidence<'g, 'a> {
     graph: &'g DependenceGraph<'a>,
     /// The first reference that was seen with each place, in each scope.
     first: FxHashMap<(ScopeId, &'a Place), ReferenceId>,
+    /// The references to places that are directly in each scope.
+    places: FxHashMap<ScopeId, Vec<ReferenceId>>,
     bystanders: FxHashMap<ScopeId, Vec<ReferenceId>>,
     witnesses: FxHashMap<([ReferenceId; 2], usize), Option<Witness>>,
     conditions: FxHashMap<([ReferenceId; 2], usize), Option<Expr>>,
@@ -59,7 +61,11 @@ pub struct Evidence<'g, 'a> {
 impl<'g, 'a> Evidence<'g, 'a> {
     pub fn new(graph: &'g DependenceGraph<'a>) -> Self {
         let (first, bystanders, witnesses, conditions) = Default::default();
-        Evidence { graph, first, bystanders, witnesses, conditions }
+        let mut places: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for (id, own) in graph.region.references.iter() {
+            places.entry(own.scope).or_default().extend(own.accessed.place().map(|_| id));
+        }
+        Evidence { graph, first, places, bystanders, witnesses, conditions }
     }
 
     /// See [`DependenceGraph::witness`].
@@ -68,7 +74,11 @@ impl<'g, 'a> Evidence<'g, 'a> {
         let find = || {
             let scopes = question.references().map(|reference| reference.scope);
             for scope in scopes {
-                self.bystanders.entry(scope).or_insert_with(|| question.region.bystanders(scope));
+                self.bystanders.entry(scope).or_insert_with(|| {
+                    let around = question.region.enclosing(scope);
+                    let evaluated = around.filter_map(|scope| self.places.get(&scope)).flatten();
+                    question.region.bystanders(evaluated.copied().collect())
+                });
             }
             let attempt = |bystanders| question.witness(with_guards, bystanders).ok()?;
             attempt(scopes.map(|scope| &self.bystanders[&scope][..])).or_else(|| attempt([&[]; 2]))
@@ -316,8 +326,8 @@ impl Region<'_> {
     pub(super) fn is_given(&self, term: &Term) -> bool {
         let is_given = |var: VarId| {
             self.is_index(var)
+                || self.loop_of.contains_key(&var)
                 || self.kernel.scalar_inputs().any(|input| input == var)
-                || self.loops.values().any(|own| own.var() == Some(var))
         };
         match term {
             Term::Var(var) => is_given(*var),
@@ -336,12 +346,12 @@ impl Region<'_> {
         self.kernel.scalar_inputs().find(|&input| input == var)
     }
 
-    /// The references that are evaluated whenever one in `scope` is, less those that are in bounds
-    /// if the others are.
-    fn bystanders(&self, scope: ScopeId) -> Vec<ReferenceId> {
-        let around: Vec<ScopeId> = self.enclosing(scope).collect();
+    /// The references that are `evaluated` together, less those that are in bounds if the others are.
+    fn bystanders(&self, mut evaluated: Vec<ReferenceId>) -> Vec<ReferenceId> {
+        evaluated.sort_unstable();
         let mut families: Vec<Family> = Vec::new();
-        for (id, reference) in self.references.iter().filter(|(_, r)| around.contains(&r.scope)) {
+        for id in evaluated {
+            let reference = &self.references[id];
             let Some(place) = reference.accessed.place() else { continue };
             let own = &reference.subscripts;
             let is_related = |family: &Family| {

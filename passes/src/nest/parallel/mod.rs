@@ -197,14 +197,15 @@ impl<'a> Nest<'a> {
     }
 
     fn share(&self, rewriter: &mut Rewriter) -> Option<Block> {
+        let pairs = self.effects.overlapping_pairs(rewriter.kernel, Assumption::MOST_PAIRS)?;
         let Shared { is_worthwhile, block, remarks } =
             pieces::cut(rewriter, self).or_else(|| waves::cut(rewriter, self))?;
         for (position, text) in remarks {
             rewriter.remark(self.origin(position), "parallelize", text);
         }
         // A call that fails these still gets the fast version for one thread.
-        let pairs = self.effects.overlapping_pairs(rewriter.kernel).into_iter();
-        let apart = pairs.map(|(a, b)| Assumption::Disjoint(a, b).condition(rewriter.kernel));
+        let apart =
+            pairs.into_iter().map(|(a, b)| Assumption::Disjoint(a, b).condition(rewriter.kernel));
         let tests = [is_worthwhile].into_iter().chain(self.guards.iter().cloned()).chain(apart);
         let condition = conjunction(tests.collect())?;
         let (then, otherwise) = (rewriter.kernel.duplicate(&block), vec![self.stmt.clone()]);

@@ -1,0 +1,130 @@
+//! Below the limits of the language everything compiles and runs, even on a small stack.
+//!
+//! The front end's own tests go past each limit, and `bench/scaling.py` measures the time.
+
+use stripmine::{Kernel, Options, Simd, report};
+use stripmine_ir::loops::print;
+use stripmine_ir::vector::Function;
+
+use crate::support::{Folder, STRIPMINE};
+
+/// `text` for each `#` from 0 on.
+fn each(count: usize, text: &str, separator: &str) -> String {
+    let copies: Vec<_> = (0..count).map(|k| text.replace('#', &k.to_string())).collect();
+    copies.join(separator)
+}
+
+fn nest(depth: usize, open: &str, core: &str, close: &str) -> String {
+    each(depth, open, " ") + core + &close.repeat(depth)
+}
+
+fn kernel(body: &str) -> String {
+    format!("kernel k(x: mut i32[n]) {{ {body} }}")
+}
+
+fn in_loop(body: &str) -> String {
+    kernel(&format!("for i in 0..n {{ {body} }}"))
+}
+
+/// Compiles, reports, runs, interprets and drops, on the stack that Rust gives a new thread.
+#[track_caller]
+fn assert_maps(source: &str, mut x: Vec<i32>, expected: &[i32]) {
+    let inputs = x.iter().map(i32::to_string).collect::<Vec<_>>().join(",");
+    let whole_pipeline = || {
+        let kernel = Options::new().compile(source).unwrap();
+        let (explanation, graphs) = (kernel.explain(), [kernel.dependences()]);
+        let optimized = print::kernel(&kernel.plan().optimized.to_kernel());
+        let texts = [explanation.to_string(), report::dependences_svg(&graphs), optimized];
+        assert!(texts.iter().all(|text| text.contains('k')));
+        assert_eq!(kernel.warnings().to_string(), "");
+        kernel.run([&mut x[..]]).unwrap();
+    };
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(2 << 20);
+        builder.spawn_scoped(scope, whole_pipeline).unwrap().join().unwrap();
+    });
+    assert_eq!(x, expected);
+
+    let script = format!("ulimit -s 2048; exec \"$0\" run k.loop --interpret x=[{inputs}]");
+    let outcome = Folder::new(source).tool("sh", &format!("-c '{script}' '{STRIPMINE}'"));
+    outcome.prints(&format!("x: i32[{}] = {expected:?}", x.len()));
+}
+
+#[test]
+fn blocks_nest_256_deep() {
+    let source = in_loop(&nest(253, "if x[i] > # {", "x[i] = -1;", "}"));
+    assert_maps(&source, vec![0, 252, 253], &[0, 252, -1]);
+    let source = in_loop(&nest(253, "if x[i] == # { break; } else {", "x[i] = -1;", "}"));
+    assert_maps(&source, vec![300, 252, 300], &[-1, 252, 300]);
+}
+
+#[test]
+fn loops_nest_32_deep_among_other_blocks() {
+    let loops = nest(32, "for w# in 0..n {", &nest(222, "if v > # {", "return;", "}"), "}");
+    let source = kernel(&format!("let mut v = x[0]; v += 1; {loops} x[0] = -1;"));
+    assert_maps(&source, vec![220], &[-1]);
+}
+
+#[test]
+fn expressions_nest_256_deep() {
+    for (open, core, close, expected) in [
+        ("(x[i] + ", "0", ")", [253, 0]),
+        ("x[", "i", "]", [1, 0]),
+        ("if x[i] == # { # + 1 } else {", "0", "}", [2, 1]),
+    ] {
+        let source = in_loop(&format!("x[i] = {};", nest(253, open, core, close)));
+        assert_maps(&source, vec![1, 0], &expected);
+    }
+}
+
+#[test]
+fn a_flat_sum_has_10_000_terms() {
+    let source = in_loop(&format!("let v = x[i]; x[i] = {};", each(10_000, "v", " + ")));
+    assert_maps(&source, vec![1, -3], &[10_000, -30_000]);
+}
+
+/// The values, summed over the blocks that lie between their definition and their last use, which is
+/// what allocating registers takes time for.
+fn live_ranges(kernel: &Kernel) -> usize {
+    let of = |function: &Function| {
+        let mut ranges = function.insts.side_table((0, 0));
+        for (at, block) in function.order.iter().map(|&id| &function.blocks[id]).enumerate() {
+            block.params.iter().chain(&block.insts).for_each(|&value| ranges[value] = (at, at));
+            let operations = block.insts.iter().map(|&inst| function.op(inst));
+            operations.for_each(|op| op.for_each_operand(|value| ranges[value].1 = at));
+        }
+        ranges.values().map(|(first, last)| last - first).sum::<usize>()
+    };
+    kernel.plan().lowered.module.functions.values().map(of).sum()
+}
+
+#[test]
+fn values_do_not_pile_up_in_a_long_function() {
+    const COUNT: usize = 1000;
+    let constants = in_loop(&each(COUNT, "if x[i] == # { x[i] = # + 5; }", " else "));
+    let (declare, update) =
+        (each(COUNT, "let mut v# = #;", ""), "if x[i] == # { x[i] = v#; v# += 5; }");
+    let variables = format!("{declare} for i in 0..n {{ {} }}", each(COUNT, update, ""));
+    for (source, expected) in [(constants, [12, 12, 1004]), (kernel(&variables), [7, 12, 999])] {
+        let kernel = Options::new().simd(Simd::Off).compile(&source).unwrap();
+        let mut x = [7, 7, 999];
+        kernel.run([&mut x]).unwrap();
+        assert_eq!(x, expected);
+        assert!(live_ranges(&kernel) < COUNT * COUNT / 2, "{}", live_ranges(&kernel));
+    }
+}
+
+#[test]
+fn too_many_pairs_of_arrays_leave_a_loop_scalar_and_say_so() {
+    let explain = |qualifier: &str| {
+        let parameters = each(70, &format!("y#: mut {qualifier} f32[n]"), ", ");
+        let body = each(70, "y#[i] += 1.0;", "");
+        let source = format!("kernel k({parameters}) {{ for i in 0..n {{ {body} }} }}");
+        Options::new().compile(&source).unwrap().explain()
+    };
+    let shared = explain("");
+    assert!(shared.loops[0].reason.as_ref().unwrap().contains("2048 pairs of its arrays"));
+    assert!(shared.loops[0].help.as_ref().unwrap().contains("`restrict`"));
+    assert_eq!(shared.guards, [""; 0]);
+    assert!(explain("restrict").loops[0].vector.is_some());
+}
