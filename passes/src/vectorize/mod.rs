@@ -17,6 +17,7 @@ mod jumps;
 mod order;
 mod plan;
 pub(crate) mod recurrence;
+mod reloads;
 mod selection;
 mod serial;
 mod slice;
@@ -132,6 +133,10 @@ impl Planner<'_, '_> {
                     self.context
                         .diagnostics
                         .push(Diagnostic { help, ..Diagnostic::error(stmt.span, message) });
+                }
+                if let Some(source) = stmt.as_for().filter(|_| inside.depth == 0 && is_on) {
+                    let needed = reloads::assumptions(self.kernel, &source.body);
+                    self.assumptions.insert(source.label, needed);
                 }
                 self.plans.refusals.push((stmt.span, refusal));
                 Inside { depth, wants_help: inside.wants_help || inside.depth == 0, ..inside }
