@@ -85,7 +85,8 @@ impl Lowerer<'_> {
         Some(self.b.shuffle(&pieces, elements.iter().map(source)))
     }
 
-    /// Stores `value` together with the others of its window, if the plan allows that.
+    /// Makes `value` wait for the other stores of its window, if the plan allows that. Even stores
+    /// that then go apart gain, as the wide loads of their neighbours would stall behind them.
     pub(super) fn store_window(
         &mut self,
         place: &Place,
@@ -98,28 +99,29 @@ impl Lowerer<'_> {
         let can_wait = expected > 0 && !group.may_skip && group.kind != StageKind::Masked;
         let positions = self.positions(place, cell, offsets).filter(|_| can_wait);
         let Some(Positions { start, elements, length }) = positions else { return false };
-        let is_complete = expected * elements.len() == length as usize;
-        if !(is_complete && cell.mask.is_none() || self.masks_pay(cell, expected, length)) {
-            return false;
-        }
         let Group { waiting, stored_fields, .. } = self.group();
         stored_fields.push((place.clone(), value, cell.mask));
         waiting.push(WaitingStore { start, elements, value, cell, offsets: offsets.clone() });
         if waiting.iter().filter(|store| store.start == start).count() == expected {
             let stores: Vec<_> = waiting.extract_if(.., |store| store.start == start).collect();
-            self.store_together(&stores, length as usize);
+            let is_masked = stores.iter().any(|store| store.cell.mask.is_some());
+            match self.is_worth_joining(cell.ty, is_masked, expected, length) {
+                true => self.store_together(&stores, length as usize),
+                false => self.store_each_apart(stores),
+            }
         }
         true
     }
 
-    /// Whether masked stores over a window of `length` elements beat storing its lanes one by one.
-    fn masks_pay(&self, cell: Cell, stores: usize, length: i64) -> bool {
-        let stored = stores as i64 * i64::from(cell.ty.lanes);
-        let per_register = stored * i64::from(self.register_lanes(cell.ty.scalar)) / length;
-        match cell.mask {
-            Some(_) => self.has_masked_stores(cell.ty.scalar),
-            None => self.job.target.has_mask_registers() && per_register >= FEWEST_PER_MASKED_STORE,
+    /// Whether wide stores over a window of `length` elements beat storing its lanes one by one.
+    fn is_worth_joining(&self, ty: Type, is_masked: bool, stores: usize, length: i64) -> bool {
+        if is_masked {
+            return self.has_masked_stores(ty.scalar);
         }
+        let stored = stores as i64 * i64::from(ty.lanes);
+        let per_register = stored * i64::from(self.register_lanes(ty.scalar)) / length;
+        let masks_gaps = self.job.target.has_mask_registers();
+        stored == length || (masks_gaps && per_register >= FEWEST_PER_MASKED_STORE)
     }
 
     /// The elements that no store covers are masked off, like those whose condition fails.
@@ -177,7 +179,12 @@ impl Lowerer<'_> {
 
     /// Makes the stores whose neighbours turned out not to wait.
     pub(super) fn flush_waiting_stores(&mut self) {
-        for store in std::mem::take(&mut self.group().waiting) {
+        let stores = std::mem::take(&mut self.group().waiting);
+        self.store_each_apart(stores);
+    }
+
+    fn store_each_apart(&mut self, stores: Vec<WaitingStore>) {
+        for store in stores {
             self.store_apart(store.cell, &store.offsets, store.value);
         }
     }
