@@ -116,6 +116,14 @@ impl<'a> Lowerer<'a> {
         (self.advanced(counter, count, this.trips.step), head)
     }
 
+    /// Runs one of at least two iterations as scalar code, and returns the loop variable then. An
+    /// inner loop that can leave early often does so at once, as in matching text or inserting.
+    pub(super) fn try_first_iteration(&mut self, this: VectorLoop) -> Val {
+        self.set_counter(this.source.var, this.trips.start);
+        self.iteration(&this.source.body);
+        self.b.binary(BinOp::Add, this.trips.start, this.trips.step)
+    }
+
     /// Runs scalar iterations until `place` is aligned, and returns the loop variable then.
     pub(super) fn peel(&mut self, this: VectorLoop, place: &Place) -> Val {
         let Trips { start, step, count, .. } = this.trips;
