@@ -122,6 +122,7 @@ impl InstructionSet {
             && match *op {
                 Op::Param | Op::Const(_) | Op::ConstLanes(_) | Op::Call(..) => true,
                 Op::TableAddress(_) | Op::SlotAddress(_) | Op::FunctionAddress(_) => true,
+                Op::MulAddQuads(..) => self == InstructionSet::Avx512Bytes,
                 Op::Fence => self.is_wide(),
                 Op::Unary(op, _) => self.has_unary(op, ty),
                 Op::Binary(op, _, count) if op.is_shift() && ty.is_vector() => {

@@ -43,6 +43,9 @@ pub enum Op {
     Average(Val, Val),
     /// Multiplies `i16` lanes and adds each pair of neighbours, giving half as many `i32` lanes.
     MulAddPairs(Val, Val),
+    /// Multiplies `u8` lanes by `i8` lanes and adds each four neighbours, giving `i32` lanes. Only
+    /// targets with VNNI have it, in whole registers, and so even the abstract form is for them alone.
+    MulAddQuads(Val, Val),
     /// Adds the absolute differences of each eight `u8` lanes into one `u64` lane. It has at least
     /// two of those.
     SumAbsDiff(Val, Val),
@@ -249,6 +252,7 @@ impl Op {
             | Op::Saturating(_, a, b)
             | Op::Average(a, b)
             | Op::MulAddPairs(a, b)
+            | Op::MulAddQuads(a, b)
             | Op::SumAbsDiff(a, b)
             | Op::AndNot(a, b)
             | Op::Divide(_, a, b)

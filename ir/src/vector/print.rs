@@ -103,6 +103,7 @@ fn name(op: &Op) -> String {
         Op::Bitcast(_) => "bitcast",
         Op::SaturatingCast(_) => "saturating_cast",
         Op::Average(..) => "average",
+        Op::MulAddQuads(..) => "mul_add_quads",
         Op::MulAddPairs(..) => "mul_add_pairs",
         Op::SumAbsDiff(..) => "sum_abs_diff",
         Op::Splat(_) => "splat",

@@ -206,6 +206,9 @@ impl Verifier<'_> {
             }
             Op::Average(a, b) => matches!(lane, U8 | U16) && same(&[a, b]),
             Op::MulAddPairs(a, b) => lane == I32 && pairs_up(a, b, I16),
+            Op::MulAddQuads(a, b) => {
+                lane == I32 && pairs_up(a, a, U8) && pairs_up(b, b, Scalar::I8)
+            }
             Op::SumAbsDiff(a, b) => lane == U64 && ty.is_vector() && pairs_up(a, b, U8),
 
             Op::Splat(a) => of(a) == lane.into(),

@@ -95,6 +95,7 @@ impl Rebuilder<'_> {
             }
             Op::Average(x, y) => self.on_registers(ty, [x, y], Op::Average),
             Op::MulAddPairs(x, y) => self.on_registers(ty, [x, y], Op::MulAddPairs),
+            Op::MulAddQuads(x, y) => self.on_registers(ty, [x, y], Op::MulAddQuads),
             Op::SumAbsDiff(x, y) => self.lanewise(ty, [x, y], |e, [x, y]| e.sum_abs_diff(x, y)),
             Op::SaturatingCast(x) => {
                 let lanes = self.vector(x);

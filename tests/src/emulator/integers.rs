@@ -19,6 +19,11 @@ impl Cpu {
                 let product = |k| a.signed(2, k) * b.signed(2, k);
                 self.write_lanes(4, |k| (product(2 * k) + product(2 * k + 1)) as u64)
             }
+            "dpbusd" => {
+                let (old, product) = (self.read(0), |k| a.lane(1, k) as i64 * b.signed(1, k));
+                let sum = |k| (4 * k..4 * k + 4).map(product).sum::<i64>();
+                self.write_lanes(4, |k| (old.signed(4, k) + sum(k)) as u64)
+            }
             "sadbw" => self.write_lanes(8, |k| {
                 (8 * k..8 * k + 8).map(|byte| a.lane(1, byte).abs_diff(b.lane(1, byte))).sum()
             }),

@@ -27,7 +27,8 @@ const SYSTEM: usize = 1 << 40;
 const STACK_BYTES: usize = 256 << 10;
 
 /// The mnemonics that x86-64-v4 lacks.
-const NEWER: [&str; 10] = [
+const NEWER: [&str; 11] = [
+    "vpdpbusd",
     "vpermb",
     "vpermt2b",
     "vpcompressb",

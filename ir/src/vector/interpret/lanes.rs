@@ -106,6 +106,9 @@ fn lane(
         Op::MulAddPairs(a, b) => {
             integer((2 * k..2 * k + 2).map(|k| number(a, k) * number(b, k)).sum())
         }
+        Op::MulAddQuads(a, b) => {
+            integer((4 * k..4 * k + 4).map(|k| number(a, k) * number(b, k)).sum())
+        }
         Op::SumAbsDiff(a, b) => {
             integer((8 * k..8 * k + 8).map(|k| (number(a, k) - number(b, k)).abs()).sum())
         }

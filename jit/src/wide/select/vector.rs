@@ -29,6 +29,11 @@ impl Selector<'_> {
             Op::Compare(op, a, b) => self.comparing_lanes(op, a, b),
             Op::AndNot(a, b) => self.with_sources(tables::and_not(lane).sized(size), b, a),
             Op::MulAddPairs(a, b) => self.commuting(tables::MUL_ADD_PAIRS.sized(size), a, b),
+            Op::MulAddQuads(a, b) => {
+                let instruction = self.with_sources(tables::MUL_ADD_QUADS.sized(size), a, b);
+                let zero = self.constant(4, [0]);
+                return self.update(zero, instruction);
+            }
             Op::SumAbsDiff(a, b) => self.commuting(tables::SUM_ABS_DIFF.sized(size), a, b),
             Op::MulLowHalves(a, b) => {
                 self.commuting(tables::mul_low_halves(lane).sized(size), a, b)

@@ -157,6 +157,8 @@ pub fn average(lane: Scalar) -> Opcode {
     integer(lane, if lane == U8 { 0x66_0f_e0 } else { 0x66_0f_e3 })
 }
 
+/// It adds to its result.
+pub const MUL_ADD_QUADS: Opcode = Opcode::evex(0x66_0f_38_50);
 pub const MUL_ADD_PAIRS: Opcode = Opcode::either(0x66_0f_f5);
 pub const SUM_ABS_DIFF: Opcode = Opcode::either(0x66_0f_f6);
 

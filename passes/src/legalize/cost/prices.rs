@@ -167,6 +167,7 @@ pub(super) fn price(
         }
         Op::Binary(BinOp::Mul | BinOp::MulHi, ..)
         | Op::MulAddPairs(..)
+        | Op::MulAddQuads(..)
         | Op::MulLowHalves(..)
         | Op::SumAbsDiff(..) => Price::of(Unit::Multiplier, 3.0),
         Op::Binary(BinOp::Add | BinOp::Sub, ..) if float => Price::of(Unit::Adder, 3.0),

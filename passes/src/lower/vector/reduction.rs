@@ -4,7 +4,8 @@
 //! so each group's terms are *condensed* into it, by instructions that widen as they add.
 
 use stripmine_ir::loops::VarId;
-use stripmine_ir::vector::{Op, Type, Val};
+use stripmine_ir::target::InstructionSet;
+use stripmine_ir::vector::{Backend, Builder, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
 use crate::lower::narrow::BIRTH_DEPTH;
@@ -170,6 +171,9 @@ impl Lowerer<'_> {
             let sums = Type::new(Scalar::U64, self.b.ty(x).lanes / 8);
             return Some(self.b.emit(Op::SumAbsDiff(x, y), sums));
         }
+        if let Some(sums) = self.products_of_bytes(core) {
+            return Some(sums);
+        }
         let pairs = Type::new(Scalar::I32, ty.lanes / 2);
         let factors = self.short_factors(core, ty.scalar).filter(|_| pairs.is_vector())?;
         Some(self.b.emit(Op::MulAddPairs(factors[0], factors[1]), pairs))
@@ -194,6 +198,37 @@ impl Lowerer<'_> {
             (bytes, greatest) = (self.halved(BinOp::Add, bytes), 2 * greatest);
         }
         Some([bytes, self.b.integer(self.b.ty(bytes), 0)])
+    }
+
+    /// The sums of each four `terms`, if those are products of bytes and the target has VNNI. That
+    /// wants one factor unsigned and one signed, so another kind is moved by 128 and corrected for.
+    fn products_of_bytes(&mut self, terms: Val) -> Option<Val> {
+        use Scalar::{I8, I32, U8};
+        let &Op::Binary(BinOp::Mul, x, y) = self.b.op(terms) else { return None };
+        let (ty, set) = (self.b.ty(terms), self.job.target.instruction_set(Backend::Wide));
+        let product = range::binary(BinOp::Mul, self.range(x), self.range(y), ty.scalar)?;
+        if set != InstructionSet::Avx512Bytes || ty.lanes < 32 || !fits(product, ty.scalar) {
+            return None;
+        }
+        let kind = |factor| [U8, I8].into_iter().find(|&byte| self.fits(factor, byte));
+        let kinds = (kind(x)?, kind(y)?);
+        let (x, y) = if kinds == (I8, U8) { (y, x) } else { (x, y) };
+        let (x, y) = (self.cast(x, U8), self.cast(y, I8));
+        let quads =
+            |b: &mut Builder, x, y| b.emit(Op::MulAddQuads(x, y), Type::new(I32, ty.lanes / 4));
+        if kinds.0 != kinds.1 {
+            return Some(quads(&mut self.b, x, y));
+        }
+        let moved = if kinds.0 == I8 { x } else { y };
+        let bias = self.b.integer(self.b.ty(moved), 128);
+        let [sums, excess] = [self.b.binary(BinOp::Xor, moved, bias), bias].map(|factor| {
+            if kinds.0 == I8 {
+                quads(&mut self.b, factor, y)
+            } else {
+                quads(&mut self.b, x, factor)
+            }
+        });
+        Some(self.b.binary(BinOp::Sub, sums, excess))
     }
 
     /// Two vectors of `i16`s whose products are `terms`, if sums of two such are right as `i32`s.
