@@ -235,6 +235,12 @@ impl<'s> Parser<'_, 's> {
         }
         let var = self.name()?;
         self.expect(Token::In, "`in`")?;
+        if self.is_at_bracketed_range() {
+            let error = Diagnostic::error(self.span(), "a range has no parentheses and no methods");
+            let help =
+                "write `for i in 0..n step 2`, or `for i in n - 1..=0 step -1` to count down";
+            return self.fail(error.with_help(help));
+        }
         let start = self.expr()?;
         let inclusive = self.eat(Token::DotDotEquals);
         if !inclusive && !self.eat(Token::DotDot) {
@@ -244,6 +250,14 @@ impl<'s> Parser<'_, 's> {
         let end = self.expr()?;
         let step = self.eat_word("step").then(|| self.expr()).transpose()?;
         Ok(Range { var, start, end, inclusive, step })
+    }
+
+    /// As in Rust's `(0..n).rev()`.
+    fn is_at_bracketed_range(&self) -> bool {
+        let ahead = (1..).map(|distance| self.peek_ahead(distance));
+        let mut inside = ahead.take_while(|token| !token.closes() && *token != Token::End);
+        self.peek() == Token::OpenParen
+            && inside.any(|token| matches!(token, Token::DotDot | Token::DotDotEquals))
     }
 
     /// Translates the usual `(int i = 0; i < n; i++)`.

@@ -74,6 +74,7 @@ fn habits_from_other_languages() {
             &["no C-style `for`", "`for i in 0..n { … }`"],
         ),
         ("for (i = n - 1; i >= 0; --i) {}", &["`for i in n - 1..=0 step -1 { … }`"]),
+        ("for i in (0..n).rev() {}", &["no methods", "`for i in n - 1..=0 step -1`"]),
         ("for i in range(n) {}", &["`for i in 0..n`"]),
         ("let mut i = 0; i++;", &["there is no `++`", "write `i += 1;`"]),
         ("float sum = 0;", &["`let mut name: f32 = …;`"]),
