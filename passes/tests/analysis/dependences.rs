@@ -265,3 +265,30 @@ fn too_many_pairs_are_refused() {
             .is_err()
     );
 }
+
+#[test]
+fn a_thorough_query_follows_counters() {
+    let on_arrays = |body: &str| {
+        let query = Query { thorough: true, guards: true, ..Query::default() };
+        let mut lines = lines(&format!("let mut j = 1; {body}"), &query);
+        lines.retain(|line| line.contains("a["));
+        lines
+    };
+    let unknown = &["WAW a[j] -> a[j] (<)?"][..];
+    for (body, expected) in [
+        ("for i in 0..n { a[j] = 0; j += 2; }", &[][..]),
+        ("for i in 0..n step 3 { a[j] = 0; j += 2; }", &[]),
+        ("for i in 0..n { j += 1; a[j] = a[i]; }", &["RAW a[j] -> a[i] (2)"]),
+        (
+            "for i in n..0 step -1 { y[i] = a[j]; j += 3; a[j] = 0; j -= 2; }",
+            &["RAW a[j] -> a[j] (3)"],
+        ),
+        ("for i in 0..n { let k = j - 1; a[j] = a[k]; j += 1; }", &["RAW a[j] -> a[k] (1)"]),
+        ("for i in 0..n { a[j] = 0; if y[i] > 0 { j += 1; } }", unknown),
+        ("for i in 0..n { a[j] = 0; if y[i] > 0 { continue; } j += 1; }", unknown),
+        ("for i in 0..n { a[j] = 0; j += i - 2; }", unknown),
+        ("while y[0] > 0 { a[j] = 0; j += y[1] as i64; }", unknown),
+    ] {
+        assert_eq!(on_arrays(body), expected, "{body}");
+    }
+}

@@ -23,7 +23,8 @@ impl<'a> DependenceGraph<'a> {
         block: &'a [Stmt],
         query: &Query,
     ) -> Result<DependenceGraph<'a>, TooLarge> {
-        let region = Region::new(kernel, facts, block).identifying(query.identical);
+        let region =
+            Region::collect(kernel, facts, block, query.thorough).identifying(query.identical);
         let object = |id: ReferenceId| region.object(id);
         let mut ids: Vec<ReferenceId> = region.references.ids().collect();
         ids.sort_by_key(|&id| object(id));

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `region` | Collects the statements, loops, conditions and references |
 //! | `subscript` | Makes subscripts affine, and recovers `a[i, j]` from `a[i * n + j]` |
+//! | `counters` | Puts `2 * i` for a `j` that goes up by 2, in a thorough query |
 //! | `equation` | States when two references meet |
 //! | `quick` | ZIV, strong SIV, GCD and Banerjee, which settle most pairs |
 //! | `encode`, `exact` | Puts the rest to the integer sets |
@@ -17,6 +18,7 @@
 //! | `out_of_bounds` | Warns, with the same sets |
 
 mod build;
+mod counters;
 mod describe;
 mod encode;
 mod equation;
@@ -59,8 +61,9 @@ pub struct Query {
     pub guards: bool,
     /// Leave out the assumed dependences that are carried by a loop with `@ivdep`.
     pub obey_ivdep: bool,
-    /// Also check the dependences that the quick tests find against all bounds and conditions, and
-    /// allow far more work. Without this, there may be edges that no run can show. With it, one that
+    /// Also check the dependences that the quick tests find against all bounds and conditions,
+    /// follow counters, and allow far more work.
+    /// Without this, there may be edges that no run can show. With it, one that
     /// needs a stride of zero is shown rather than guarded against.
     pub thorough: bool,
     /// Leave open what the quick tests cannot decide.

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId};
 use stripmine_ir::{Arena, Span, define_id};
 
+use super::counters::Counters;
 use super::subscript::Subscript;
 use crate::analysis::facts::jumps;
 use crate::analysis::{Affine, Effects, Facts};
@@ -37,6 +38,8 @@ pub struct Region<'a> {
     /// Whether it has a jump that the scopes do not account for. Only witnesses ask.
     pub(super) has_far_jump: OnceCell<bool>,
     identical: Option<(ArrayId, ArrayId)>,
+    /// During the collection, if they are followed.
+    counters: Option<Counters>,
 }
 
 #[derive(Clone, Debug)]
@@ -113,6 +116,15 @@ pub(super) enum Control<'a> {
 impl<'a> Region<'a> {
     /// `facts` are those at the start of `block`, which need not be a part of the kernel's body.
     pub fn new(kernel: &'a Kernel, facts: &Facts, block: &'a [Stmt]) -> Region<'a> {
+        Region::collect(kernel, facts, block, false)
+    }
+
+    pub(super) fn collect(
+        kernel: &'a Kernel,
+        facts: &Facts,
+        block: &'a [Stmt],
+        follow_counters: bool,
+    ) -> Region<'a> {
         let mut region = Region {
             kernel,
             statements: Vec::new(),
@@ -125,6 +137,7 @@ impl<'a> Region<'a> {
             loop_of: FxHashMap::default(),
             has_far_jump: OnceCell::new(),
             identical: None,
+            counters: follow_counters.then(Counters::default),
         };
         let scope = region.scopes.push(Scope { parent: None, control: Control::Entry, depth: 0 });
         let start = region.facts.mark();
@@ -208,6 +221,7 @@ impl<'a> Region<'a> {
     fn add_block(&mut self, block: &'a [Stmt], mut at: Cursor) {
         for (index, stmt) in block.iter().enumerate() {
             self.add_stmt(stmt, index, at);
+            self.counters.iter_mut().for_each(|counters| counters.pass(&self.facts, stmt));
             self.facts.pass(self.kernel, stmt);
             let StmtKind::If { condition, then, otherwise } = &stmt.kind else { continue };
             if jumps(then) || jumps(otherwise) {
@@ -223,6 +237,9 @@ impl<'a> Region<'a> {
         let node = NodeIndex::new(self.statements.len());
         if matches!(stmt.kind, StmtKind::While(_)) {
             at = self.add_loop(stmt, node, at);
+            self.counters
+                .iter_mut()
+                .for_each(|counters| counters.forget(std::slice::from_ref(stmt)));
         }
         let first = self.references.len() as u32;
         stmt.for_each_expr(|expr| self.add_reads(expr, node, at.scope));
@@ -244,7 +261,13 @@ impl<'a> Region<'a> {
                 inside = self.add_loop(stmt, node, inside);
             }
             let mark = self.facts.enter(stmt, block);
+            if let (Some(counters), Some(for_loop), Some(id)) =
+                (&mut self.counters, stmt.as_for(), inside.innermost)
+            {
+                counters.enter(&self.facts, for_loop, &self.loops[id].effects);
+            }
             self.add_block(inner, inside);
+            self.counters.iter_mut().for_each(|counters| counters.forget(inner));
             self.facts.rewind(mark);
             if let Some(id) = inside.innermost.filter(|_| stmt.is_loop()) {
                 self.loops[id].statements.end = self.statements.len();
@@ -316,7 +339,10 @@ impl<'a> Region<'a> {
     ) {
         let place = accessed.place();
         let indices = place.into_iter().flat_map(Place::indices);
-        let subscripts = indices.map(|index| Subscript::new(self.kernel, &self.facts, index));
+        let subscripts = indices.map(|index| {
+            let counted = self.counters.as_ref().map(|counters| counters.substitute(index));
+            Subscript::new(self.kernel, &self.facts, counted.as_ref().unwrap_or(index))
+        });
         let (span, subscripts) = (place.map_or(span, |place| place.span), subscripts.collect());
         self.references.push(Reference { accessed, write, span, statement, scope, subscripts });
     }
