@@ -335,7 +335,8 @@ impl Facts {
         let is_small = |inlined: &Expr| {
             let mut nodes = 0;
             inlined.walk(&mut |_| nodes += 1);
-            nodes <= MAX_INLINED_NODES
+            // Nothing is learnt from what goes through floats, so its name serves better.
+            nodes <= MAX_INLINED_NODES && !inlined.any(&mut |part| part.ty.is_float())
         };
         self.declare(var, self.range(value), inlined.filter(is_small));
     }

@@ -189,6 +189,7 @@ impl Wavefront {
         let [groups, rest] = self.row.groups(self.rows);
         let groups = Axis {
             origin: self.row.origin,
+            hints: jam::scalar(),
             ..self.row.helper(kernel, "first", groups.range, self.rows)
         };
         let Range { starts, ends } = self.column.range.clone();

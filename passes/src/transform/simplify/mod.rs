@@ -363,7 +363,9 @@ fn is_atom(expr: &Expr) -> bool {
 }
 
 fn is_cheap_index(value: &Expr) -> bool {
-    value.ty.is_integer() && expr_size(value) <= MAX_VALUE_NODES
+    value.ty.is_integer()
+        && expr_size(value) <= MAX_VALUE_NODES
+        && !value.any(&mut |part| part.ty.is_float())
 }
 
 /// The element of a constant array that constant subscripts select.
