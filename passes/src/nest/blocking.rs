@@ -50,6 +50,8 @@ struct Emitter<'a, 'k, 'o> {
     tile: &'a Tile,
     /// The declarations of the scratch arrays.
     scratch: Block,
+    /// The loop over the first row of each register tile, if there is a row.
+    first: Option<Axis>,
 }
 
 pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
@@ -60,7 +62,9 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     band::ensure_safe_bounds(rewriter, &[&contraction.band.axes[..], inner].concat())?;
     contraction.order.rely_on(rewriter, stmt);
 
-    let mut emitter = Emitter { rewriter, contraction, tile, scratch: Vec::new() };
+    let first = tile.schedule.row.as_ref();
+    let first = first.map(|row| row.helper(rewriter.kernel, "first", row.range.clone(), tile.rows));
+    let mut emitter = Emitter { rewriter, contraction, tile, scratch: Vec::new(), first };
     let sizes = emitter.sizes();
     let tiled = match sizes {
         Some(sizes) => emitter.cache_tiles(sizes),
@@ -92,7 +96,7 @@ impl Emitter<'_, '_, '_> {
             }
             Feed::Streamed => (first / 4 / bytes, STREAMS),
             Feed::Packed(operands) => {
-                let depth = (first / 2 / (width * bytes)).clamp(128, 512);
+                let depth = (first / 2 / (width * bytes)).clamp(256, 512);
                 (second.min(1 << 20) / 2 / (depth * bytes * operands.len() as i64), depth)
             }
         };
@@ -128,8 +132,9 @@ impl Emitter<'_, '_, '_> {
         let Schedule { row, all_columns, inner, .. } = &self.tile.schedule;
         let Contraction { before, core, after, .. } = self.contraction;
         let body = [before.clone(), self.fold(inner, core.clone()), after.clone()].concat();
-        let Some(row) = row else { return vec![self.in_lanes(all_columns, body)] };
-        let first = row.helper(self.rewriter.kernel, "first", row.range.clone(), self.tile.rows);
+        let (Some(row), Some(first)) = (row, self.first.clone()) else {
+            return vec![self.in_lanes(all_columns, body)];
+        };
         let block = if self.tile.schedule.column.range.reads(row.var) {
             let panels = self.tile.schedule.column.over(all_columns.clone());
             let width = self.width();
@@ -178,8 +183,7 @@ impl Emitter<'_, '_, '_> {
                 let mut block: Block = operands.iter().flat_map(pack).collect();
                 let body = self.resumed(&piece, &inner_tiles, &position, core);
                 let row = row.within(row_tiles);
-                let first =
-                    row.helper(self.rewriter.kernel, "first", row.range.clone(), self.tile.rows);
+                let first = self.first.as_ref().expect("there is a row").over(row.range.clone());
                 let rows = self.rows(&row, &first, &panel, body);
                 block.extend(nest(self.rewriter.kernel, &[first, panels], rows));
                 block
@@ -280,7 +284,15 @@ impl Emitter<'_, '_, '_> {
             ));
             stores.push(store(cell.clone(), value));
         }
-        [block, nest(self.rewriter.kernel, &inner, core), stores].concat()
+        let kernel = &mut *self.rewriter.kernel;
+        match self.tile.schedule.slant.as_ref().zip(self.first.as_ref()) {
+            Some((slant, first)) => {
+                let parts = slant.parts(&inner[0].range, first);
+                block.extend(parts.map(|part| inner[0].over(part).around(kernel, core.clone())));
+            }
+            None => block.extend(nest(kernel, &inner, core)),
+        }
+        [block, stores].concat()
     }
 
     /// The rows from `first` on, in the columns of `panel`: jammed if they all have all of those.
@@ -303,7 +315,14 @@ impl Emitter<'_, '_, '_> {
         let mut shared = own.clone();
         shared.starts.retain(|form| !form.reads_var(row.var));
         shared.ends.retain(|form| !form.reads_var(row.var));
-        let jammed = jam::jammed(self.rewriter.kernel, &body, row.var, first.var, count);
+        let jammed = jam::jammed(
+            self.rewriter.kernel,
+            &body,
+            row.var,
+            first.var,
+            count,
+            self.tile.takes_turns,
+        );
         let then = vec![self.in_lanes(&self.narrowed(panel, &shared), jammed)];
         let single = vec![self.in_lanes(&self.narrowed(panel, own), body)];
         let otherwise = vec![row.within(first).around(self.rewriter.kernel, single)];

@@ -18,6 +18,7 @@ use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId
 use super::band::{self, Axis, Band};
 use super::domain::Range;
 use super::order::Order;
+use super::slant::Slant;
 use crate::analysis::Effects;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -50,6 +51,8 @@ pub struct Schedule {
     pub all_columns: Range,
     /// Their bounds depend on neither the row nor the column.
     pub inner: Vec<Axis>,
+    /// Present if each row takes only a part of the one inner loop.
+    pub slant: Option<Slant>,
     /// The loops of the band that are inside `outer`, in the order of the source.
     pub as_written: Vec<Axis>,
 }
@@ -113,6 +116,12 @@ impl Contraction {
         inner.extend(self.nested.iter().cloned());
         let mut varying: Vec<VarId> = axes[depth..].iter().chain(&inner).map(|it| it.var).collect();
         varying.extend(self.before.iter().filter_map(Stmt::declared_var));
+        let slant = match (&mut inner[..], &axes[depth..]) {
+            ([inner], [row, column]) if !column.range.reads(row.var) => {
+                Slant::take_from(&mut inner.range, row, self.cells.is_empty())
+            }
+            _ => None,
+        };
         let is_fixed = |axis: &Axis| !varying.iter().any(|&var| axis.range.reads(var));
         inner.iter().all(is_fixed).then_some(())?;
 
@@ -123,7 +132,7 @@ impl Contraction {
         let (column, row) = (axes.pop()?, row.and_then(|_| axes.pop()));
         let same = |(a, b): (&Axis, &Axis)| a.over(a.range.intersect(&b.range));
         let outer = axes.iter().zip(&written).map(same).collect();
-        Some(Schedule { positions, outer, row, column, all_columns, inner, as_written })
+        Some(Schedule { positions, outer, row, column, all_columns, inner, slant, as_written })
     }
 
     /// Whether the outermost inner loop may be cut into pieces, between which other elements run.

@@ -13,12 +13,25 @@ pub fn instance(kernel: &mut Kernel, body: &[Stmt], var: VarId, value: &Expr) ->
     copy
 }
 
-/// `body` for `count` values of `var`, from that of `first` on. They must be independent.
-pub fn jammed(kernel: &mut Kernel, body: &[Stmt], var: VarId, first: VarId, count: i64) -> Block {
+/// `body` for `count` values of `var`, from that of `first` on. They must be independent. If they
+/// `take_turns`, each makes one of its [`updates`] at a time.
+pub fn jammed(
+    kernel: &mut Kernel,
+    body: &[Stmt],
+    var: VarId,
+    first: VarId,
+    count: i64,
+    take_turns: bool,
+) -> Block {
     let first = kernel.read(first);
     let copy = |offset| instance(kernel, body, var, &plus(first.clone(), offset));
     let copies = (0..count).map(copy).collect();
-    zip(kernel, copies)
+    zip(kernel, copies, take_turns)
+}
+
+/// `block` in parts that each end with an assignment.
+pub fn updates(block: &[Stmt]) -> impl Iterator<Item = &[Stmt]> + Clone {
+    block.split_inclusive(|stmt| matches!(stmt.kind, StmtKind::Assign(..)))
 }
 
 /// The loop around `body`, unrolled by `factor`, and then the loop over what remains.
@@ -59,14 +72,20 @@ pub fn lanes(rewriter: &Rewriter, bytes: i64) -> i64 {
 }
 
 /// Merges copies of one block. They share each loop and each `if` that has one header in all.
-fn zip(kernel: &Kernel, mut copies: Vec<Block>) -> Block {
+fn zip(kernel: &Kernel, mut copies: Vec<Block>, take_turns: bool) -> Block {
     let mut merged = Vec::new();
     loop {
         let is_shared =
             |at: usize| copies.iter().all(|copy| same_header(&copies[0][at], &copy[at]));
         let shared = (0..copies[0].len()).find(|&at| is_shared(at));
         let own = shared.unwrap_or(copies[0].len());
-        copies.iter_mut().for_each(|copy| merged.extend(copy.drain(..own)));
+        let turns = match take_turns {
+            true => updates(&copies[0][..own]).map(<[Stmt]>::len).collect(),
+            false => vec![own],
+        };
+        for length in turns {
+            copies.iter_mut().for_each(|copy| merged.extend(copy.drain(..length)));
+        }
         if shared.is_none() {
             return merged;
         }
@@ -82,7 +101,7 @@ fn zip(kernel: &Kernel, mut copies: Vec<Block>) -> Block {
                 }
                 std::mem::take(block)
             };
-            *block = zip(kernel, headers.iter_mut().map(inner).collect());
+            *block = zip(kernel, headers.iter_mut().map(inner).collect(), take_turns);
         }
         merged.push(header);
     }

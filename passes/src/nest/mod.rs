@@ -12,7 +12,7 @@
 //! | `schedule` | Affine schedules for nests of any shape: tiles, skews, shifts, fusion, distribution |
 //! | `directive` | `@tile` |
 //! | `trailing`, `substitution` | Block solvers, so that most of their work becomes a contraction |
-//! | `contraction`, `registers`, `blocking` | Finds sums over parallel loops, sizes their tiles, emits them |
+//! | `contraction`, `registers`, `blocking`, `slant` | Finds sums over parallel loops, sizes their tiles, emits them |
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
 //! | `wavefront`, `diagonals` | Skewing for recurrences |
@@ -33,6 +33,7 @@ mod parallel;
 mod registers;
 mod schedule;
 mod scratch;
+mod slant;
 mod stride;
 mod substitution;
 pub mod tiny;

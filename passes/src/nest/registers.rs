@@ -5,7 +5,7 @@
 //! broadcast once for all vectors. The best tile is the one with the fewest cycles for each
 //! accumulator that still fits the register file: for a matrix product with 16 registers, 6 by 2.
 
-use stripmine_ir::loops::{Place, VarId};
+use stripmine_ir::loops::{Place, Stmt, VarId};
 
 use super::contraction::{Contraction, Schedule};
 use super::stride::{self, Access, Stride};
@@ -20,7 +20,7 @@ const MAX_ROWS: i64 = 6;
 const TRANSPOSED_ROWS: i64 = 8;
 
 /// The most nodes of a body, times its rows.
-const MAX_NODES: i64 = 500;
+const MAX_NODES: i64 = 800;
 
 /// The cycles from one update of an accumulator to the next.
 const LATENCY: f32 = 4.0;
@@ -28,6 +28,9 @@ const LATENCY: f32 = 4.0;
 /// What a strided access costs for each accumulator, inside the inner loops and outside them.
 const STRIDED_OPERAND: f32 = 2.0;
 const STRIDED_RESULT: f32 = 0.2;
+
+/// What it costs for each accumulator that an operand comes from beyond the first cache.
+const STREAMED_OPERAND: f32 = 0.5;
 
 /// How the operands that move with the column reach the registers.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +55,8 @@ pub struct Tile {
     pub feed: Feed,
     /// Whether the innermost loop could take the lanes instead, as it should if the columns are few.
     pub has_rival: bool,
+    /// Whether the rows take turns, one update each, so that what they share is soon done with.
+    pub takes_turns: bool,
 }
 
 impl Tile {
@@ -74,6 +79,8 @@ struct Model<'a, 'k, 'o> {
     rewriter: &'a Rewriter<'k, 'o>,
     contraction: &'a Contraction,
     operands: Vec<Access<'a>>,
+    /// The parts of the core that each row runs in one go.
+    turns: Vec<&'a [Stmt]>,
     inner: Vec<VarId>,
     lanes: i64,
 }
@@ -90,7 +97,12 @@ pub fn choose(rewriter: &Rewriter, contraction: &Contraction) -> Option<Tile> {
     let along = |it: &Access| it.stride(rewriter, inner[inner.len() - 1]) != Stride::Far;
     let has_rival = is_free && operands.iter().all(along) && !rewriter.is_eager();
     let is_widening = operands.iter().all(|operand| operand.bytes < bytes);
-    let model = Model { rewriter, contraction, operands, inner, lanes };
+    // An operand of several updates would have to be kept for all rows.
+    let reads = jam::updates(core).map(|update| stride::accesses(rewriter, update).len());
+    let takes_turns =
+        reads.clone().all(|count| count > 0) && reads.sum::<usize>() == operands.len();
+    let turns = if takes_turns { jam::updates(core).collect() } else { vec![&core[..]] };
+    let model = Model { rewriter, contraction, operands, turns, inner, lanes };
     let wins = |candidate: &Candidate| match candidate.feed {
         Feed::Transposed(_) => !has_rival,
         Feed::Packed(_) => !(has_rival && is_widening),
@@ -109,16 +121,17 @@ pub fn choose(rewriter: &Rewriter, contraction: &Contraction) -> Option<Tile> {
     candidates.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
     candidates.into_iter().find_map(|Candidate { row, column, rows, vectors, feed, .. }| {
         let schedule = contraction.schedule(row, column)?;
-        Some(Tile { schedule, rows, vectors, lanes, bytes, feed, has_rival })
+        Some(Tile { schedule, rows, vectors, lanes, bytes, feed, has_rival, takes_turns })
     })
 }
 
 impl Model<'_, '_, '_> {
     fn best(&self, row: Option<usize>, column: usize) -> Option<Candidate> {
-        let Contraction { band, .. } = self.contraction;
+        let Contraction { band, before, core, after, .. } = self.contraction;
         let (row_var, column_var) = (row.map(|at| band.axes[at].var), band.axes[column].var);
         let feed = self.feed(row_var, column_var)?;
-        let most_rows = MAX_ROWS.min(MAX_NODES / edit::size(&band.body) as i64);
+        let nodes: usize = [before, core, after].into_iter().map(|part| edit::size(part)).sum();
+        let most_rows = MAX_ROWS.min(MAX_NODES / nodes as i64);
         let (rows, most_vectors) = match (row, &feed) {
             (Some(_), _) if self.rewriter.is_eager() => (2..=2, 2),
             (Some(_), _) => (2..=most_rows, 4),
@@ -138,7 +151,11 @@ impl Model<'_, '_, '_> {
         let is_strided =
             |it: &&Access| it.stores && it.stride(self.rewriter, column_var) != Stride::Unit;
         cycles += STRIDED_RESULT * results.iter().filter(is_strided).count() as f32;
-        cycles += if matches!(feed, Feed::Transposed(_)) { STRIDED_OPERAND } else { 0.0 };
+        cycles += match feed {
+            Feed::Transposed(_) => STRIDED_OPERAND,
+            Feed::Streamed => STREAMED_OPERAND,
+            Feed::Direct | Feed::Packed(_) => 0.0,
+        };
         Some(Candidate { row, column, rows, vectors, feed, cycles })
     }
 
@@ -171,32 +188,44 @@ impl Model<'_, '_, '_> {
     /// Whether an operand is always read, is written by nothing, and is the same for all rows.
     fn can_pack(&self, operand: &Access, row: VarId, column: VarId) -> bool {
         let Contraction { core, order, before, .. } = self.contraction;
-        // An operand that slides along both loops is compact already.
+        // An operand that slides along both loops is compact already, and so is one of the shifted
+        // operands that unrolling such a loop leaves.
         let is_far = |var| operand.stride(self.rewriter, var) == Stride::Far;
+        let is_sibling = |it: &Access| {
+            it.place != operand.place
+                && it.place.array == operand.place.array
+                && !it.moves_with(row)
+        };
+        let is_shifted = operand.stride(self.rewriter, column) == Stride::Unit
+            && self.operands.iter().any(is_sibling);
         let mut private = before.iter().filter_map(|stmt| stmt.declared_var());
         self.inner.len() == 1
             && !operand.moves_with(row)
             && !private.any(|var| operand.moves_with(var))
-            && (is_far(column) || is_far(self.inner[0]))
+            && (is_far(column) || is_far(self.inner[0]) && !is_shifted)
             && order.touching(operand.place).next().is_none()
             && edit::certain_access(core, operand.place).is_some()
     }
 
     /// The cycles for each accumulator in one iteration, if the tile fits the registers.
     fn cycles(&self, row: Option<VarId>, column: VarId, rows: i64, vectors: i64) -> Option<f32> {
-        let (mut loads, mut shared) = (0, 0);
-        for operand in &self.operands {
-            let in_lanes = if operand.moves_with(column) { vectors } else { 1 };
-            let is_shared = row.is_some_and(|row| !operand.moves_with(row));
-            loads += if is_shared { in_lanes } else { in_lanes * rows };
-            shared += if is_shared { in_lanes } else { 0 };
+        let (mut loads, mut operations, mut transient) = (0, 0, 0);
+        for turn in &self.turns {
+            let mut shared = 0;
+            for operand in stride::accesses(self.rewriter, turn) {
+                let in_lanes = if operand.moves_with(column) { vectors } else { 1 };
+                let is_shared = row.is_some_and(|row| !operand.moves_with(row));
+                loads += if is_shared { in_lanes } else { in_lanes * rows };
+                shared += if is_shared { in_lanes } else { 0 };
+            }
+            let mut own = edit::block_weight(turn) as i64;
+            edit::walk_places(turn, &mut |_, _| own -= 1);
+            operations += own.max(1);
+            transient = transient.max(shared + 1 + (own / 2).clamp(0, 4));
         }
-        let weight = edit::block_weight(&self.contraction.core) as i64;
-        let operations = (weight - self.operands.len() as i64).max(1);
         let accumulators = rows * vectors * self.contraction.accumulators().count() as i64;
-        let temporaries = 1 + (operations / 2).min(4);
         let registers = i64::from(self.rewriter.context.options.target.vector_registers());
-        let fits = accumulators + shared + temporaries <= registers || rows * vectors == 1;
+        let fits = accumulators + transient <= registers || rows * vectors == 1;
         let arithmetic = LATENCY.max((operations * rows * vectors) as f32 / 4.0);
         fits.then(|| (arithmetic + loads as f32 / 2.0) / (rows * vectors) as f32)
     }
