@@ -4,7 +4,7 @@
 //! become the parameters of a block.
 
 use rustc_hash::FxHashSet;
-use stripmine_ir::loops::{Expr, Label, Stmt, StmtKind, VarId, walk_stmts};
+use stripmine_ir::loops::{Expr, ExprKind, Label, Stmt, StmtKind, VarId, walk_stmts};
 use stripmine_ir::vector::{BlockId, Edge, Type, Val};
 
 use super::{Lowerer, Rounds, Shape};
@@ -77,7 +77,7 @@ impl Lowerer<'_> {
 
     fn if_stmt(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
         if self.varies(condition)
-            || (self.group.is_none() && self.is_branchless(then.iter().chain(otherwise)))
+            || (self.group.is_none() && self.is_branchless(condition, then.iter().chain(otherwise)))
         {
             let condition = self.expr(condition);
             return self.if_converted(&condition, then, otherwise);
@@ -96,9 +96,13 @@ impl Lowerer<'_> {
     }
 
     /// Whether the statements are a few integer assignments, which conditional moves do best.
-    fn is_branchless<'s>(&self, stmts: impl Iterator<Item = &'s Stmt>) -> bool {
+    /// If the condition loads at one of them, a branch spares the next test the wait for this one.
+    fn is_branchless<'s>(&self, condition: &Expr, stmts: impl Iterator<Item = &'s Stmt>) -> bool {
+        let loads_at = |var| {
+            condition.any(&mut |part| matches!(part.kind, ExprKind::Load(_)) && part.reads_var(var))
+        };
         let assigned = |stmt: &'s Stmt| match &stmt.kind {
-            StmtKind::Assign(_, value) if !value.ty.is_float() => Some(value),
+            StmtKind::Assign(var, value) if !value.ty.is_float() && !loads_at(*var) => Some(value),
             _ => None,
         };
         let values: Option<Vec<&Expr>> = stmts.map(assigned).collect();

@@ -5,7 +5,7 @@ use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId, walk_exprs,
     walk_exprs_mut, walk_stmts, walk_stmts_mut,
 };
-use stripmine_ir::{BinOp, Span, UnOp};
+use stripmine_ir::{BinOp, Scalar, Span, UnOp};
 
 use crate::analysis::Effects;
 
@@ -51,18 +51,29 @@ pub fn assigned_vars(block: &[Stmt]) -> Vec<VarId> {
 
 /// Visits every load and store, and tells which are stores.
 pub fn walk_places<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Place, bool)) {
-    walk_stmts(block, &mut |stmt| {
-        stmt.for_each_expr(|expr| {
-            expr.walk(&mut |part| {
-                if let ExprKind::Load(place) = &part.kind {
-                    visit(place, false);
-                }
-            })
-        });
-        if let StmtKind::Store(place, _) = &stmt.kind {
-            visit(place, true);
-        }
+    walk_stmts(block, &mut |stmt| own_places(stmt, &mut |place, _, stores| visit(place, stores)));
+}
+
+/// Visits the loads and the store of `stmt` itself in the order of evaluation, with their types.
+pub fn own_places<'a>(stmt: &'a Stmt, visit: &mut impl FnMut(&'a Place, Scalar, bool)) {
+    stmt.for_each_expr(|expr| {
+        expr.walk(&mut |part| {
+            if let ExprKind::Load(place) = &part.kind {
+                visit(place, part.ty, false);
+            }
+        })
     });
+    if let StmtKind::Store(place, value) = &stmt.kind {
+        visit(place, value.ty, true);
+    }
+}
+
+/// Replaces each statement, at any depth and from the inside out, by what `rewrite` pushes.
+pub fn rewrite(block: &mut Block, rewrite_one: &mut impl FnMut(Stmt, &mut Block)) {
+    for mut stmt in std::mem::take(block) {
+        stmt.blocks_mut().for_each(|inner| rewrite(inner, rewrite_one));
+        rewrite_one(stmt, block);
+    }
 }
 
 pub fn arrays_read(expr: &Expr) -> Vec<ArrayId> {
@@ -86,6 +97,14 @@ pub fn extents(kernel: &Kernel, place: &Place) -> Vec<Expr> {
 /// The operands of a chain of `&&`, in order.
 pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
     condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
+}
+
+/// `expr` without the integer conversions around it.
+pub fn uncast(expr: &Expr) -> &Expr {
+    match &expr.kind {
+        ExprKind::Cast(inner) if expr.ty.is_integer() && inner.ty.is_integer() => uncast(inner),
+        _ => expr,
+    }
 }
 
 pub fn not(condition: Expr) -> Expr {
@@ -295,7 +314,9 @@ pub fn certain_access<'a>(block: &'a [Stmt], place: &Place) -> Option<&'a Place>
 pub fn is_related(block: &[Stmt], array: ArrayId) -> bool {
     let mut found = false;
     walk_exprs(block, &mut |expr| {
-        found |= matches!(&expr.kind, ExprKind::Relation(_, places) if places.iter().any(|each| each.array == array));
+        if let ExprKind::Relation(_, places) = &expr.kind {
+            found |= places.iter().any(|each| each.array == array);
+        }
     });
     found
 }

@@ -11,12 +11,13 @@ pub(crate) mod edit;
 mod fuse;
 mod induction;
 mod moderate;
+mod modular;
 mod order;
 mod promote;
 mod reorder;
 mod reroll;
 pub(crate) mod rewriter;
-mod simplify;
+pub(crate) mod simplify;
 mod split;
 mod unit_step;
 mod unroll;
@@ -39,6 +40,7 @@ const PASSES: &[(&str, Entry)] = &[
     // First the subscripts become affine and the bodies small, since all else reasons about them.
     ("induction", unit_step::run),
     ("induction", induction::run),
+    ("induction", modular::run),
     ("reroll", reroll::run),
     // While the loops are still those that the directive counts.
     ("tile", nest::tile_as_directed),

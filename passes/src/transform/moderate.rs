@@ -45,7 +45,7 @@ pub fn ensure(kernel: &Kernel, context: &mut Context, facts: &mut Facts, form: &
 pub fn assume(kernel: &Kernel, assumptions: &mut Assumptions) -> bool {
     let mut conditions: Vec<Expr> = offsets(kernel).iter().map(|&var| limit(kernel, var)).collect();
     if counts_in_32_bits(kernel) {
-        let fits = |&size| Expr::compare(CmpOp::Le, kernel.read(size), Expr::int(i32::MAX.into()));
+        let fits = |&size| Expr::compare(CmpOp::Lt, kernel.read(size), Expr::int(i32::MAX.into()));
         conditions.extend(kernel.sizes.iter().map(fits));
     }
     let known = assumptions.iter().len();

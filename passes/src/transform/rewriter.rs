@@ -84,9 +84,13 @@ impl Rewriter<'_, '_> {
 
     /// A quick test for an innermost loop in which a dependence in memory may block the lanes.
     pub fn may_have_cycles(&self, for_loop: &For) -> bool {
+        let is_one_light_store = match &for_loop.body[..] {
+            [Stmt { kind: StmtKind::Store(_, value), .. }] => edit::weight(value) < 12,
+            _ => false,
+        };
         (self.is_eager() || self.may_vectorize(for_loop))
             && !edit::has_loops(&for_loop.body)
-            && !matches!(&for_loop.body[..], [Stmt { kind: StmtKind::Store(_, value), .. }] if edit::weight(value) < 12)
+            && !is_one_light_store
             && edit::revisits_an_array(&for_loop.body)
     }
 

@@ -20,6 +20,7 @@ impl Draft<'_> {
                 "it carries more than {MOST_CARRIED} variables between iterations"
             )));
         }
+        self.outliving.clone().into_iter().for_each(|var| self.respell_extremes(var));
         // What the other ways of carrying assign is as visible as the variables themselves.
         let mut visible = self.outliving.clone();
         visible.extend(self.body.carried.iter().flat_map(Carried::vars));
@@ -96,15 +97,7 @@ impl Draft<'_> {
             let unknown: Vars = pending.iter().flat_map(|(carried, _)| carried.vars()).collect();
             let Some(ready) = pending.iter().position(|(_, inputs)| inputs.is_disjoint(&unknown))
             else {
-                let name = |(carried, _): &(Carried, Vars)| {
-                    format!("`{}`", self.kernel.vars[carried.vars()[0]].name)
-                };
-                let names: Vec<String> = pending.iter().map(name).collect();
-                let reason = format!(
-                    "each iteration needs the one before it to know {}",
-                    names.join(" and ")
-                );
-                return Err(Refusal::new(reason));
+                return Err(self.refuse_cycle(pending.iter().map(|(it, _)| it.vars()[0])));
             };
             self.body.carried.push(pending.remove(ready).0);
         }
@@ -127,11 +120,14 @@ impl Draft<'_> {
         let is_while = |stmt: &Stmt| matches!(stmt.kind, StmtKind::While(_));
         if self.body.look_aheads().any(|slice| count_stmts(slice, is_while) > 0) {
             return Err(Refusal::new(
-                "whether it exits depends on an inner loop, which might not end in a lane past the exit",
+                "whether it exits depends on an inner loop, \
+                 which might not end in a lane past the exit",
             ));
         }
-        // These run before the exits, on which a proof of bounds may have relied.
-        for slice in self.body.carried.iter_mut().filter_map(Carried::slice_mut) {
+        // A proof of bounds may have relied on the exits that these precede, or on what an event does.
+        let past_events = self.body.exit.as_mut().filter(|_| self.body.has_events);
+        for slice in self.body.carried.iter_mut().filter_map(Carried::slice_mut).chain(past_events)
+        {
             walk_exprs_mut(slice, &mut |expr| {
                 if let ExprKind::Load(place) = &mut expr.kind
                     && !self.body.speculable.contains(&**place)
@@ -143,19 +139,37 @@ impl Draft<'_> {
         Ok(())
     }
 
+    fn refuse_cycle(&self, vars: impl Iterator<Item = VarId>) -> Refusal {
+        // The window that `promote` makes of an array has elements which the source never names.
+        let name = |var: VarId| match self.kernel.vars[var].name.split_once('[') {
+            Some((array, _)) => format!("earlier elements of `{array}`"),
+            None => format!("`{}`", self.kernel.vars[var].name),
+        };
+        let mut names: Vec<String> = vars.map(name).collect();
+        names.dedup();
+        Refusal::new(format!(
+            "each iteration needs the one before it to know {}",
+            names.join(" and ")
+        ))
+    }
+
     fn refuse_recurrence(&self, var: VarId, visible: &Vars) -> Refusal {
         let name = &self.kernel.vars[var].name;
         let what = match recurrence::analyze(self.kernel, &self.body.stmts, var, visible, true).form
         {
             Form::Other => {
                 return Refusal::new(format!(
-                    "each iteration computes `{name}` from the value that the one before it left, in a way that the lanes cannot share out"
+                    "each iteration computes `{name}` from the value that the one before it left, \
+                     in a way that the lanes cannot share out"
                 ));
             }
             Form::Fold { op: Some(op), .. } => noun(op),
             _ => "recurrence",
         };
-        Refusal::new(format!("`{name}` carries a floating-point {what}, and computing it in another order would change its rounding"))
-            .with_help(format!("add `@fast` to let this {what} be reordered"))
+        Refusal::new(format!(
+            "`{name}` carries a floating-point {what}, \
+             and computing it in another order would change its rounding"
+        ))
+        .with_help(format!("add `@fast` to let this {what} be reordered"))
     }
 }

@@ -273,7 +273,8 @@ impl Chooser<'_> {
         let (is_plain, is_in_place) = self.access_pattern(body);
         let for_memory = if is_in_place && !is_plain { SLOW_START } else { 0 };
         let for_tail = if tail == Tail::Masked { 3 } else { 2 };
-        for_carried.chain([for_memory]).fold(for_tail, u32::max)
+        let for_events = if body.has_events { super::WORTHWHILE_RUN } else { 0 };
+        for_carried.chain([for_memory, for_events]).fold(for_tail, u32::max)
     }
 
     /// Whether all accesses are consecutive or invariant, and whether an array is updated in place.

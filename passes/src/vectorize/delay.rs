@@ -36,18 +36,23 @@ impl Draft<'_> {
                 (self.facts.affine(stored) - &self.facts.affine(loaded)).as_constant()
             })
             .collect();
+        let direction = self.body.direction(self.kernel, self.source, store)?;
         let (last, rows) = gaps.split_last()?;
         if rows.iter().any(|&gap| gap != Some(0))
-            || *last != Some(*distance)
+            || *last != Some(distance * direction)
             || store.fields != load.fields
         {
             return None;
         }
         let body = &mut self.body;
         let is_plain = |place| {
-            body.speculable.contains(place) && body.is_consecutive(self.kernel, self.source, place)
+            body.speculable.contains(place)
+                && body.direction(self.kernel, self.source, place).is_some()
         };
-        let may_change_it = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(place, _) if place.array == store.array);
+        let may_change_it = |stmt: &Stmt| match &stmt.kind {
+            StmtKind::Store(place, _) => place.array == store.array,
+            _ => false,
+        };
         let bytes = self.kernel.layout(load).element.size() * distance.unsigned_abs();
         // The first elements are loaded before the body, where only the loop variable is known.
         let is_known_early =
@@ -70,6 +75,11 @@ impl Draft<'_> {
         let stored = value.as_var()?;
         body.varying.insert(stored);
         body.stmts.splice(at..at, naming);
-        Some(Delay { load: load.clone(), distance: *distance as u32, stored })
+        Some(Delay {
+            load: load.clone(),
+            distance: *distance as u32,
+            descends: direction < 0,
+            stored,
+        })
     }
 }

@@ -32,8 +32,17 @@ impl VectorPlan {
         let mut notes =
             vec![format!("{} iterations run at once; the last few take {tail}", self.lanes)];
         notes.extend(self.body.carried.iter().map(|carried| describe_carried(kernel, carried)));
-        if self.body.exit.is_some() {
-            notes.push("each step first looks for a lane that would leave the loop, and leaves that one to scalar code".into());
+        notes.extend_from_slice(&self.body.notes);
+        if self.body.resumes {
+            notes.push(
+                "the lanes carry on after scalar code has run an iteration that they cannot".into(),
+            );
+        } else if self.body.exit.is_some() {
+            notes.push(
+                "each step first looks for a lane that would leave the loop, \
+                 and leaves that one to scalar code"
+                    .into(),
+            );
         }
         if !self.body.distances.is_empty() {
             notes.push(
@@ -82,7 +91,7 @@ fn describe_carried(kernel: &Kernel, carried: &Carried) -> String {
         Carried::Cursor(cursor) => {
             format!("{} advances by the number of lanes that use it", name(cursor.var))
         }
-        Carried::Bits { var, .. } => format!("{} takes its bits straight from a mask", name(*var)),
+        Carried::Bits(bits) => format!("{} takes its bits straight from a mask", name(bits.var)),
     }
 }
 

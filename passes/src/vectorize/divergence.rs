@@ -4,12 +4,12 @@
 //! not also around its declaration. A `for` loop with varying bounds becomes a `while` loop.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId};
 
 use super::Carried;
 use super::draft::Draft;
 use super::jumps::as_while;
-use super::syntax::{count_assignments, count_reads, count_stmts};
+use super::syntax::{count_assignments, count_reads, count_stmts, reads_any};
 
 struct Divergence<'a> {
     kernel: &'a mut Kernel,
@@ -55,14 +55,16 @@ impl Draft<'_> {
 }
 
 impl Divergence<'_> {
-    fn varies(&self, expr: &Expr) -> bool {
-        expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
+    /// Whether an expression of `stmt` itself may differ between the lanes.
+    fn varies(&self, stmt: &Stmt) -> bool {
+        let mut varies = false;
+        stmt.for_each_expr(|expr| varies |= reads_any(expr, &self.varying));
+        varies
     }
 
     fn block(&mut self, block: &mut Block, conditions: usize) {
         for stmt in std::mem::take(block) {
-            let mut diverges = false;
-            stmt.for_each_expr(|expr| diverges |= self.varies(expr));
+            let diverges = self.varies(&stmt);
             let mut stmts = Vec::new();
             let kind = match stmt.kind {
                 StmtKind::For(for_loop) if diverges => StmtKind::While(Box::new(as_while(
@@ -80,8 +82,7 @@ impl Divergence<'_> {
     }
 
     fn stmt(&mut self, stmt: &mut Stmt, conditions: usize) {
-        let mut varies = false;
-        stmt.for_each_expr(|expr| varies |= self.varies(expr));
+        let varies = self.varies(stmt);
         match stmt.kind {
             StmtKind::Let(var, _) | StmtKind::Assign(var, _) => {
                 if stmt.declared_var().is_some() {

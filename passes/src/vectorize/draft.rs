@@ -1,14 +1,15 @@
 //! The first step of vectorizing a loop: whether it is legal, and the body that the lanes would run.
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, walk_exprs};
-use stripmine_ir::{BinOp, Id, Scalar};
+use stripmine_ir::{BinOp, Id, Scalar, Span};
 
+use super::events::{self, Events};
 use super::slice::Vars;
-use super::syntax::{count_stmts, walk_places};
-use super::{LaneBody, Refusal, jumps, stores};
+use super::syntax::{count_stmts, walk_places, when};
+use super::{Carried, LaneBody, Refusal, ScanStep, WORTHWHILE_RUN, jumps, stores};
 use crate::Assumption;
 use crate::analysis::{Effects, Facts};
-use crate::transform::edit::{is_jump, size};
+use crate::transform::edit::{for_stmt, is_jump, size};
 
 /// The budget of the vectorizer, for one loop.
 const MOST_OPERATIONS: usize = 4000;
@@ -35,6 +36,8 @@ pub(super) struct Draft<'a> {
     pub effects: Effects,
     pub has_inner_loops: bool,
     pub has_exits: bool,
+    /// Whether a load has been moved across a store to another array.
+    pub moves_loads: bool,
     /// The variables from this one on were made for the draft, so `effects` knows nothing of them.
     pub first_new_var: VarId,
     /// What holds inside the loop.
@@ -55,34 +58,38 @@ pub(super) fn legal(
     let mut stmts = source.body.clone();
     jumps::unify_exits(&mut stmts, source.label);
     screen(source, &stmts)?;
-    let mut draft = Draft::new(kernel, outside, stmt, source, stmts);
-    stores::merge_arms(draft.kernel, &mut draft.body.stmts);
-    if !draft.outliving.is_empty() || draft.has_exits {
-        stores::forward(draft.kernel, &mut draft.body.stmts, &draft.effects);
-        draft.spell_out_steps();
-        draft.normalize_updates();
+    let events = events::find(outside, source, &stmts);
+    let plain = Draft::new(kernel, outside, stmt, source, stmts).finish(outside, stmt.span);
+    let Some(mut events) = events.filter(|events| are_better(events, &plain)) else { return plain };
+    jumps::unify_exits(&mut events.stmts, source.label);
+    let mut draft = Draft::new(kernel, outside, stmt, source, events.stmts);
+    let counts = draft.facts.range(&draft.kernel.read(source.var));
+    if counts.greatest.saturating_sub(counts.least) < WORTHWHILE_RUN.into() {
+        return plain;
     }
-    // Dependences are clearest while the loops are still counted, and no later step reorders accesses.
-    let with_jumps = draft.has_inner_loops.then(|| draft.body.stmts.clone());
-    jumps::into_flags(draft.kernel, &mut draft.body, source.label);
-    for var in draft.outliving.clone() {
-        if draft.find_cursor(var).is_none() {
-            draft.find_bits(var);
-        }
-    }
-    draft.find_serial_stores();
-    let analysed = with_jumps.unwrap_or_else(|| draft.body.stmts.clone());
-    if !draft.outliving.is_empty() {
-        draft.find_contests();
-    }
-    draft.carry_variables()?;
-    draft.extract_exits();
-    let diverges = draft.find_varying();
-    draft.find_speculable();
-    draft.guard_look_aheads()?;
-    draft.body.narrow_counter |= draft.uses_counter_as_data();
-    let analysed = For { body: analysed, hints: source.hints.clone(), ..For::clone(source) };
-    draft.check_order(outside, &Stmt::new(StmtKind::For(Box::new(analysed)), stmt.span), diverges)
+    (draft.body.has_events, draft.body.resumes) = (true, true);
+    draft.body.notes.push(format!(
+        "an iteration that changes {} is taken to be rare, and is left to scalar code",
+        events
+            .settled
+            .iter()
+            .map(|it| format!("`{}`", it.name(draft.kernel)))
+            .collect::<Vec<_>>()
+            .join(" or ")
+    ));
+    draft.finish(outside, stmt.span).or(plain)
+}
+
+/// Whether to leave `events` to scalar code. A record is broken so seldom that a scan of it cannot
+/// compete, unless it is the only scan and every iteration has something to store.
+fn are_better(events: &Events, plain: &Result<Legal, Refusal>) -> bool {
+    let Ok(Legal { body, .. }) = plain else { return true };
+    let mut scanned = body.carried.iter().filter_map(|carried| match carried {
+        Carried::Scan(scan) if !matches!(scan.step, ScanStep::Replace) => Some(scan.var),
+        _ => None,
+    });
+    let is_worth_it = body.written.is_empty() || scanned.clone().count() > 1;
+    is_worth_it && scanned.any(|var| events.records.contains(&var))
 }
 
 /// Refuses what no plan can handle.
@@ -136,11 +143,48 @@ impl<'a> Draft<'a> {
             effects,
             has_inner_loops: inside.has_loops,
             has_exits: inside.exits(),
+            moves_loads: false,
             facts,
             body,
             outliving: inside.vars_assigned.difference(&inside.vars_declared).copied().collect(),
             most_lanes: MOST_LANES,
         }
+    }
+
+    fn finish(mut self, outside: &Facts, origin: Span) -> Result<Legal, Refusal> {
+        let source = self.source;
+        stores::merge_arms(self.kernel, &mut self.body.stmts);
+        if !self.outliving.is_empty() || self.has_exits {
+            stores::forward(self.kernel, &mut self.body.stmts, &self.effects);
+            self.spell_out_steps();
+            self.normalize_updates();
+        }
+        // Dependences are clearest while the loops are still counted, and no later step reorders accesses.
+        let with_jumps = self.has_inner_loops.then(|| self.body.stmts.clone());
+        jumps::into_flags(self.kernel, &mut self.body, source.label);
+        self.find_cursors();
+        for var in self.outliving.clone() {
+            self.find_bits(var).or_else(|| self.free_exact_sum(var));
+        }
+        self.find_serial_stores();
+        let analysed = with_jumps.unwrap_or_else(|| self.body.stmts.clone());
+        if !self.outliving.is_empty() {
+            self.find_contests();
+        }
+        self.carry_variables()?;
+        self.extract_exits();
+        let diverges = self.find_varying();
+        self.find_speculable();
+        self.guard_look_aheads()?;
+        self.body.narrow_counter |= self.uses_counter_as_data();
+        let analysed = For { body: analysed, hints: source.hints.clone(), ..For::clone(source) };
+        self.check_order(outside, &for_stmt(analysed, origin), diverges)
+    }
+
+    /// Leaves the group to scalar code if `test` holds in any lane.
+    pub fn exit_if(&self, test: Expr) -> Stmt {
+        let leave = Stmt::new(StmtKind::Break(self.source.label), test.span);
+        when(test, vec![leave])
     }
 
     pub fn limit_lanes(&mut self, lanes: u32) {

@@ -5,6 +5,7 @@
 //! out, and an outer loop takes the lanes from those inside it if that is cheaper.
 
 mod accesses;
+mod bits;
 mod carried;
 mod choose;
 mod columns;
@@ -13,6 +14,9 @@ mod delay;
 mod describe;
 mod divergence;
 mod draft;
+mod events;
+mod exact;
+mod extremes;
 mod jumps;
 mod order;
 mod plan;
@@ -48,6 +52,8 @@ const DEEPEST_NEST: usize = 3;
 /// A scalar loop is unrolled up to this size, and by at most this factor.
 const UNROLLED_SIZE: usize = 96;
 const MOST_COPIES: usize = 4;
+
+const SERVED_INSIDE: &str = "a loop inside it is vectorized instead";
 
 pub(crate) fn plan(kernel: &mut Kernel, context: &mut Context) -> Plans {
     let mut facts = entry_facts(kernel, context);
@@ -157,7 +163,7 @@ impl Planner<'_, '_> {
         let ignores_cost = is_directed || options.passes.is_some();
         let is_served = inside.has_vector_loop && (!inside.wants_help || options.passes.is_some());
         if inside.is_directed || (is_served && !is_directed) {
-            return Err(Refusal::new("a loop inside it is vectorized instead"));
+            return Err(Refusal::new(SERVED_INSIDE));
         }
         if inside.depth >= DEEPEST_NEST && !is_directed {
             return Err(Refusal::new("the loops inside it are nested too deeply"));
@@ -173,8 +179,12 @@ impl Planner<'_, '_> {
             let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
             let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
             if cycles > as_it_is * margin {
+                if inside.has_vector_loop {
+                    return Err(Refusal::new(SERVED_INSIDE));
+                }
                 let reason = format!(
-                    "{} lanes would not clearly win: about {cycles:.1} cycles per iteration, against {as_it_is:.1}",
+                    "{} lanes would not clearly win: \
+                     about {cycles:.1} cycles per iteration, against {as_it_is:.1}",
                     plan.lanes
                 );
                 return Err(Refusal::new(reason).with_help("`@vectorize` overrides this estimate"));
@@ -210,13 +220,18 @@ impl Planner<'_, '_> {
         let Some(source) = stmt.as_for().filter(|_| inside.depth == 0) else { return };
         let is_free =
             source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
-        let allocates =
-            count_stmts(&source.body, |stmt| matches!(stmt.kind, StmtKind::Alloc { .. })) > 0;
-        let copies = (UNROLLED_SIZE / size(&source.body).max(1)).min(MOST_COPIES);
-        if is_free && !allocates && copies > 1 && !self.plans.vector.contains_key(&source.label) {
-            self.plans.unrolled.insert(source.label, 1 << copies.ilog2());
+        let copies = scalar_copies(&source.body);
+        if is_free && copies > 1 && !self.plans.vector.contains_key(&source.label) {
+            self.plans.unrolled.insert(source.label, copies);
         }
     }
+}
+
+/// How many copies of `body` a step of scalar code should run.
+pub(crate) fn scalar_copies(body: &[Stmt]) -> u32 {
+    let is_heavy = |stmt: &Stmt| stmt.is_loop() || matches!(stmt.kind, StmtKind::Alloc { .. });
+    let most = if count_stmts(body, is_heavy) > 0 { 1 } else { MOST_COPIES };
+    1 << (UNROLLED_SIZE / size(body).max(1)).clamp(1, most).ilog2()
 }
 
 impl Inside {

@@ -138,6 +138,7 @@ impl Draft<'_> {
             self.body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
         // The graph sees neither the accesses of a cursor nor those of the prelude.
         !has_cursor
+            && !self.moves_loads
             && self.body.prelude.is_empty()
             && a.element == b.element
             && a.shape.len() == b.shape.len()
@@ -146,7 +147,10 @@ impl Draft<'_> {
     /// Whether an iteration does nothing but store consecutive lanes, without condition.
     fn can_repeat(&self) -> bool {
         let body = &self.body;
-        let is_plain = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(place, _) if body.is_consecutive(self.kernel, self.source, place));
+        let is_plain = |stmt: &Stmt| match &stmt.kind {
+            StmtKind::Store(place, _) => body.is_consecutive(self.kernel, self.source, place),
+            _ => false,
+        };
         let stores = count_stmts(&body.stmts, |stmt| matches!(stmt.kind, StmtKind::Store(..)));
         body.carried.is_empty()
             && body.exit.is_none()

@@ -4,7 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
-use super::syntax::count_stmts;
+use super::syntax::{count_stmts, reads_any};
+
+/// The iterations that the lanes must get through between two events to be of any use.
+pub(crate) const WORTHWHILE_RUN: u32 = 64;
 
 /// The decision for each loop of the fast version.
 #[derive(Clone, Debug, Default)]
@@ -48,6 +51,14 @@ pub(crate) struct VectorPlan {
 }
 
 impl VectorPlan {
+    /// The lanes of the last stage.
+    pub fn narrowest_step(&self) -> u32 {
+        match self.tail {
+            Tail::Masked => 1,
+            Tail::Narrowing { down_to } | Tail::Overlapping { down_to } => down_to,
+        }
+    }
+
     /// Whether alignment is reached by one overlapping group rather than by scalar iterations.
     pub fn overlaps_head(&self) -> bool {
         self.body.repeatable && !matches!(self.tail, Tail::Narrowing { .. })
@@ -98,6 +109,12 @@ pub(crate) struct LaneBody {
     /// iteration would leave the loop, the group is left to a narrower loop and at last to the scalar
     /// one. So no lane ever has to be undone.
     pub exit: Option<Block>,
+    /// Whether some exits are [events](super::events), which the source does not leave the loop for.
+    pub has_events: bool,
+    /// Whether the lanes try again after scalar code has got past an exit or a failed entry test.
+    pub resumes: bool,
+    /// What else its explanation should say.
+    pub notes: Vec<String>,
     /// The loads that are in bounds in every iteration, whatever the conditions around them.
     pub speculable: FxHashSet<Place>,
     pub interleaved: FxHashMap<Place, Window>,
@@ -148,12 +165,25 @@ pub(crate) enum Carried {
     Delay(Delay),
     Scan(Scan),
     Cursor(Cursor),
-    /// `var |= (flag as T) << shift`, where the shift rises by one with each iteration.
-    Bits {
-        var: VarId,
-        flag: VarId,
-        shift: Expr,
-    },
+    Bits(Bits),
+}
+
+/// A word in which each iteration may change one bit.
+#[derive(Clone, Debug)]
+pub(crate) struct Bits {
+    pub var: VarId,
+    /// The flags that the body raises instead. Of the two, `set` prevails.
+    pub set: VarId,
+    pub cleared: Option<VarId>,
+    /// The number of the bit. It rises by one with each iteration, unless it `falls` by one.
+    pub position: Expr,
+    pub falls: bool,
+}
+
+impl Bits {
+    pub fn flags(&self) -> impl Iterator<Item = VarId> {
+        [self.set].into_iter().chain(self.cleared)
+    }
 }
 
 /// A load of what the loop's only store to that array stored a few iterations before.
@@ -161,6 +191,8 @@ pub(crate) enum Carried {
 pub(crate) struct Delay {
     pub load: Place,
     pub distance: u32,
+    /// Whether each iteration is at a lower address than the one before.
+    pub descends: bool,
     /// Holds the value that the iteration stores.
     pub stored: VarId,
 }
@@ -205,6 +237,10 @@ pub(crate) enum ScanStep {
 #[derive(Clone, Debug)]
 pub(crate) struct Cursor {
     pub var: VarId,
+    /// 1 or -1.
+    pub direction: i64,
+    /// An `i64` that holds the furthest value which the cursor can have after the group.
+    pub reach: VarId,
     /// The `u8` to which the body adds instead. It starts each iteration at zero.
     pub advance: VarId,
     /// The statements that compute `advance`, if it is needed ahead of the body.
@@ -213,6 +249,13 @@ pub(crate) struct Cursor {
     pub reads: Vec<(Place, VarId)>,
     /// The place of the next element, and the variables in which the body puts it and those after it.
     pub writes: Vec<(Place, Vec<VarId>)>,
+}
+
+impl Cursor {
+    /// The most elements that an iteration can move past.
+    pub fn width(&self) -> u32 {
+        self.writes.first().map_or(1, |(_, slots)| slots.len() as u32)
+    }
 }
 
 impl LaneBody {
@@ -235,6 +278,9 @@ impl LaneBody {
             carried: Vec::new(),
             position: None,
             exit: None,
+            has_events: false,
+            resumes: false,
+            notes: Vec::new(),
             speculable: FxHashSet::default(),
             interleaved: FxHashMap::default(),
             regroups: false,
@@ -250,7 +296,7 @@ impl LaneBody {
 
     /// Whether `expr` may differ between the lanes.
     pub fn varies(&self, expr: &Expr) -> bool {
-        expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
+        reads_any(expr, &self.varying)
     }
 
     /// Whether `expr` can be evaluated before the body, given only the loop's own `counter`.
@@ -263,13 +309,18 @@ impl LaneBody {
 
     /// Whether `place` plainly moves up by one element with each iteration of `source`.
     pub fn is_consecutive(&self, kernel: &Kernel, source: &For, place: &Place) -> bool {
+        self.direction(kernel, source, place) == Some(1)
+    }
+
+    /// 1 or -1, if `place` plainly moves up or down by one element with each iteration of `source`.
+    pub fn direction(&self, kernel: &Kernel, source: &For, place: &Place) -> Option<i64> {
         let layout = kernel.layout(place);
-        let Some((last, rows)) = place.subscripts.split_last() else { return false };
-        self.slope(&last.index, source.var)
-            .zip(source.step.as_int())
-            .is_some_and(|(slope, step)| slope == step && step.abs() == 1)
+        let (last, rows) = place.subscripts.split_last()?;
+        let direction = self.slope(&last.index, source.var)?.checked_mul(source.step.as_int()?)?;
+        let is_plain = matches!(direction, 1 | -1)
             && layout.dimensions[rows.len()].stride.as_int() == Some(layout.element.size() as i64)
-            && !rows.iter().any(|row| self.varies(&row.index))
+            && !rows.iter().any(|row| self.varies(&row.index));
+        is_plain.then_some(direction)
     }
 
     /// The coefficient of `counter` in a sum whose other terms are the same in all lanes.
@@ -301,7 +352,7 @@ impl Carried {
             | Carried::Extremum { var, .. } => vec![*var],
             Carried::Delay(_) => Vec::new(),
             Carried::Scan(scan) => vec![scan.var],
-            Carried::Bits { var, flag, .. } => vec![*var, *flag],
+            Carried::Bits(bits) => [bits.var].into_iter().chain(bits.flags()).collect(),
             Carried::Selection(selection) => [&selection.kept[..], &[selection.stamp]].concat(),
             Carried::Cursor(cursor) => {
                 let slots = cursor.writes.iter().flat_map(|(_, slots)| slots.iter().copied());

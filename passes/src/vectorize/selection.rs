@@ -5,10 +5,11 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::draft::Draft;
 use super::syntax::{
-    assign, count_assignments, count_reads, declare, named, rewrite, temporary, uncast, when,
+    assign, count_assignments, count_reads, declare, named, rewrite, temporary, when,
 };
 use super::{Carried, Selection};
-use crate::transform::edit::conjuncts;
+use crate::analysis::Effects;
+use crate::transform::edit::{any_stmt, conjuncts, is_jump, uncast};
 
 /// `if candidate < key { key = candidate; … }`, or the same with another order.
 struct Contest {
@@ -19,12 +20,16 @@ struct Contest {
     at: usize,
 }
 
+fn assigns(stmt: &Stmt, var: VarId, value: &Expr) -> bool {
+    matches!(&stmt.kind, StmtKind::Assign(own, given) if *own == var && given == value)
+}
+
 fn contest(test: &Expr, then: &[Stmt]) -> Option<Contest> {
     let ExprKind::Compare(order, a, b) = &test.kind else { return None };
     [(*order, a, b), (order.swapped(), b, a)].into_iter().find_map(|(order, candidate, key)| {
-        let key = key.as_var().filter(|&key| !candidate.reads_var(key) && candidate.ty != Scalar::Bool)?;
-        let takes = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Assign(var, value) if *var == key && value == &**candidate);
-        let at = then.iter().position(takes)?;
+        let key = key.as_var().filter(|_| candidate.ty != Scalar::Bool)?;
+        (!candidate.reads_var(key)).then_some(())?;
+        let at = then.iter().position(|stmt| assigns(stmt, key, candidate))?;
         let disturbs = |stmt: &Stmt| match stmt.kind {
             StmtKind::Let(..) => false,
             StmtKind::Assign(var, _) => var == key || candidate.reads_var(var),
@@ -61,11 +66,11 @@ impl Draft<'_> {
         let whole = stmts.clone();
         rewrite(&mut stmts, &mut |stmt, block| match stmt.kind {
             StmtKind::Assign(var, value) if self.outliving.contains(&var) => {
-                self.normalize_assignment(var, value, count_assignments(&whole, var) == 1, block)
+                self.normalize_assignment(var, value, &whole, block)
             }
             StmtKind::If { .. } => {
                 let stmt = with_own_test(stmt, block, &whole);
-                block.push(stmt)
+                self.follow_changes(stmt, block)
             }
             _ => block.push(stmt),
         });
@@ -75,7 +80,10 @@ impl Draft<'_> {
         self.body.stmts = stmts;
     }
 
-    fn normalize_assignment(&mut self, var: VarId, value: Expr, is_only: bool, block: &mut Block) {
+    fn normalize_assignment(&mut self, var: VarId, value: Expr, whole: &[Stmt], block: &mut Block) {
+        let is_only = count_assignments(whole, var) == 1;
+        let is_private =
+            is_only && count_reads(whole, var) == count_reads(&[assign(var, value.clone())], var);
         let (own, is_float) = (self.kernel.read(var), value.ty.is_float());
         let logic = [(BinOp::And, value.as_and()), (BinOp::Or, value.as_or())];
         if let Some((op, (a, b))) = logic.into_iter().find_map(|(op, sides)| Some((op, sides?)))
@@ -98,10 +106,14 @@ impl Draft<'_> {
                     let test = Expr::compare(opposite, (**a).clone(), (**b).clone());
                     return block.push(when(test, vec![assign(var, parts[2].clone())]));
                 }
-                ExprKind::Compare(order, a, b) if is_only && (&**a, &**b) == (&own, &parts[2]) => {
+                ExprKind::Compare(order, a, b)
+                    if is_private && (&**a, &**b) == (&own, &parts[2]) =>
+                {
                     (*order, &parts[2])
                 }
-                ExprKind::Compare(order, a, b) if is_only && (&**b, &**a) == (&own, &parts[2]) => {
+                ExprKind::Compare(order, a, b)
+                    if is_private && (&**b, &**a) == (&own, &parts[2]) =>
+                {
                     (order.swapped(), &parts[2])
                 }
                 _ => {
@@ -110,7 +122,7 @@ impl Draft<'_> {
                 }
             },
             ExprKind::Binary(op @ (BinOp::Min | BinOp::Max), a, b)
-                if is_float && is_only && **b == own =>
+                if is_float && is_private && **b == own =>
             {
                 (if *op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt }, &**a)
             }
@@ -121,12 +133,40 @@ impl Draft<'_> {
         let opposite = order.negated(Scalar::I64).expect("integers have opposites");
         let candidate = named(self.kernel, block, candidate.clone());
         let is_nan = Expr::compare(CmpOp::Ne, candidate.clone(), candidate.clone());
-        block.push(when(is_nan, vec![Stmt::new(StmtKind::Break(self.source.label), value.span)]));
+        block.push(self.exit_if(is_nan));
         self.body.entry_tests.push(Expr::compare(CmpOp::Eq, own.clone(), own.clone()));
         block.push(when(
             Expr::compare(opposite, own, candidate.clone()),
             vec![assign(var, candidate)],
         ));
+    }
+
+    /// After `if x[i] != last { last = x[i]; }`, an integer is `x[i]` whichever arm has run.
+    fn follow_changes(&mut self, stmt: Stmt, block: &mut Block) {
+        let followed = self.follower(&stmt).map(|(var, value)| {
+            self.moves_loads |= value.reads_memory();
+            assign(var, named(self.kernel, block, value))
+        });
+        block.extend([stmt].into_iter().chain(followed));
+    }
+
+    fn follower(&self, stmt: &Stmt) -> Option<(VarId, Expr)> {
+        let StmtKind::If { condition, then, .. } = &stmt.kind else { return None };
+        let ExprKind::Compare(order @ (CmpOp::Eq | CmpOp::Ne), a, b) = &condition.kind else {
+            return None;
+        };
+        let arm = if *order == CmpOp::Ne { then } else { stmt.blocks().nth(1)? };
+        let whole = std::slice::from_ref(stmt);
+        [(a, b), (b, a)].into_iter().find_map(|(old, new)| {
+            let var =
+                old.as_var().filter(|var| self.outliving.contains(var) && !old.ty.is_float())?;
+            let at = arm.iter().position(|stmt| assigns(stmt, var, new))?;
+            let is_kept = count_assignments(whole, var) == 1
+                && !new.reads_var(var)
+                && !any_stmt(whole, &is_jump)
+                && Effects::of(self.kernel, &arm[..at]).is_invariant(new);
+            is_kept.then(|| (var, Expr::clone(new)))
+        })
     }
 
     /// Gives `if x[i] < x[at] { at = i; }` a variable for `x[at]`.
@@ -146,7 +186,12 @@ impl Draft<'_> {
             }
         });
         let names = |name: &Expr, value: &Expr| {
-            whole.iter().any(|stmt| matches!(&stmt.kind, StmtKind::Let(var, own) if name.as_var() == Some(*var) && own == value && !self.kernel.vars[*var].mutable))
+            whole.iter().any(|stmt| match &stmt.kind {
+                StmtKind::Let(var, own) if own == value => {
+                    name.as_var() == Some(*var) && !self.kernel.vars[*var].mutable
+                }
+                _ => false,
+            })
         };
         let mut otherwise_invariant = self.effects.clone();
         otherwise_invariant.vars_assigned.remove(&at);

@@ -39,7 +39,12 @@ fn common_store(kernel: &Kernel, arms: [&Block; 2]) -> Option<([usize; 2], Scala
     let can_sink = |arm: &Block, at: usize, place: &Place| {
         let (whole, rest) = (Effects::of(kernel, arm), Effects::of(kernel, &arm[at + 1..]));
         let mut touched = rest.arrays_read.union(&rest.arrays_written);
-        let mut may_change = |part: &Expr| matches!(&part.kind, ExprKind::Load(read) if whole.arrays_written.iter().any(|&array| kernel.may_overlap(array, read.array)));
+        let mut may_change = |part: &Expr| match &part.kind {
+            ExprKind::Load(read) => {
+                whole.arrays_written.iter().any(|&array| kernel.may_overlap(array, read.array))
+            }
+            _ => false,
+        };
         !whole.exits()
             && place.indices().all(|index| whole.is_invariant(index) && !index.any(&mut may_change))
             && !touched.any(|&array| shares_memory(kernel, array, place.array))

@@ -1,9 +1,13 @@
 //! Small helpers for reading and rewriting a loop body.
 
+use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
     Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, walk_exprs, walk_stmts,
 };
 use stripmine_ir::{Scalar, Span};
+
+pub(super) use crate::transform::edit::{own_places, rewrite};
+use crate::transform::{edit, simplify::fold};
 
 pub(super) fn declare(var: VarId, value: Expr) -> Stmt {
     let span = value.span;
@@ -12,12 +16,16 @@ pub(super) fn declare(var: VarId, value: Expr) -> Stmt {
 
 pub(super) fn assign(var: VarId, value: Expr) -> Stmt {
     let span = value.span;
-    Stmt::new(StmtKind::Assign(var, value), span)
+    edit::assign(var, value, span)
 }
 
 pub(super) fn when(condition: Expr, then: Block) -> Stmt {
+    either(condition, then, Vec::new())
+}
+
+pub(super) fn either(condition: Expr, then: Block, otherwise: Block) -> Stmt {
     let span = condition.span;
-    Stmt::new(StmtKind::If { condition, then, otherwise: Vec::new() }, span)
+    Stmt::new(StmtKind::If { condition, then, otherwise }, span)
 }
 
 /// A new mutable variable.
@@ -27,17 +35,12 @@ pub(super) fn temporary(kernel: &mut Kernel, name: &str, ty: Scalar) -> VarId {
 
 /// Declares `value` in `block`, and returns an expression that reads it.
 pub(super) fn named(kernel: &mut Kernel, block: &mut Block, value: Expr) -> Expr {
-    let var = kernel.new_var("t", value.ty, false, value.span);
-    block.push(declare(var, value));
+    let var = edit::declare(kernel, block, "t", false, value);
     kernel.read(var)
 }
 
-/// Replaces each statement, at any depth and from the inside out, by what `rewrite` pushes.
-pub(super) fn rewrite(block: &mut Block, rewrite_one: &mut impl FnMut(Stmt, &mut Block)) {
-    for mut stmt in std::mem::take(block) {
-        stmt.blocks_mut().for_each(|inner| rewrite(inner, rewrite_one));
-        rewrite_one(stmt, block);
-    }
+pub(super) fn reads_any(expr: &Expr, vars: &FxHashSet<VarId>) -> bool {
+    expr.any(&mut |part| part.as_var().is_some_and(|var| vars.contains(&var)))
 }
 
 pub(super) fn count_reads(block: &[Stmt], var: VarId) -> usize {
@@ -56,29 +59,36 @@ pub(super) fn count_stmts(block: &[Stmt], mut test: impl FnMut(&Stmt) -> bool) -
     count
 }
 
-/// Visits each load and store in the order of evaluation, with its type and whether it is a store.
+/// Like [`edit::walk_places`], with the type of each place.
 pub(super) fn walk_places<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Place, Scalar, bool)) {
     walk_stmts(block, &mut |stmt| own_places(stmt, visit));
 }
 
-/// Like [`walk_places`], without the blocks inside `stmt`.
-pub(super) fn own_places<'a>(stmt: &'a Stmt, visit: &mut impl FnMut(&'a Place, Scalar, bool)) {
-    stmt.for_each_expr(|expr| {
-        expr.walk(&mut |part| {
-            if let ExprKind::Load(place) = &part.kind {
-                visit(place, part.ty, false);
-            }
-        })
-    });
-    if let StmtKind::Store(place, value) = &stmt.kind {
-        visit(place, value.ty, true);
-    }
+pub(super) fn to_bits(float: Expr) -> Expr {
+    let (ty, span) = (float.ty.unsigned(), float.span);
+    Expr::new(ExprKind::Bitcast(Box::new(float)), ty, span)
 }
 
-/// `expr` without the integer conversions around it.
-pub(super) fn uncast(expr: &Expr) -> &Expr {
-    match &expr.kind {
-        ExprKind::Cast(inner) if expr.ty.is_integer() && inner.ty.is_integer() => uncast(inner),
-        _ => expr,
-    }
+pub(super) fn folded(mut expr: Expr) -> Expr {
+    expr.walk_mut(&mut |part| {
+        if let Some(simpler) = fold(part) {
+            *part = simpler;
+        }
+    });
+    expr
+}
+
+/// Folds constants, and the `if`s that they decide.
+pub(super) fn fold_block(block: &mut Block) {
+    rewrite(block, &mut |mut stmt, block| {
+        stmt.for_each_expr_mut(|expr| *expr = folded(expr.clone()));
+        match stmt.kind {
+            StmtKind::If { condition, then, otherwise }
+                if let Some(known) = condition.as_const() =>
+            {
+                block.extend(if known.is_true() { then } else { otherwise })
+            }
+            _ => block.push(stmt),
+        }
+    });
 }

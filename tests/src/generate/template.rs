@@ -29,6 +29,7 @@ const FILES: &[&str] = &[
     include_str!("kinds/rules.txt"),
     include_str!("kinds/restructure.txt"),
     include_str!("kinds/lanes.txt"),
+    include_str!("kinds/spellings.txt"),
     include_str!("kinds/nests.txt"),
     include_str!("kinds/schedules.txt"),
     include_str!("kinds/hazards.txt"),

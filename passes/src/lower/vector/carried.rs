@@ -3,13 +3,13 @@
 //! A stage *opens* a variable, which turns its scalar into the state that goes round the loop, runs
 //! groups on that state, and *closes* it into a scalar again.
 
-use stripmine_ir::loops::{Expr, VarId};
+use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Edge, Val};
-use stripmine_ir::{BinOp, Value};
+use stripmine_ir::{BinOp, UnOp, Value};
 
 use super::stages::VectorLoop;
 use crate::lower::{Lowerer, Shape};
-use crate::vectorize::{Carried, LaneBody, Selection};
+use crate::vectorize::{Bits, Carried, LaneBody, Selection};
 
 /// The values that go round a vector loop beside its counter.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl<'a> Lowerer<'a> {
             Carried::Selection(ref selection) => self.open_selection(selection, lanes),
             Carried::Scan(ref scan) => vec![self.open_scan(scan, lanes)],
             Carried::Cursor(ref cursor) => self.open_cursor(cursor, lanes),
-            Carried::Bits { var, .. } => vec![self.scalar_var(var)],
+            Carried::Bits(Bits { var, .. }) => vec![self.scalar_var(var)],
         };
         let carried = body.carried.iter().map(open).collect();
         let position = body.position.map(|position| {
@@ -104,8 +104,9 @@ impl<'a> Lowerer<'a> {
                 ),
                 Carried::Scan(ref scan) => starts.push((scan.var, self.scan(scan, &mut state[0]))),
                 Carried::Cursor(ref cursor) => starts.extend(self.cursor_starts(cursor, state[0])),
-                Carried::Bits { flag, .. } => {
-                    starts.push((flag, Shape::Uniform(self.b.constant(false, 1))))
+                Carried::Bits(ref bits) => {
+                    let lowered = Shape::Uniform(self.b.constant(false, 1));
+                    starts.extend(bits.flags().map(|flag| (flag, lowered.clone())))
                 }
             }
         }
@@ -132,9 +133,7 @@ impl<'a> Lowerer<'a> {
                 }
                 Carried::Scan(_) => {}
                 Carried::Cursor(ref cursor) => state[0] = self.advance_cursor(cursor, state),
-                Carried::Bits { flag, ref shift, .. } => {
-                    state[0] = self.pack_bits(state[0], flag, shift)
-                }
+                Carried::Bits(ref bits) => state[0] = self.pack_bits(bits, state[0]),
             }
         }
         next
@@ -163,22 +162,36 @@ impl<'a> Lowerer<'a> {
                     self.close_selection(this, selection, state, first_counter)
                 }
                 Carried::Cursor(ref cursor) => self.close_cursor(cursor, state),
-                Carried::Bits { var, .. } => _ = self.vars.insert(var, Shape::Uniform(state[0])),
+                Carried::Bits(Bits { var, .. }) => {
+                    _ = self.vars.insert(var, Shape::Uniform(state[0]))
+                }
             }
         }
         accumulators
     }
 
-    /// Sets in `word` the bits of the lanes that have `flag` set. Shifts count modulo the width, so
-    /// the run of bits is rotated into place.
-    fn pack_bits(&mut self, word: Val, flag: VarId, shift: &Expr) -> Val {
-        let flags = self.vector_var(flag);
-        let bits = self.mask_bits(flags);
-        let bits = self.b.cast(bits, self.b.ty(word).scalar);
-        let shift = self.expr(shift);
-        let first = self.lane(&shift, 0);
-        let placed = self.b.binary(BinOp::Rotl, bits, first);
-        self.b.binary(BinOp::Or, word, placed)
+    fn pack_bits(&mut self, bits: &Bits, mut word: Val) -> Val {
+        if let Some(cleared) = bits.cleared {
+            let cleared = self.placed_bits(bits, cleared);
+            let kept = self.b.unary(UnOp::Not, cleared);
+            word = self.b.binary(BinOp::And, word, kept);
+        }
+        let set = self.placed_bits(bits, bits.set);
+        self.b.binary(BinOp::Or, word, set)
+    }
+
+    /// The bits of the lanes that have `flag` set. Shifts count modulo the width, so the run of bits
+    /// is rotated into place.
+    fn placed_bits(&mut self, bits: &Bits, flag: VarId) -> Val {
+        let (mut flags, mut lowest) = (self.vector_var(flag), 0);
+        if bits.falls {
+            (flags, lowest) = (self.b.shuffle(&[flags], (0..self.lanes()).rev()), self.lanes() - 1);
+        }
+        let run = self.mask_bits(flags);
+        let run = self.b.cast(run, self.kernel.vars[bits.var].ty);
+        let positions = self.expr(&bits.position);
+        let first = self.lane(&positions, lowest);
+        self.b.binary(BinOp::Rotl, run, first)
     }
 
     fn set_to_last_lane(&mut self, var: VarId, vector: Val) {

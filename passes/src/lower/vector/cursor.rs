@@ -45,6 +45,10 @@ impl Lowerer<'_> {
                 (var, Shape::Uniform(self.b.constant(Value::zero(self.kernel.vars[var].ty), 1)))
             })
             .collect();
+        let most = self.b.binary_with(BinOp::Add, advanced, self.lanes() * cursor.width());
+        let (at, step) =
+            (self.b.cast(self.scalar_var(cursor.var), Scalar::I64), self.b.int(cursor.direction));
+        starts.push((cursor.reach, Shape::Uniform(self.advanced(at, most, step))));
         if !cursor.reads.is_empty() {
             self.vars.extend(starts.iter().cloned());
             self.block(&cursor.slice);
@@ -83,8 +87,7 @@ impl Lowerer<'_> {
     /// Appends what the body left in the slots, and returns how far the cursor has advanced now.
     pub(super) fn advance_cursor(&mut self, cursor: &Cursor, state: &[Val]) -> Val {
         let advance = self.vars[&cursor.advance].clone();
-        let width = cursor.writes.first().map_or(1, |(_, slots)| slots.len() as u32);
-        let mask = self.slots_in_use(&advance, width);
+        let mask = self.slots_in_use(&advance, cursor.width());
         let (lanes, bits) = (self.b.ty(mask).lanes, self.mask_bits(mask));
         for ((place, slots), &buffer) in cursor.writes.iter().zip(&state[1..]) {
             let values: Vec<Val> =
@@ -123,14 +126,10 @@ impl Lowerer<'_> {
         for ((place, _), &buffer) in cursor.writes.iter().zip(&state[1..]) {
             let (address, ty) = self.locate_run(cursor, place, zero, count);
             let target = self.flattened(address);
-            let lanes = self.register_lanes(ty);
-            let whole = self.b.binary_with(BinOp::And, count, -i64::from(lanes));
-            for (from, to, lanes) in [(zero, whole, lanes), (whole, count, 1)] {
-                self.repeat(from, to, lanes, |this, at| {
-                    let value = this.b.load(Type::new(ty, lanes), element(buffer, at, ty), None);
-                    this.b.store(element(target, at, ty), value, None);
-                });
-            }
+            let axis = place.indices().position(|index| index.reads_var(cursor.var));
+            let dimension = &self.kernel.layout(place).dimensions[axis.expect("it has the cursor")];
+            let stride = dimension.stride.as_int().expect("a stream has a constant stride");
+            self.copy_out(buffer, target, count, ty, stride * cursor.direction);
             self.forget_contents(place.array);
         }
         self.b.jump(after);
@@ -139,10 +138,34 @@ impl Lowerer<'_> {
         self.vars.insert(cursor.var, moved);
     }
 
+    /// Copies `count` elements to places that are `stride` bytes apart.
+    fn copy_out(&mut self, buffer: Val, target: Val, count: Val, ty: Scalar, stride: i64) {
+        let (zero, size) = (self.b.int(0), i64::from(ty.bytes()));
+        let lanes = if stride.abs() == size { self.register_lanes(ty) } else { 1 };
+        let whole = self.b.binary_with(BinOp::And, count, -i64::from(lanes));
+        let parts = [(zero, whole, lanes), (whole, count, 1)];
+        for &(from, to, lanes) in &parts[..if lanes > 1 { 2 } else { 1 }] {
+            self.repeat(from, to, lanes, |this, at| {
+                let mut value = this.b.load(Type::new(ty, lanes), element(buffer, at, ty), None);
+                let mut address = element(target, at, ty);
+                if stride != size {
+                    let offset = this.b.binary_with(BinOp::Mul, at, stride);
+                    address = element(target, offset, Scalar::U8);
+                }
+                if stride < 0 && lanes > 1 {
+                    value = this.b.shuffle(&[value], (0..lanes).rev());
+                    address = address.advanced((stride * i64::from(lanes - 1)) as i32);
+                }
+                this.b.store(address, value, None);
+            });
+        }
+    }
+
     fn moved(&mut self, cursor: &Cursor, by: Val) -> Shape {
         let at = self.scalar_var(cursor.var);
         let by = self.b.cast(by, self.b.ty(at).scalar);
-        Shape::Uniform(self.b.binary(BinOp::Add, at, by))
+        let op = if cursor.direction > 0 { BinOp::Add } else { BinOp::Sub };
+        Shape::Uniform(self.b.binary(op, at, by))
     }
 
     /// Checks the `count` elements of `place` that start `ahead` of the cursor, and finds the first.

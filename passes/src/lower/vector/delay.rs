@@ -17,17 +17,16 @@ impl Lowerer<'_> {
         // Two pieces that overlap cover any distance without reading beyond it.
         let piece = Type::new(location.ty, 1 << distance.ilog2());
         let second = distance - piece.lanes;
+        let lowest = if delay.descends { 1 - distance as i32 } else { 0 };
         let pieces = [0, second].map(|first| {
-            self.b.load(
-                piece,
-                location.address.advanced((first * location.ty.bytes()) as i32),
-                None,
-            )
+            let bytes = (lowest + first as i32) * location.ty.bytes() as i32;
+            self.b.load(piece, location.address.advanced(bytes), None)
         });
         if !piece.is_vector() {
             return self.b.splat(pieces[0], lanes);
         }
-        let source = |lane: u32| match lane.checked_sub(lanes - distance) {
+        let in_memory = |turn| if delay.descends { distance - 1 - turn } else { turn };
+        let source = |lane: u32| match lane.checked_sub(lanes - distance).map(in_memory) {
             Some(element) if element < piece.lanes => element,
             Some(element) => piece.lanes + element - second,
             None => Op::ANY_LANE,

@@ -8,6 +8,7 @@ mod edges;
 mod masks;
 mod reduction;
 mod regroup;
+mod resume;
 mod scan;
 mod selection;
 mod stages;

@@ -15,7 +15,7 @@
 
 use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Op, Type, Val};
-use stripmine_ir::{BinOp, CmpOp, Value};
+use stripmine_ir::{BinOp, CmpOp, UnOp, Value};
 
 use crate::lower::{Lowerer, Shape};
 use crate::vectorize::{Scan, ScanStep};
@@ -28,7 +28,7 @@ const BLOCK_BYTES: u32 = 16;
 struct Effect {
     /// The result for a neutral input.
     value: Val,
-    /// How much of the input survives: a factor, or all ones or zero.
+    /// How much of the input survives: a factor, or zero for all of it and all ones for none.
     survives: Option<Val>,
 }
 
@@ -57,16 +57,40 @@ impl Lowerer<'_> {
         let effects =
             Effect { value: values, survives: self.survival(scan.step, self.b.ty(values)) };
 
+        let starts = match scan.step {
+            ScanStep::Fold(op @ (BinOp::Min | BinOp::Max)) => {
+                self.scan_records(op, effects, neutral, state)
+            }
+            step => self.scan_pieces(step, effects, neutral, state),
+        };
+        Shape::Varying(self.as_loaded(starts, ty))
+    }
+
+    /// A running minimum or maximum seldom changes, and then needs no prefix.
+    fn scan_records(&mut self, op: BinOp, own: Effect, neutral: Val, state: &mut Val) -> Val {
+        let unchanged = self.repeated(*state, self.lanes());
+        let order = if op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt };
+        let beats = self.b.compare(order, own.value, unchanged);
+        let any = self.b.reduce(BinOp::Or, beats);
+        let after = self.new_join(Vec::new(), &[self.b.ty(unchanged), self.b.ty(*state)]);
+        let (none, skip) = (self.not(any), self.edge_to(&after, &[unchanged, *state]));
+        self.b.exit_if(none, skip);
+        let starts = self.scan_pieces(ScanStep::Fold(op), own, neutral, state);
+        self.jump_to(&after, &[starts, *state]);
+        let joined = self.start_join(&after);
+        *state = joined[1];
+        joined[0]
+    }
+
+    fn scan_pieces(&mut self, step: ScanStep, all: Effect, neutral: Val, state: &mut Val) -> Val {
         let piece = self.b.ty(*state).lanes;
         let starts: Vec<Val> = (0..self.lanes() / piece)
             .map(|index| {
-                let effects =
-                    self.map(effects, |this, all| this.b.slice(all, index * piece, piece));
-                self.scan_piece(scan.step, effects, neutral, state)
+                let own = self.map(all, |this, all| this.b.slice(all, index * piece, piece));
+                self.scan_piece(step, own, neutral, state)
             })
             .collect();
-        let starts = self.b.concat(&starts);
-        Shape::Varying(self.as_loaded(starts, ty))
+        self.b.concat(&starts)
     }
 
     fn survival(&mut self, step: ScanStep, ty: Type) -> Option<Val> {
@@ -74,7 +98,7 @@ impl Lowerer<'_> {
             let keeps = this.vector_var(keeps);
             let [ones, zero] =
                 [-1, 0].map(|it| this.b.integer(ty.with_scalar(ty.scalar.signed()), it));
-            this.b.select(keeps, ones, zero)
+            this.b.select(keeps, zero, ones)
         };
         match step {
             ScanStep::Replace | ScanStep::Fold(_) => None,
@@ -116,7 +140,7 @@ impl Lowerer<'_> {
         let ty = self.b.ty(effects.value);
         let all_survives = effects.survives.map(|survives| {
             let ty = self.b.ty(survives);
-            let op = if let ScanStep::Linear { .. } = step { BinOp::Mul } else { BinOp::And };
+            let op = if let ScanStep::Linear { .. } = step { BinOp::Mul } else { BinOp::Or };
             self.identity(op, ty)
         });
         let nothing = Effect { value: self.b.splat(neutral, ty.lanes), survives: all_survives };
@@ -132,7 +156,14 @@ impl Lowerer<'_> {
                 true => effects,
                 false => self.map(effects, |this, all| this.block_ends(all).1),
             };
-            let value = self.b.shuffle(&[from.value, nothing.value], pattern.clone());
+            // Where doing a thing twice changes nothing, a lane with no partner can take itself.
+            let value = match step {
+                ScanStep::Fold(BinOp::Min | BinOp::Max) if distance < block => {
+                    let earlier = (0..ty.lanes).map(|lane| source(lane).unwrap_or(lane));
+                    self.b.shuffle(&[from.value], earlier)
+                }
+                _ => self.b.shuffle(&[from.value, nothing.value], pattern.clone()),
+            };
             let survives = from.survives.zip(nothing.survives);
             let survives = survives.map(|(own, all)| self.b.shuffle(&[own, all], pattern));
             effects = self.then(step, Effect { value, survives }, effects);
@@ -152,11 +183,21 @@ impl Lowerer<'_> {
     fn then(&mut self, step: ScanStep, first: Effect, second: Effect) -> Effect {
         let ty = self.b.ty(second.value);
         let (value, both) = match (step, second.survives) {
-            (ScanStep::Segmented { op, .. }, Some(keeps)) => {
+            // A run that does nothing has the value zero, so a reset only has to clear the input.
+            (ScanStep::Segmented { op, .. }, Some(resets))
+                if ty.scalar.is_integer()
+                    && matches!(op, None | Some(BinOp::Add | BinOp::Or | BinOp::Xor)) =>
+            {
+                let keeps = self.b.unary(UnOp::Not, resets);
+                let keeps = self.b.cast(keeps, ty.scalar);
+                let kept = self.b.binary(BinOp::And, first.value, keeps);
+                (self.b.binary(op.unwrap_or(BinOp::Or), kept, second.value), BinOp::Or)
+            }
+            (ScanStep::Segmented { op, .. }, Some(resets)) => {
                 let kept =
                     op.map_or(first.value, |op| self.b.binary(op, first.value, second.value));
-                let keeps = self.b.compare_with(CmpOp::Lt, keeps, 0);
-                (self.b.select(keeps, kept, second.value), BinOp::And)
+                let resets = self.b.compare_with(CmpOp::Lt, resets, 0);
+                (self.b.select(resets, second.value, kept), BinOp::Or)
             }
             (_, Some(factor)) if ty.scalar.is_float() && self.job.target.has_fma() => {
                 (self.b.emit(Op::Fma(factor, first.value, second.value), ty), BinOp::Mul)

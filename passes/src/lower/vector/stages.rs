@@ -106,17 +106,25 @@ impl<'a> Lowerer<'a> {
     ) {
         let after = self.exits.last().expect("the loop is open").on_break.clone();
         let step = self.b.as_const(trips.step).expect("the step is constant").as_i64();
-        let (body, (mut whole, mut rest)) = (&plan.body, stages(plan));
-        let mut this = VectorLoop {
-            source,
-            plan,
-            body,
-            trips,
-            step,
-            vars: &after.vars,
-            safe_lanes: None,
-            restart: None,
-        };
+        let (body, vars) = (&plan.body, &after.vars[..]);
+        let this =
+            VectorLoop { source, plan, body, trips, step, vars, safe_lanes: None, restart: None };
+        let scalar = self.new_join(after.vars.clone(), &[Type::I64]);
+        match body.resumes && !self.is_trial {
+            true => self.resuming_stages(this, origin, &scalar),
+            false => self.stages(this, origin, &scalar),
+        }
+        let start = self.start_join(&scalar)[0];
+        if !self.is_trial {
+            self.scalar_steps(source, Trips { start, ..trips }, 1);
+        }
+    }
+
+    /// Ends the loop if the stages finish it, and otherwise goes to `scalar` with the loop variable.
+    pub(super) fn stages(&mut self, this: VectorLoop<'a, '_>, origin: Span, scalar: &Join) {
+        let after = self.exits.last().expect("the loop is open").on_break.clone();
+        let (VectorLoop { plan, body, trips, step, .. }, mut this) = (this, this);
+        let (mut whole, mut rest) = stages(plan);
         if body.leaves_last {
             let count = self.b.binary_with(BinOp::Sub, trips.count, 1);
             let stop = self.b.binary_with(BinOp::Sub, trips.stop, step);
@@ -127,7 +135,6 @@ impl<'a> Lowerer<'a> {
             (whole, rest) = (vec![Stage { aligned: None, ..whole[0] }], Vec::new());
         }
 
-        let scalar = self.new_join(after.vars.clone(), &[Type::I64]);
         if self.exits.len() > 1 && !self.is_trial {
             self.short_rows(this, &after);
         }
@@ -139,7 +146,7 @@ impl<'a> Lowerer<'a> {
             StageKind::Masked => plan.fewest,
             _ => last.lanes.max(plan.fewest),
         });
-        let bypass = self.edge_to(&scalar, &[trips.start]);
+        let bypass = self.edge_to(scalar, &[trips.start]);
         match fewest {
             Some(fewest) => self.exit_unless_at_least(this.trips, fewest, bypass),
             None => self.b.jump(bypass),
@@ -151,7 +158,7 @@ impl<'a> Lowerer<'a> {
         } else if body.exit.is_some() && self.exits.len() > 1 && !self.is_trial {
             this.trips.start = self.try_first_iteration(this);
         }
-        let bypass = self.edge_to(&scalar, &[this.trips.start]);
+        let bypass = self.edge_to(scalar, &[this.trips.start]);
         self.test_entry(&mut this, bypass.clone());
         this.restart = Some(&bypass);
         let declared = body.prelude.iter().filter_map(|stmt| stmt.declared_var());
@@ -167,11 +174,7 @@ impl<'a> Lowerer<'a> {
         };
         let edge = self.edge_to(&after, &[]);
         self.b.exit_if(finished, edge);
-        self.jump_to(&scalar, &[counter]);
-        let start = self.start_join(&scalar)[0];
-        if !self.is_trial {
-            self.scalar_steps(source, Trips { start, ..trips }, 1);
-        }
+        self.jump_to(scalar, &[counter]);
     }
 
     /// Runs the whole loop if it has a vector's worth of iterations, and otherwise does nothing.
@@ -197,7 +200,7 @@ impl<'a> Lowerer<'a> {
         self.b.start(short);
     }
 
-    fn exit_unless_at_least(&mut self, trips: Trips, fewest: u32, edge: Edge) {
+    pub(super) fn exit_unless_at_least(&mut self, trips: Trips, fewest: u32, edge: Edge) {
         let spare = self.b.binary_with(BinOp::Sub, trips.count, fewest);
         let suits = match trips.range.1 - trips.range.0 < i128::from(MOST_ITERATIONS) << 4 {
             true => self.b.compare_with(CmpOp::Ge, trips.count, fewest),

@@ -334,7 +334,8 @@ impl<'a> Domain<'a> {
             (var, input.fixed.unwrap_or(value.cast(input.ty)))
         };
         let inputs: Vec<_> = self.kernel.scalar_inputs().map(usual).collect();
-        matches!(interpret::evaluate(self.kernel, condition, &inputs), Some(Ok(holds)) if holds.is_true())
+        let outcome = interpret::evaluate(self.kernel, condition, &inputs);
+        matches!(outcome, Some(Ok(holds)) if holds.is_true())
     }
 }
 

@@ -8,8 +8,10 @@
 //!                                 }
 //! ```
 
-use stripmine_ir::Scalar;
-use stripmine_ir::loops::{Block, Expr, ExprKind, Place, Stmt, StmtKind, print, walk_stmts_mut};
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, print, walk_stmts_mut,
+};
+use stripmine_ir::{CmpOp, Scalar, Value};
 
 use crate::Assumption;
 use crate::analysis::{DependenceGraph, Effects, Query};
@@ -42,8 +44,12 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
             |stmt: &Stmt| matches!(stmt.kind, StmtKind::Alloc { array, .. } if array == cell.array);
         cell.indices().all(|index| effects.is_invariant(index)) && !edit::any_stmt(body, &declares)
     });
-    let mut loads: Vec<Expr> =
-        cells.iter().filter_map(|cell| first_load(rewriter, body, cell)).collect();
+    let mut loads: Vec<Expr> = cells
+        .iter()
+        .filter_map(|cell| {
+            first_load(rewriter, body, cell).or_else(|| unproven_load(rewriter, stmt, cell))
+        })
+        .collect();
     let guards = keep_unaliased(rewriter, whole, &mut loads)?;
     loads.first()?;
 
@@ -56,9 +62,20 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         }
         let name = print::place(rewriter.kernel, &cell);
         rewriter.remark(stmt.span, "promote", format!("`{name}` is kept in a variable"));
-        let var = edit::declare(rewriter.kernel, &mut block, &name, true, load);
-        edit::keep_in_variable(rewriter.kernel, &mut looped, &cell, var);
-        stores.push(Stmt::new(StmtKind::Store(cell.clone(), rewriter.kernel.read(var)), cell.span));
+        let is_plain = first_load(rewriter, body, &cell).is_some();
+        let kernel = &mut *rewriter.kernel;
+        let first = if is_plain { load } else { if_in_bounds(kernel, load) };
+        let var = edit::declare(kernel, &mut block, &name, true, first);
+        edit::keep_in_variable(kernel, &mut looped, &cell, var);
+        let store = Stmt::new(StmtKind::Store(cell.clone(), kernel.read(var)), cell.span);
+        stores.push(match is_plain {
+            true => store,
+            false => edit::if_then(
+                note_assignments(kernel, &mut block, &mut looped, var),
+                vec![store],
+                cell.span,
+            ),
+        });
     }
     for store in &stores {
         edit::before_exits(&mut looped, &effects, store);
@@ -83,6 +100,47 @@ pub fn first_load(rewriter: &Rewriter, body: &[Stmt], cell: &Place) -> Option<Ex
         (!load.can_fail()).then_some(())?;
     }
     Some(load)
+}
+
+/// The load of a cell that must be stored back only if the loop stores it: a `bool`, or one that may
+/// be out of bounds. The loop must end, and read such a cell only in order to store it.
+fn unproven_load(rewriter: &Rewriter, stmt: &Stmt, cell: &Place) -> Option<Expr> {
+    let body = &stmt.as_for().filter(|it| !edit::has_loops(&it.body))?.body;
+    let mut load = Expr::load(cell.clone(), rewriter.kernel.layout(cell).element.as_scalar()?);
+    rewriter.prove_again(&mut load);
+    let reads_it = |stmt: &Stmt| {
+        let mut found = false;
+        stmt.for_each_expr(|expr| found |= expr.any(&mut |part| *part == load));
+        found && !matches!(&stmt.kind, StmtKind::Store(place, _) if place == cell)
+    };
+    (!load.can_fail() || !edit::any_stmt(body, &reads_it)).then_some(load)
+}
+
+/// `load`, or zero if it would fail.
+fn if_in_bounds(kernel: &Kernel, load: Expr) -> Expr {
+    let place = place_of(&load);
+    let tests = place.indices().zip(edit::extents(kernel, place)).map(|(index, extent)| {
+        let is_natural = Expr::compare(CmpOp::Ge, index.clone(), Expr::int(0));
+        is_natural.and(Expr::compare(CmpOp::Lt, index.clone(), extent))
+    });
+    let (exists, zero) = (tests.fold(Expr::constant(true), Expr::and), Value::zero(load.ty));
+    Expr::select(exists, load, Expr::constant(zero))
+}
+
+/// A flag, declared in `before`, that `looped` raises whenever it assigns `var`.
+fn note_assignments(
+    kernel: &mut Kernel,
+    before: &mut Block,
+    looped: &mut Block,
+    var: VarId,
+) -> Expr {
+    let flag = edit::declare(kernel, before, "is_stored", true, Expr::constant(false));
+    edit::rewrite(looped, &mut |stmt, block| {
+        let assigns = matches!(stmt.kind, StmtKind::Assign(own, _) if own == var);
+        block.extend(assigns.then(|| edit::assign(flag, Expr::constant(true), stmt.span)));
+        block.push(stmt);
+    });
+    kernel.read(flag)
 }
 
 /// Drops the cells that the loop may also reach by other subscripts, and gives what that assumes.

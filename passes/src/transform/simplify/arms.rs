@@ -3,9 +3,11 @@
 //! `if c { i += 1; } else { break; }` becomes `if !c { break; } i += 1;`, and
 //! `if c { i += 1; } else { a; i += 1; }` becomes `if c {} else { a; } i += 1;`.
 
-use stripmine_ir::loops::{Block, Stmt, StmtKind, VarId, While};
+use stripmine_ir::loops::{Block, Expr, Label, Stmt, StmtKind, VarId, While};
+use stripmine_ir::{Scalar, Value};
 
 use super::counting::constant_increment;
+use super::limits::is_flag;
 use crate::transform::edit;
 
 const MAX_BODY_NODES: usize = 500;
@@ -16,7 +18,30 @@ pub fn straightened(while_loop: &While) -> Option<While> {
     let body = &while_loop.body;
     (body.iter().any(has_two_arms) && edit::size(body) <= MAX_BODY_NODES).then_some(())?;
     let mut straight = while_loop.clone();
+    let conditions = edit::conjuncts(&while_loop.condition);
+    let safe = conditions.iter().take_while(|it| !it.can_fail()).copied().collect::<Vec<_>>();
+    leave_on_flags(&mut straight.body, &safe, while_loop.label);
     straighten(&mut straight.body).then_some(straight)
+}
+
+/// Adds a `break` to each last arm that sets a flag which one of the loop's `conditions` stops for.
+fn leave_on_flags(block: &mut Block, conditions: &[&Expr], own: Label) {
+    let Some(Stmt { kind: StmtKind::If { then, otherwise, .. }, span }) = block.last_mut() else {
+        return;
+    };
+    for arm in [then, otherwise] {
+        let stops = |at: usize| {
+            let StmtKind::Assign(var, value) = &arm[at].kind else { return false };
+            let value = value.as_const().filter(|value| value.ty() == Scalar::Bool);
+            let ends =
+                |value: Value| conditions.iter().any(|it| is_flag(it, *var, !value.is_true()));
+            value.is_some_and(ends) && !edit::assigned_vars(&arm[at + 1..]).contains(var)
+        };
+        match (0..arm.len()).any(stops) {
+            true => arm.push(Stmt::new(StmtKind::Break(own), *span)),
+            false => leave_on_flags(arm, conditions, own),
+        }
+    }
 }
 
 fn straighten(block: &mut Block) -> bool {

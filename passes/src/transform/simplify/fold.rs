@@ -1,7 +1,7 @@
 //! Folding of one operation whose operands are folded already. Every fault is kept.
 
 use stripmine_ir::loops::{Expr, ExprKind};
-use stripmine_ir::{BinOp, UnOp, Value, fma};
+use stripmine_ir::{BinOp, Scalar, UnOp, Value, fma};
 
 /// A simpler expression with the same value and the same faults, if there is one.
 pub fn fold(expr: &Expr) -> Option<Expr> {
@@ -27,6 +27,16 @@ pub fn fold(expr: &Expr) -> Option<Expr> {
                 return Some((**other).clone());
             }
             absorbs(*op, known).filter(|_| !other.can_fail()).map(constant)
+        }
+        ExprKind::Compare(op, a, b) if a.ty.is_integer() => {
+            let (ExprKind::Cast(test), known) = (&a.kind, b.as_const()?) else { return None };
+            let outcomes = [0, 1].map(|bit| op.eval(Value::integer(a.ty, bit), known));
+            match outcomes {
+                _ if test.ty != Scalar::Bool => None,
+                [false, true] => Some((**test).clone()),
+                [true, false] => Some(Expr::unary(UnOp::Not, (**test).clone())),
+                _ => None,
+            }
         }
         ExprKind::Cast(operand) if operand.ty == expr.ty => Some((**operand).clone()),
         ExprKind::Select(parts) => {

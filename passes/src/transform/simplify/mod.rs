@@ -7,9 +7,12 @@ mod arms;
 mod counting;
 mod dead;
 mod decide;
+mod flags;
 mod fold;
 mod jumps;
 mod limits;
+mod skips;
+mod wrapping;
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
@@ -34,7 +37,7 @@ const MAX_ROUNDS: usize = 4;
 const MAX_VALUE_NODES: usize = 32;
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
-    let mut changed = false;
+    let mut changed = flags::retype(kernel) | wrapping::unmask(kernel);
     for _ in 0..MAX_ROUNDS {
         freeze_unassigned(kernel);
         let simplified = rewrite(kernel, context, block) | dead::remove(kernel);
@@ -138,6 +141,7 @@ impl Simplifier<'_, '_, '_> {
                     limits::gather_exits(&mut straight);
                     self.counted(&straight, stmt.span)
                 });
+                let counted = counted.or_else(|| self.counted_with_skips(each, stmt.span));
                 if counted.is_some() {
                     return counted;
                 }
@@ -175,6 +179,11 @@ impl Simplifier<'_, '_, '_> {
             let limited = While { condition, ..while_loop.clone() };
             counting::as_for(self.rewriter, &self.values, &limited, origin)
         })
+    }
+
+    fn counted_with_skips(&mut self, while_loop: &While, origin: Span) -> Option<Block> {
+        let (before, visiting, after) = skips::visit_all(self.rewriter, while_loop, origin)?;
+        Some([vec![before], self.counted(&visiting, origin)?, vec![after]].concat())
     }
 
     /// Simplifies a body that may be entered again or left early, so that what it assigns is unknown.

@@ -305,12 +305,17 @@ fn assume_short_rotations(rewriter: &mut Rewriter, for_loop: &For) {
     rewriter.within(for_loop, |Rewriter { kernel, facts, .. }| {
         edit::walk_places(&for_loop.body, &mut |place, _| {
             for index in place.indices() {
-                let ExprKind::Binary(op @ (BinOp::Rem | BinOp::FloorRem), a, period) = &index.kind else {
+                let ExprKind::Binary(op @ (BinOp::Rem | BinOp::FloorRem), a, period) = &index.kind
+                else {
                     continue;
                 };
                 let Some((1, turn)) = facts.exact(a).split(for_loop.var) else { continue };
-                let is_input = |expr: &Expr| moderate::reads_only_inputs(kernel, expr) && !expr.can_fail();
-                let is_parameter = |(term, _): (&Term, i64)| matches!(term, Term::Var(var) if !kernel.sizes.contains(var));
+                let is_input =
+                    |expr: &Expr| moderate::reads_only_inputs(kernel, expr) && !expr.can_fail();
+                let is_parameter = |(term, _): (&Term, i64)| match term {
+                    Term::Var(var) => !kernel.sizes.contains(var),
+                    Term::Opaque(_) => false,
+                };
                 if turn.terms().any(is_parameter)
                     && is_input(&turn.to_expr())
                     && is_input(period)

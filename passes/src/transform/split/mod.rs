@@ -2,12 +2,13 @@
 //!
 //! By range, the pieces run in the old order. [`cuts`] finds the values of the variable at which a
 //! condition, a `min` or a `%` changes its mind, or a dependence turns round; on either side of one
-//! the facts decide it. [`residue`] separates the even iterations from the odd ones, and
-//! [`rows`] removes a division by a longer period.
+//! the facts decide it. [`residue`] separates the even iterations from the odd ones,
+//! [`words`] gives each word of a bitmap a loop, and [`rows`] removes a division by a longer period.
 
 mod cuts;
 mod residue;
 mod rows;
+mod words;
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, Vectorize, print};
 use stripmine_ir::{BinOp, Span};
@@ -42,7 +43,9 @@ fn split(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 }
 
 fn by_division(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Block> {
-    residue::split(rewriter, for_loop, origin).or_else(|| rows::split(rewriter, for_loop, origin))
+    [words::split, residue::split, rows::split]
+        .iter()
+        .find_map(|split| split(rewriter, for_loop, origin))
 }
 
 struct Splitter<'r, 'a, 'o> {
@@ -120,10 +123,14 @@ fn border(rewriter: &mut Rewriter, mut piece: For, origin: Span) -> Block {
         return vec![edit::if_then(runs_plainly(&range), body, origin)];
     }
     if rewriter.is_border(&piece) {
-        piece.hints.vectorize = Vectorize::Never;
-        piece.hints.unroll = Some(1);
+        keep_scalar(&mut piece);
     }
     vec![edit::for_stmt(piece, origin)]
+}
+
+fn keep_scalar(piece: &mut For) {
+    piece.hints.vectorize = Vectorize::Never;
+    piece.hints.unroll = Some(1);
 }
 
 /// `max(a, b) < c` as `a < c && b < c`, of which the facts usually decide one half.
