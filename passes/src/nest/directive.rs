@@ -6,7 +6,7 @@ use stripmine_ir::{Diagnostic, Scalar};
 
 use super::band::Band;
 use super::fission;
-use super::schedule::folds;
+use super::schedule::directed;
 use crate::transform::counted::Counted;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -35,10 +35,10 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 
 fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, sizes: &[i64]) -> Result<Block, String> {
     count_by_one(rewriter, &mut stmt, sizes.len());
-    folds::tile_by(rewriter, &stmt, sizes).or_else(|reason| {
+    directed::tile_by(rewriter, &stmt, sizes).or_else(|reason| {
         let band = pass_down(rewriter, &stmt, sizes).ok_or(reason)?;
         let stmt = band.to_stmt(rewriter.kernel);
-        folds::tile_by(rewriter, &stmt, &sizes[..band.axes.len()])
+        directed::tile_by(rewriter, &stmt, &sizes[..band.axes.len()])
     })
 }
 

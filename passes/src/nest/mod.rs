@@ -71,15 +71,7 @@ pub fn block_solvers(kernel: &mut Kernel, context: &mut Context) -> bool {
 }
 
 pub fn tile(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_nests(kernel, context, tile_nest)
-}
-
-fn tile_nest(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
-    tile_bands(rewriter, stmt).or_else(|| {
-        folds::set_free(rewriter, stmt, blocking::tile, |rewriter, plain| {
-            rewriter.descend(plain, |rewriter, inner| offer(rewriter, inner, tile_bands))
-        })
-    })
+    rewrite_nests(kernel, context, |rewriter, stmt| folds::set_free(rewriter, stmt, tile_bands))
 }
 
 fn tile_bands(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {

@@ -25,8 +25,11 @@
 //! | `parts` | Tiles loops, and distributes the statements inside each tile |
 //! | `generate` | From a schedule back to loops |
 //! | `stencils`, `folds` | Where a schedule pays: for the caches, and to set a contraction free |
+//! | `slants` | Makes rectangles of the triangles and windows in a tile |
+//! | `directed` | The schedule that `@tile` asks for |
 //! | `explain`, `picture` | The schedule in words, and as points to draw |
 
+pub mod directed;
 mod distances;
 mod explain;
 pub mod folds;
@@ -35,6 +38,7 @@ mod model;
 mod parts;
 mod picture;
 mod rows;
+mod slants;
 pub mod stencils;
 
 use rows::Row;

@@ -1,7 +1,7 @@
 //! Schedules that let a piece of a grid take several sweeps while it is in the cache: those of many
 //! steps in time, or those of a producer and its consumers.
 
-use stripmine_ir::loops::{ArrayId, Block, Expr, Stmt, StmtKind};
+use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp};
 
 use super::Schedule;
@@ -49,7 +49,7 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let order = distances.order();
     // A recurrence waits for its own results rather than for memory.
     let recurs = order.edges.iter().any(|edge| wavefront::is_short_recurrence(edge, depth));
-    (is_eager || !recurs).then_some(())?;
+    (is_eager || !recurs || !grid.is_contiguous.contains(&true)).then_some(())?;
 
     let mut rows: Vec<Row> = Vec::new();
     while rows.len() <= depth.min(MAX_AXES)
@@ -175,6 +175,18 @@ fn replace(
     Some(vec![Stmt::new(choice, model.block[0].span)])
 }
 
+/// Whether a subscript comes back to its values as `time` goes on, as `t % 2` does.
+fn returns(index: &Expr, time: VarId) -> bool {
+    match &index.kind {
+        ExprKind::Binary(BinOp::Rem | BinOp::And, _, period) if period.as_int().is_some() => true,
+        _ => {
+            let mut all = index.as_var() != Some(time);
+            index.for_each_operand(|operand| all &= returns(operand, time));
+            all
+        }
+    }
+}
+
 impl Grid {
     /// That of a statement whose stores move with all of its loops but the `outer` ones.
     fn of(rewriter: &Rewriter, statement: &Statement, outer: usize) -> Option<Grid> {
@@ -185,7 +197,7 @@ impl Grid {
         let first = stores.first()?;
         let is_near = |axis: &band::Axis| first.stride(rewriter, axis.var) != Stride::Far;
         let is_sweep = stores.iter().all(|store| {
-            time.iter().all(|axis| !store.moves_with(axis.var))
+            time.iter().all(|axis| store.place.indices().all(|index| returns(index, axis.var)))
                 && space.iter().all(|axis| store.moves_with(axis.var))
         });
         (is_sweep && (is_near(space.last()?) || statement.effects.has_loops)).then(|| Grid {
