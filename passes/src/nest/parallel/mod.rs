@@ -91,6 +91,10 @@ fn share_loops(kernel: &mut Kernel, context: &mut Context, filter: Filter) -> bo
 
 fn visit(rewriter: &mut Rewriter, block: &mut Block, filter: Filter) {
     for mut stmt in std::mem::take(block) {
+        if is_scheduled(&stmt) {
+            block.push(stmt);
+            continue;
+        }
         let mut replacement = None;
         let descends = match Nest::of(rewriter, &stmt) {
             Some(nest) if filter(rewriter, &nest) => {
@@ -105,6 +109,11 @@ fn visit(rewriter: &mut Rewriter, block: &mut Block, filter: Filter) {
         }
         rewriter.emit(block, stmt, replacement);
     }
+}
+
+/// Whether this is a loop over tiles that a pass has told to run in turn. Its bounds are slow to analyse.
+fn is_scheduled(stmt: &Stmt) -> bool {
+    stmt.span == Span::default() && stmt.hints() == Some(&jam::scalar())
 }
 
 /// Whether the loops inside `stmt` run on threads or in lanes already, or are the small version of

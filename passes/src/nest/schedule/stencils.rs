@@ -13,7 +13,7 @@ use super::rows::Row;
 use crate::analysis::Effects;
 use crate::nest::order::{self, Order};
 use crate::nest::stride::{self, Stride};
-use crate::nest::{self, band, parallel, wavefront};
+use crate::nest::{self, band, jam, parallel, wavefront};
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
@@ -165,7 +165,10 @@ fn replace(
     condition: Expr,
 ) -> Option<Block> {
     model.ensure_safe_bounds(rewriter)?;
-    let then = generate(rewriter, model, schedule, &mut |_, _, _, block| block)?;
+    let mut then = generate(rewriter, model, schedule, &mut |_, _, _, block| block)?;
+    if let [Stmt { kind: StmtKind::For(tiles), .. }] = &mut then[..] {
+        tiles.hints = jam::scalar();
+    }
     order.rely_on_block(rewriter, model.block);
     account.give(rewriter, "skew");
     if rewriter.is_eager() {
