@@ -80,7 +80,10 @@ fn output(folder: &Folder, line: &str, shown: &str) -> String {
         return shown.to_owned();
     } else if measures || !line.starts_with("bench ") {
         let outcome = folder.stripmine(line);
-        return outcome.stderr.clone() + &outcome.ok();
+        let printed = outcome.stderr.clone() + &outcome.ok();
+        // Whether and from what size on stores do that depends on the CPU.
+        let holds_anywhere = |line: &&str| !line.contains("bypass the caches");
+        return printed.split_inclusive('\n').filter(holds_anywhere).collect();
     }
     // Times differ from run to run, so only the columns and the rows are compared.
     let outline = |text: &str| {
