@@ -108,11 +108,18 @@ impl<'a> Freeing<'a> {
         Some(Freeing { model, folds, best, sizes })
     }
 
+    /// Whether a part has as many loops as the best. Tiles for the others would only add to the code.
+    fn is_heavy(&self, group: &[usize]) -> bool {
+        let depth = |at: usize| self.model.statements[at].axes.len();
+        depth(self.model.lead(group)) >= depth(self.best)
+    }
+
     fn slant(&self, group: &[usize]) -> Option<usize> {
         group.iter().find_map(|&at| self.folds[at]?.slant)
     }
 
-    /// Where the nest is small, `rule` gets the loops inside it instead.
+    /// Where the nest is small, `rule` gets the loops inside it instead, unless it has several
+    /// products: a second set of tiles for each would take too long to compile.
     fn apply(&self, rewriter: &mut Rewriter, stmt: &Stmt, rule: Rule) -> Option<Block> {
         let graph = order::graph(rewriter, stmt)?;
         let distances = Distances::new(&self.model, &graph);
@@ -129,7 +136,7 @@ impl<'a> Freeing<'a> {
                 ([only], Some(at)) => {
                     slants::straighten(rewriter, only, at, &tiles[at], blocking::tile)
                 }
-                ([only], None) if self.isolates(group) => blocking::tile(rewriter, only),
+                ([only], None) if self.is_heavy(group) => blocking::tile(rewriter, only),
                 _ => None,
             };
             helped |= improved.is_some() && group.iter().any(|&at| self.folds[at].is_some());
@@ -148,7 +155,10 @@ impl<'a> Freeing<'a> {
             return Some(then);
         }
         let mut plain = stmt.clone();
-        rewriter.descend(&mut plain, |rewriter, inner| nest::offer(rewriter, inner, rule));
+        let products = self.folds.iter().flatten().filter(|fold| fold.gain == Gain::Reuse);
+        if products.count() < 2 {
+            rewriter.descend(&mut plain, |rewriter, inner| nest::offer(rewriter, inner, rule));
+        }
         let choice = StmtKind::If { condition: self.is_large(), then, otherwise: vec![plain] };
         Some(vec![Stmt::new(choice, stmt.span)])
     }
