@@ -118,7 +118,11 @@ impl Emitter<'_> {
                     let half = e.signed(half);
                     e.b.cast(half, F32)
                 });
-                let high = e.float_with(BinOp::Mul, high, 65536.0);
+                let scale = e.float_like(high, 65536.0);
+                if e.set.has_fma() {
+                    return e.fma(high, scale, low);
+                }
+                let high = e.binary(BinOp::Mul, high, scale);
                 e.binary(BinOp::Add, high, low)
             }),
             (_, F64) => self.map(x, |e, part| e.long_to_double(part, range)),

@@ -20,7 +20,7 @@ impl Emitter<'_> {
         if bounds.fits(to) && bounds.fits(I32) {
             return self.truncate_bounded(x, to, bounds);
         }
-        if self.set == InstructionSet::Avx2 && to.bits() >= 32 && to.is_signed() {
+        if self.set == InstructionSet::Avx2 && to.is_signed() {
             return self.truncate_hopefully(x, to);
         }
         self.clamp_and_truncate(x, to)
@@ -46,7 +46,10 @@ impl Emitter<'_> {
         let failed = self.compare_with(CmpOp::Eq, least.expect("a vector has parts"), i32::MIN);
         let failed = Vector::new(raw.ty.with_lanes(raw.step), [failed].into_iter().collect());
         let failed = self.reduce_mask(BinOp::Or, &failed);
-        let usual = self.cast(&raw, to, Range::full(I32));
+        let usual = match to.bits() < 32 {
+            true => self.saturate(&raw, to, Range::full(I32)),
+            false => self.cast(&raw, to, Range::full(I32)),
+        };
         self.unless(failed, &usual, |e| e.clamp_and_truncate(x, to))
     }
 

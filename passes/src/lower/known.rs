@@ -12,6 +12,8 @@ const REMEMBERED_LOADS: usize = 32;
 #[derive(Default)]
 pub(super) struct Known {
     contents: VecDeque<Content>,
+    /// The latest stores without a mask, whatever has become of their values.
+    stores: VecDeque<(Cell, BlockId)>,
     /// For each condition, a block in and after which it is false.
     false_after: FxHashMap<Val, BlockId>,
 }
@@ -74,8 +76,18 @@ impl Known {
         self.contents.extend(b.current().map(|since| Content { cell, value, since }));
     }
 
-    /// Forgets what a store to `cell` may change in its own array.
-    pub fn overwrite(&mut self, cell: &Cell) {
+    /// Whether every path to here has stored to all of `cell`.
+    pub fn is_stored(&self, b: &Builder, cell: &Cell) -> bool {
+        let is_same = |known: &Cell| known.ty == cell.ty && known.distance_to(cell) == Some(0);
+        self.stores.iter().any(|(known, since)| is_same(known) && b.is_dominated_by(*since))
+    }
+
+    /// Records a store to `cell`, and forgets what it may change in its own array.
+    pub fn overwrite(&mut self, b: &Builder, cell: &Cell) {
+        if self.stores.len() == REMEMBERED_LOADS {
+            self.stores.pop_front();
+        }
+        self.stores.extend(b.current().filter(|_| cell.mask.is_none()).map(|since| (*cell, since)));
         self.contents
             .retain(|known| known.cell.array != cell.array || known.cell.is_clear_of(cell));
     }

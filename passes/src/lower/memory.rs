@@ -51,9 +51,17 @@ impl Lowerer<'_> {
         mask: Option<Val>,
     ) {
         let cell = Cell { array, address, ty: self.b.ty(value), mask };
+        // Elements that the kernel has written anyway can be written again, which needs no mask.
+        if let Some(mask) = mask.filter(|_| !self.job.target.has_mask_registers())
+            && self.known.is_stored(&self.b, &cell)
+        {
+            let earlier = self.load_cell(Cell { mask: None, ..cell });
+            let merged = self.b.select(mask, value, earlier);
+            return self.store_cell(array, address, merged, None);
+        }
         self.b.store(address, value, mask);
         self.forget_overlapping(array);
-        self.known.overwrite(&cell);
+        self.known.overwrite(&self.b, &cell);
         self.known.remember(&self.b, cell, value);
     }
 

@@ -174,9 +174,24 @@ impl Lowerer<'_> {
         if let Some(sums) = self.products_of_bytes(core) {
             return Some(sums);
         }
-        let pairs = Type::new(Scalar::I32, ty.lanes / 2);
-        let factors = self.short_factors(core, ty.scalar).filter(|_| pairs.is_vector())?;
-        Some(self.b.emit(Op::MulAddPairs(factors[0], factors[1]), pairs))
+        let (factors, product) = self.short_factors(core).filter(|_| ty.lanes >= 4)?;
+        let [x, y] = factors.map(|factor| self.cast(factor, Scalar::I16));
+        let pairs = self.b.emit(Op::MulAddPairs(x, y), Type::new(Scalar::I32, ty.lanes / 2));
+        match ty.scalar.bits() {
+            32 => Some(pairs),
+            _ => (ty.lanes >= 8).then(|| self.long_sums(pairs, 2 * product.0)),
+        }
+    }
+
+    /// The 64-bit sums of neighbours, for 32-bit lanes that stand for `least` or up to 2^32 more.
+    /// Once they are unsigned, a mask and a shift widen them where they lie.
+    fn long_sums(&mut self, lanes: Val, least: i128) -> Val {
+        let raised = self.b.binary_with(BinOp::Sub, lanes, least);
+        let both = self.b.bitcast(raised, Scalar::U64);
+        let low = self.b.binary_with(BinOp::And, both, u32::MAX);
+        let high = self.b.binary_with(BinOp::Shr, both, 32);
+        let sums = self.b.binary(BinOp::Add, low, high);
+        self.b.binary_with(BinOp::Add, sums, 2 * least)
     }
 
     /// Two vectors of bytes whose absolute differences have the same sum as `terms`.
@@ -231,8 +246,8 @@ impl Lowerer<'_> {
         Some(self.b.binary(BinOp::Sub, sums, excess))
     }
 
-    /// Two vectors of `i16`s whose products are `terms`, if sums of two such are right as `i32`s.
-    fn short_factors(&mut self, terms: Val, sum: Scalar) -> Option<[Val; 2]> {
+    /// Two vectors that fit `i16` and whose products are `terms`, and the range of those.
+    fn short_factors(&mut self, terms: Val) -> Option<([Val; 2], range::Range)> {
         let ty = self.b.ty(terms);
         let factors = match self.b.op(terms).clone() {
             Op::Binary(BinOp::Mul, x, y)
@@ -245,8 +260,6 @@ impl Lowerer<'_> {
         };
         let (x, y) = (self.range(factors[0]), self.range(factors[1]));
         let product = range::binary(BinOp::Mul, x, y, ty.scalar)?;
-        let pair_is_right = sum.bits() == 32 || fits((2 * product.0, 2 * product.1), Scalar::I32);
-        (fits(product, ty.scalar) && pair_is_right)
-            .then(|| factors.map(|factor| self.cast(factor, Scalar::I16)))
+        fits(product, ty.scalar).then_some((factors, product))
     }
 }

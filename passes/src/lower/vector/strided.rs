@@ -19,6 +19,9 @@ use crate::vectorize::Window;
 const WIDEST_GROUP: i64 = 8;
 /// A masked store with fewer elements than this is slower than storing each.
 const FEWEST_PER_MASKED_STORE: i64 = 4;
+/// Up to this many lanes at an unknown stride each get a register for their row. More share one
+/// for each four.
+const HOISTED_ROWS: u32 = 4;
 /// Scalars are inserted into registers of this many bytes, which are then joined.
 const INSERTION_BYTES: u32 = 16;
 
@@ -229,6 +232,20 @@ impl Lowerer<'_> {
     ) -> Address {
         if offsets.is_compact() {
             return lane_address(address, offsets, lane as usize);
+        }
+        if let Shape::Strided { base: first, stride } = *offsets
+            && self.lanes() > HOISTED_ROWS
+        {
+            let start = self.flattened(Address { offset: 0, ..address });
+            let start = self.b.binary(BinOp::Add, start, first);
+            let leap = self.b.binary_with(BinOp::Mul, stride, 4);
+            let base = (0..lane / 4).fold(start, |base, _| self.b.binary(BinOp::Add, base, leap));
+            let index = match lane % 4 {
+                0 => None,
+                3 => Some((self.b.binary_with(BinOp::Mul, stride, 3), 1)),
+                scale => Some((stride, scale as u8)),
+            };
+            return Address { base, index, ..address };
         }
         let offset = self.lane(offsets, lane);
         Address { base: self.b.binary(BinOp::Add, address.base, offset), ..address }
