@@ -40,7 +40,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         return Err(diagnostics);
     }
     let (checked, target) = (kernel.clone(), options.target.clone());
-    let tiny = tiny::conditions(kernel, &fast, options);
+    let tiny = tiny::conditions(kernel, &fast, &assumptions, options);
     Ok(Optimized {
         fast,
         checked,

@@ -109,10 +109,15 @@ impl Lowerer<'_> {
         self.b.compare_with(CmpOp::Lt, count, limit)
     }
 
-    /// The loop with as many copies of its body per step as its plan says, then what remains.
+    /// The loop with as many copies of its body per step as its plan says.
     fn unrolled_loop(&mut self, for_loop: &For, origin: Span, trips: Trips) {
         let copies = self.job.plans.unrolled.get(&for_loop.label).copied().unwrap_or(1);
         self.emitted.scalar_loop(origin, copies, self.group.is_some());
+        self.steps_and_remainder(for_loop, trips, copies);
+    }
+
+    /// Steps of `copies` iterations, and then single ones.
+    pub(super) fn steps_and_remainder(&mut self, for_loop: &For, trips: Trips, copies: u32) {
         let mut rest = trips.start;
         if copies > 1 {
             let after = self.exits.last().expect("the loop is open").on_break.clone();

@@ -1,4 +1,4 @@
-//! Finds the calls in which a nest is too small to repay the way into its fast version.
+//! Finds the calls that are too small to repay the way into the fast version.
 //!
 //! That version tests its guard, saves every register and prepares the addresses of its tiles, which
 //! takes longer than a product of 3 × 3 matrices does. Such a call runs the kernel as written.
@@ -14,13 +14,22 @@ use crate::{Assumption, Assumptions, Options};
 /// The most operations of a tiny call.
 const MOST_OPERATIONS: i128 = 256;
 
+/// A guard of this many tests takes as long as the way into a nest.
+const LONG_GUARD: usize = 5;
+
 /// The sizes that may count as tiny, the largest first.
 const LIMITS: [i64; 3] = [5, 4, 3];
 
 /// The conditions of a tiny call to `written`, or none if it needs no version for those.
-pub fn conditions(written: &Kernel, fast: &Kernel, options: &Options) -> Assumptions {
+pub fn conditions(
+    written: &Kernel,
+    fast: &Kernel,
+    guard: &Assumptions,
+    options: &Options,
+) -> Assumptions {
     let mut conditions = Assumptions::default();
-    if options.passes.is_some() || !edit::any_stmt(&fast.body, &is_nest) {
+    let is_slow_to_enter = edit::any_stmt(&fast.body, &is_nest) || guard.iter().len() >= LONG_GUARD;
+    if options.passes.is_some() || !is_slow_to_enter {
         return conditions;
     }
     let is_count = |&input: &VarId| {

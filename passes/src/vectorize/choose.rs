@@ -266,12 +266,25 @@ impl Chooser<'_> {
         let for_carried = body.carried.iter().map(|carried| match carried {
             Carried::Scan(Scan { step: ScanStep::Replace, .. }) => 0,
             Carried::Scan(scan) if self.kernel.vars[scan.var].ty.is_float() => 2 * SLOW_START,
-            Carried::Selection(_) | Carried::Cursor(_) => SLOW_START,
+            Carried::Scan(_) => SLOW_START / 2,
+            Carried::Selection(_) => SLOW_START,
+            Carried::Cursor(_) => 2 * SLOW_START,
             _ => 0,
         });
-        // Shuffled loads of what the previous call stored wait for those stores.
+        // Loads that are shuffled or shifted from what the previous call stored wait for those stores.
         let (is_plain, is_in_place) = self.access_pattern(body);
-        let for_memory = if is_in_place && !is_plain { SLOW_START } else { 0 };
+        let (mut loaded, mut stored) = (Vec::new(), Vec::new());
+        walk_places(&body.stmts, &mut |place, _, store| {
+            if store { &mut stored } else { &mut loaded }.push(place)
+        });
+        let is_shifted = |place: &&Place| {
+            body.written.contains(&place.array)
+                && !stored.contains(place)
+                && place.indices().any(|index| body.varies(index))
+        };
+        let stalls =
+            (is_in_place && !is_plain) || (!self.is_nested && loaded.iter().any(is_shifted));
+        let for_memory = if stalls { SLOW_START + SLOW_START / 2 } else { 0 };
         let for_tail = if tail == Tail::Masked { 3 } else { 2 };
         let for_events = if body.has_events { super::WORTHWHILE_RUN } else { 0 };
         for_carried.chain([for_memory, for_events]).fold(for_tail, u32::max)
@@ -302,8 +315,13 @@ impl Chooser<'_> {
         let masks_loads = target.is_wide() && body.widths.0.bits() >= 32;
         let masks_well =
             target.has_mask_registers() || (masks_loads && (body.written.is_empty() || has_loops));
-        let down_to =
-            if size(&body.stmts) <= SMALL_BODY { (lanes / 4).max(4).min(lanes) } else { lanes };
+        // Each stage of a cursor empties its buffer, which takes longer than a few iterations.
+        let has_cursor = body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
+        let down_to = if size(&body.stmts) <= SMALL_BODY && !has_cursor {
+            (lanes / 4).max(4).min(lanes)
+        } else {
+            lanes
+        };
         if can_mask && masks_well && !stalls {
             Tail::Masked
         } else if body.repeatable && !stalls {

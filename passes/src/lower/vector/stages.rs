@@ -20,12 +20,15 @@ use crate::VectorReport;
 use crate::lower::Lowerer;
 use crate::lower::control::Join;
 use crate::lower::loops::Trips;
-use crate::vectorize::{LaneBody, Tail, VectorPlan};
+use crate::vectorize::{LaneBody, Tail, VectorPlan, scalar_copies};
 
 /// A narrow counter lies within this of zero, which leaves room for sums of a few.
 const NARROW_COUNTER: i64 = 1 << 29;
 /// A loop of more iterations stays scalar, so that no arithmetic on counts can wrap.
 const MOST_ITERATIONS: i64 = 1 << 46;
+
+/// If runs of this many iterations are left to the scalar loop, that is worth unrolling.
+const LONG_BYPASS: u32 = 16;
 
 /// The loop that is being lowered.
 #[derive(Clone, Copy)]
@@ -115,7 +118,17 @@ impl<'a> Lowerer<'a> {
             false => self.stages(this, origin, &scalar),
         }
         let start = self.start_join(&scalar)[0];
-        if !self.is_trial {
+        if self.is_trial {
+            return;
+        }
+        if plan.fewest >= LONG_BYPASS && self.b.is_reachable() {
+            let count = self.remaining(this, start);
+            self.steps_and_remainder(
+                source,
+                Trips { start, count, ..trips },
+                scalar_copies(&source.body),
+            );
+        } else {
             self.scalar_steps(source, Trips { start, ..trips }, 1);
         }
     }
