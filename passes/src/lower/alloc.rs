@@ -1,7 +1,7 @@
 //! Local arrays.
 
 use stripmine_ir::loops::{ArrayId, Expr, MAX_EXTENT, Place};
-use stripmine_ir::vector::{Address, Callee, Function, Op, Type, Val};
+use stripmine_ir::vector::{Address, BlockId, Callee, Edge, Function, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, FaultKind, FaultSite};
 
 use super::Lowerer;
@@ -12,6 +12,12 @@ const STACK_BYTES: u32 = 64 << 10;
 /// Heap arrays start on a cache line, so that no vector access to them splits one needlessly.
 const HEAP_ALIGN: i64 = 64;
 const WORD_BYTES: i64 = 8;
+
+pub(super) struct Allocation {
+    memory: Val,
+    /// Frees it, and goes on to the one before. All faults share this, or the code would be quadratic.
+    on_return: Option<BlockId>,
+}
 
 impl Lowerer<'_> {
     pub(super) fn allocate(&mut self, array: ArrayId, zeroed: bool) {
@@ -31,9 +37,35 @@ impl Lowerer<'_> {
 
     /// Frees all but the first `count` live allocations, on this path.
     pub(super) fn free_down_to(&mut self, count: usize) {
-        for &memory in self.heap[count..].iter().rev() {
-            self.b.emit(Op::Call(Callee::Free, [memory].into()), Function::RESULT.into());
+        (count..self.heap.len()).rev().for_each(|at| self.free(self.heap[at].memory));
+    }
+
+    /// Frees all live allocations, and returns `status`.
+    pub(super) fn free_and_return(&mut self, status: Val) {
+        let Some(last) = self.heap.last_mut() else { return self.b.ret(status) };
+        let new_block = || self.b.new_cold_block(&[Function::RESULT.into()]);
+        let block = *last.on_return.get_or_insert_with(new_block);
+        self.b.jump(Edge::new(block, [status]));
+    }
+
+    /// Ends the scope of all but the first `count` live allocations.
+    pub(super) fn end_allocations(&mut self, count: usize) {
+        self.free_down_to(count);
+        while self.heap.len() > count
+            && let Some(Allocation { memory, on_return }) = self.heap.pop()
+        {
+            let Some(block) = on_return else { continue };
+            let rest = self.b.new_block(&[]);
+            self.b.jump(rest);
+            self.b.start(block);
+            self.free(memory);
+            self.free_and_return(self.b.params(block)[0]);
+            self.b.start(rest);
         }
+    }
+
+    fn free(&mut self, memory: Val) {
+        self.b.emit(Op::Call(Callee::Free, [memory].into()), Function::RESULT.into());
     }
 
     /// Records the range of a size that has passed its check.
@@ -97,7 +129,7 @@ impl Lowerer<'_> {
         let memory = self.b.emit(call, Type::I64);
         let failed = self.b.compare_with(CmpOp::Eq, memory, 0);
         self.fail_if(failed, |this| (this.allocation_fault(array), vec![bytes]));
-        self.heap.push(memory);
+        self.heap.push(Allocation { memory, on_return: None });
         let beyond = self.b.binary_with(BinOp::Add, memory, HEAP_ALIGN - 1);
         self.b.binary_with(BinOp::And, beyond, -HEAP_ALIGN)
     }

@@ -47,8 +47,7 @@ impl Lowerer<'_> {
                 self.stmt(stmt);
             }
         }
-        self.free_down_to(heap);
-        self.heap.truncate(heap);
+        self.end_allocations(heap);
     }
 
     pub(super) fn stmt(&mut self, stmt: &Stmt) {

@@ -150,8 +150,7 @@ impl Lowerer<'_> {
     }
 
     fn return_status(&mut self, status: i32) {
-        self.free_down_to(0);
         let status = self.b.constant(status, 1);
-        self.b.ret(status);
+        self.free_and_return(status);
     }
 }

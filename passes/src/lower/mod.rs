@@ -125,7 +125,7 @@ struct Lowerer<'a> {
     /// The loops and labelled blocks around this point.
     exits: Vec<Exit>,
     /// The allocations to free on the way out.
-    heap: Vec<Val>,
+    heap: Vec<alloc::Allocation>,
     /// Inside `exact(…)`, where to go when arithmetic wraps.
     on_wrap: Option<BlockId>,
     /// The iterations that run in lockstep at this point, or `None` in scalar code.

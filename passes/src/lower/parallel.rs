@@ -60,8 +60,7 @@ impl Lowerer<'_> {
         let has_failed = self.b.compare_with(CmpOp::Ne, status, 0);
         self.b.branch(has_failed, failed, passed);
         self.b.start(failed);
-        self.free_down_to(0);
-        self.b.ret(status);
+        self.free_and_return(status);
         self.b.start(passed);
         true
     }

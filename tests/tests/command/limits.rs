@@ -115,6 +115,19 @@ fn values_do_not_pile_up_in_a_long_function() {
 }
 
 #[test]
+fn faults_share_the_code_that_frees_local_arrays() {
+    let instructions = |count: usize| {
+        let source = kernel(&each(count, "let mut t: i32[n]; t[x[0]] = #; x[1] += t[0];", ""));
+        let (kernel, mut x) = (Options::new().compile(&source).unwrap(), [0, 0]);
+        kernel.run([&mut x]).unwrap();
+        assert_eq!(x[1] as usize, count * (count - 1) / 2);
+        assert!(kernel.run([&mut [2, 0]]).is_err());
+        kernel.plan().lowered.module.functions.values().flat_map(Function::live_insts).count()
+    };
+    assert!(instructions(60) < 12 * instructions(6));
+}
+
+#[test]
 fn too_many_pairs_of_arrays_leave_a_loop_scalar_and_say_so() {
     let explain = |qualifier: &str| {
         let parameters = each(70, &format!("y#: mut {qualifier} f32[n]"), ", ");
