@@ -3,6 +3,8 @@
 //! The vectorizer speaks of a loop as the passes left it, where `x[i - 1]` may have become a
 //! variable. This adds what the author wrote.
 
+use std::collections::BTreeSet;
+
 use stripmine_ir::Diagnostic;
 use stripmine_ir::loops::{Kernel, Vectorize};
 use stripmine_passes::analysis::{DependenceGraph, Facts, LoopId, Query, Role};
@@ -24,13 +26,16 @@ pub fn for_each_nest(kernel: &Kernel, mut visit: impl FnMut(&DependenceGraph)) {
     }
 }
 
-/// The dependences on arrays that tie the iterations of a loop together, unless `reason` has one.
-pub fn untold_cycles(
-    graph: &DependenceGraph,
-    roles: &[Option<Role>],
-    id: LoopId,
-    reason: &str,
-) -> Vec<String> {
+/// Adds the witness of the dependence that `reason` names, and tells whether the source has that one.
+pub fn add_witness(graph: &DependenceGraph, id: LoopId, reason: &mut String) -> bool {
+    let mut carried = graph.dependences().filter(|d| graph.carrier(d) == Some(id));
+    let Some(named) = carried.find(|d| reason.contains(&graph.summarize(d))) else { return false };
+    *reason = reason.replacen(&graph.summarize(named), &graph.describe(named), 1);
+    true
+}
+
+/// The dependences on arrays that tie the iterations of a loop together.
+pub fn telling_cycles(graph: &DependenceGraph, roles: &[Option<Role>], id: LoopId) -> Vec<String> {
     let edges = graph.cycles(id, roles).into_iter().map(|edge| &graph.graph[edge]);
     let mut carried: Vec<_> = edges
         .filter(|d| graph.carrier(d) == Some(id))
@@ -40,17 +45,14 @@ pub fn untold_cycles(
     let most_telling = carried.iter().take_while(|d| d.kind == carried[0].kind).take(MAX_CYCLES);
     let mut cycles: Vec<_> = most_telling.map(|dependence| graph.describe(dependence)).collect();
     cycles.dedup();
-    // The witness of the reason, which follows a colon, lacks the loops around this one.
-    if cycles.iter().filter_map(|cycle| cycle.split(':').next()).any(|it| reason.contains(it)) {
-        cycles.clear();
-    }
     cycles
 }
 
 /// Gives each refusal of a `@vectorize` the cycles that `explain` would show for its loop.
 pub fn add_to_refusals(kernel: &Kernel, errors: &mut [Diagnostic]) {
+    let mut seen = BTreeSet::new();
     for_each_nest(kernel, |graph| {
-        for (id, own) in graph.region.loops.iter() {
+        for (id, own) in graph.region.loops.iter().filter(|(_, own)| seen.insert(own.stmt.span)) {
             let is_directed = own
                 .stmt
                 .hints()
@@ -58,8 +60,9 @@ pub fn add_to_refusals(kernel: &Kernel, errors: &mut [Diagnostic]) {
             for error in
                 errors.iter_mut().filter(|error| is_directed && error.span == own.stmt.span)
             {
-                for cycle in untold_cycles(graph, &graph.roles(), id, &error.message) {
-                    error.message += &format!("; {cycle}");
+                if !add_witness(graph, id, &mut error.message) {
+                    let cycles = telling_cycles(graph, &graph.roles(), id);
+                    error.message.extend(cycles.iter().map(|cycle| format!("; {cycle}")));
                 }
             }
         }

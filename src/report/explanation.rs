@@ -1,15 +1,16 @@
 //! What was done to each loop, what was not, and why.
 
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
-use stripmine_ir::Source;
 use stripmine_ir::vector::Backend;
+use stripmine_ir::{Source, Span};
 use stripmine_passes::analysis::{DependenceGraph, Loop, LoopId};
 use stripmine_passes::{AccessMode, LoopReport, VectorReport};
 
-use super::cycles::{for_each_nest, untold_cycles};
+use super::cycles::{add_witness, for_each_nest, telling_cycles};
 use super::guards;
 use super::text::{excerpt, paragraph};
 use crate::plan::Plan;
@@ -69,13 +70,19 @@ impl Explanation {
         let (kernel, reports) = (&plan.optimized.fast, &plan.lowered.loops);
         let mut loops: Vec<_> =
             reports.iter().map(|report| LoopExplanation::new(&plan.source, report)).collect();
-        for_each_nest(&plan.kernel, |graph| add_cycles(graph, reports, &mut loops));
+        let mut seen = BTreeSet::new();
+        for_each_nest(&plan.kernel, |graph| add_cycles(graph, reports, &mut loops, &mut seen));
         let guards = guards::describe(kernel, plan.optimized.assumptions.iter());
         Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
     }
 }
 
-fn add_cycles(graph: &DependenceGraph, reports: &[LoopReport], loops: &mut [LoopExplanation]) {
+fn add_cycles(
+    graph: &DependenceGraph,
+    reports: &[LoopReport],
+    loops: &mut [LoopExplanation],
+    seen: &mut BTreeSet<Span>,
+) {
     let (region, roles) = (&graph.region, graph.roles());
     let report_of =
         |id: LoopId| reports.binary_search_by_key(&region.loops[id].stmt.span, |r| r.origin);
@@ -94,10 +101,13 @@ fn add_cycles(graph: &DependenceGraph, reports: &[LoopReport], loops: &mut [Loop
         let is_related = |&(other, vector): &(LoopId, &Loop)| {
             other != id && (vector.nest.contains(&id) || own.nest.contains(&other))
         };
-        if !cycles.is_empty() || vector_loops.iter().any(is_related) {
-            continue;
+        // Inlining can put one loop of the source in several places.
+        if seen.insert(own.stmt.span)
+            && !add_witness(graph, id, reason)
+            && !vector_loops.iter().any(is_related)
+        {
+            *cycles = telling_cycles(graph, &roles, id);
         }
-        *cycles = untold_cycles(graph, &roles, id, reason);
     }
 }
 

@@ -236,7 +236,7 @@ fn points_forwards(dependence: &Dependence, schedule: &Schedule) -> bool {
 }
 
 fn refuse(graph: &DependenceGraph, dependence: &Dependence) -> Refusal {
-    let refusal = Refusal::new(graph.describe(dependence));
+    let refusal = Refusal::new(graph.summarize(dependence));
     match dependence.proven {
         true => refusal,
         false => refusal.with_help(

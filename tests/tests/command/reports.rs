@@ -18,6 +18,15 @@ fn assert_has(actual: &Value, expected: &Value) {
 }
 
 #[test]
+fn a_reason_that_names_a_dependence_has_its_witness() {
+    let source = "kernel k(a: mut f32[m], n: i64) { for i in 1..n { a[2 * i] = a[i] * 2.0; } }";
+    let explanation = stripmine::compile(source).unwrap().explain();
+    let (reason, cycles) = (explanation.loops[0].reason.as_ref(), &explanation.loops[0].cycles);
+    assert!(reason.unwrap().ends_with("iteration i=1 writes a[2], and i=2 reads it"), "{reason:?}");
+    assert_eq!(cycles, &[""; 0]);
+}
+
+#[test]
 fn a_dependence_has_its_vectors_its_test_and_a_witness() {
     let kernel =
         dependences("kernel k(a: mut i32[n]) {\n for i in 16..n {\n a[i] += a[i - 16]; } }");

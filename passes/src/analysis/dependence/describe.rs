@@ -7,9 +7,8 @@ use super::region::{Accessed, ReferenceId, Region};
 use super::{Dependence, DependenceGraph, DependenceKind, Witness};
 
 impl DependenceGraph<'_> {
-    /// A clause such as "`a[i - 16]` reads what `a[i]` wrote 16 iterations earlier: iteration i=16
-    /// writes a[16], and i=32 reads it". It looks for a witness, so call it only to show it.
-    pub fn describe(&self, dependence: &Dependence) -> String {
+    /// A clause such as "`a[i - 16]` reads what `a[i]` wrote 16 iterations earlier".
+    pub fn summarize(&self, dependence: &Dependence) -> String {
         let (region, kernel) = (&self.region, self.region.kernel);
         let [from, to] = [dependence.from, dependence.to].map(|end| region.text(end));
         let (does, did) = match (dependence.kind, dependence.proven) {
@@ -29,7 +28,14 @@ impl DependenceGraph<'_> {
             }
             (None, None) => "in an earlier iteration".to_owned(),
         };
-        let mut text = format!("`{to}` {does} what `{from}` {did} {when}");
+        format!("`{to}` {does} what `{from}` {did} {when}")
+    }
+
+    /// The summary with a witness. Finding one can take a third of the time of a whole compilation,
+    /// so call this only to show it.
+    pub fn describe(&self, dependence: &Dependence) -> String {
+        let (region, kernel) = (&self.region, self.region.kernel);
+        let mut text = self.summarize(dependence);
         if region.references[dependence.from].accessed.array().is_some()
             && let Some(witness) = self.witness(dependence)
         {
