@@ -3,6 +3,9 @@
 Each shape is compiled at growing sizes, under a cap on memory and time. The figures are CPU
 milliseconds, and the last is the ratio between the two largest sizes. `--show SHAPE SIZE` prints a
 source instead, for a profiler.
+
+`deps` lists every pair of references to one array, so its time follows its output on the shapes that
+keep writing one. Ask for it with `--commands deps`.
 """
 
 import argparse
@@ -171,7 +174,7 @@ def measure(shape: str, command: str, options: argparse.Namespace) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
-    parser.add_argument("--commands", nargs="+", default=["compile", "explain", "deps"])
+    parser.add_argument("--commands", nargs="+", default=["compile", "explain"])
     parser.add_argument("--sizes", nargs="+", type=int, default=[100, 1000, 10_000])
     parser.add_argument("--seconds", type=int, default=20, help="the cap on each run")
     parser.add_argument("--stripmine", default=str(ROOT / "target/release/stripmine"))
