@@ -49,11 +49,10 @@ impl Lowerer<'_> {
             self.check_step(step, for_loop.step.span);
         }
         let after = self.enter_label(for_loop.label, assigned_in([&for_loop.body[..]]));
-        let past_the_end = if for_loop.inclusive { CmpOp::Gt } else { CmpOp::Ge };
-        let empty = if for_loop.counts_down() { past_the_end.swapped() } else { past_the_end };
-        let empty = self.b.compare(empty, start, end);
-        let skip = self.edge_to(&after, &[]);
-        self.b.exit_if(empty, skip);
+        if self.row_lanes.is_none() {
+            let (empty, skip) = (self.is_empty(for_loop, start, end), self.edge_to(&after, &[]));
+            self.b.exit_if(empty, skip);
+        }
         if self.b.is_reachable() {
             let trips = self.trips(for_loop, start, end, step);
             match self.job.plans.vector.get(&for_loop.label) {
@@ -63,6 +62,12 @@ impl Lowerer<'_> {
             }
         }
         self.leave_label();
+    }
+
+    pub(super) fn is_empty(&mut self, for_loop: &For, start: Val, end: Val) -> Val {
+        let past_the_end = if for_loop.inclusive { CmpOp::Gt } else { CmpOp::Ge };
+        let op = if for_loop.counts_down() { past_the_end.swapped() } else { past_the_end };
+        self.b.compare(op, start, end)
     }
 
     pub(super) fn trips(&mut self, for_loop: &For, start: Val, end: Val, step: Val) -> Trips {
@@ -113,6 +118,7 @@ impl Lowerer<'_> {
     fn unrolled_loop(&mut self, for_loop: &For, origin: Span, trips: Trips) {
         let copies = self.job.plans.unrolled.get(&for_loop.label).copied().unwrap_or(1);
         self.emitted.scalar_loop(origin, copies, self.group.is_some());
+        self.loop_over_short_rows(for_loop, trips);
         self.steps_and_remainder(for_loop, trips, copies);
     }
 

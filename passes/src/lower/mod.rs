@@ -130,6 +130,8 @@ struct Lowerer<'a> {
     on_wrap: Option<BlockId>,
     /// The iterations that run in lockstep at this point, or `None` in scalar code.
     group: Option<Group<'a>>,
+    /// In a copy of a loop for short rows, the lanes of the two groups that cover each.
+    row_lanes: Option<u32>,
     known: Known,
     ranges: Ranges,
     emitted: Emitted,
@@ -151,6 +153,7 @@ impl<'a> Lowerer<'a> {
             heap: Vec::new(),
             on_wrap: None,
             group: None,
+            row_lanes: None,
             known: Known::default(),
             ranges: Ranges::default(),
             emitted: Emitted::default(),

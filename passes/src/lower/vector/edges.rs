@@ -11,16 +11,11 @@ use stripmine_ir::{BinOp, CmpOp, UnOp};
 use super::StageKind;
 use super::stages::{Stage, VectorLoop};
 use crate::lower::Lowerer;
-use crate::lower::control::Join;
 use crate::lower::loops::Trips;
-use crate::transform::edit::block_weight;
 use crate::vectorize::VectorPlan;
 
 /// Below this many main steps, scalar iterations cost more than alignment saves.
 const STEPS_WORTH_PEELING: u32 = 8;
-
-/// A body of more operations hides the tests on the way through the stages.
-const LIGHT_BODY: usize = 6;
 
 pub(super) struct DeferredStore {
     pub array: ArrayId,
@@ -29,27 +24,11 @@ pub(super) struct DeferredStore {
 }
 
 impl<'a> Lowerer<'a> {
-    /// Runs a loop of no more than one main step as two groups, one from each end, as `memcpy` does.
-    /// The rows of a nest are often that short, and the stages would cost more than a light body.
-    pub(super) fn short_rows(&mut self, this: VectorLoop<'a, '_>, after: &Join) {
-        let VectorLoop { plan, trips, .. } = this;
-        let is_light = plan.aligned.is_some() && block_weight(&this.body.stmts) <= LIGHT_BODY;
-        if !is_light || !plan.overlaps_head() {
-            return;
-        }
-        for lanes in [2, 1].into_iter().filter(|&it| it < plan.unroll).map(|it| it * plan.lanes) {
-            let (mut this, other) = (this, self.b.new_block(&[]));
-            let spare = self.b.binary_with(BinOp::Sub, trips.count, lanes + 1);
-            let fits = self.is_below(spare, lanes);
-            let misfits = self.not(fits);
-            self.b.exit_if(misfits, other);
-            self.test_entry(&mut this, other.into());
-            let last = self.b.binary_with(BinOp::Sub, trips.stop, this.step * i64::from(lanes));
-            let stores = [trips.start, last].map(|at| self.compute_ahead(this, at, lanes));
-            stores.into_iter().for_each(|stores| self.store_deferred(&stores));
-            self.jump_to(after, &[]);
-            self.b.start(other);
-        }
+    /// Runs a loop of `lanes` to `2 * lanes` iterations as one group from each end.
+    pub(super) fn two_groups(&mut self, this: VectorLoop<'a, '_>, lanes: u32) {
+        let last = self.b.binary_with(BinOp::Sub, this.trips.stop, this.step * i64::from(lanes));
+        let stores = [this.trips.start, last].map(|at| self.compute_ahead(this, at, lanes));
+        stores.iter().for_each(|stores| self.store_deferred(stores));
     }
 
     /// Runs the group that starts at `counter`, all but its stores.

@@ -9,6 +9,7 @@ mod masks;
 mod reduction;
 mod regroup;
 mod resume;
+mod rows;
 mod scan;
 mod selection;
 mod stages;

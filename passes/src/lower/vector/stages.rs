@@ -112,6 +112,9 @@ impl<'a> Lowerer<'a> {
         let (body, vars) = (&plan.body, &after.vars[..]);
         let this =
             VectorLoop { source, plan, body, trips, step, vars, safe_lanes: None, restart: None };
+        if let Some(lanes) = self.row_lanes {
+            return self.two_groups(this, lanes);
+        }
         let scalar = self.new_join(after.vars.clone(), &[Type::I64]);
         match body.resumes && !self.is_trial {
             true => self.resuming_stages(this, origin, &scalar),
@@ -148,9 +151,6 @@ impl<'a> Lowerer<'a> {
             (whole, rest) = (vec![Stage { aligned: None, ..whole[0] }], Vec::new());
         }
 
-        if self.exits.len() > 1 && !self.is_trial {
-            self.short_rows(this, &after);
-        }
         let overlaps = matches!(plan.tail, Tail::Overlapping { .. }) && !self.is_trial;
         if overlaps {
             self.overlapping_loop(this, &std::mem::take(&mut whole), &after);
