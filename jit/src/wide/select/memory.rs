@@ -27,24 +27,12 @@ impl Selector<'_> {
             {
                 Memory::at(Base::Slots, sum)
             }
-            _ => Memory::at(Base::Register(self.base(base)), offset),
+            _ => Memory::at(Base::Register(Operand::reg_use(self.nearby(base))), offset),
         };
-        Memory { index: index.map(|(value, scale)| (self.read(value), scale)), ..memory }
-    }
-
-    /// An address that comes from far outside the current loop gets a copy just before it. The
-    /// allocator splits a long range only twice, and would then load it again for every use.
-    fn base(&mut self, base: Val) -> Operand {
-        let preheader = self.current_loop().and_then(|header| self.facts.blocks[header].preheader);
-        let around = preheader.and_then(|block| self.facts.blocks[block].header);
-        let is_far =
-            around.is_some() && ![around, self.current_loop()].contains(&self.facts.loop_of(base));
-        let copy = |selector: &mut Self| {
-            let original = Operand::any_use(selector.reg(base));
-            selector.define(op::MOV.sized(8).rm(original))
-        };
-        let copy = is_far.then(|| self.hoist(base.into(), GENERAL, copy)).flatten();
-        Operand::reg_use(copy.unwrap_or_else(|| self.reg(base)))
+        Memory {
+            index: index.map(|(value, scale)| (Operand::reg_use(self.nearby(value)), scale)),
+            ..memory
+        }
     }
 
     /// The instruction that loads a `ty` from a multiple of `align`. It extends integers with zeros.

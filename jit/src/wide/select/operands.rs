@@ -4,7 +4,7 @@
 //! an innermost loop with registers to spare, whose vector constants are loaded just before it.
 
 use regalloc2::{Operand, VReg};
-use stripmine_ir::vector::{Address, BlockId, Op, Val};
+use stripmine_ir::vector::{Address, BlockId, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar, Value};
 
 use super::{Instruction, Memory, Place, Selector, class_of};
@@ -95,7 +95,7 @@ impl Selector<'_> {
                 {
                     return Place::Memory(Memory { broadcast: true, ..self.address(address) });
                 }
-                Operand::any_use(self.reg(value)).into()
+                Operand::any_use(self.nearby(value)).into()
             }
             Input::Register(register) => Operand::any_use(register).into(),
             Input::Constant(id) => match self.hoisted_constant(id) {
@@ -108,6 +108,22 @@ impl Selector<'_> {
                 }
             },
         }
+    }
+
+    /// An integer that comes from far outside the current loop gets a copy just before it. The
+    /// allocator splits a long range only twice, and would then load it again for every use.
+    pub(super) fn nearby(&mut self, value: Val) -> VReg {
+        let preheader = self.current_loop().and_then(|header| self.facts.blocks[header].preheader);
+        let around = preheader.and_then(|block| self.facts.blocks[block].header);
+        let is_far =
+            around.is_some() && ![around, self.current_loop()].contains(&self.facts.loop_of(value));
+        let copy = |selector: &mut Self| {
+            let original = Operand::any_use(selector.reg(value));
+            selector.define(op::MOV.sized(8).rm(original))
+        };
+        let is_wanted = is_far && self.ty(value) == Type::I64;
+        let copy = is_wanted.then(|| self.hoist(value.into(), GENERAL, copy)).flatten();
+        copy.unwrap_or_else(|| self.reg(value))
     }
 
     /// Turns a constant that belongs in a vector register into its bytes.
