@@ -66,7 +66,7 @@ impl Lowerer<'_> {
             }
         };
         self.report_access(place, false, mode, note);
-        self.after_waiting_store(place, value)
+        self.after_waiting_stores(place, value)
     }
 
     pub(in crate::lower) fn store_lanes(&mut self, place: &Place, value: &Expr) {

@@ -27,10 +27,7 @@ const INSERTION_BYTES: u32 = 16;
 
 /// A store that waits for the others of its window.
 pub(super) struct WaitingStore {
-    /// Where the window starts.
-    start: Address,
-    /// The element of the window that each lane goes to.
-    elements: Vec<i64>,
+    positions: Positions,
     value: Val,
     cell: Cell,
     offsets: Shape,
@@ -38,9 +35,11 @@ pub(super) struct WaitingStore {
 
 /// The elements of a window that the lanes of one access touch.
 struct Positions {
+    /// Where the window starts, and how many elements it has.
     start: Address,
-    elements: Vec<i64>,
     length: i64,
+    /// The element of each lane.
+    elements: Vec<i64>,
 }
 
 impl Lowerer<'_> {
@@ -100,20 +99,40 @@ impl Lowerer<'_> {
         let group = self.group();
         let expected = group.body.interleaved.get(place).map_or(0, |it| it.waiting_stores);
         let can_wait = expected > 0 && !group.may_skip && group.kind != StageKind::Masked;
-        let positions = self.positions(place, cell, offsets).filter(|_| can_wait);
-        let Some(Positions { start, elements, length }) = positions else { return false };
+        let Some(positions) = self.positions(place, cell, offsets).filter(|_| can_wait) else {
+            return false;
+        };
+        let Positions { start, length, .. } = positions;
+        let is_neighbour =
+            |it: &WaitingStore| (it.positions.start, it.positions.length) == (start, length);
         let Group { waiting, stored_fields, .. } = self.group();
         stored_fields.push((place.clone(), value, cell.mask));
-        waiting.push(WaitingStore { start, elements, value, cell, offsets: offsets.clone() });
-        if waiting.iter().filter(|store| store.start == start).count() == expected {
-            let stores: Vec<_> = waiting.extract_if(.., |store| store.start == start).collect();
+        waiting.push(WaitingStore { positions, value, cell, offsets: offsets.clone() });
+        if waiting.iter().filter(|store| is_neighbour(store)).count() == expected {
+            let stores = waiting.extract_if(.., |store| is_neighbour(store)).collect();
+            let stores = self.one_per_field(stores);
             let is_masked = stores.iter().any(|store| store.cell.mask.is_some());
-            match self.is_worth_joining(cell.ty, is_masked, expected, length) {
-                true => self.store_together(&stores, length as usize),
+            match self.is_worth_joining(cell.ty, is_masked, stores.len(), length) {
+                true => self.store_together(&stores),
                 false => self.store_each_apart(stores),
             }
         }
         true
+    }
+
+    /// Merges the stores that several arms of an `if` make to the same elements.
+    fn one_per_field(&mut self, stores: Vec<WaitingStore>) -> Vec<WaitingStore> {
+        let mut fields: Vec<WaitingStore> = Vec::new();
+        for mut store in stores {
+            let same =
+                fields.iter().position(|it| it.positions.elements == store.positions.elements);
+            if let Some((earlier, mask)) = same.map(|at| fields.remove(at)).zip(store.cell.mask) {
+                store.value = self.b.select(mask, store.value, earlier.value);
+                store.cell.mask = earlier.cell.mask.map(|it| self.b.binary(BinOp::Or, it, mask));
+            }
+            fields.push(store);
+        }
+        fields
     }
 
     /// Whether wide stores over a window of `length` elements beat storing its lanes one by one.
@@ -128,11 +147,12 @@ impl Lowerer<'_> {
     }
 
     /// The elements that no store covers are masked off, like those whose condition fails.
-    fn store_together(&mut self, stores: &[WaitingStore], length: usize) {
-        let WaitingStore { start, cell, .. } = stores[0];
+    fn store_together(&mut self, stores: &[WaitingStore]) {
+        let WaitingStore { positions: Positions { start, length, .. }, cell, .. } = stores[0];
         let lanes = cell.ty.lanes;
-        let mut pattern = vec![Op::ANY_LANE; length.next_multiple_of(lanes as usize)];
-        for (source, &element) in stores.iter().flat_map(|store| &store.elements).enumerate() {
+        let mut pattern = vec![Op::ANY_LANE; (length as usize).next_multiple_of(lanes as usize)];
+        let elements = stores.iter().flat_map(|store| &store.positions.elements);
+        for (source, &element) in elements.enumerate() {
             pattern[element as usize] = source as u32;
         }
         // Neighbouring fields may have different types of one size.
@@ -162,16 +182,16 @@ impl Lowerer<'_> {
         }
     }
 
-    /// What a load of `place` gives if memory holds `loaded`, and a store to it may still wait.
-    pub(super) fn after_waiting_store(&mut self, place: &Place, loaded: Val) -> Val {
-        match self.group().stored_fields.iter().find(|(stored, ..)| stored == place) {
-            Some(&(_, value, Some(mask))) => self.b.select(mask, value, loaded),
-            Some(&(_, value, None)) => value,
-            None => loaded,
-        }
+    /// What a load of `place` gives if memory holds `loaded`, and stores to it may still wait.
+    pub(super) fn after_waiting_stores(&mut self, place: &Place, loaded: Val) -> Val {
+        let stored = self.group().stored_fields.iter().filter(|(stored, ..)| stored == place);
+        let stored: Vec<_> = stored.map(|&(_, value, mask)| (value, mask)).collect();
+        stored.into_iter().fold(loaded, |earlier, (value, mask)| {
+            mask.map_or(value, |mask| self.b.select(mask, value, earlier))
+        })
     }
 
-    /// Lowers code that a branch may skip. No store can wait in it for one that comes after.
+    /// Lowers an arm or a loop that a branch may skip. No store can wait in it for one that follows.
     pub(in crate::lower) fn skippable(&mut self, lower: impl FnOnce(&mut Self)) {
         let before = self.group.as_mut().map(|group| std::mem::replace(&mut group.may_skip, true));
         lower(self);
