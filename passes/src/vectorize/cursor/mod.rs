@@ -20,6 +20,7 @@ use crate::transform::edit::{are_apart, plus, substitute, substituted};
 const MOST_SLOTS: i64 = 4;
 /// Each array or field that a cursor writes has a buffer on the stack.
 const MOST_STREAMS: usize = 16;
+const LONGEST_FOR_32_BITS: i64 = i32::MAX as i64 - 2 * MOST_SLOTS;
 
 /// What the draft gets if a variable turns out to be a cursor.
 struct Attempt {
@@ -31,12 +32,30 @@ struct Attempt {
     stmts: Block,
     prelude: Block,
     tests: Vec<Expr>,
+    /// As in [`LaneBody`](super::LaneBody).
     resumes: bool,
     leaves_last: bool,
     /// The most elements that an iteration moves past.
     width: i64,
     /// Each with the distance from the cursor to the next element that it touches.
     streams: Vec<(Stream, i64)>,
+}
+
+impl Attempt {
+    fn new(var: VarId, direction: i64, reach: VarId, stmts: Block) -> Attempt {
+        Attempt {
+            var,
+            direction,
+            reach,
+            stmts,
+            prelude: Block::new(),
+            tests: Vec::new(),
+            resumes: false,
+            leaves_last: false,
+            width: 0,
+            streams: Vec::new(),
+        }
+    }
 }
 
 impl Draft<'_> {
@@ -74,19 +93,7 @@ impl Draft<'_> {
         });
         is_subscript.then_some(())?;
         let reach = temporary(self.kernel, "reach", Scalar::I64);
-        let (prelude, tests, resumes, leaves_last, width, streams) = Default::default();
-        let mut attempt = Attempt {
-            var,
-            direction,
-            reach,
-            stmts,
-            prelude,
-            tests,
-            resumes,
-            leaves_last,
-            width,
-            streams,
-        };
+        let mut attempt = Attempt::new(var, direction, reach, stmts);
         if direction > 0 {
             self.decide_limits(&mut attempt);
             self.remember_last_element(&mut attempt);
@@ -112,7 +119,27 @@ impl Draft<'_> {
             attempt.leaves_last |= !is_exact;
             attempt.streams.push((stream, first));
         }
+        self.avoid_wrapping(&mut attempt);
         Some(Attempt { width, ..attempt })
+    }
+
+    /// Leaves it to scalar code when a cursor of 32 bits is about to wrap, as `y[k + 1]` may then be
+    /// in bounds. Otherwise the cursor leaves the array first, if that is short enough.
+    fn avoid_wrapping(&self, attempt: &mut Attempt) {
+        let cursor = self.kernel.read(attempt.var);
+        if cursor.ty.bits() != 32 {
+            return;
+        }
+        let is_short = |it| Expr::compare(CmpOp::Lt, it, Expr::int(LONGEST_FOR_32_BITS));
+        for (stream, _) in &attempt.streams {
+            let mut dimensions = self.kernel.layout(&stream.place).dimensions;
+            attempt.tests.push(is_short(dimensions.swap_remove(stream.axis).extent));
+        }
+        if !cursor.ty.is_signed() {
+            attempt.tests.push(is_short(cursor.cast(Scalar::I64)));
+            let wraps = Expr::compare(CmpOp::Lt, self.kernel.read(attempt.reach), Expr::int(0));
+            attempt.stmts.splice(0..0, (attempt.direction < 0).then(|| self.exit_if(wraps)));
+        }
     }
 
     /// What must hold at run time for a stream to be moved in bulk, if anything can make it so.
@@ -123,13 +150,6 @@ impl Draft<'_> {
     ) -> Option<Vec<Expr>> {
         let (cursor, direction) = (self.kernel.read(attempt.var), attempt.direction);
         let mut tests = Vec::new();
-        if cursor.ty.bits() == 32 {
-            // Then the cursor leaves the array before it can wrap.
-            let extent =
-                self.kernel.layout(&stream.place).dimensions.swap_remove(stream.axis).extent;
-            let longest = Expr::int(i64::from(i32::MAX) - 2 * MOST_SLOTS);
-            tests.push(Expr::compare(CmpOp::Lt, extent, longest));
-        }
         let (mut others, mut has_written) = (Vec::new(), false);
         walk_places(&attempt.stmts, &mut |place, _, store| {
             let is_own = at_cursor(place, &cursor).is_some();

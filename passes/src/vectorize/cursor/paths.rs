@@ -42,10 +42,12 @@ pub(super) struct Path {
 
 /// The `c` of `var + c`, perhaps converted to `i64`.
 pub(super) fn offset_from(var: VarId, index: &Expr) -> Option<i64> {
+    // The rest of the sum would not undo the wrap of a narrower part.
+    let may_wrap = |part: &Expr| matches!(&part.kind, ExprKind::Cast(it) if it.as_var().is_none());
     match &index.kind {
         ExprKind::Var(read) => (*read == var).then_some(0),
         ExprKind::Cast(inner) if index.ty == Scalar::I64 => offset_from(var, inner),
-        ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) => {
+        ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) if !may_wrap(a) => {
             let by = b.as_int().filter(|by| by.unsigned_abs() <= MOST_SLOTS as u64)?;
             Some(offset_from(var, a)? + if *op == BinOp::Add { by } else { -by })
         }

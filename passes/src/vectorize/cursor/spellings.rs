@@ -1,7 +1,8 @@
 //! Takes from a body the uses of a cursor that only seem to need its value in each iteration.
 
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, walk_exprs_mut, walk_stmts_mut,
+    Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, print, walk_exprs_mut,
+    walk_stmts_mut,
 };
 use stripmine_ir::{CmpOp, Scalar, Value};
 
@@ -188,7 +189,8 @@ impl Draft<'_> {
                 && let (new, old) = if a.reads_var(attempt.var) { (b, a) } else { (a, b) }
                 && let Some(exists) = self.appends_after(old, new, &cursor, then, &whole)
             {
-                let last = temporary(self.kernel, "last", old.ty);
+                let name = print::expr(self.kernel, old);
+                let last = temporary(self.kernel, &name, old.ty);
                 let zero = Expr::constant(Value::zero(old.ty));
                 attempt
                     .prelude
