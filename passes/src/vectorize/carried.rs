@@ -110,6 +110,18 @@ impl Draft<'_> {
         rewrite(&mut self.body.stmts, &mut |stmt, block| {
             block.extend((!matches!(stmt.kind, StmtKind::Break(_))).then_some(stmt))
         });
+        let note = match self.body.exit {
+            _ if self.body.resumes => {
+                "the lanes carry on after scalar code has run an iteration that they cannot"
+            }
+            Some(_) if self.has_exits => {
+                "each step first looks for a lane that would leave the loop, \
+                 and leaves that one to scalar code"
+            }
+            Some(_) => "scalar code takes over at the first step that the lanes cannot run",
+            None => return,
+        };
+        self.body.notes.push(note.into());
     }
 
     /// A look ahead also runs iterations after an exit, which the source never would.

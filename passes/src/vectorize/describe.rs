@@ -33,17 +33,6 @@ impl VectorPlan {
             vec![format!("{} iterations run at once; the last few take {tail}", self.lanes)];
         notes.extend(self.body.carried.iter().map(|carried| describe_carried(kernel, carried)));
         notes.extend_from_slice(&self.body.notes);
-        if self.body.resumes {
-            notes.push(
-                "the lanes carry on after scalar code has run an iteration that they cannot".into(),
-            );
-        } else if self.body.exit.is_some() {
-            notes.push(
-                "each step first looks for a lane that would leave the loop, \
-                 and leaves that one to scalar code"
-                    .into(),
-            );
-        }
         if !self.body.distances.is_empty() {
             notes.push(
                 "a dependence distance is tested at run time, and a short one means fewer lanes"
@@ -89,7 +78,8 @@ fn describe_carried(kernel: &Kernel, carried: &Carried) -> String {
             _ => format!("{} is a recurrence, solved by a parallel prefix", name(scan.var)),
         },
         Carried::Cursor(cursor) => {
-            format!("{} advances by the number of lanes that use it", name(cursor.var))
+            let moves = if cursor.direction > 0 { "advances" } else { "goes down" };
+            format!("{} {moves} by the number of lanes that use it", name(cursor.var))
         }
         Carried::Bits(bits) => format!("{} takes its bits straight from a mask", name(bits.var)),
     }

@@ -62,7 +62,8 @@ impl Draft<'_> {
             _ => {}
         });
         self.body.notes.push(format!(
-            "`{}` is an exact sum for up to {} iterations; a longer loop runs as scalar code",
+            "`{}` is an exact sum for up to {} iterations from zero; \
+             a run that might round is left to scalar code",
             self.kernel.vars[var].name,
             (room / (reach * scale)) as u64 - 1,
         ));

@@ -61,8 +61,9 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
             rewriter.assume_disjoint(cell.array, other);
         }
         let name = print::place(rewriter.kernel, &cell);
-        rewriter.remark(stmt.span, "promote", format!("`{name}` is kept in a variable"));
         let is_plain = first_load(rewriter, body, &cell).is_some();
+        let flag = if is_plain { "" } else { ", and `is_stored` says whether to store it back" };
+        rewriter.remark(stmt.span, "promote", format!("`{name}` is kept in a variable{flag}"));
         let kernel = &mut *rewriter.kernel;
         let first = if is_plain { load } else { if_in_bounds(kernel, load) };
         let var = edit::declare(kernel, &mut block, &name, true, first);

@@ -183,7 +183,10 @@ impl Simplifier<'_, '_, '_> {
 
     fn counted_with_skips(&mut self, while_loop: &While, origin: Span) -> Option<Block> {
         let (before, visiting, after) = skips::visit_all(self.rewriter, while_loop, origin)?;
-        Some([vec![before], self.counted(&visiting, origin)?, vec![after]].concat())
+        let counted = self.counted(&visiting, origin)?;
+        let text = "a step of two became a flag, `skips`, that passes over the next iteration";
+        self.rewriter.remark(origin, "simplify", text.to_owned());
+        Some([vec![before], counted, vec![after]].concat())
     }
 
     /// Simplifies a body that may be entered again or left early, so that what it assigns is unknown.

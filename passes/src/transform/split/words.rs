@@ -84,7 +84,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
         end,
         [opening, vec![edit::for_stmt(whole, origin)], closing].concat(),
     );
-    let text = format!("cut into words of {length} iterations, each of which updates one element");
+    let text = format!("cut into runs of {length} iterations, one for each `word` of the bitmap");
     rewriter.remark(origin, "split", text);
     Some(edit::labelled(exit, [vec![edit::for_stmt(words, origin)], rest].concat(), origin))
 }
@@ -119,9 +119,9 @@ fn word_length(rewriter: &Rewriter, for_loop: &For) -> Option<i64> {
             let Some(division) = division(&rewriter.facts, edit::uncast(index), for_loop) else {
                 continue;
             };
-            let bits = 8 * rewriter.kernel.layout(place).element.size() as i64;
-            let is_word = !division.gives_remainder && division.divisor == Some(bits);
-            found = found.or(is_word.then_some(bits));
+            let bits = rewriter.kernel.layout(place).element.as_scalar().map(|ty| 8 * ty.bytes());
+            let is_word = !division.gives_remainder && division.divisor == bits.map(i64::from);
+            found = found.or(division.divisor.filter(|_| is_word));
         }
     });
     found
