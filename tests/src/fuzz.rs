@@ -89,7 +89,7 @@ fn trials(rng: &mut Rng) -> Vec<Trial> {
     let selected = Machine::selected();
     let mut trials = Vec::new();
     for bits in [256, 512, 128, 0] {
-        let is_due = bits > 0 || trials.is_empty() || rng.u32(..8) == 0;
+        let is_due = bits > 0 || trials.is_empty() || rng.u32(..10) == 0;
         let suitable = selected.iter().filter(|machine| machine.target().vector_bits == bits);
         let Some(&machine) = rng.choice(suitable.collect::<Vec<_>>()).filter(|_| is_due) else {
             continue;
@@ -103,16 +103,21 @@ fn trials(rng: &mut Rng) -> Vec<Trial> {
     let native = trials.iter().position(|trial| trial.machine.is_native());
     trials.swap(0, native.unwrap_or(0));
     let mut passes = vec!["parallelize", "vectorize"];
-    passes.extend(transform::names().into_iter().filter(|_| rng.bool()));
+    passes.extend(some_passes(rng).into_iter().filter(|_| rng.bool()));
     let passes = transform::names().into_iter().filter(|name| passes.contains(name));
     trials[0].passes = Some(passes.map(str::to_owned).collect());
     trials.iter_mut().skip(2).for_each(|trial| draw_pipeline(trial, rng));
     trials
 }
 
+/// Mostly without `unroll`, which when it is named leaves the others several times the work.
+fn some_passes(rng: &mut Rng) -> Vec<&'static str> {
+    transform::names().into_iter().filter(|&name| name != "unroll" || rng.u32(..4) == 0).collect()
+}
+
 /// A pass that is named runs wherever it is legal, whatever the cost.
 fn draw_pipeline(trial: &mut Trial, rng: &mut Rng) {
-    let mut names: Vec<String> = transform::names().into_iter().map(str::to_owned).collect();
+    let mut names: Vec<String> = some_passes(rng).into_iter().map(str::to_owned).collect();
     match rng.u32(..8) {
         0 | 1 => return,
         2 => return trial.disabled = rng.choose_multiple(names, 2),

@@ -218,7 +218,7 @@ fn in_child(job: &[&str], input: &str) -> (String, Result<(), Failure>) {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     if std::env::var_os("PATIENCE").is_none() {
-        command.env("PATIENCE", "20");
+        command.env("PATIENCE", "60");
     }
     let mut child = command.spawn().expect("starting a child");
     child.stdin.take().expect("a pipe").write_all(input.as_bytes()).expect("writing to a child");

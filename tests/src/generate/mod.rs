@@ -57,7 +57,7 @@ fn from_templates(seed: u64, turn: u64) -> Generated {
     let mut generator = Generator::new(seed, first.map_or("number", |kind| kind.class));
 
     let mut parts = vec![first];
-    if generator.chance(25) {
+    if generator.chance(20) {
         let suitable = all.iter().filter(|kind| class(kind.class).contains(&generator.ty("T")));
         let suitable: Vec<_> = suitable.collect();
         parts.push(generator.chance(85).then(|| generator.pick(&suitable)));

@@ -53,6 +53,47 @@ fn it_allows_what_the_language_leaves_open() {
     }
 }
 
+/// Whether the language says what `body` gives for these values of `x`.
+fn is_known(body: &str, x: &str) -> bool {
+    let signature = "kernel k(x: f32[n], y: mut f32[n])";
+    let kernel =
+        crate::kernel(&format!("@fast {signature} {{ let mut r: f32 = 1; {body} y[0] = r; }}"));
+    let call = Call::exactly(&kernel, &Recipe::parse(&format!("x={x}")).unwrap()).unwrap();
+    Subject::new("k", &kernel).add_call(call).unwrap().is_conclusive()
+}
+
+#[test]
+fn fast_arithmetic_is_exact_only_if_it_is_so_in_every_order() {
+    let (sum, product) = (map("r += x[i];"), map("r *= x[i];"));
+    let in_memory = map("y[0] = if i < 0 { 0.0 } else { -y[0] - x[i] };");
+    for (body, x, is_exact) in [
+        (&sum, "1000000,-3,0.25,nan", true),
+        (&sum, "-1,16777216,-16777216,1", false),
+        (&sum, "0.1", false),
+        (&product, "3,0,2.5,-7", true),
+        (&product, "0,1000,1000,1000", false),
+        (&product, "0,0.0009765625,0.0009765625,0.0009765625", false),
+        (&product, "inf", false),
+        (&in_memory, "6000000,6000000", true),
+        (&in_memory, "6000000,6000000,6000000", false),
+    ] {
+        assert_eq!(is_known(body, x), is_exact, "{body} of {x}");
+    }
+}
+
+#[test]
+fn a_promise_is_false_if_two_iterations_of_one_run_meet() {
+    for (body, x, is_kept) in [
+        ("@ivdep for i in 0..n { y[x[i] as i64] += 1.0; }", "2,0,1", true),
+        ("@ivdep for i in 0..n { y[x[i] as i64] = 1.0; }", "2,0,2", false),
+        ("@ivdep for i in 0..n { y[i] = y[x[i] as i64]; }", "0,1,0", false),
+        ("@ivdep for i in 1..n { y[i] = y[0]; }", "0,0,0", true),
+        ("for j in 0..2 { @ivdep for i in 0..2 { y[i + j] = 1.0; } }", "0,0,0", true),
+    ] {
+        assert_eq!(is_known(body, x), is_kept, "{body} of {x}");
+    }
+}
+
 /// Runs code whose subscript is wrongly marked as in bounds, so that it reads one byte too many.
 fn overrun(machine: Machine) -> Failure {
     let kernel = crate::kernel("kernel last(x: u8[n]) -> u8 { return x[n]; }");
