@@ -129,8 +129,11 @@ BUGS = [
 def build(bugs: list[Bug]) -> Path:
     tree = COPY / "tree"
     shutil.rmtree(tree, ignore_errors=True)
-    ignore = shutil.ignore_patterns("target", ".git")
-    shutil.copytree(ROOT, tree, ignore=ignore, copy_function=shutil.copy)
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).splitlines():
+        if (ROOT / name).is_file():
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, tree / name)
     for bug in bugs:
         text = (tree / bug.file).read_text()
         if bug.right not in text:

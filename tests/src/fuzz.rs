@@ -94,7 +94,8 @@ fn trials(rng: &mut Rng) -> Vec<Trial> {
         let Some(&machine) = rng.choice(suitable.collect::<Vec<_>>()).filter(|_| is_due) else {
             continue;
         };
-        let tuning = Tuning { small_caches: rng.u32(..3) == 0, other_gather: rng.bool() };
+        let [small_caches, other_gather, streaming] = [0; 3].map(|_| rng.bool());
+        let tuning = Tuning { small_caches, other_gather, streaming };
         trials.push(Trial { tuning, ..Trial::new(machine) });
     }
     // One runs on the threads of this CPU, and another keeps the default pipeline.

@@ -80,10 +80,12 @@ pub struct Tuning {
     pub small_caches: bool,
     /// Gathers are fast where they are usually slow, and the reverse.
     pub other_gather: bool,
+    /// Stores that bypass the caches pay.
+    pub streaming: bool,
 }
 
 impl Tuning {
-    const NAMES: [&str; 2] = ["small-caches", "other-gather"];
+    const NAMES: [&str; 3] = ["small-caches", "other-gather", "streaming"];
 
     /// Reads a list such as `small-caches,other-gather`.
     pub fn parse(list: &str) -> Result<Tuning, String> {
@@ -91,12 +93,14 @@ impl Tuning {
         if let Some(word) = words.iter().find(|word| !Tuning::NAMES.contains(word)) {
             return Err(format!("unknown tuning `{word}`"));
         }
-        let [small_caches, other_gather] = Tuning::NAMES.map(|name| words.contains(&name));
-        Ok(Tuning { small_caches, other_gather })
+        let [small_caches, other_gather, streaming] =
+            Tuning::NAMES.map(|name| words.contains(&name));
+        Ok(Tuning { small_caches, other_gather, streaming })
     }
 
     fn names(self) -> Vec<&'static str> {
-        let all = Tuning::NAMES.into_iter().zip([self.small_caches, self.other_gather]);
+        let all =
+            Tuning::NAMES.into_iter().zip([self.small_caches, self.other_gather, self.streaming]);
         all.filter_map(|(name, is_set)| is_set.then_some(name)).collect()
     }
 }
@@ -123,8 +127,9 @@ impl Trial {
     pub fn target(&self) -> Target {
         let mut target = self.machine.target();
         target.fast_gather ^= self.tuning.other_gather;
+        target.fast_streaming = self.tuning.streaming;
         if self.tuning.small_caches {
-            target.caches = [256, 1 << 10, 4 << 10];
+            target.caches = [256, 512, 512];
         }
         target
     }

@@ -14,6 +14,9 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use stripmine_ir::Scalar;
+use stripmine_ir::loops::interpret::Argument;
+
+use crate::{Call, Variation};
 
 /// A generated case, and the kinds of loop in it.
 pub struct Generated {
@@ -46,8 +49,25 @@ pub fn generate(seed: u64) -> Generated {
             Generated { text: original.and_then(edit).unwrap_or(plain.text), ..plain }
         }
     };
-    let text = format!("// Kinds: {}\n// seed: {seed}\n// doubt: @ivdep\n{text}", kinds.join("; "));
+    let constants =
+        (rng.u32(..10) == 0).then(|| constants(&text, rng)).flatten().unwrap_or_default();
+    let names = kinds.join("; ");
+    let text = format!("// Kinds: {names}\n// seed: {seed}\n// doubt: @ivdep\n{constants}{text}");
     Generated { text, kinds }
+}
+
+/// A comment that fixes most sizes of the kernel in `text`, so that its trip counts are known.
+fn constants(text: &str, rng: &mut Rng) -> Option<String> {
+    let (kernel, settings) = mutate::suitable_kernels(text).pop()?;
+    let variation = Variation { smaller: true, halvings: rng.u32(..2), ..Variation::default() };
+    let call = Call::random(&kernel, &settings.arguments, rng.u64(..), variation).ok()?;
+    let mut comment = "// const:".to_owned();
+    for (&size, argument) in kernel.sizes.iter().zip(&call.arguments[kernel.params.len()..]) {
+        if let (Argument::Scalar(value), 1..) = (argument, rng.u32(..4)) {
+            comment += &format!(" {}={value}", kernel.vars[size].name);
+        }
+    }
+    Some(comment + "\n")
 }
 
 fn from_templates(seed: u64, turn: u64) -> Generated {
