@@ -55,7 +55,9 @@ impl Order {
             return None;
         }
         let whole = [edit::for_stmt(for_loop.clone(), Span::default())];
-        let query = Query { guards: true, obey_ivdep: true, ..Query::default() };
+        // Around a deep nest the exact tests can take seconds, and they would be made at each level.
+        let hasty = edit::has_loops(&for_loop.body);
+        let query = Query { guards: true, obey_ivdep: true, hasty, ..Query::default() };
         let graph = DependenceGraph::new(rewriter.kernel, &rewriter.facts, &whole, &query).ok()?;
         let region = &graph.region;
         let mut edges = Vec::new();
