@@ -88,12 +88,20 @@ pub struct Blend {
     small: u32,
     corners: u32,
     has_only_signs: bool,
+    /// The sign of every small float but zero, which makes the two zeros tie for an extreme.
+    side: Option<f64>,
     known_corners: [Vec<Value>; Scalar::ALL.len()],
 }
 
 impl Blend {
     pub fn only_small() -> Blend {
-        Blend { small: 100, corners: 0, has_only_signs: false, known_corners: Default::default() }
+        Blend {
+            small: 100,
+            corners: 0,
+            has_only_signs: false,
+            side: None,
+            known_corners: Default::default(),
+        }
     }
 
     /// Small values, of which the floats are -1, 0 or 1.
@@ -105,7 +113,8 @@ impl Blend {
     pub fn random(rng: &mut Rng) -> Blend {
         let blends = [(100, 0), (97, 3), (0, 0), (2, 1), (20, 60), (40, 15)];
         let (small, corners) = blends[rng.u32(..blends.len() as u32) as usize];
-        Blend { small, corners, ..Blend::only_small() }
+        let side = [None, None, Some(1.0), Some(-1.0)][rng.usize(..4)];
+        Blend { small, corners, side, ..Blend::only_small() }
     }
 
     pub fn value(&mut self, ty: Scalar, rng: &mut Rng) -> Value {
@@ -114,7 +123,9 @@ impl Blend {
             // A zero is rare, as it would hide all the other factors of a product.
             return Value::float(ty, if draw < 3 { 0.0 } else { [1.0, -1.0][draw as usize % 2] });
         } else if draw < self.small {
-            return small(ty, rng);
+            let value = small(ty, rng);
+            let side = self.side.filter(|_| ty.is_float() && value.as_f64() != 0.0);
+            return side.map_or(value, |side| Value::float(ty, value.as_f64().copysign(side)));
         } else if draw >= self.small + self.corners {
             return ordinary(ty, rng);
         }
