@@ -48,17 +48,26 @@ fn helps_outer_loop(rewriter: &Rewriter, for_loop: &For, trips: u64) -> bool {
         return trips <= 1 || (trips <= 4 && !edit::has_loops(&for_loop.body));
     };
     // A row that is contiguous in this loop would be an interleaved group in the outer one.
-    let mut row_bytes = 0;
-    edit::walk_places(&for_loop.body, &mut |place, _| {
+    let (mut row_bytes, mut stored_bytes) = (0, 0);
+    edit::walk_places(&for_loop.body, &mut |place, is_store| {
         let Some(last) = place.indices().last().map(|index| facts.affine(index)) else { return };
         let slides =
             last.coefficient(outer.var).abs() == 1 && outer.step.is_some_and(|s| s.abs() == 1);
         let moves = place.indices().any(|index| index.reads_var(outer.var));
         if last.coefficient(for_loop.var).abs() == 1 && moves && !slides {
-            row_bytes = row_bytes.max(trips * rewriter.kernel.layout(place).element.size());
+            let bytes = trips * rewriter.kernel.layout(place).element.size();
+            row_bytes = row_bytes.max(bytes);
+            stored_bytes = stored_bytes.max(if is_store { bytes } else { 0 });
         }
     });
-    trips < 8 || row_bytes <= 8
+    // In a small block, such as a 4 × 4 matrix, the outer loop has no more lanes to offer.
+    let outer_range = facts.range(&rewriter.kernel.read(outer.var));
+    let is_block = outer_range.greatest - outer_range.least < i128::from(trips).max(8);
+    match trips {
+        4 if is_block && stored_bytes >= 16 => false,
+        ..8 => true,
+        _ => row_bytes == 0 || (row_bytes <= 8 && !is_block),
+    }
 }
 
 /// Obeys `@unroll` on the loops that the vectorizer will not unroll itself.

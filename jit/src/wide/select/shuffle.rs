@@ -110,6 +110,13 @@ impl Shuffler<'_, '_> {
             let permute = self.form(op::vperm_qwords(self.float)).byte(fields(&qwords, 2));
             return self.selector.unary(permute, a);
         }
+        // As in reversing. These two take AMD half the time of one permutation of words.
+        let swaps = pattern.known().all(|(k, pick)| pick / BLOCK != k / BLOCK);
+        if swaps && !self.has_avx512() {
+            let within = Pattern::new((0..self.size).map(|k| pattern.picks[k ^ BLOCK]));
+            let shuffled = self.one(a, &within);
+            return self.one(shuffled.into(), &Pattern::new((0..32).map(|k| Some(k ^ BLOCK))));
+        }
         if let Some((width, elements)) = pattern.widest(self.permutable_widths()) {
             let indices = self.indices(width, &elements);
             return self.selector.binary(

@@ -165,9 +165,11 @@ impl Lowerer<'_> {
         {
             core = inner;
         }
-        if ty.lanes >= 16
-            && let Some([x, y]) = self.sums_of_bytes(core)
+        if ty.lanes >= 8
+            && let Some(bytes) = self.sums_of_bytes(core)
         {
+            let lanes = self.b.ty(bytes[0]).lanes.max(16);
+            let [x, y] = bytes.map(|bytes| self.resized(BinOp::Add, bytes, lanes));
             let sums = Type::new(Scalar::U64, self.b.ty(x).lanes / 8);
             return Some(self.b.emit(Op::SumAbsDiff(x, y), sums));
         }
