@@ -279,6 +279,9 @@ impl Lowerer<'_> {
             let high = self.b.binary(BinOp::MulHi, x, y);
             return Some(self.b.binary_with(BinOp::Shr, high, count - 16));
         }
+        if let Some(fields) = self.shifted_fields(a, count, to, depth) {
+            return Some(fields);
+        }
         let range = self.range(a);
         let needed = (to.bits() + count).next_power_of_two();
         let whole = self.holder(range, a, to).filter(|whole| count < whole.bits());
@@ -286,6 +289,36 @@ impl Lowerer<'_> {
         let narrow = whole.into_iter().chain(enough).min_by_key(|ty| ty.bits())?;
         let a = self.low_bits(a, narrow, depth);
         Some(self.b.binary_with(BinOp::Shr, a, count))
+    }
+
+    /// `a >> count` of a word that was put together from narrow fields, as in `x << 8 | y`, by
+    /// shifting each field. The word itself is then never made.
+    fn shifted_fields(&mut self, a: Val, count: u32, to: Scalar, depth: u32) -> Option<Val> {
+        let (ty, (least, greatest)) = (self.b.ty(a), self.range(a));
+        if least >= 0 && greatest >> count == 0 {
+            return Some(self.b.integer(ty.with_scalar(to), 0));
+        }
+        if self.fits(a, to.unsigned()) || !self.is_born_within(a, to, BIRTH_DEPTH) {
+            return None;
+        }
+        match *self.b.op(a) {
+            Op::Binary(BinOp::Or, x, y) => {
+                let [x, y] = [x, y].map(|field| {
+                    let shifted = self.b.binary_with(BinOp::Shr, field, count);
+                    self.low_bits(shifted, to, depth)
+                });
+                Some(self.b.binary(BinOp::Or, x, y))
+            }
+            Op::Binary(BinOp::Shl, field, up) => {
+                let exact =
+                    range::binary(BinOp::Shl, self.range(field), self.range(up), ty.scalar)?;
+                let up = self.constant_count(up).filter(|_| fits(exact, ty.scalar))?;
+                let op = if up < count { BinOp::Shr } else { BinOp::Shl };
+                let moved = self.b.binary_with(op, field, up.abs_diff(count));
+                Some(self.low_bits(moved, to, depth))
+            }
+            _ => None,
+        }
     }
 
     fn as_sum_plus_one(&self, value: Val) -> Option<(Val, Val)> {
