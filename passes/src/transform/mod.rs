@@ -22,6 +22,7 @@ mod split;
 mod unit_step;
 mod unroll;
 mod unswitch;
+mod weighted;
 
 use stripmine_ir::Diagnostic;
 use stripmine_ir::loops::{Kernel, verify::verify};
@@ -41,6 +42,7 @@ const PASSES: &[(&str, Entry)] = &[
     ("induction", unit_step::run),
     ("induction", induction::run),
     ("induction", modular::run),
+    ("induction", weighted::run),
     ("reroll", reroll::run),
     // While the loops are still those that the directive counts.
     ("tile", nest::tile_as_directed),
