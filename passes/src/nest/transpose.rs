@@ -26,6 +26,9 @@ const TILE_ROWS: i64 = 256;
 /// The most nodes of the body, once it is unrolled.
 const MAX_NODES: usize = 600;
 
+/// The copies of the body that edges and small sizes take.
+const EDGE_COPIES: usize = 3;
+
 /// The columns of a block, which fill the 128 bits within which shuffles are cheap.
 pub fn block_columns(element_bytes: i64) -> i64 {
     16 / element_bytes
@@ -39,11 +42,13 @@ struct Crossing {
     bytes: i64,
 }
 
-/// Whether the nest has the strides of a transposition, and the options let it be tiled.
-pub fn applies(rewriter: &Rewriter, stmt: &Stmt) -> bool {
-    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt);
-    rewriter.context.options.enables("tile")
-        && band.is_some_and(|it| crossing(rewriter, &it).is_some())
+/// About the nodes that tiling makes of a nest, if it has the strides of a transposition and the
+/// options let it be tiled.
+pub fn tiled_size(rewriter: &Rewriter, stmt: &Stmt) -> Option<usize> {
+    rewriter.context.options.enables("tile").then_some(())?;
+    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+    let columns = block_columns(crossing(rewriter, &band)?.bytes);
+    Some(edit::size(&band.body) * (columns as usize + EDGE_COPIES))
 }
 
 fn crossing(rewriter: &Rewriter, band: &Band) -> Option<Crossing> {

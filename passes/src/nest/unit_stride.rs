@@ -11,14 +11,19 @@ use crate::analysis::Term;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
+/// Compile time grows with the transposing versions, so only the innermost loops may get one.
+const MAX_TRANSPOSING_NODES: usize = 850;
+
 pub fn version(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
     let (innermost, outer) = band.axes.split_last().filter(|_| !edit::has_loops(&band.body))?;
     let mut versions = vec![with_unit_stride(rewriter, &band, innermost, stmt)?];
-    for axis in outer.iter().rev() {
-        let version = with_unit_stride(rewriter, &band, axis, stmt);
-        versions.extend(version.filter(|it| transpose::applies(rewriter, &it.nest)));
+    let mut nodes = 0;
+    for version in outer.iter().rev().filter_map(|it| with_unit_stride(rewriter, &band, it, stmt)) {
+        let Some(own) = transpose::tiled_size(rewriter, &version.nest) else { continue };
+        nodes += own;
+        versions.extend((nodes <= MAX_TRANSPOSING_NODES).then_some(version));
     }
     let mut block = vec![stmt.clone()];
     versions.retain(|it| rewriter.afford(edit::size(std::slice::from_ref(&it.nest))));
