@@ -194,11 +194,13 @@ fn neighbour(
     order: &Order,
     load: &Place,
 ) -> Option<Neighbour> {
-    let edge =
-        order.edges.iter().find(|edge| edge.places.as_ref().is_some_and(|it| it[1] == *load))?;
+    let mut sources =
+        order.edges.iter().filter(|edge| edge.places.as_ref().is_some_and(|it| it[1] == *load));
+    let edge = sources.next()?;
+    sources.all(|other| other.components == edge.components).then_some(())?;
     let (rows, columns) = edge.components[0].distance.zip(edge.components[1].distance)?;
     let age = rows.checked_add(columns)?;
-    (edge.proven && (1..=MAX_AGE).contains(&age) && rows <= MAX_AGE).then_some(())?;
+    (edge.is_uniform && (1..=MAX_AGE).contains(&age) && rows <= MAX_AGE).then_some(())?;
     if let Some(certain) = edit::certain_access(&band.body, load).filter(|it| it.is_in_bounds()) {
         return Some(Neighbour { load: certain.clone(), rows, age });
     }

@@ -22,7 +22,8 @@ pub struct Edge {
     pub places: Option<[Place; 2]>,
     /// One for each loop around both, so at least for those of the band.
     pub components: Vec<Component>,
-    pub proven: bool,
+    /// Whether it is proven, and constant distances lead from each iteration to the same element.
+    pub is_uniform: bool,
 }
 
 pub fn graph<'a>(rewriter: &'a Rewriter, nest: &'a Stmt) -> Option<DependenceGraph<'a>> {
@@ -47,8 +48,9 @@ impl Order {
         let edge = |dependence: &Dependence| {
             let place = |end| graph.region.references[end].accessed.place().cloned();
             let places = place(dependence.from).zip(place(dependence.to)).map(Into::into);
-            let Dependence { kind, proven, .. } = *dependence;
-            Edge { kind, places, components: dependence.components.clone(), proven }
+            let (kind, components) = (dependence.kind, dependence.components.clone());
+            let is_uniform = dependence.proven && graph.is_uniform(dependence);
+            Edge { kind, places, components, is_uniform }
         };
         let edges = graph.dependences().filter(|dependence| matter(dependence)).map(edge).collect();
         Order { edges, guards: graph.guards.iter().map(|guard| guard.condition.clone()).collect() }

@@ -136,8 +136,10 @@ fn reuse(kernel: &Kernel, band: &Band, order: &Order, edge: &Edge, skew: i64) ->
                 && !kernel.vars[var].mutable
         })
     };
-    let suits =
-        edge.proven && is_final && band.body.iter().any(is_stored) && load.indices().all(is_plain);
+    let suits = edge.is_uniform
+        && is_final
+        && band.body.iter().any(is_stored)
+        && load.indices().all(is_plain);
     let load = edit::certain_access(&band.body, &load)?.clone();
     let ty = kernel.layout(&load).element.as_scalar()?;
     (suits && load.is_in_bounds() && (1..=MAX_AGE).contains(&age)).then_some(Reuse {

@@ -42,7 +42,8 @@ pub use space::IterationSpace;
 pub(crate) use subscript::avoid_zero_divisor;
 pub use witness::{Evidence, Witness};
 
-use super::Affine;
+use self::subscript::Subscript;
+use super::{Affine, Term};
 
 /// Different arrays count as disjoint, and the loops around the region as standing still.
 pub struct DependenceGraph<'a> {
@@ -145,6 +146,23 @@ impl DependenceGraph<'_> {
     /// The statements of the first and of the second access.
     pub fn statements_of(&self, dependence: &Dependence) -> [NodeIndex; 2] {
         [dependence.from, dependence.to].map(|end| self.region.references[end].statement)
+    }
+
+    /// Whether the subscripts of the two accesses move in step, so that constant distances describe
+    /// every iteration. In the first row, `x[0, j - 1]` also reads what `x[i, j]` has just written,
+    /// but in no other.
+    pub fn is_uniform(&self, dependence: &Dependence) -> bool {
+        let region = &self.region;
+        let [from, to] = [dependence.from, dependence.to].map(|end| &region.references[end]);
+        let is_linear = |term: &Term| {
+            matches!(term, Term::Var(var) if region.loop_of.contains_key(var))
+                || region.effects.is_invariant_term(term)
+        };
+        let in_step = |(a, b): (&Subscript, &Subscript)| {
+            a.form.terms().eq(b.form.terms()) && a.form.terms().all(|(term, _)| is_linear(term))
+        };
+        dependence.test == Test::StrongSiv
+            || from.subscripts.iter().zip(&to.subscripts).all(in_step)
     }
 
     /// The loop that carries `dependence`.
