@@ -39,6 +39,8 @@ pub struct Context<'a> {
     /// Warnings, and the errors of directives that cannot be obeyed.
     pub diagnostics: Vec<Diagnostic>,
     pub(crate) spaces: Vec<TiledSpace>,
+    /// Why threads could not share the loops with these origins.
+    pub(crate) unshared: Vec<(Span, String)>,
 }
 
 impl<'a> Context<'a> {
@@ -50,6 +52,7 @@ impl<'a> Context<'a> {
             remarks: Vec::new(),
             diagnostics: Vec::new(),
             spaces: Vec::new(),
+            unshared: Vec::new(),
         }
     }
 

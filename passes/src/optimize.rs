@@ -2,7 +2,7 @@
 
 use stripmine_ir::loops::{Expr, Kernel, Stmt, StmtKind};
 use stripmine_ir::target::Target;
-use stripmine_ir::{Diagnostic, Severity};
+use stripmine_ir::{Diagnostic, Severity, Span};
 
 use crate::nest::tiny;
 use crate::transform::{self, Snapshot};
@@ -25,6 +25,7 @@ pub struct Optimized {
     /// If there are any and they all hold, a call is so small that it runs the kernel as written.
     pub(crate) tiny: Assumptions,
     pub(crate) remarks: Vec<Remark>,
+    pub(crate) unshared: Vec<(Span, String)>,
     pub(crate) plans: Plans,
 }
 
@@ -35,7 +36,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
     let snapshots = transform::run(&mut fast, &mut context);
     // Planning comes last, because a plan holds only for the loop that it was made for.
     let plans = vectorize::plan(&mut fast, &mut context);
-    let Context { assumptions, remarks, diagnostics, spaces, .. } = context;
+    let Context { assumptions, remarks, diagnostics, spaces, unshared, .. } = context;
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         return Err(diagnostics);
     }
@@ -51,6 +52,7 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         target,
         tiny,
         remarks,
+        unshared,
         plans,
     })
 }

@@ -30,6 +30,8 @@ pub struct LoopReport {
     pub reason: Option<String>,
     /// What the author can do about that.
     pub help: Option<String>,
+    /// Why it stays on one thread, if there are several and they share no loop around it.
+    pub one_thread: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

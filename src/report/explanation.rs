@@ -51,6 +51,8 @@ pub struct LoopExplanation {
     pub cycles: Vec<String>,
     /// What the author can do about that.
     pub help: Option<String>,
+    /// Why it stays on one thread, if there are several and they share no loop around it.
+    pub one_thread: Option<String>,
 }
 
 /// How one reference to an array is carried out.
@@ -132,6 +134,7 @@ impl LoopExplanation {
             reason: report.reason.clone(),
             cycles: Vec::new(),
             help: report.help.clone(),
+            one_thread: report.one_thread.clone(),
         }
     }
 
@@ -154,11 +157,12 @@ impl LoopExplanation {
         format!("{partly}vectorized: {lanes} lanes in {bits} bits{steps}")
     }
 
-    /// The reason, the cycles, the help and the remarks, each with its label.
+    /// The reasons, the cycles, the help and the remarks, each with its label.
     pub(super) fn notes(&self) -> impl Iterator<Item = (&str, &str)> {
         let reason = self.reason.iter().map(|text| ("reason", text));
         let cycles = self.cycles.iter().map(|text| ("cycle", text));
         let advice = reason.chain(cycles).chain(self.help.iter().map(|text| ("help", text)));
+        let advice = advice.chain(self.one_thread.iter().map(|text| ("one thread", text)));
         let advice = advice.map(|(label, text)| (label, text.as_str()));
         advice.chain(self.remarks.iter().map(|(pass, text)| (*pass, text.as_str())))
     }

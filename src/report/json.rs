@@ -102,5 +102,6 @@ fn explained_loop(explained: &LoopExplanation) -> Value {
         "reason": explained.reason,
         "cycles": explained.cycles,
         "help": explained.help,
+        "one_thread": explained.one_thread,
     })
 }

@@ -191,6 +191,7 @@ pub(super) fn loop_reports(
     });
     let mut reports: Vec<LoopReport> = reports.into_values().collect();
     reports.sort_by_key(|report| report.origin);
+    explain_unshared(&mut reports, &optimized.unshared);
     // A loop that was fused into the one before it shares that one's fate.
     for at in 1..reports.len() {
         let (earlier, [report, ..]) = reports.split_at_mut(at) else { break };
@@ -217,6 +218,21 @@ pub(super) fn loop_reports(
         report.reason.get_or_insert_with(|| default.to_owned());
     }
     reports
+}
+
+/// Gives each loop that no threads run the first of its reasons, which speaks of the source.
+fn explain_unshared(reports: &mut [LoopReport], unshared: &[(Span, String)]) {
+    let reasons: FxHashMap<Span, &String> = unshared.iter().rev().map(|it| (it.0, &it.1)).collect();
+    let mut shared_depth = None;
+    for report in reports {
+        shared_depth.take_if(|depth| *depth >= report.depth);
+        if has_remark(report, "parallelize") {
+            shared_depth.get_or_insert(report.depth);
+        }
+        if shared_depth.is_none() {
+            report.one_thread = reasons.get(&report.origin).map(|&reason| reason.clone());
+        }
+    }
 }
 
 struct Reporter<'a> {
@@ -255,6 +271,7 @@ impl Reporter<'_> {
             accesses: Vec::new(),
             reason: is_marked.then(|| "it is marked `@scalar`".to_owned()),
             help: None,
+            one_thread: None,
         });
     }
 

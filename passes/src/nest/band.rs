@@ -1,6 +1,8 @@
 //! A band: perfectly nested loops that count up by one, between affine bounds.
 
-use stripmine_ir::loops::{Block, Expr, ExprKind, For, Hints, Kernel, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, For, Hints, Kernel, MAX_EXTENT, Stmt, StmtKind, VarId,
+};
 use stripmine_ir::{BinOp, Scalar, Span};
 
 use super::domain::{self, Range};
@@ -138,9 +140,12 @@ impl Band {
 
     /// The same iterations, with the loops at these positions from the outside in.
     pub fn permuted(&self, order: &[usize]) -> Option<Vec<Axis>> {
-        if order.is_sorted() {
-            return Some(self.axes.clone());
-        }
+        if order.is_sorted() { Some(self.axes.clone()) } else { self.scanned(order) }
+    }
+
+    /// Like [`Band::permuted`], but even in the order of the source a loop loses the iterations in
+    /// which those inside it are empty.
+    pub fn scanned(&self, order: &[usize]) -> Option<Vec<Axis>> {
         let constraints = self.axes.iter().flat_map(|axis| axis.range.constraints(axis.var));
         let vars: Vec<VarId> = order.iter().map(|&at| self.axes[at].var).collect();
         let ranges = domain::scan(constraints.collect(), &vars)?;
@@ -160,6 +165,16 @@ pub fn headers(rewriter: &Rewriter, chain: &[&Stmt]) -> Option<Vec<Axis>> {
 /// Whether this keeps the statements around it from being copied and moved.
 pub fn is_obstacle(stmt: &Stmt) -> bool {
     edit::may_stop(stmt) || matches!(stmt.kind, StmtKind::Alloc { .. })
+}
+
+/// Whether `block` may fail, and has a loop that may never end. In another order it could get stuck
+/// in an iteration that the source, having failed, does not reach.
+pub fn may_hide_fault(kernel: &Kernel, block: &[Stmt]) -> bool {
+    let is_endless = |stmt: &Stmt| match &stmt.kind {
+        StmtKind::For(it) => it.end.as_int().is_some_and(|end| end.saturating_abs() > MAX_EXTENT),
+        _ => stmt.is_loop(),
+    };
+    edit::any_stmt(block, &is_endless) && Effects::of(kernel, block).may_fail
 }
 
 /// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.

@@ -47,7 +47,7 @@ pub struct Schedule {
     pub outer: Vec<Axis>,
     pub row: Option<Axis>,
     pub column: Axis,
-    /// The columns of all rows together.
+    /// The columns of all rows together, and no others, since their operands may be copied.
     pub all_columns: Range,
     /// Their bounds depend on neither the row nor the column.
     pub inner: Vec<Axis>,
@@ -60,7 +60,6 @@ pub struct Schedule {
 impl Contraction {
     pub fn of(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Contraction> {
         let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
-
         (!edit::any_stmt(&band.body, &band::is_obstacle)).then_some(())?;
         let (before, nested, mut core, after) = take_apart(rewriter, &band)?;
         let mut stored: Vec<Place> = Vec::new();
@@ -111,7 +110,13 @@ impl Contraction {
         let (positions, depth) = (ordered(&tile), outer.len());
         let mut axes = self.band.permuted(&positions)?;
         let turned: Vec<usize> = tile.iter().rev().copied().collect();
-        let all_columns = self.band.permuted(&ordered(&turned))?.swap_remove(depth).range;
+        let by_columns = match row {
+            Some(row) if self.band.axes[row].range.reads(self.band.axes[column].var) => {
+                self.band.scanned(&ordered(&turned))
+            }
+            _ => self.band.permuted(&ordered(&turned)),
+        };
+        let all_columns = by_columns?.swap_remove(depth).range;
         let mut inner = axes.split_off(depth + tile.len());
         inner.extend(self.nested.iter().cloned());
         let mut varying: Vec<VarId> = axes[depth..].iter().chain(&inner).map(|it| it.var).collect();

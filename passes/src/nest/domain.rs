@@ -61,6 +61,15 @@ impl Range {
         self.spans().any(|span| facts.proves(&(-span + (count - 1))))
     }
 
+    /// Whether the range certainly holds no value that `other` lacks.
+    pub fn is_within(&self, facts: &Facts, other: &Range) -> bool {
+        let meets = |own: &[Affine], bound: &Affine, sign: i64| {
+            own.iter().any(|form| facts.proves(&((form.clone() - bound) * sign)))
+        };
+        other.starts.iter().all(|start| meets(&self.starts, start, 1))
+            && other.ends.iter().all(|end| meets(&self.ends, end, -1))
+    }
+
     pub fn forms(&self) -> impl Iterator<Item = &Affine> {
         self.starts.iter().chain(&self.ends)
     }

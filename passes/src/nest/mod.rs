@@ -2,7 +2,8 @@
 //!
 //! The [`schedule`] of a nest gives it its outer loops. The other passes take a [`band`] of perfectly
 //! nested loops, ask [`order`] what its dependences allow, and get the bounds of the new loops from
-//! its [`domain`]. None changes the order of the operations that lead to any one value.
+//! its [`domain`]. None changes the order of the operations that lead to any one value, except in a
+//! sum that has none, because it is of integers or `@fast`.
 //!
 //! | File | Its job |
 //! |---|---|

@@ -123,3 +123,35 @@ fn calls_from_several_threads_share_one_pool() {
         }
     });
 }
+
+#[test]
+fn a_loop_on_one_thread_says_why() {
+    let source = "kernel k(x: mut f32[n], at: i32[n], y: out f32[n, n]) -> f32 {
+        let mut sum: f32 = 0.0;
+        for i in 1..n { x[i] += x[i - 1]; }
+        for i in 0..n { sum += x[i]; }
+        for i in 0..n { if x[i] < 0.0 { break; } x[i] *= 2.0; }
+        for i in 0..n { while x[i] > x[at[i]] { y[i, 0] += 1.0; } }
+        for i in 0..min(n, 100) { y[i, i] = 1.0; }
+        for i in 0..n { for j in 0..n { for p in 0..n { y[i, j] += x[p]; } } }
+        return sum;
+    }";
+    let reasons = |threads| -> Vec<Option<String>> {
+        let loops = with_threads(threads, source).explain().loops;
+        loops.into_iter().map(|it| it.one_thread).collect()
+    };
+    let expected = [
+        "`x[i - 1]` reads what `x[i]` wrote",
+        "left in `sum`",
+        "left early",
+        "never end",
+        "does not count",
+        "too little work",
+    ];
+    let given = reasons(2);
+    for (reason, text) in given.iter().zip(expected) {
+        assert!(reason.as_ref().is_some_and(|it| it.contains(text)), "{reason:?} lacks {text}");
+    }
+    assert_eq!(given[expected.len()..], [None, None, None]);
+    assert!(reasons(1).iter().all(Option::is_none));
+}

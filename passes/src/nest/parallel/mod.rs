@@ -32,9 +32,10 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
+use self::partials::Partials;
 use self::work::Work;
 use super::contraction::Contraction;
-use super::jam;
+use super::{band, jam};
 use crate::analysis::{Component, DependenceGraph, Direction, Effects, Query};
 use crate::optimize::conjunction;
 use crate::transform::counted::Counted;
@@ -50,6 +51,8 @@ const MAX_NODES: usize = 20_000;
 
 /// More threads than this are never started, whatever was asked for.
 const MAX_THREADS: usize = 1024;
+
+const UNCOUNTED: &str = "it does not count up by a constant step, between bounds that are known";
 
 pub fn is_on(options: &Options) -> bool {
     options.threads > 1 && options.enables("parallelize")
@@ -95,19 +98,31 @@ fn visit(rewriter: &mut Rewriter, block: &mut Block, filter: Filter) {
             block.push(stmt);
             continue;
         }
-        let mut replacement = None;
-        let descends = match Nest::of(rewriter, &stmt) {
-            Some(nest) if filter(rewriter, &nest) => {
-                replacement = nest.share(rewriter);
-                replacement.is_none()
-            }
-            Some(nest) => nest.free.is_empty(),
-            None => true,
+        let (replacement, descends) = match stmt.is_loop() {
+            true => offer(rewriter, &stmt, filter),
+            false => (None, true),
         };
         if descends && !is_closed(&stmt) {
             rewriter.descend(&mut stmt, |rewriter, inner| visit(rewriter, inner, filter));
         }
         rewriter.emit(block, stmt, replacement);
+    }
+}
+
+/// What replaces a loop if it is shared, and whether to try the loops inside it instead.
+fn offer(rewriter: &mut Rewriter, stmt: &Stmt, filter: Filter) -> (Option<Block>, bool) {
+    let nest = Nest::of(rewriter, stmt);
+    let reason = nest.as_ref().map_or_else(|&it| it.into(), |it| it.obstacle(rewriter.kernel));
+    // It is shown only if the loop ends up on one thread.
+    rewriter.context.unshared.push((stmt.span, reason));
+    match nest {
+        Ok(nest) if filter(rewriter, &nest) => {
+            let replacement = nest.share(rewriter);
+            let descends = replacement.is_none();
+            (replacement, descends)
+        }
+        Ok(nest) => (None, nest.free.is_empty()),
+        Err(_) => (None, true),
     }
 }
 
@@ -141,6 +156,8 @@ struct Nest<'a> {
     ranges: Vec<Option<Counted>>,
     /// For each dependence through memory, its direction along each of them.
     directions: Vec<Vec<Direction>>,
+    /// One of those that cross the iterations of the outermost loop, in words.
+    crossing: Option<String>,
     /// The positions of those with a range and with no dependence across their iterations.
     free: Vec<usize>,
     /// The dependences are all known only where these hold.
@@ -159,12 +176,25 @@ struct Shared {
 }
 
 impl<'a> Nest<'a> {
-    fn of(rewriter: &mut Rewriter, stmt: &'a Stmt) -> Option<Nest<'a>> {
-        let (outermost, whole) = (stmt.as_for()?, std::slice::from_ref(stmt));
-        (!edit::any_stmt(whole, &is_parallel) && edit::size(whole) <= MAX_NODES).then_some(())?;
-        runs_to_its_end(rewriter.kernel, outermost).then_some(())?;
+    /// Fails with the reason why neither the loop nor its chain can be shared.
+    fn of(rewriter: &mut Rewriter, stmt: &'a Stmt) -> Result<Nest<'a>, &'static str> {
+        let (outermost, whole) = (stmt.as_for().ok_or(UNCOUNTED)?, std::slice::from_ref(stmt));
+        if edit::any_stmt(whole, &is_parallel) {
+            return Err("a loop inside it is shared instead");
+        }
+        if edit::size(whole) > MAX_NODES {
+            return Err("its body would take too long to compile twice");
+        }
+        if !runs_to_its_end(rewriter.kernel, outermost) {
+            return Err("it may be left early");
+        }
         let work = Work::of(&mut rewriter.facts, whole);
-        (rewriter.is_eager() || work.most >= 2.0 * PIECE_WORK).then_some(())?;
+        if !rewriter.is_eager() && work.most < 2.0 * PIECE_WORK {
+            return Err("it has too little work to repay waking a thread");
+        }
+        if band::may_hide_fault(rewriter.kernel, &outermost.body) {
+            return Err("one iteration may fail, and a loop in a later one might then never end");
+        }
 
         let effects = Effects::of(rewriter.kernel, whole);
         let inner = |outer: &&'a For| {
@@ -180,16 +210,21 @@ impl<'a> Nest<'a> {
             (range.step > 0 && is_known && !range.can_fail()).then_some(range)
         };
         let ranges: Vec<Option<Counted>> = chain.iter().map(range).collect();
-        ranges.iter().flatten().next()?;
+        ranges.iter().flatten().next().ok_or(UNCOUNTED)?;
 
-        // Only subscripts and bounds may keep the threads apart. Where a condition decides whether
-        // an element is stored, a pass may store its old value again. The quick tests see none.
-        let decides = |it: &Stmt| matches!(it.kind, StmtKind::If { .. }) || edit::may_stop(it);
-        let query =
-            Query { guards: true, hasty: edit::any_stmt(whole, &decides), ..Query::default() };
-        let graph = DependenceGraph::new(rewriter.kernel, &rewriter.facts, whole, &query).ok()?;
-        let directions: Vec<Vec<Direction>> = (graph.dependences())
-            .filter(|it| graph.region.references[it.from].accessed.place().is_some())
+        // The quick tests do not rely on an iteration leaving an element alone.
+        let hasty = edit::any_stmt(whole, &may_store_again);
+        let query = Query { guards: true, hasty, ..Query::default() };
+        let graph = DependenceGraph::new(rewriter.kernel, &rewriter.facts, whole, &query)
+            .map_err(|_| "it has too many accesses to analyse")?;
+        let in_memory = || {
+            graph
+                .dependences()
+                .filter(|it| graph.region.references[it.from].accessed.place().is_some())
+        };
+        let crossing = in_memory().filter(|it| it.level == 1).min_by_key(|it| it.kind);
+        let crossing = crossing.map(|it| graph.summarize(it));
+        let directions: Vec<Vec<Direction>> = in_memory()
             .map(|it| {
                 let along = |at| {
                     it.components.get(at).map_or(Direction::Any, |it: &Component| it.direction)
@@ -202,7 +237,23 @@ impl<'a> Nest<'a> {
         };
         let free = (0..chain.len()).filter(is_free).collect();
         let guards = graph.guards.iter().map(|guard| guard.condition.clone()).collect();
-        Some(Nest { stmt, chain, ranges, directions, free, guards, effects, work })
+        Ok(Nest { stmt, chain, ranges, directions, crossing, free, guards, effects, work })
+    }
+
+    /// What keeps the outermost loop on one thread, if it is not shared.
+    fn obstacle(&self, kernel: &Kernel) -> String {
+        if self.ranges[0].is_none() {
+            return UNCOUNTED.into();
+        }
+        self.crossing.clone().unwrap_or_else(|| match Partials::of(kernel, self) {
+            Err(var) => {
+                format!("each iteration needs what the last left in `{}`", kernel.vars[var].name)
+            }
+            Ok(_) if self.effects.overlapping_pairs(kernel, Assumption::MOST_PAIRS).is_none() => {
+                "it has too many arrays that may overlap".into()
+            }
+            Ok(_) => "it has too few iterations, or bounds that may be too large to add to".into(),
+        })
     }
 
     fn share(&self, rewriter: &mut Rewriter) -> Option<Block> {
@@ -239,6 +290,22 @@ impl<'a> Nest<'a> {
     fn carried(&self) -> Vec<VarId> {
         self.effects.vars_assigned.difference(&self.effects.vars_declared).copied().collect()
     }
+}
+
+/// Whether a later pass may store the old value of an element that `stmt` leaves alone, which would
+/// race with a thread that changes it. That happens where a condition, or an inner loop that may be
+/// empty, decides whether the element is stored.
+fn may_store_again(stmt: &Stmt) -> bool {
+    let Some(outer) = stmt.as_for() else {
+        return matches!(stmt.kind, StmtKind::If { .. }) || edit::may_stop(stmt);
+    };
+    let stores_in_place = |inner: &Stmt| {
+        let Some(inner) = inner.as_for() else { return false };
+        let moves = |index: &Expr| index.reads_var(outer.var) || index.reads_var(inner.var);
+        let stays = |it: &Stmt| matches!(&it.kind, StmtKind::Store(place, _) if !place.indices().any(moves));
+        inner.body.iter().any(stays)
+    };
+    edit::any_stmt(&outer.body, &stores_in_place)
 }
 
 fn runs_to_its_end(kernel: &Kernel, for_loop: &For) -> bool {

@@ -31,8 +31,8 @@ enum Merge {
 pub struct Partials(Vec<(VarId, Merge)>);
 
 impl Partials {
-    /// Gives `None` if an iteration needs to know what those before it left in a variable.
-    pub fn of(kernel: &Kernel, nest: &Nest) -> Option<Partials> {
+    /// Fails with a variable of which an iteration needs the value that those before it left.
+    pub fn of(kernel: &Kernel, nest: &Nest) -> Result<Partials, VarId> {
         let (body, carried) = (&nest.chain[0].body, nest.carried());
         let mut merges = Vec::new();
         walk_stmts(body, &mut |stmt| {
@@ -40,10 +40,10 @@ impl Partials {
         });
         for &var in &carried {
             if merges.iter().all(|merge| merge.0 != var) {
-                merges.push((var, fold(kernel, body, var, &carried)?));
+                merges.push((var, fold(kernel, body, var, &carried).ok_or(var)?));
             }
         }
-        Some(Partials(merges))
+        Ok(Partials(merges))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -33,7 +33,7 @@ struct Cut<'a> {
 
 pub fn cut(rewriter: &mut Rewriter, nest: &Nest) -> Option<Shared> {
     let first = *nest.free.first()?;
-    let partials = Partials::of(rewriter.kernel, nest)?;
+    let partials = Partials::of(rewriter.kernel, nest).ok()?;
     // Partial results are merged in the order of the iterations.
     let candidates = nest.free.iter().filter(|&&position| partials.is_empty() || position == 0);
     let mut cuts: Vec<Cut> = Vec::new();

@@ -3,6 +3,8 @@
 //! Whatever is not a loop between affine bounds, such as an `if` or a loop in steps of two, is a
 //! part of a statement and moves as a whole. So no nest is refused for what it holds.
 
+use std::slice::from_ref;
+
 use stripmine_ir::loops::{Block, Stmt, StmtKind, VarId};
 
 use crate::analysis::{Affine, Effects, Facts, Term};
@@ -104,8 +106,11 @@ impl<'a> Builder<'a, '_, '_, '_> {
     fn add_block(&mut self, block: &'a [Stmt]) {
         let outer = self.repeated.len();
         let mut items: Vec<(&Stmt, Option<Axis>)> = Vec::new();
-        for stmt in block {
-            match self.is_repeatable(stmt) {
+        // A `let` behind a check may be in bounds only because of it, and so must stay behind it.
+        let first_check =
+            block.iter().position(|it| edit::any_stmt(from_ref(it), &band::is_obstacle));
+        for (at, stmt) in block.iter().enumerate() {
+            match first_check.is_none_or(|check| at < check) && self.is_repeatable(stmt) {
                 true => self.repeated.push(stmt),
                 false => items.push((stmt, self.axis(stmt))),
             }
@@ -131,7 +136,7 @@ impl<'a> Builder<'a, '_, '_, '_> {
             Grain::Sweeps => !crossing.is_empty(),
             Grain::Statements { depth } => self.axes.len() == depth,
         };
-        if is_whole || (items.len() > 1 && edit::any_stmt(block, &band::is_obstacle)) {
+        if is_whole || (items.len() > 1 && first_check.is_some()) {
             self.add_statement(&stmts);
             return self.repeated.truncate(outer);
         }

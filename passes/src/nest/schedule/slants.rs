@@ -35,7 +35,10 @@ pub fn straighten(
     rule: Rule,
 ) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, part)?;
-    let row = band.axes.get(depth)?.var;
+    let Axis { var: row, range, .. } = band.axes.get(depth)?;
+    let (row, tile) = (*row, Range::tile(tiles.var, tiles.step));
+    // The rows of a statement that was shifted are not those of the tile.
+    range.is_within(&rewriter.facts, &tile).then_some(())?;
     let at = band.axes.iter().rposition(|axis| axis.range.reads(row))?;
     let reads_another = |axis: &Axis| axis.var != row && band.axes[at].range.reads(axis.var);
     (!band.axes.iter().any(reads_another)).then_some(())?;

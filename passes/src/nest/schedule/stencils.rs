@@ -1,7 +1,7 @@
 //! Schedules that let a piece of a grid take several sweeps while it is in the cache: those of many
 //! steps in time, or those of a producer and its consumers.
 
-use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Place, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp};
 
 use super::Schedule;
@@ -67,7 +67,7 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         rows.into_iter().zip([steps].into_iter().chain(sizes)).collect();
     // Tiles that follow each other then share whole rows.
     band[1..].reverse();
-    let is_shared = suits_threads(rewriter, stmt)
+    let is_shared = suits_threads(rewriter, &model)
         && band.len() > 2
         && band[1..].iter().all(|(row, _)| row.is_skewed);
     let mut inside = Schedule::Written(all);
@@ -89,13 +89,22 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 }
 
 /// Whether tiles that have no dependence between them may run at once. They may not if they fold into
-/// one variable, or if a condition keeps them apart, as a pass may store an old value again.
-fn suits_threads(rewriter: &Rewriter, stmt: &Stmt) -> bool {
-    let effects = Effects::of_stmt(rewriter.kernel, stmt);
+/// one variable. Nor may they if a tile could store the old value of an element that is another's: a
+/// pass may do that where a store has a condition, or stays in place while a loop goes round.
+fn suits_threads(rewriter: &Rewriter, model: &Model) -> bool {
+    let effects = Effects::of(rewriter.kernel, model.block);
     let decides = |it: &Stmt| matches!(it.kind, StmtKind::If { .. });
+    let stores_move = |statement: &Statement| {
+        let moves = |place: &Place| {
+            let innermost = statement.axes.last();
+            innermost.is_some_and(|axis| place.indices().any(|index| index.reads_var(axis.var)))
+        };
+        stride::accesses(rewriter, &statement.body()).iter().all(|it| !it.stores || moves(it.place))
+    };
     parallel::is_on(rewriter.context.options)
         && effects.vars_assigned.is_subset(&effects.vars_declared)
-        && !edit::any_stmt(std::slice::from_ref(stmt), &decides)
+        && !edit::any_stmt(model.block, &decides)
+        && model.statements.iter().all(stores_move)
 }
 
 /// Fuses the nests of `block` that hand an array from one to the next, a few rows at a time.
