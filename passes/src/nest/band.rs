@@ -1,8 +1,6 @@
 //! A band: perfectly nested loops that count up by one, between affine bounds.
 
-use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Hints, Kernel, MAX_EXTENT, Stmt, StmtKind, VarId,
-};
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Hints, Kernel, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
 use super::domain::{self, Range};
@@ -170,11 +168,7 @@ pub fn is_obstacle(stmt: &Stmt) -> bool {
 /// Whether `block` may fail, and has a loop that may never end. In another order it could get stuck
 /// in an iteration that the source, having failed, does not reach.
 pub fn may_hide_fault(kernel: &Kernel, block: &[Stmt]) -> bool {
-    let is_endless = |stmt: &Stmt| match &stmt.kind {
-        StmtKind::For(it) => it.end.as_int().is_some_and(|end| end.saturating_abs() > MAX_EXTENT),
-        _ => stmt.is_loop(),
-    };
-    edit::any_stmt(block, &is_endless) && Effects::of(kernel, block).may_fail
+    edit::any_stmt(block, &edit::may_never_end) && Effects::of(kernel, block).may_fail
 }
 
 /// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.
