@@ -94,10 +94,10 @@ BUGS = [
         "self.b.compare(CmpOp::Ne, own, own)",
     ),
     Bug(
-        "AVX-512 shifts 64-bit lanes by a count without their sign",
+        "AVX-512 shifts 64-bit lanes without their sign",
         "jit/src/wide/x86/tables.rs",
-        "Opcode::evex(0x66_0f_e2)",
-        "Opcode::evex(0x66_0f_d3)",
+        "integer_or_evex(lane, 0x66_0f_38_46)",
+        "integer_or_evex(lane, 0x66_0f_38_45)",
     ),
     Bug(
         "AVX-512 rotates the wrong way",
