@@ -19,6 +19,24 @@ pub struct Meeting<'r, 'a> {
     moves: Vec<Linear>,
 }
 
+impl Meeting<'_, '_> {
+    /// A lower bound of `expr`, or `None` for some negative one. It has the sign of the least value,
+    /// and is exact if `point` has that. A direction needs no more, and this takes three questions
+    /// at most where the least value takes dozens.
+    fn floor(&self, expr: &Linear, point: &[i64]) -> Answer<Option<i64>> {
+        let mut bound = expr.at(point)?;
+        loop {
+            let mut below = self.encoder.clone();
+            below.require(Set::not_negative(expr.scaled(-1, bound)?.scaled(1, -1)?))?;
+            let Some(point) = below.sample()? else { return Ok(Some(bound)) };
+            bound = expr.at(&point)?.min(1);
+            if bound < 0 {
+                return Ok(None);
+            }
+        }
+    }
+}
+
 impl<'r, 'a> Question<'r, 'a> {
     pub fn meeting(&self, equations: &Equations) -> Answer<Meeting<'r, 'a>> {
         let region = self.region;
@@ -50,22 +68,16 @@ impl<'r, 'a> Question<'r, 'a> {
     /// Sharpens what the quick tests found. Gives `None` if there is no dependence.
     pub fn test_exactly(&self, equations: &Equations, quick: &Finding) -> Answer<Option<Finding>> {
         let meeting = self.meeting(equations)?;
-        if meeting.encoder.sample()?.is_none() {
-            return Ok(None);
-        }
+        let Some(point) = meeting.encoder.sample()? else { return Ok(None) };
         let mut finding = quick.clone();
         let open =
             (0..self.common.len()).filter(|&depth| quick.components[depth].distance.is_none());
-        if open.clone().next().is_some()
-            && let Ok(set) = meeting.encoder.set()
-        {
-            for depth in open.take(MAX_MEASURED) {
-                if let Ok(Some(bounds)) = set.bounds(&meeting.moves[depth]) {
-                    let step = self.region.loops[self.common[depth]].step();
-                    finding.components[depth] =
-                        Component::moving(bounds.least, bounds.greatest, step);
-                }
-            }
+        for depth in open.take(MAX_MEASURED) {
+            let floor = |sign| meeting.floor(&meeting.moves[depth].scaled(sign, 0)?, &point);
+            let (Ok(least), Ok(negated)) = (floor(1), floor(-1)) else { break };
+            let step = self.region.loops[self.common[depth]].step();
+            finding.components[depth] =
+                Component::moving(least, negated.and_then(i64::checked_neg), step);
         }
         if finding.test == Test::Undecided && meeting.is_exact {
             (finding.test, finding.proven) = (Test::Omega, true);
