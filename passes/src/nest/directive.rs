@@ -34,6 +34,7 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 }
 
 fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, sizes: &[i64]) -> Result<Block, String> {
+    assume_moderate(rewriter, &stmt, sizes.len());
     count_by_one(rewriter, &mut stmt, sizes.len());
     directed::tile_by(rewriter, &stmt, sizes).or_else(|reason| {
         let band = pass_down(rewriter, &stmt, sizes).ok_or(reason)?;
@@ -54,6 +55,20 @@ fn pass_down(rewriter: &Rewriter, stmt: &Stmt, sizes: &[i64]) -> Option<Band> {
         }
     }
     Some(band)
+}
+
+/// Assumes that the parameters in the bounds of the outermost `depth` loops are of moderate size, so
+/// that a bound such as `k - 1` cannot wrap and is affine.
+fn assume_moderate(rewriter: &mut Rewriter, stmt: &Stmt, depth: usize) {
+    let Some(for_loop) = stmt.as_for().filter(|_| depth > 0) else { return };
+    for bound in [&for_loop.start, &for_loop.end] {
+        rewriter.facts.inline(bound).walk(&mut |part| {
+            if part.as_var().is_some() && part.ty == Scalar::I64 {
+                rewriter.ensure_moderate(&rewriter.facts.exact(part));
+            }
+        });
+    }
+    for_loop.body.iter().for_each(|inner| assume_moderate(rewriter, inner, depth - 1));
 }
 
 /// Gives the outermost `depth` loops of a nest a counter, where their step is another constant.

@@ -7,6 +7,7 @@ use super::explain::Account;
 use super::generate::generate;
 use super::model::{Grain, Model};
 use super::parts::{Wishes, arrange};
+use super::reach;
 use super::rows::Blocked;
 use crate::nest::order;
 use crate::transform::rewriter::Rewriter;
@@ -48,10 +49,14 @@ pub fn tile_by(rewriter: &mut Rewriter, stmt: &Stmt, sizes: &[i64]) -> Result<Bl
     })?;
     let account = Account::new(rewriter, &distances, &schedule, &format!("tiled by {}", sizes[0]));
     let order = distances.order();
-    model.ensure_safe_bounds(rewriter).ok_or("its bounds may be too large to add to")?;
+    let mut tests = match model.ensure_safe_bounds(rewriter) {
+        Some(()) => Vec::new(),
+        None => reach::is_moderate(rewriter, &model),
+    };
+    tests.extend(reach::is_near(rewriter, &model, &schedule));
     let tiled = generate(rewriter, &model, &schedule, &mut |_, _, _, block| block)
         .ok_or("its bounds would need a division, or a variable too many copies")?;
     order.rely_on(rewriter, stmt);
     account.give(rewriter, "tile");
-    Ok(tiled)
+    Ok(reach::choose(tests, tiled, block.to_vec(), stmt.span))
 }

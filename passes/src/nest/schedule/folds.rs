@@ -19,7 +19,7 @@ use super::explain::Account;
 use super::generate::generate;
 use super::model::{Grain, Model, Statement};
 use super::parts::{Wishes, arrange};
-use super::slants;
+use super::{reach, slants};
 use crate::nest::band::{self, Axis};
 use crate::nest::stride::{self, Stride};
 use crate::nest::{self, blocking, order};
@@ -151,16 +151,14 @@ impl<'a> Freeing<'a> {
         };
         order.rely_on(rewriter, stmt);
         account.give(rewriter, "tile");
-        if rewriter.is_eager() {
-            return Some(then);
-        }
+        let mut tests = reach::is_near(rewriter, &self.model, &schedule);
+        tests.extend((!rewriter.is_eager()).then(|| self.is_large()));
         let mut plain = stmt.clone();
         let products = self.folds.iter().flatten().filter(|fold| fold.gain == Gain::Reuse);
-        if products.count() < 2 {
+        if !rewriter.is_eager() && products.count() < 2 {
             rewriter.descend(&mut plain, |rewriter, inner| nest::offer(rewriter, inner, rule));
         }
-        let choice = StmtKind::If { condition: self.is_large(), then, otherwise: vec![plain] };
-        Some(vec![Stmt::new(choice, stmt.span)])
+        Some(reach::choose(tests, then, vec![plain], stmt.span))
     }
 
     fn is_large(&self) -> Expr {

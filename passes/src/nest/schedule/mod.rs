@@ -24,6 +24,7 @@
 //! | `rows` | Searches for rows, with their slopes and shifts |
 //! | `parts` | Tiles loops, and distributes the statements inside each tile |
 //! | `generate` | From a schedule back to loops |
+//! | `reach` | Keeps calls with outlandish bounds away from the tiles |
 //! | `stencils`, `folds` | Where a schedule pays: for the caches, and to set a contraction free |
 //! | `slants` | Makes rectangles of the triangles and windows in a tile |
 //! | `directed` | The schedule that `@tile` asks for |
@@ -37,6 +38,7 @@ mod generate;
 mod model;
 mod parts;
 mod picture;
+mod reach;
 mod rows;
 mod slants;
 pub mod stencils;

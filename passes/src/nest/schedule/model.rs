@@ -65,6 +65,10 @@ impl<'a> Model<'a> {
         *deepest.expect("a group is not empty")
     }
 
+    pub fn has_loop(&self, var: VarId) -> bool {
+        self.statements.iter().any(|statement| statement.is_inside(var))
+    }
+
     /// Makes sure that arithmetic on the bounds cannot wrap.
     pub fn ensure_safe_bounds(&self, rewriter: &mut Rewriter) -> Option<()> {
         self.statements.iter().try_for_each(|it| band::ensure_safe_bounds(rewriter, &it.axes))
@@ -129,6 +133,7 @@ impl<'a> Builder<'a, '_, '_, '_> {
                 .unwrap_or(at),
             _ => at,
         };
+        // A `let` crosses if a loop comes before its last use, or is that use.
         let crosses = |&at: &usize| items[at..=last_use(at)].iter().any(|item| item.1.is_some());
         let crossing: Vec<usize> =
             (0..items.len()).filter(|&at| items[at].1.is_none()).filter(crosses).collect();
@@ -144,6 +149,7 @@ impl<'a> Builder<'a, '_, '_, '_> {
         self.model.shared.extend(shared.map(|var| (var, self.axes.len())));
 
         let cuts = self.grain != Grain::Sweeps || items.iter().any(|item| item.1.is_some());
+        // The statement at hand starts at `first`, and needs its `let`s up to `reach`.
         let (mut first, mut reach) = (0, 0);
         for (at, (stmt, axis)) in items.iter().enumerate() {
             if let Some((axis, for_loop)) = axis.as_ref().zip(stmt.as_for()) {

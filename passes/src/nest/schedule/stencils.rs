@@ -9,6 +9,7 @@ use super::distances::Distances;
 use super::explain::Account;
 use super::generate::generate;
 use super::model::{Grain, Model, Statement};
+use super::reach;
 use super::rows::Row;
 use crate::analysis::Effects;
 use crate::nest::order::{self, Order};
@@ -171,7 +172,7 @@ fn replace(
     schedule: &Schedule,
     order: &Order,
     account: Account,
-    condition: Expr,
+    is_large: Expr,
 ) -> Option<Block> {
     model.ensure_safe_bounds(rewriter)?;
     let mut then = generate(rewriter, model, schedule, &mut |_, _, _, block| block)?;
@@ -180,11 +181,9 @@ fn replace(
     }
     order.rely_on_block(rewriter, model.block);
     account.give(rewriter, "skew");
-    if rewriter.is_eager() {
-        return Some(then);
-    }
-    let choice = StmtKind::If { condition, then, otherwise: model.block.to_vec() };
-    Some(vec![Stmt::new(choice, model.block[0].span)])
+    let mut tests = reach::is_near(rewriter, model, schedule);
+    tests.extend((!rewriter.is_eager()).then_some(is_large));
+    Some(reach::choose(tests, then, model.block.to_vec(), model.block[0].span))
 }
 
 /// Whether a subscript comes back to its values as `time` goes on, as `t % 2` does.
