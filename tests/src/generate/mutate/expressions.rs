@@ -87,6 +87,8 @@ impl Editor<'_> {
 
     /// `stmt` with one place or one operation changed.
     pub(super) fn changed(&mut self, mut stmt: Stmt) -> Option<Stmt> {
+        // Another condition would make its message false, which the harness takes for a bug.
+        (!matches!(stmt.kind, StmtKind::Require(_))).then_some(())?;
         if let StmtKind::Store(place, _) = &mut stmt.kind
             && self.rng.u32(..4) == 0
         {
