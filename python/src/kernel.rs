@@ -95,6 +95,7 @@ impl Kernel {
                     origin: plan.kernel.span,
                     explanation: kernel.explain(),
                     dependences: kernel.dependences(),
+                    tiled_spaces: plan.optimized.spaces.clone(),
                     stages: Vec::new(),
                     assembly: assembly()?,
                 };
