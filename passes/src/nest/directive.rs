@@ -4,7 +4,7 @@
 use stripmine_ir::loops::{Block, Expr, For, Stmt, StmtKind};
 use stripmine_ir::{Diagnostic, Scalar};
 
-use super::band::Band;
+use super::band::{self, Band};
 use super::fission;
 use super::schedule::directed;
 use crate::transform::counted::Counted;
@@ -33,7 +33,14 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     }
 }
 
-fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, sizes: &[i64]) -> Result<Block, String> {
+fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, mut sizes: &[i64]) -> Result<Block, String> {
+    if sizes.len() > 1 && band::may_hide_fault(rewriter.kernel, std::slice::from_ref(&stmt)) {
+        // Tiles of one loop keep the order of the source.
+        sizes = &sizes[..1];
+        let text = "the loops inside it are not tiled: in another order, a loop that never ends \
+                    could hide a run-time error";
+        rewriter.remark(stmt.span, "tile", text.to_owned());
+    }
     assume_moderate(rewriter, &stmt, sizes.len());
     count_by_one(rewriter, &mut stmt, sizes.len());
     directed::tile_by(rewriter, &stmt, sizes).or_else(|reason| {
