@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Convention, Module};
 use stripmine_ir::{Source, loops};
-use stripmine_passes::analysis::out_of_bounds_warnings;
+use stripmine_passes::analysis;
 use stripmine_passes::{Lowered, Optimized};
 
 use crate::report::{Explanation, cycles};
@@ -49,9 +49,9 @@ impl Plan {
         })
     }
 
-    /// The search for accesses that are sure to fail is only made for those who ask.
+    /// The search for mistakes in the source is only made for those who ask.
     pub fn warnings(&self) -> Diagnostics {
-        let mut warnings = out_of_bounds_warnings(&self.kernel);
+        let mut warnings = analysis::warnings(&self.kernel);
         warnings.extend_from_slice(&self.optimized.warnings);
         Diagnostics::new(&self.source, warnings)
     }

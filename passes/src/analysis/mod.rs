@@ -7,6 +7,10 @@ mod facts;
 mod interval;
 mod linearize;
 mod prove;
+mod reversed;
+
+use stripmine_ir::Diagnostic;
+use stripmine_ir::loops::Kernel;
 
 pub use affine::{Affine, Term};
 pub(crate) use dependence::avoid_zero_divisor;
@@ -18,3 +22,8 @@ pub use dependence::{
 pub use effects::Effects;
 pub use facts::{Facts, LoopFacts, Mark};
 pub use interval::Interval;
+
+/// What is probably a mistake in a kernel as written.
+pub fn warnings(kernel: &Kernel) -> Vec<Diagnostic> {
+    [out_of_bounds_warnings(kernel), reversed::warnings(kernel)].concat()
+}

@@ -207,7 +207,7 @@ pub fn plan_all(program: &Program, convention: Convention) -> Result<Vec<Plan>> 
 /// Prints the warnings about kernels that are not being compiled.
 pub fn warn(program: &Program) {
     for kernel in program.kernels() {
-        let warnings = stripmine_passes::analysis::out_of_bounds_warnings(kernel);
+        let warnings = stripmine_passes::analysis::warnings(kernel);
         console::diagnostics(&Diagnostics::new(program.source(), warnings));
     }
 }
