@@ -7,8 +7,8 @@
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::CmpOp;
 use stripmine_ir::loops::{ArrayId, Expr, Kernel, Place, Relation};
+use stripmine_ir::{CmpOp, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Assumption {
@@ -26,6 +26,8 @@ pub struct Assumptions {
     list: Vec<Assumption>,
     /// The position of each in the list, by the strongest assumption that implies it.
     positions: FxHashMap<Assumption, usize>,
+    /// For each condition that stands in for the check of a subscript, the reference that has it.
+    references: FxHashMap<Expr, Span>,
 }
 
 impl Assumptions {
@@ -48,6 +50,17 @@ impl Assumptions {
                 self.list.push(assumption);
             }
         }
+    }
+
+    /// Assumes a condition that keeps the reference at `origin` in bounds.
+    pub(crate) fn add_for_bounds(&mut self, condition: Expr, origin: Span) {
+        self.references.entry(condition.clone()).or_insert(origin);
+        self.add(Assumption::Holds(condition));
+    }
+
+    /// The reference that `condition` was assumed to keep in bounds, if that is its purpose.
+    pub fn kept_in_bounds(&self, condition: &Expr) -> Option<Span> {
+        self.references.get(condition).copied()
     }
 
     /// Whether the two parameters are assumed to share no byte.

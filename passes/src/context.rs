@@ -3,6 +3,7 @@
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Span};
 
+use crate::written::Written;
 use crate::{Assumptions, Remark, TiledSpace};
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,7 @@ impl Options {
 #[derive(Debug)]
 pub struct Context<'a> {
     pub options: &'a Options,
+    pub(crate) written: Written<'a>,
     pub assumptions: Assumptions,
     pub remarks: Vec<Remark>,
     /// Warnings, and the errors of directives that cannot be obeyed.
@@ -48,6 +50,7 @@ impl<'a> Context<'a> {
         let assumptions = Assumptions::default();
         Context {
             options,
+            written: Written::default(),
             assumptions,
             remarks: Vec::new(),
             diagnostics: Vec::new(),

@@ -14,6 +14,7 @@ mod report;
 pub mod sets;
 pub mod transform;
 mod vectorize;
+mod written;
 
 pub use assumptions::{Assumption, Assumptions};
 pub use context::{Context, Options};

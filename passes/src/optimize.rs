@@ -7,6 +7,7 @@ use stripmine_ir::{Diagnostic, Severity, Span};
 use crate::nest::tiny;
 use crate::transform::{self, Snapshot};
 use crate::vectorize::{self, Plans};
+use crate::written::Written;
 use crate::{Assumptions, Context, Options, Remark, TiledSpace};
 
 /// A kernel in two versions, and what chooses between them.
@@ -31,7 +32,7 @@ pub struct Optimized {
 
 /// Restructures the loops, and plans how each is to run. Fails if a directive cannot be obeyed.
 pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Diagnostic>> {
-    let mut context = Context::new(options);
+    let mut context = Context { written: Written::new(kernel), ..Context::new(options) };
     let mut fast = kernel.clone();
     let snapshots = transform::run(&mut fast, &mut context);
     // Planning comes last, because a plan holds only for the loop that it was made for.

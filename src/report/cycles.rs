@@ -28,10 +28,15 @@ pub fn for_each_nest(kernel: &Kernel, mut visit: impl FnMut(&DependenceGraph)) {
 
 /// Adds the witness of the dependence that `reason` names, and tells whether the source has that one.
 pub fn add_witness(graph: &DependenceGraph, id: LoopId, reason: &mut String) -> bool {
-    let mut carried = graph.dependences().filter(|d| graph.carrier(d) == Some(id));
-    let Some(named) = carried.find(|d| reason.contains(&graph.summarize(d))) else { return false };
-    *reason = reason.replacen(&graph.summarize(named), &graph.describe(named), 1);
-    true
+    for dependence in graph.dependences().filter(|d| graph.carrier(d) == Some(id)) {
+        let ends = [dependence.from, dependence.to].map(|end| graph.region.text(end));
+        let clauses = [graph.summarize(dependence), dependence.outline(&ends)];
+        if let Some(clause) = clauses.iter().find(|&clause| reason.contains(clause)) {
+            *reason = reason.replacen(clause, &graph.describe(dependence), 1);
+            return true;
+        }
+    }
+    false
 }
 
 /// The dependences on arrays that tie the iterations of a loop together.

@@ -74,7 +74,7 @@ impl Explanation {
             reports.iter().map(|report| LoopExplanation::new(&plan.source, report)).collect();
         let mut seen = BTreeSet::new();
         for_each_nest(&plan.kernel, |graph| add_cycles(graph, reports, &mut loops, &mut seen));
-        let guards = guards::describe(kernel, plan.optimized.assumptions.iter());
+        let guards = guards::describe(&plan.source, kernel, &plan.optimized.assumptions);
         Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
     }
 }

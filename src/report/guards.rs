@@ -4,16 +4,21 @@
 //! is shown as `(if k <= 0 { c - 1 } else { 0 }) * k >= 0`, which says the same of true integers.
 
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, print};
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
-use stripmine_passes::Assumption;
+use stripmine_ir::{BinOp, CmpOp, Scalar, Source, UnOp};
+use stripmine_passes::{Assumption, Assumptions};
+
+use super::text::excerpt;
 
 /// A limit of this size or more is there only to keep index arithmetic from wrapping.
 const HUGE: u64 = 1 << 48;
 
-pub fn describe<'a>(kernel: &Kernel, guards: impl Iterator<Item = &'a Assumption>) -> Vec<String> {
+/// A condition with more characters is named by its purpose, where that is known.
+const LONGEST: usize = 80;
+
+pub fn describe(source: &Source, kernel: &Kernel, guards: &Assumptions) -> Vec<String> {
     let name = |array| &kernel.arrays[array].name;
     let (mut lines, mut limited) = (Vec::new(), Vec::new());
-    for guard in guards {
+    for guard in guards.iter() {
         match *guard {
             Assumption::Disjoint(a, b) => {
                 lines.push(format!("`{}` and `{}` do not overlap", name(a), name(b)));
@@ -23,11 +28,20 @@ pub fn describe<'a>(kernel: &Kernel, guards: impl Iterator<Item = &'a Assumption
                 lines.push(format!("`{a}` and `{b}` do not overlap, or are the same array"));
             }
             Assumption::Holds(ref condition) => {
+                let reference = guards.kept_in_bounds(condition);
                 let mut condition = condition.clone();
                 condition.walk_mut(&mut simplify);
-                match is_huge_limit(&condition) {
-                    true => condition.walk(&mut |part| limited.extend(part.as_var())),
-                    false => lines.push(format!("`{}`", print::expr(kernel, &condition))),
+                if is_huge_limit(&condition) {
+                    condition.walk(&mut |part| limited.extend(part.as_var()));
+                    continue;
+                }
+                let formula = print::expr(kernel, &condition);
+                let line = match reference.filter(|_| formula.len() > LONGEST) {
+                    Some(origin) => format!("`{}` stays in bounds", excerpt(source, origin)),
+                    None => format!("`{formula}`"),
+                };
+                if reference.is_none() || !lines.contains(&line) {
+                    lines.push(line);
                 }
             }
         }

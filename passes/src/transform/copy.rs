@@ -3,7 +3,7 @@
 //! In `a[i] = c[i]; d[i] = a[i] + a[i + 1];` the second statement must follow the first for `a[i]`,
 //! and precede it for `a[i + 1]`. Once that is loaded at the top of the body, no cycle is left.
 
-use stripmine_ir::loops::{Expr, Kernel, Place, Stmt, print, walk_exprs_mut};
+use stripmine_ir::loops::{Expr, Kernel, Place, Stmt, walk_exprs_mut};
 
 use super::edit;
 use super::order::{Edge, Object, Order};
@@ -59,7 +59,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
             );
             let text = format!(
                 "`{}` is read before the statements that overwrite it",
-                print::place(rewriter.kernel, place)
+                rewriter.quote(place)
             );
             rewriter.remark(stmt.span, "copy", text);
             let old = edit::declare(rewriter.kernel, &mut body, "old", false, load.clone());

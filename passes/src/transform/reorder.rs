@@ -3,7 +3,7 @@
 //! In `a[i] = b[i - 1]; b[i] = c[i];` a group of lanes would read `b` before writing it. The other
 //! order means the same, and can be vectorized.
 
-use stripmine_ir::loops::{Kernel, print};
+use stripmine_ir::loops::Kernel;
 
 use super::edit;
 use super::order::{Object, Order};
@@ -32,7 +32,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         }
         order.assume_guards(rewriter);
         let Object::Memory(places) = &turned.on else { unreachable!("only memory blocks") };
-        let [first, second] = places.each_ref().map(|place| print::place(rewriter.kernel, place));
+        let [first, second] = places.each_ref().map(|place| rewriter.quote(place));
         let text =
             format!("the statements were reordered, so that `{first}` comes before `{second}`");
         rewriter.remark(stmt.span, "reorder", text);

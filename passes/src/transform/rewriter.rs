@@ -1,7 +1,9 @@
 //! The walk that every pass makes: it carries the facts to each loop, and offers the loop to a rule.
 
 use stripmine_ir::Span;
-use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, Vectorize};
+use stripmine_ir::loops::{
+    ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize,
+};
 
 use super::counted::Counted;
 use super::{edit, moderate};
@@ -121,6 +123,11 @@ impl Rewriter<'_, '_> {
     /// Takes `nodes` from the budget for growth, if it has that many.
     pub fn afford(&mut self, nodes: usize) -> bool {
         self.budget.checked_sub(nodes).map(|left| self.budget = left).is_some()
+    }
+
+    /// `place` for a remark, as the source has it.
+    pub fn quote(&self, place: &Place) -> String {
+        self.context.written.quote(self.kernel, place)
     }
 
     pub fn remark(&mut self, origin: Span, pass: &'static str, text: String) {

@@ -10,6 +10,7 @@ use super::{Carried, LaneBody, Refusal, ScanStep, WORTHWHILE_RUN, jumps, stores}
 use crate::Assumption;
 use crate::analysis::{Effects, Facts};
 use crate::transform::edit::{any_stmt, for_stmt, is_jump, may_never_end, size};
+use crate::written::Written;
 
 /// The budget of the vectorizer, for one loop.
 const MOST_OPERATIONS: usize = 4000;
@@ -31,6 +32,7 @@ pub(super) struct Legal {
 /// A [`LaneBody`] in the making. The steps that fill it in have files of their own.
 pub(super) struct Draft<'a> {
     pub kernel: &'a mut Kernel,
+    pub written: &'a Written<'a>,
     pub source: &'a For,
     /// Those of the source loop.
     pub effects: Effects,
@@ -51,6 +53,7 @@ pub(super) struct Draft<'a> {
 /// `outside` is what holds before the loop.
 pub(super) fn legal(
     kernel: &mut Kernel,
+    written: &Written,
     outside: &Facts,
     stmt: &Stmt,
     source: &For,
@@ -59,10 +62,11 @@ pub(super) fn legal(
     jumps::unify_exits(&mut stmts, source.label);
     screen(kernel, source, &stmts)?;
     let events = events::find(outside, source, &stmts);
-    let plain = Draft::new(kernel, outside, stmt, source, stmts).finish(outside, stmt.span);
+    let plain =
+        Draft::new(kernel, written, outside, stmt, source, stmts).finish(outside, stmt.span);
     let Some(mut events) = events.filter(|events| are_better(events, &plain)) else { return plain };
     jumps::unify_exits(&mut events.stmts, source.label);
-    let mut draft = Draft::new(kernel, outside, stmt, source, events.stmts);
+    let mut draft = Draft::new(kernel, written, outside, stmt, source, events.stmts);
     let counts = draft.facts.range(&draft.kernel.read(source.var));
     if counts.greatest.saturating_sub(counts.least) < WORTHWHILE_RUN.into() {
         return plain;
@@ -146,6 +150,7 @@ fn fails_behind_endless_loop(kernel: &Kernel, block: &[Stmt]) -> bool {
 impl<'a> Draft<'a> {
     fn new(
         kernel: &'a mut Kernel,
+        written: &'a Written<'a>,
         outside: &Facts,
         stmt: &Stmt,
         source: &'a For,
@@ -159,6 +164,7 @@ impl<'a> Draft<'a> {
         Draft {
             first_new_var: VarId::new(kernel.vars.len()),
             kernel,
+            written,
             source,
             effects,
             has_inner_loops: inside.has_loops,

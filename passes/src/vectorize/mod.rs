@@ -168,7 +168,7 @@ impl Planner<'_, '_> {
         if inside.depth >= DEEPEST_NEST && !is_directed {
             return Err(Refusal::new("the loops inside it are nested too deeply"));
         }
-        let mut legal = draft::legal(self.kernel, facts, stmt, source)?;
+        let mut legal = draft::legal(self.kernel, &self.context.written, facts, stmt, source)?;
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
         let is_nested = !facts.loops().is_empty();

@@ -14,6 +14,7 @@ use super::syntax::{count_stmts, walk_places};
 use super::{Carried, Refusal, Window};
 use crate::Assumption;
 use crate::analysis::{Dependence, DependenceGraph, DependenceKind, Direction, Facts, Query};
+use crate::written::Written;
 
 /// A store is in the store buffer for about this many iterations of a small loop.
 const RECENT_ITERATIONS: i64 = 64;
@@ -63,7 +64,8 @@ impl Draft<'_> {
             walk_places(slice, &mut |place, _, _| _ = early_loads.insert(place.span));
         }
         let schedule = Schedule { early_loads, serial: &self.body.serial, diverges };
-        let mut freedom = check(&graph, &schedule).map_err(|blocker| refuse(&graph, blocker))?;
+        let mut freedom =
+            check(&graph, &schedule).map_err(|blocker| refuse(&graph, self.written, blocker))?;
         let most_lanes = freedom.lanes().min(self.most_lanes);
         let windows = self.find_windows(|place| self.can_wait(&graph, place));
 
@@ -104,7 +106,10 @@ impl Draft<'_> {
             });
         }
         let asks_for_lanes = self.source.hints.vectorize != Vectorize::Auto;
-        let limit = freedom.shortest.filter(|_| asks_for_lanes).map(|(_, it)| refuse(&graph, &it));
+        let limit = freedom
+            .shortest
+            .filter(|_| asks_for_lanes)
+            .map(|(_, it)| refuse(&graph, self.written, &it));
         (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
         drop(graph);
         for assumption in &assumptions {
@@ -235,8 +240,17 @@ fn points_forwards(dependence: &Dependence, schedule: &Schedule) -> bool {
     dependence.from <= dependence.to
 }
 
-fn refuse(graph: &DependenceGraph, dependence: &Dependence) -> Refusal {
-    let refusal = Refusal::new(graph.summarize(dependence));
+fn refuse(graph: &DependenceGraph, written: &Written, dependence: &Dependence) -> Refusal {
+    let (region, ends) = (&graph.region, [dependence.from, dependence.to]);
+    let quotes = ends.map(|end| match region.references[end].accessed.place() {
+        Some(place) => written.quote(region.kernel, place),
+        None => region.text(end),
+    });
+    // Where a pass has rewritten the subscripts, the source may have another distance.
+    let refusal = Refusal::new(match quotes == ends.map(|end| region.text(end)) {
+        true => graph.summarize(dependence),
+        false => dependence.outline(&quotes),
+    });
     match dependence.proven {
         true => refusal,
         false => refusal.with_help(

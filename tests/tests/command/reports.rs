@@ -219,6 +219,58 @@ fn a_loop_is_partly_vectorized_only_if_a_statement_stays_scalar() {
 }
 
 #[test]
+fn reasons_and_remarks_quote_the_references_of_the_source() {
+    for body in [
+        "for i in 0..n { a[i] = a[i / 2] * 2.0; }",
+        "for i in 3..n { a[i] += a[i - 3]; }",
+        "for i in 0..n { if a[i] > 0.0 { b[i / 8] |= 1 << (i % 8); } }",
+        "for i in 1..n { for c in 0..3 { p[i, c] += p[i - 1, c]; } }",
+    ] {
+        let source =
+            format!("kernel k(a: mut f32[n], b: mut u8[n], p: mut i32[n, 3]) {{ {body} }}");
+        let text = explained_text(&source);
+        let quotes = text.split('`').skip(1).step_by(2);
+        let references: Vec<_> = quotes.filter(|quote| quote.contains('[')).collect();
+        assert!(!references.is_empty(), "{text}");
+        assert!(references.iter().all(|reference| body.contains(reference)), "{text}");
+    }
+}
+
+#[test]
+fn a_loop_with_its_bounds_the_wrong_way_round_gets_a_warning() {
+    let warnings = |range: &str| {
+        let source = format!(
+            "kernel k(at: i64, x: f32[n], y: f32[m]) -> i64 {{
+                let mut count = 0;
+                for i in {range} {{ count += 1; }}
+                return count;
+            }}"
+        );
+        Folder::new(&source).stripmine("deps k.loop").stderr
+    };
+    for range in ["n..0", "n - 1..0", "n - 1..=0", "10..=1", "n..0 step 2"] {
+        assert!(warnings(range).contains("counts up, but starts above its end"), "{range}");
+    }
+    for range in ["0..n step -1", "0..=9 step -3"] {
+        assert!(warnings(range).contains("counts down, but starts below its end"), "{range}");
+    }
+    for range in ["0..0", "n..n", "n..4", "n..m", "at..0", "n / 4 * 4..n", "n - 1..=0 step -1"] {
+        assert_eq!(warnings(range), "", "{range}");
+    }
+}
+
+#[test]
+fn a_long_guard_is_named_by_its_purpose() {
+    let text = explained_text(
+        "kernel k(r: i64, s: i64, t: i64, x: f32[m], y: out f32[a, b, c]) {
+            for i in 0..a { for j in 0..b { for k in 0..c { y[i, j, k] = x[i * r + j * s + k * t]; } } }
+        }",
+    );
+    assert_eq!(text.matches("`x[i * r + j * s + k * t]` stays in bounds").count(), 1, "{text}");
+    assert!(!text.contains("else"), "{text}");
+}
+
+#[test]
 fn guards_are_shown_without_their_machinery() {
     let text = explained_text(
         "kernel k(s: i64, at: i64, x: f32[m], y: out f32[n]) {

@@ -6,12 +6,14 @@ use stripmine_ir::loops::{Place, VarId, print};
 use super::region::{Accessed, ReferenceId, Region};
 use super::{Dependence, DependenceGraph, DependenceKind, Witness};
 
-impl DependenceGraph<'_> {
-    /// A clause such as "`a[i - 16]` reads what `a[i]` wrote 16 iterations earlier".
-    pub fn summarize(&self, dependence: &Dependence) -> String {
-        let (region, kernel) = (&self.region, self.region.kernel);
-        let [from, to] = [dependence.from, dependence.to].map(|end| region.text(end));
-        let (does, did) = match (dependence.kind, dependence.proven) {
+impl Dependence {
+    /// A summary without the distance, with these texts for the earlier and the later reference.
+    pub fn outline(&self, ends: &[String; 2]) -> String {
+        self.clause(ends, if self.level == 0 { "before it" } else { "in an earlier iteration" })
+    }
+
+    fn clause(&self, [from, to]: &[String; 2], when: &str) -> String {
+        let (does, did) = match (self.kind, self.proven) {
             (DependenceKind::Raw, true) => ("reads", "wrote"),
             (DependenceKind::Raw, false) => ("may read", "wrote"),
             (DependenceKind::War, true) => ("overwrites", "read"),
@@ -19,6 +21,15 @@ impl DependenceGraph<'_> {
             (DependenceKind::Waw, true) => ("overwrites", "wrote"),
             (DependenceKind::Waw, false) => ("may overwrite", "wrote"),
         };
+        format!("`{to}` {does} what `{from}` {did} {when}")
+    }
+}
+
+impl DependenceGraph<'_> {
+    /// A clause such as "`a[i - 16]` reads what `a[i]` wrote 16 iterations earlier".
+    pub fn summarize(&self, dependence: &Dependence) -> String {
+        let kernel = self.region.kernel;
+        let ends = [dependence.from, dependence.to].map(|end| self.region.text(end));
         let when = match (dependence.distance(), &dependence.symbolic_distance) {
             (Some(0), _) => "before it".to_owned(),
             (Some(1), _) => "in the iteration before".to_owned(),
@@ -26,9 +37,9 @@ impl DependenceGraph<'_> {
             (None, Some(form)) => {
                 format!("`{}` iterations earlier", print::expr(kernel, &form.to_expr()))
             }
-            (None, None) => "in an earlier iteration".to_owned(),
+            (None, None) => return dependence.outline(&ends),
         };
-        format!("`{to}` {does} what `{from}` {did} {when}")
+        dependence.clause(&ends, &when)
     }
 
     /// The summary with a witness. Finding one can take a third of the time of a whole compilation,

@@ -10,12 +10,12 @@ mod domain;
 mod polynomial;
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, Subscript};
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span, UnOp};
 
 use super::edit::{self, any_stmt, is_jump};
 use super::rewriter::{Rewriter, rewrite};
+use crate::Context;
 use crate::analysis::Facts;
-use crate::{Assumption, Context};
 use counters::Counters;
 use domain::{Domain, Frame};
 
@@ -32,8 +32,8 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
             let guard = Guard { initial: entry.clone(), conditions: Vec::new() };
             let mut prover = Prover { rewriter, entry, guard, counters, frames: Vec::new() };
             prover.block(body);
-            for condition in prover.guard.conditions {
-                rewriter.context.assumptions.add(Assumption::Holds(condition));
+            for (condition, origin) in prover.guard.conditions {
+                rewriter.context.assumptions.add_for_bounds(condition, origin);
             }
         })
 }
@@ -135,14 +135,14 @@ impl Prover<'_, '_, '_> {
         }
         let extents = edit::extents(self.rewriter.kernel, place);
         for (subscript, extent) in place.subscripts.iter_mut().zip(&extents) {
-            if !subscript.in_bounds && self.subscript(subscript, extent) {
+            if !subscript.in_bounds && self.subscript(subscript, extent, place.span) {
                 subscript.in_bounds = true;
                 self.rewriter.changed = true;
             }
         }
     }
 
-    fn subscript(&mut self, subscript: &mut Subscript, extent: &Expr) -> bool {
+    fn subscript(&mut self, subscript: &mut Subscript, extent: &Expr, origin: Span) -> bool {
         let index = self.counters.current(&subscript.index);
         if self.rewriter.facts.proves_in_bounds(&index, extent) {
             return true;
@@ -170,7 +170,7 @@ impl Prover<'_, '_, '_> {
         for condition in conditions.iter().flatten() {
             self.entry.assume(condition, true);
             self.rewriter.facts.assume(condition, true);
-            self.guard.add(condition);
+            self.guard.add(condition, origin);
         }
         conditions.is_some()
     }
@@ -180,13 +180,14 @@ impl Prover<'_, '_, '_> {
 struct Guard {
     /// What was known without any of them.
     initial: Facts,
-    conditions: Vec<Expr>,
+    /// Each with the reference that needs it.
+    conditions: Vec<(Expr, Span)>,
 }
 
 impl Guard {
-    fn add(&mut self, condition: &Expr) {
-        self.conditions.retain(|old| !implies(&mut self.initial, condition, old));
-        self.conditions.push(condition.clone());
+    fn add(&mut self, condition: &Expr, origin: Span) {
+        self.conditions.retain(|(old, _)| !implies(&mut self.initial, condition, old));
+        self.conditions.push((condition.clone(), origin));
     }
 }
 

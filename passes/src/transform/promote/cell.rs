@@ -9,7 +9,7 @@
 //! ```
 
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, print, walk_stmts_mut,
+    Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, walk_stmts_mut,
 };
 use stripmine_ir::{CmpOp, Scalar, Value};
 
@@ -60,7 +60,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         for &other in effects.arrays_read.union(&effects.arrays_written) {
             rewriter.assume_disjoint(cell.array, other);
         }
-        let name = print::place(rewriter.kernel, &cell);
+        let name = rewriter.quote(&cell);
         let is_plain = first_load(rewriter, body, &cell).is_some();
         let flag = if is_plain { "" } else { ", and `is_stored` says whether to store it back" };
         rewriter.remark(stmt.span, "promote", format!("`{name}` is kept in a variable{flag}"));

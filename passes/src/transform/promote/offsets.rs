@@ -7,7 +7,7 @@
 //!                                         }
 //! ```
 
-use stripmine_ir::loops::{Block, Expr, ExprKind, For, Place, Stmt, print};
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Place, Stmt};
 
 use super::cell::first_load;
 use crate::analysis::Effects;
@@ -35,7 +35,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         for array in edit::arrays_read(&load) {
             rewriter.assume_unwritten(array, &effects);
         }
-        let name = print::place(rewriter.kernel, offset);
+        let name = rewriter.quote(offset);
         rewriter.remark(stmt.span, "promote", format!("`{name}` is loaded once, before the loop"));
         let var = edit::declare(rewriter.kernel, &mut block, &name, false, load);
         edit::keep_in_variable(rewriter.kernel, &mut looped, offset, var);

@@ -1,6 +1,6 @@
 //! Replaces a store that the same iteration overwrites by a variable.
 
-use stripmine_ir::loops::{Block, ExprKind, Place, Stmt, StmtKind, print, walk_exprs_mut};
+use stripmine_ir::loops::{Block, ExprKind, Place, Stmt, StmtKind, walk_exprs_mut};
 
 use crate::analysis::{Effects, Facts};
 use crate::transform::edit;
@@ -25,7 +25,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         between.arrays_read.append(&mut between.arrays_written);
         between.arrays_read.iter().for_each(|&other| rewriter.assume_disjoint(place.array, other));
 
-        let name = print::place(rewriter.kernel, &place);
+        let name = rewriter.quote(&place);
         rewriter.remark(
             stmt.span,
             "promote",

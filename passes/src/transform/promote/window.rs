@@ -95,7 +95,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         rewriter.assume_unwritten(store.array, &effects);
         let text = format!(
             "`{}` was stored {length} {} earlier, and comes from a variable",
-            print::place(rewriter.kernel, furthest),
+            rewriter.quote(furthest),
             if length == 1 { "iteration" } else { "iterations" }
         );
         rewriter.remark(stmt.span, "promote", text);
@@ -164,6 +164,9 @@ fn carry(
     let kernel = &mut *rewriter.kernel;
     // Each variable is named for the reference that it stands for, which is how it is explained.
     let name_at = |kernel: &Kernel, distance: i64| {
+        if let Some((load, _)) = loads.iter().find(|(_, own)| *own == distance) {
+            return rewriter.context.written.quote(kernel, load);
+        }
         let (mut place, then) =
             (store.clone(), plus(kernel.read(for_loop.var), -distance * range.step));
         for index in place.indices_mut().filter(|index| index.reads_var(for_loop.var)) {
