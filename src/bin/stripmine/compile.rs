@@ -17,7 +17,8 @@ use crate::{c, output};
 
 #[derive(clap::Args)]
 pub struct Compile {
-    /// Give this stage instead of one line for each kernel
+    /// Give this stage instead of one line for each kernel [default: the one that the extension of
+    /// -o names]
     #[arg(long, value_name = "STAGE")]
     emit: Option<Stage>,
 
@@ -43,12 +44,15 @@ enum Stage {
     /// What Cranelift compiles
     Clif,
     /// The machine code, disassembled
+    #[value(alias = "s")]
     Asm,
     /// The kernels as written, in plain C
     C,
     /// An object file with one symbol for each kernel
+    #[value(alias = "o")]
     Obj,
     /// The C and C++ header of the object file
+    #[value(alias = "h")]
     Header,
 }
 
@@ -69,24 +73,19 @@ fn target(text: &str) -> Result<Target, String> {
 }
 
 impl Compile {
-    /// Nobody who names an object file or a header wants the summary in it.
-    fn stage(&self) -> Option<Stage> {
-        self.emit.or_else(|| match self.output.as_ref()?.extension()?.to_str()? {
-            "o" => Some(Stage::Obj),
-            "h" => Some(Stage::Header),
-            _ => None,
-        })
-    }
-
     pub fn execute(&self) -> Result<()> {
         if self.emit == Some(Stage::Obj) && self.output.is_none() && io::stdout().is_terminal() {
             return Err(Failure::usage("an object file is not text").with_help("add `-o FILE.o`"));
+        }
+        // Only the restructured program can take the place of its source.
+        if self.emit != Some(Stage::Loop) || self.input.is_c() {
+            self.input.refuse_to_replace(&self.output)?;
         }
         let mut program = self.input.load()?;
         if let Some(target) = &self.target {
             program = program.with_options(|options| options.target(target.clone()));
         }
-        let text = match self.stage() {
+        let text = match output::format(self.emit, self.output.as_deref()) {
             None => each(&program, Convention::Frame, "", summary)?,
             Some(Stage::Loop) => restructured(&program)?,
             Some(Stage::Ir) => each(&program, Convention::C, "\n", |plan| {

@@ -133,7 +133,24 @@ impl Input {
         Ok((Program::parse(read_source(&self.file)?, &self.options())?, None))
     }
 
-    fn is_c(&self) -> bool {
+    /// Fails if one of the `outputs` is the source file, under any name.
+    pub fn refuse_to_replace<'a>(
+        &self,
+        outputs: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<()> {
+        let is_source = |output: &PathBuf| {
+            let paths = output.canonicalize().ok().zip(self.file.canonicalize().ok());
+            paths.is_some_and(|(output, source)| output == source && source.is_file())
+        };
+        if outputs.into_iter().any(is_source) {
+            let kind = if self.is_c() { "C" } else { "source" };
+            let message = format!("the output would replace the {kind} file");
+            return Err(Failure::usage(message).with_help("name another file"));
+        }
+        Ok(())
+    }
+
+    pub fn is_c(&self) -> bool {
         has_extension(&self.file, "c") || has_extension(&self.file, "h")
     }
 
@@ -180,6 +197,11 @@ fn read_source(path: &Path) -> Result<Source> {
     };
     read.map_err(|error| Failure::io("read", path, &error))?;
     let name = if is_stdin { "<stdin>".into() } else { path.to_string_lossy() };
+    if has_extension(path, "npy") || has_extension(path, "npz") {
+        return Err(Failure::new(format!("{name} holds data, not source")).with_help(
+            "the .loop or .c file comes first, and data as `x=FILE` or `--inputs FILE`",
+        ));
+    }
     Ok(Source::new(name, stripmine_frontend::decode(&bytes)))
 }
 

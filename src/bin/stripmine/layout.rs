@@ -14,8 +14,9 @@ use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Layout {
-    #[arg(long, default_value = "text")]
-    format: Format,
+    /// [default: the one that the extension of -o names, or text]
+    #[arg(long)]
+    format: Option<Format>,
 
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "PATH")]
@@ -27,13 +28,15 @@ pub struct Layout {
 
 impl Layout {
     pub fn execute(&self) -> Result<()> {
+        self.input.refuse_to_replace(&self.output)?;
         let program = self.input.load()?;
         input::warn(&program);
         let warnings = program.declared_records().iter().flat_map(|(record, span)| {
             record.fields.iter().filter_map(|field| misalignment(record, field, *span))
         });
         console::diagnostics(&Diagnostics::new(program.source(), warnings.collect()));
-        let text = match self.format {
+        let text = match output::format(self.format, self.output.as_deref()).unwrap_or(Format::Text)
+        {
             Format::Text if program.records().len() == 0 => "there are no records\n".to_owned(),
             Format::Text => program.records().map(table).collect::<Vec<_>>().join("\n"),
             Format::Json => {

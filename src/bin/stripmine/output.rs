@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use clap::ValueEnum;
 use signal_hook::consts::TERM_SIGNALS;
 use signal_hook::{flag, low_level};
 use tempfile::NamedTempFile;
@@ -13,10 +14,15 @@ use tempfile::NamedTempFile;
 use crate::console;
 use crate::failure::{Failure, Result};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Text,
     Json,
+}
+
+/// The format that was asked for, or else the one that the extension of the output names.
+pub fn format<F: ValueEnum>(asked: Option<F>, path: Option<&Path>) -> Option<F> {
+    asked.or_else(|| F::from_str(path?.extension()?.to_str()?, true).ok())
 }
 
 /// Writes `bytes` to `path`, or to standard output if there is none.

@@ -16,8 +16,9 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Deps {
-    #[arg(long, default_value = "text")]
-    format: GraphFormat,
+    /// [default: the one that the extension of -o names, or text]
+    #[arg(long)]
+    format: Option<GraphFormat>,
 
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "PATH")]
@@ -37,8 +38,9 @@ enum GraphFormat {
 
 #[derive(clap::Args)]
 pub struct Explain {
-    #[arg(long, default_value = "text")]
-    format: ExplanationFormat,
+    /// [default: the one that the extension of -o names, or text]
+    #[arg(long)]
+    format: Option<ExplanationFormat>,
 
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "PATH")]
@@ -57,12 +59,14 @@ enum ExplanationFormat {
 
 impl Deps {
     pub fn execute(&self) -> Result<()> {
+        self.input.refuse_to_replace(&self.output)?;
         let program = self.input.load()?;
         input::warn(&program);
         let kernels = program.kernels().iter();
         let graphs: Vec<_> =
             kernels.map(|kernel| Dependences::new(program.source(), kernel)).collect();
-        let text = match self.format {
+        let format = output::format(self.format, self.output.as_deref());
+        let text = match format.unwrap_or(GraphFormat::Text) {
             GraphFormat::Text => paragraphs(&graphs),
             GraphFormat::Json => report::dependences_json(&graphs),
             GraphFormat::Dot => report::dependences_dot(&graphs),
@@ -74,7 +78,10 @@ impl Deps {
 
 impl Explain {
     pub fn execute(&self) -> Result<()> {
-        let is_page = self.format == ExplanationFormat::Html;
+        self.input.refuse_to_replace(&self.output)?;
+        let format =
+            output::format(self.format, self.output.as_deref()).unwrap_or(ExplanationFormat::Text);
+        let is_page = format == ExplanationFormat::Html;
         let (program, omissions) = self.input.load_quietly()?;
         let program = program.with_options(|options| options.keep_snapshots(is_page));
         let mut plans = plan_all(&program, Convention::Frame)?;
@@ -84,7 +91,7 @@ impl Explain {
             |plan: &Plan| if is_c { for_c(plan.explanation()) } else { plan.explanation() };
         let explanations = || plans.iter().map(explain).collect::<Vec<_>>();
         let source = program.source();
-        let text = match (self.format, omissions) {
+        let text = match (format, omissions) {
             (ExplanationFormat::Text, None) => paragraphs(&explanations()),
             (ExplanationFormat::Json, None) => report::explanations_json(&explanations()),
             (ExplanationFormat::Text, Some(omissions)) => {

@@ -147,6 +147,7 @@ impl Run {
             files.push((0, path.clone()));
         }
         let mut paths: Vec<_> = files.iter().map(|(_, path)| path).chain(self.archive()).collect();
+        self.input.refuse_to_replace(paths.iter().copied())?;
         paths.sort();
         match paths.windows(2).find(|pair| pair[0] == pair[1]) {
             Some(pair) => {

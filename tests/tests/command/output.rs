@@ -38,6 +38,51 @@ fn an_archive_has_every_written_array_and_result() {
 }
 
 #[test]
+fn no_output_replaces_the_source() {
+    let folder = Folder::new(SAXPY);
+    for command in [
+        "compile k.loop -o",
+        "compile k.loop --emit asm -o",
+        "deps k.loop -o",
+        "explain k.loop -o",
+        "layout k.loop -o",
+        "run k.loop a=1 x=1 y=1 -o",
+        "bench k.loop a=1 n=1..2 --plot",
+    ] {
+        folder.stripmine(&format!("{command} ./k.loop")).refuses_usage("replace the source file");
+    }
+    folder.run("a=1 x=1 y=1 --save y=k.loop").refuses_usage("replace the source file");
+    assert_eq!(folder.read("k.loop"), SAXPY.as_bytes());
+    folder.stripmine("compile k.loop --emit loop -o k.loop").ok();
+}
+
+#[test]
+fn the_extension_of_an_output_picks_its_format() {
+    let folder = Folder::new(SAXPY);
+    for (command, file, option) in [
+        ("deps", "g.svg", "--format svg"),
+        ("deps", "g.txt", "--format text"),
+        ("deps --format dot", "g.json", ""),
+        ("layout", "l.JSON", "--format json"),
+        ("compile", "k.s", "--emit asm"),
+        ("compile", "k.c", "--emit c"),
+    ] {
+        folder.stripmine(&format!("{command} k.loop -o {file}")).ok();
+        let expected = folder.stripmine(format!("{command} k.loop {option}").trim_end()).ok();
+        assert_eq!(folder.read(file), expected.as_bytes(), "{file}");
+    }
+    folder.stripmine("explain k.loop -o page.html").ok();
+    assert!(folder.read("page.html").starts_with(b"<!"));
+}
+
+#[test]
+fn data_in_the_place_of_the_source_is_named_as_such() {
+    let folder = Folder::new(SAXPY);
+    folder.write("x.npy", npy("'<f4'", "(1,)", &floats(&[1.0])));
+    folder.stripmine("run x.npy").fails("x.npy holds data, not source");
+}
+
+#[test]
 fn an_input_only_changes_when_it_is_named_as_an_output() {
     let folder = Folder::new(SAXPY);
     folder.write("y.bin", floats(&[1.0]));

@@ -34,8 +34,9 @@ pub struct Bench {
     #[arg(long, value_name = "CC")]
     against: Vec<String>,
 
-    #[arg(long, default_value = "text")]
-    format: Format,
+    /// [default: the one that the extension of -o names, or text]
+    #[arg(long)]
+    format: Option<Format>,
 
     /// Draw the speeds over a range of sizes such as n=16..16M
     #[arg(long, value_name = "FILE.svg")]
@@ -79,6 +80,7 @@ struct Field<'a> {
 
 impl Bench {
     pub fn execute(&self) -> Result<()> {
+        self.input.refuse_to_replace(self.output.iter().chain(&self.plot))?;
         let sweep = Sweep::new(&self.inputs.values)?;
         if self.plot.is_some() && sweep.steps < 2 {
             return Err(
@@ -125,7 +127,8 @@ impl Bench {
             runs.push(self.measure(&mut field, &title, inputs.call(&signature, &defaults)?)?);
         }
 
-        let text = match self.format {
+        let text = match output::format(self.format, self.output.as_deref()).unwrap_or(Format::Text)
+        {
             Format::Text => report::text(&kernel.name, &runs),
             Format::Json => report::json(&kernel.name, &runs),
         };

@@ -29,15 +29,7 @@ pub struct Import {
 
 impl Import {
     pub fn execute(&self) -> Result<()> {
-        let is_input = |output: &PathBuf| {
-            output
-                .canonicalize()
-                .is_ok_and(|it| self.input.file.canonicalize().is_ok_and(|input| it == input))
-        };
-        if self.output.as_ref().is_some_and(is_input) {
-            return Err(Failure::usage("the output would replace the C file")
-                .with_help("name a `.loop` file"));
-        }
+        self.input.refuse_to_replace(&self.output)?;
         let (program, omissions, text) = self.input.load_c(c::import_with_text)?;
         omissions.note(program.source());
         if program.kernels().is_empty() {
