@@ -9,7 +9,7 @@ use super::syntax::{
 };
 use super::{Carried, Selection};
 use crate::analysis::Effects;
-use crate::transform::edit::{any_stmt, conjuncts, is_jump, uncast};
+use crate::transform::edit::{any_stmt, conjuncts, is_jump};
 
 /// `if candidate < key { key = candidate; … }`, or the same with another order.
 struct Contest {
@@ -22,6 +22,14 @@ struct Contest {
 
 fn assigns(stmt: &Stmt, var: VarId, value: &Expr) -> bool {
     matches!(&stmt.kind, StmtKind::Assign(own, given) if *own == var && given == value)
+}
+
+/// The variable of `v` or `v as T`. A second conversion could drop bits on the way.
+fn converted_var(expr: &Expr) -> Option<VarId> {
+    match &expr.kind {
+        ExprKind::Cast(inner) if expr.ty.is_integer() && inner.ty.is_integer() => inner.as_var(),
+        _ => expr.as_var(),
+    }
 }
 
 fn contest(test: &Expr, then: &[Stmt]) -> Option<Contest> {
@@ -181,7 +189,7 @@ impl Draft<'_> {
         let (candidate, best) = if a.reads_var(at) { (&**b, &mut **a) } else { (&**a, &mut **b) };
         let mut moved = best.clone();
         moved.walk_mut(&mut |part| {
-            if part.ty == Scalar::I64 && uncast(part).as_var() == Some(at) {
+            if part.ty == Scalar::I64 && converted_var(part) == Some(at) {
                 *part = self.kernel.read(counter);
             }
         });
@@ -195,10 +203,11 @@ impl Draft<'_> {
         };
         let mut otherwise_invariant = self.effects.clone();
         otherwise_invariant.vars_assigned.remove(&at);
-        let takes_counter = uncast(index).as_var() == Some(counter)
+        let takes_counter = converted_var(index) == Some(counter)
             && (index.ty.is_signed() || self.facts.range(&self.kernel.read(counter)).least >= 0)
             && index.ty.bits() >= 32;
         if !takes_counter
+            || moved.reads_var(at)
             || (moved != *candidate && !names(candidate, &moved))
             || !otherwise_invariant.is_invariant(best)
             || !self.outliving.contains(&at)
