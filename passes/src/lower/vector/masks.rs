@@ -5,6 +5,7 @@ use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use crate::lower::control::assigned_in;
+use crate::lower::range::fits;
 use crate::lower::{Lowerer, Shape};
 
 /// An arm of more operations than this is skipped when no lane takes it.
@@ -46,7 +47,8 @@ impl Lowerer<'_> {
             let bits = self.b.binary(BinOp::Sub, bit, one);
             return self.b.emit(Op::MaskFromBits(bits), Type::new(Scalar::Bool, lanes));
         }
-        let count = self.b.cast(count, width.signed());
+        let holds_count = fits((0, lanes.into()), width.signed());
+        let count = self.b.cast(count, if holds_count { width.signed() } else { Scalar::I16 });
         let count = self.b.splat(count, lanes);
         let numbers = self.lane_numbers(self.b.ty(count));
         self.b.compare(CmpOp::Gt, count, numbers)
