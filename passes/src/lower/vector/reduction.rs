@@ -97,7 +97,7 @@ impl Lowerer<'_> {
     }
 
     /// `if c { sum + x } else { sum }` as `sum + if c { x } else { 0 }`, which takes the selection out
-    /// of the chain. Float sums are here only under `@fast`, where the sign of zero may change.
+    /// of the chain.
     fn with_selected_term(&mut self, result: Val, sum: Val) -> Option<Val> {
         let &Op::Select(mask, added, kept) = self.b.op(result) else { return None };
         let &Op::Binary(op @ (BinOp::Add | BinOp::Sub), old, term) = self.b.op(added) else {
@@ -105,7 +105,12 @@ impl Lowerer<'_> {
         };
         // With mask registers the selection is part of the addition.
         (kept == sum && old == sum && !self.job.target.has_mask_registers()).then(|| {
-            let zero = self.b.constant(Value::zero(self.b.ty(sum).scalar), self.b.ty(sum).lanes);
+            // Adding -0 or subtracting +0 leaves even a zero as it is.
+            let ty = self.b.ty(sum);
+            let zero = match op {
+                BinOp::Add => self.identity(op, ty),
+                _ => self.b.constant(Value::zero(ty.scalar), ty.lanes),
+            };
             let term = self.b.select(mask, term, zero);
             self.b.binary(op, sum, term)
         })
