@@ -184,7 +184,12 @@ impl Selector<'_> {
     ) -> VReg {
         let indices = self.ty(index.0);
         let opcode = op::vgather(ty.scalar.bytes(), ty.scalar.is_float(), indices.scalar.bytes());
-        let memory = self.lane_addresses(base, index);
+        let mut memory = self.lane_addresses(base, index);
+        if !self.set.has_mask_registers() {
+            // QEMU 7 takes an index in register 4 for no index at all.
+            let indices = Operand::reg_fixed_use(self.reg(index.0), physical(VECTOR, 5));
+            memory.index = Some((indices, index.1));
+        }
         let (scratch, fill) = self.scratch_mask(ty, mask);
         let result = self.new_register(VECTOR);
         let target = Operand::reg_temp(result);
