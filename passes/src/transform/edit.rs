@@ -252,8 +252,8 @@ pub fn may_stop(stmt: &Stmt) -> bool {
 
 /// Whether this is a `while`, or a `for` that could not live to see its end.
 pub fn may_never_end(stmt: &Stmt) -> bool {
-    let is_far = |end: i64| end.saturating_abs() > MAX_EXTENT;
-    stmt.as_for().map_or(stmt.is_loop(), |for_loop| for_loop.end.as_int().is_some_and(is_far))
+    let is_far = |bound: &Expr| bound.as_int().is_some_and(|it| it.saturating_abs() > MAX_EXTENT);
+    stmt.as_for().map_or(stmt.is_loop(), |it| is_far(&it.start) || is_far(&it.end))
 }
 
 /// A rough count of the scalar instructions that an expression takes.

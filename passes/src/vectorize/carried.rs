@@ -1,14 +1,15 @@
 //! Finds a way to carry each variable that outlives an iteration, or says why there is none.
 
-use stripmine_ir::loops::{ExprKind, Stmt, StmtKind, VarId, walk_exprs_mut};
+use stripmine_ir::loops::{ExprKind, StmtKind, VarId, walk_exprs_mut};
 use stripmine_ir::{BinOp, Scalar};
 
 use super::describe::noun;
 use super::draft::Draft;
 use super::recurrence::{self, Form};
 use super::slice::{self, Vars};
-use super::syntax::{count_stmts, rewrite};
+use super::syntax::rewrite;
 use super::{Carried, Refusal, Scan, ScanStep};
+use crate::transform::edit::{any_stmt, may_never_end};
 
 /// More variables than this would not stay in registers, and take quadratic time to analyse.
 const MOST_CARRIED: usize = 64;
@@ -126,15 +127,15 @@ impl Draft<'_> {
 
     /// A look ahead also runs iterations after an exit, which the source never would.
     pub fn guard_look_aheads(&mut self) -> Result<(), Refusal> {
+        let may_stick = self.body.look_aheads().any(|slice| any_stmt(slice, &may_never_end));
+        if may_stick && (self.body.exit.is_some() || self.effects.may_fail) {
+            return Err(Refusal::new(
+                "the lanes would run an inner loop ahead of their turn, \
+                 which might not end in a lane past an exit or an error",
+            ));
+        }
         if self.body.exit.is_none() {
             return Ok(());
-        }
-        let is_while = |stmt: &Stmt| matches!(stmt.kind, StmtKind::While(_));
-        if self.body.look_aheads().any(|slice| count_stmts(slice, is_while) > 0) {
-            return Err(Refusal::new(
-                "whether it exits depends on an inner loop, \
-                 which might not end in a lane past the exit",
-            ));
         }
         // A proof of bounds may have relied on the exits that these precede, or on what an event does.
         let past_events = self.body.exit.as_mut().filter(|_| self.body.has_events);
