@@ -24,6 +24,7 @@
 
 mod partials;
 mod pieces;
+mod stopping;
 mod waves;
 mod work;
 
@@ -35,7 +36,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 use self::partials::Partials;
 use self::work::Work;
 use super::contraction::Contraction;
-use super::{band, jam};
+use super::jam;
 use crate::analysis::{Component, DependenceGraph, Direction, Effects, Query};
 use crate::optimize::conjunction;
 use crate::transform::counted::Counted;
@@ -192,7 +193,7 @@ impl<'a> Nest<'a> {
         if !rewriter.is_eager() && work.most < 2.0 * PIECE_WORK {
             return Err("it has too little work to repay waking a thread");
         }
-        if band::may_hide_fault(rewriter.kernel, &outermost.body) {
+        if stopping::may_hold_up_error(rewriter.kernel, &outermost.body) {
             return Err("one iteration may fail, and a loop in a later one might then never end");
         }
 
