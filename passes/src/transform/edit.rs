@@ -32,6 +32,11 @@ pub fn has_loops(block: &[Stmt]) -> bool {
     any_stmt(block, &Stmt::is_loop)
 }
 
+/// Whether `block` declares `array`, which then exists neither before it nor after it.
+pub fn allocates(block: &[Stmt], array: ArrayId) -> bool {
+    any_stmt(block, &|stmt| matches!(stmt.kind, StmtKind::Alloc { array: it, .. } if it == array))
+}
+
 pub fn is_jump(stmt: &Stmt) -> bool {
     matches!(stmt.kind, StmtKind::Break(_) | StmtKind::Continue(_) | StmtKind::Return(_))
 }

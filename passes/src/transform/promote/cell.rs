@@ -40,9 +40,8 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     };
     let effects = Effects::of_stmt(rewriter.kernel, stmt);
     cells.retain(|cell| {
-        let declares =
-            |stmt: &Stmt| matches!(stmt.kind, StmtKind::Alloc { array, .. } if array == cell.array);
-        cell.indices().all(|index| effects.is_invariant(index)) && !edit::any_stmt(body, &declares)
+        cell.indices().all(|index| effects.is_invariant(index))
+            && !edit::allocates(body, cell.array)
     });
     let mut loads: Vec<Expr> = cells
         .iter()
