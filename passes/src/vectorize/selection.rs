@@ -210,6 +210,7 @@ impl Draft<'_> {
             || moved.reads_var(at)
             || (moved != *candidate && !names(candidate, &moved))
             || !otherwise_invariant.is_invariant(best)
+            || best.any(&mut |part| part.as_var().is_some_and(|var| var >= self.first_new_var))
             || !self.outliving.contains(&at)
             || count_assignments(whole, at) != 1
         {
