@@ -94,7 +94,7 @@ fn a_guard_costs_one_branch_for_each_comparison_and_no_frame() {
 fn shuffles_that_have_an_instruction_get_it() {
     use Scalar::{F32, F64, U16, U32};
     use X86Level::{Avx2, Avx512};
-    let cases: [(X86Level, Scalar, &[u32], &str); 15] = [
+    let cases: [(X86Level, Scalar, &[u32], &str); 16] = [
         (Avx2, F32, &[0; 8], "vbroadcastss"),
         (Avx2, U32, &[1, 0, 3, 2, 5, 4, 7, 6], "vpshufd"),
         (Avx2, F32, &[0, 9, 2, 3, 12, 5, 6, 15], "vblendps"),
