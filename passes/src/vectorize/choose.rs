@@ -196,13 +196,9 @@ impl Chooser<'_> {
                 let to_hide_latency = (price.latency / price.throughput).ceil() as u32;
                 let to_lengthen = ((SHORT_STEP / price.throughput).ceil() as u32).min(4);
                 // One test then serves for the masked stores of two vectors.
-                let to_lengthen =
-                    to_lengthen.max(if price.has_branches && price.throughput < 2.0 * SHORT_STEP {
-                        2
-                    } else {
-                        1
-                    });
-                to_hide_latency.max(to_lengthen).clamp(1, MOST_UNROLL).next_power_of_two()
+                let shares_test = price.has_branches && price.throughput < 2.0 * SHORT_STEP;
+                let least = if shares_test { 2 } else { 1 };
+                to_hide_latency.max(to_lengthen).clamp(least, MOST_UNROLL).next_power_of_two()
             }
         }
     }

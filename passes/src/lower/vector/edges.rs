@@ -98,10 +98,6 @@ impl<'a> Lowerer<'a> {
     /// Runs one of at least two iterations as scalar code, and returns the loop variable then. An
     /// inner loop that can leave early often does so at once, as in matching text or inserting.
     pub(super) fn try_first_iteration(&mut self, this: VectorLoop) -> Val {
-        // A loop that resumes relies on every attempt taking whole groups.
-        if this.body.resumes {
-            return this.trips.start;
-        }
         self.set_counter(this.source.var, this.trips.start);
         self.iteration(&this.source.body);
         self.b.binary(BinOp::Add, this.trips.start, this.trips.step)

@@ -168,7 +168,8 @@ impl<'a> Lowerer<'a> {
             whole.first().and_then(|main| main.aligned).filter(|_| !plan.overlaps_head())
         {
             this.trips.start = self.peel(this, place);
-        } else if body.exit.is_some() && self.exits.len() > 1 && !self.is_trial {
+        } else if body.exit.is_some() && !body.resumes && self.exits.len() > 1 && !self.is_trial {
+            // Not in a loop that resumes, which relies on every attempt taking whole groups.
             this.trips.start = self.try_first_iteration(this);
         }
         let bypass = self.edge_to(scalar, &[this.trips.start]);
