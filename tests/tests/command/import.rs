@@ -178,13 +178,24 @@ fn what_has_no_translation_is_refused_with_the_reason() {
     let huge = format!(
         "static int g0(int n) {{ return n; }} {doubling} int f(int n) {{ return g39(n); }}"
     );
+    let nested = |open: &str, close: &str| {
+        format!("int f(int n) {{ {}int{}; }}", open.repeat(40), close.repeat(40))
+    };
+    let retries = [
+        nested("++ ", ""),
+        nested("-- - (int) ", ""),
+        nested("sizeof(int[", "])"),
+        nested("_Alignof(int[", "])"),
+        nested("struct { int (*p)(", "); }"),
+    ];
+    let retries = retries.iter().map(|text| (&**text, "more than 10 deep"));
     let limits = [
         (&*long_sum, "more than 8000 tokens"),
         (&deep, "more than 256 deep"),
         (&huge, "too large"),
     ];
 
-    let all = cases.into_iter().chain(limits);
+    let all = cases.into_iter().chain(limits).chain(retries);
     // Each gets names of its own and a line of its own.
     let rename = |(line, (text, _)): (usize, (&str, &str))| {
         let tagged = text.replace("struct s", &format!("struct s{line}"));

@@ -7,9 +7,9 @@ use lang_c::driver::{self, Config, Flavor};
 use stripmine_ir::Span;
 
 use super::lexer::is_name;
+use super::limits::{check_depth, check_retries};
 use super::stream::{Mark, Stream, Token, Zone};
-use crate::c::{MAX_TREE_DEPTH, Refusal};
-use crate::limits::MAX_NESTING;
+use crate::c::Refusal;
 
 const TYPE_WORDS: [&str; 8] =
     ["void", "char", "short", "int", "long", "unsigned", "float", "double"];
@@ -88,6 +88,7 @@ impl<'a> Item<'a> {
         is_type: impl Fn(&str) -> bool,
     ) -> Result<(ExternalDeclaration, ItemText<'a>), Refusal> {
         check_depth(self.tokens())?;
+        check_retries(self.tokens())?;
         // The grammar of C depends on which names are types, so the text begins by saying that.
         let mut types: Vec<&str> = self.words().collect();
         types.retain(|&name| is_name(name) && is_type(name));
@@ -201,49 +202,4 @@ fn measure(tokens: &[Token]) -> (usize, bool) {
         previous = token.text;
     }
     (tokens.len(), is_function)
-}
-
-/// The parser and all that follows it recurse on the tree. No tree is deeper than the number of
-/// tokens in the statements and list items that are open at once.
-fn check_depth(tokens: &[Token]) -> Result<(), Refusal> {
-    #[derive(Default)]
-    struct Level {
-        tokens: usize,
-        /// The depth of the deepest brackets among those tokens.
-        inner: usize,
-        /// Whether a comma may be in the middle of a `?:`.
-        conditional: bool,
-        deepest: usize,
-    }
-    let (mut outer, mut level) = (Vec::new(), Level::default());
-    let mut around = 0;
-    for (index, token) in tokens.iter().enumerate() {
-        level.tokens += 1;
-        level.deepest = level.deepest.max(level.tokens + level.inner);
-        let continues = tokens.get(index + 1).is_some_and(|next| next.text == "else");
-        match token.text {
-            "(" | "[" | "{" => {
-                around += level.tokens;
-                outer.push(std::mem::take(&mut level));
-            }
-            ")" | "]" | "}" if !outer.is_empty() => {
-                let closed = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
-                around -= level.tokens;
-                level.inner = level.inner.max(closed.deepest);
-            }
-            "?" => level.conditional = true,
-            "," if level.conditional => {}
-            ";" | "," if !continues => level = Level { deepest: level.deepest, ..Level::default() },
-            _ => {}
-        }
-        if outer.len() > MAX_NESTING {
-            let reason = format!("its brackets nest more than {MAX_NESTING} deep");
-            return Err(Refusal::new(token.span, reason));
-        }
-        if around + level.tokens + level.inner > MAX_TREE_DEPTH {
-            let reason = format!("it has a statement of more than {MAX_TREE_DEPTH} tokens");
-            return Err(Refusal::new(token.span, reason));
-        }
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@
 
 mod items;
 mod lexer;
+mod limits;
 mod origins;
 mod pragmas;
 mod stream;
