@@ -150,3 +150,14 @@ fn random_expressions_keep_their_types_and_values() {
         assert_eq!(result(&kernel(&printed)), result(&original), "{printed}");
     }
 }
+
+#[test]
+fn empty_lists_under_long_names_print_as_valid_source() {
+    let name = "n".repeat(200);
+    for source in
+        [format!("kernel {name}() {{}}"), format!("record {name} {{}} kernel k(r: {name}) {{}}")]
+    {
+        let printed = print::kernel(&kernel(&source));
+        assert_eq!(print::kernel(&kernel(&printed)), printed);
+    }
+}

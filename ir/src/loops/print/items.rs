@@ -35,7 +35,7 @@ impl<'k> Items<'k> {
         let keyword = if record.packed { "packed record" } else { "record" };
         let name = identifier(&record.name);
         let mut text = format!("{keyword} {name} {{ {} }}\n", fields.join(", "));
-        if text.len() > LINE_WIDTH {
+        if text.len() > LINE_WIDTH && !fields.is_empty() {
             text = format!("{keyword} {name} {{\n    {},\n}}\n", fields.join(",\n    "));
         }
         self.records.push(text);
@@ -175,7 +175,8 @@ impl Printer<'_> {
             _ => format!(" -> ({})", results.join(", ")),
         };
         let one_line = format!("({}){results}", params.join(", "));
-        if "kernel  {".len() + kernel.name.len() + one_line.len() <= LINE_WIDTH {
+        if params.is_empty() || "kernel  {".len() + kernel.name.len() + one_line.len() <= LINE_WIDTH
+        {
             self.put(one_line);
         } else {
             self.put(format_args!("(\n    {},\n){results}", params.join(",\n    ")));
