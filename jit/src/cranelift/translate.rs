@@ -28,6 +28,8 @@ pub(super) struct Translator<'a> {
     blocks: Arena<BlockId, ir::Block>,
     slots: Arena<SlotId, ir::StackSlot>,
     callees: FxHashMap<Callee, ir::FuncRef>,
+    /// Each load of a `u8` or a `u16`, as extended to 64 bits.
+    extended: FxHashMap<Val, Value>,
 }
 
 /// Fills `output`, which is empty but for its calling convention. Fails on an illegal instruction.
@@ -53,6 +55,7 @@ pub(super) fn function(
         blocks: function.blocks.side_table(ir::Block::new(0)),
         slots,
         callees: FxHashMap::default(),
+        extended: FxHashMap::default(),
     };
     function.order.iter().for_each(|&block| translator.declare_block(block));
     function.order.iter().try_for_each(|&block| translator.fill_block(block))
@@ -160,6 +163,14 @@ impl Translator<'_> {
                 Some(self.at.ins().stack_addr(types::I64, self.slots[slot], 0))
             }
             Op::Bitcast(a) => Some(self.bitcast(self.values[a], register_type(ty))),
+            Op::Load { address, mask: None }
+                if ty == Scalar::U8.into() || ty == Scalar::U16.into() =>
+            {
+                Some(self.load_narrow(inst, address))
+            }
+            Op::Cast(a) if ty.scalar.is_integer() && self.extended.contains_key(&a) => {
+                Some(self.cast(self.extended[&a], Scalar::I64, ty.scalar))
+            }
             Op::Load { address, mask: None } => Some(self.load(address, register_type(ty))),
             Op::LoadLow { address, bytes } => Some(self.load_low(address, bytes, ty.scalar)),
             Op::Store { address, value, mask: None } => {
@@ -213,6 +224,19 @@ impl Translator<'_> {
             address.offset,
         );
         self.bitcast(bits, ty)
+    }
+
+    /// Cranelift would extend the result of a plain load a second time wherever it is widened.
+    fn load_narrow(&mut self, load: Val, address: Address) -> Value {
+        let ty = self.function.ty(load).scalar;
+        let (pointer, flags) = self.address(address, lane_type(ty));
+        let (ins, offset) = (self.at.ins(), address.offset);
+        let extended = match ty {
+            Scalar::U16 => ins.uload16(types::I64, flags, pointer, offset),
+            _ => ins.uload8(types::I64, flags, pointer, offset),
+        };
+        self.extended.insert(load, extended);
+        self.cast(extended, Scalar::I64, ty)
     }
 
     fn store(&mut self, address: Address, value: Value) {
