@@ -1,7 +1,7 @@
 //! The algebra that the builder applies to each new operation.
 //!
-//! Every rule is exact, and gives an operand, a constant, or an operation of the same kind on the
-//! same types. Folding therefore never turns legal code into illegal code.
+//! Every rule is exact, and gives an operand, a constant, or operations on the same types that are
+//! legal wherever the old ones are. Folding therefore never turns legal code into illegal code.
 
 use super::{Builder, Op, Type, Val};
 use crate::{BinOp, CmpOp, Scalar, UnOp, Value};
@@ -103,6 +103,11 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
     {
         return Some(whole);
     }
+    if matches!(op, Or | Xor | Add)
+        && let Some(rotated) = rotation(b, x, y).or_else(|| rotation(b, y, x))
+    {
+        return Some(rotated);
+    }
     let constant = b.as_const(y)?;
     match (op, constant.as_i128()) {
         _ if op.identity(ty.scalar) == Some(constant) => Some(x),
@@ -110,6 +115,7 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         (Mul | And, 0) => Some(y),
         (Or, _) if constant.bits() == ty.scalar.mask() => Some(y),
         (Sub, amount) => Some(b.binary_with(Add, x, -amount)),
+        (Shl, _) => moved_field(b, x, y),
         (Add | Mul | And | Or | Xor, _) => {
             let &Op::Binary(inner_op, inner, first) = b.op(x) else { return None };
             let both = op.eval(b.as_const(first).filter(|_| inner_op == op)?, constant)?;
@@ -117,6 +123,35 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         }
         _ => None,
     }
+}
+
+/// `x << count` joined with `x >> (bits - count)`, for the scalars that every target can rotate.
+fn rotation(b: &mut Builder, high: Val, low: Val) -> Option<Val> {
+    let (&Op::Binary(BinOp::Shl, x, up), &Op::Binary(BinOp::Shr, same, down)) =
+        (b.op(high), b.op(low))
+    else {
+        return None;
+    };
+    let (ty, counts) = (b.ty(x), [b.as_const(up)?, b.as_const(down)?].map(Value::bits));
+    let bits = u64::from(ty.bits());
+    let is_rotation = x == same && (1..bits).contains(&counts[0]) && counts[1] == bits - counts[0];
+    (is_rotation && !ty.is_vector() && matches!(ty.scalar, Scalar::U32 | Scalar::U64))
+        .then(|| b.binary(BinOp::Rotr, x, down))
+}
+
+/// `(x >> down & mask) << up` with one shift instead of two.
+fn moved_field(b: &mut Builder, field: Val, left: Val) -> Option<Val> {
+    let &Op::Binary(BinOp::And, shifted, mask) = b.op(field) else { return None };
+    let &Op::Binary(BinOp::Shr, x, right) = b.op(shifted) else { return None };
+    let [mask, down, up] =
+        [b.as_const(mask)?, b.as_const(right)?, b.as_const(left)?].map(Value::bits);
+    let ty = b.ty(x).scalar;
+    // The mask must drop all the bits that the first shift brought in.
+    (up.max(down) < ty.bits().into() && mask <= ty.mask() >> down).then_some(())?;
+    let (direction, like) = if up < down { (BinOp::Shr, right) } else { (BinOp::Shl, left) };
+    let count = b.integer(b.ty(like), up.abs_diff(down));
+    let moved = b.binary(direction, x, count);
+    Some(b.binary_with(BinOp::And, moved, mask << up))
 }
 
 fn select(b: &mut Builder, mask: Val, then: Val, otherwise: Val) -> Option<Val> {
