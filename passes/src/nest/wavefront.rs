@@ -69,7 +69,7 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let suits = is_light && !column.range.reads(row.var) && edit::revisits_an_array(&band.body);
     (suits && !edit::any_stmt(&band.body, &is_unfit)).then_some(())?;
     let whole = band.to_stmt(rewriter.kernel);
-    let order = Order::of(rewriter, &whole)?;
+    let order = Order::of_reassociated(rewriter, &whole)?;
     order.edges.iter().any(|edge| is_short_recurrence(edge, 1)).then_some(())?;
     let diagonals = Diagonals::of(rewriter, &band, &whole, &order);
     let skews: Option<Vec<i64>> = order.edges.iter().map(least_skew).collect();
