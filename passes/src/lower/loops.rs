@@ -43,6 +43,9 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn for_loop(&mut self, for_loop: &For, origin: Span) {
+        if let Some(long) = self.job.plans.coalesced.get(&for_loop.label) {
+            return self.stmt(long);
+        }
         let [start, end, step] =
             [&for_loop.start, &for_loop.end, &for_loop.step].map(|bound| self.uniform(bound));
         if for_loop.step.as_const().is_none() {

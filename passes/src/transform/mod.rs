@@ -81,7 +81,7 @@ const PASSES: &[(&str, Entry)] = &[
 ];
 
 /// The optional passes that are planned last, and carried out by lowering.
-const PLANNED: &[&str] = &["vectorize", "peel"];
+const PLANNED: &[&str] = &["coalesce", "vectorize", "peel"];
 
 /// The kernel as one pass left it, which is right under these assumptions.
 #[derive(Clone, Debug)]

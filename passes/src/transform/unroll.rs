@@ -7,6 +7,7 @@ use super::counted::Counted;
 use super::edit::{self, plus};
 use super::rewriter::{Rewriter, rewrite_loops};
 use crate::Context;
+use crate::vectorize::WIDEST_GROUP;
 
 /// The factor of the pass when it is asked for by name, for a loop without `@unroll`.
 const USUAL_FACTOR: u32 = 4;
@@ -48,23 +49,32 @@ fn helps_outer_loop(rewriter: &Rewriter, for_loop: &For, trips: u64) -> bool {
         return trips <= 1 || (trips <= 4 && !edit::has_loops(&for_loop.body));
     };
     // A row that is contiguous in this loop would be an interleaved group in the outer one.
-    let (mut row_bytes, mut stored_bytes) = (0, 0);
+    let (mut row_bytes, mut stored_bytes, mut is_far) = (0, 0, false);
     edit::walk_places(&for_loop.body, &mut |place, is_store| {
         let Some(last) = place.indices().last().map(|index| facts.affine(index)) else { return };
         let slides =
             last.coefficient(outer.var).abs() == 1 && outer.step.is_some_and(|s| s.abs() == 1);
         let moves = place.indices().any(|index| index.reads_var(outer.var));
         if last.coefficient(for_loop.var).abs() == 1 && moves && !slides {
-            let bytes = trips * rewriter.kernel.layout(place).element.size();
+            let layout = rewriter.kernel.layout(place);
+            let (size, mut subscripts) =
+                (layout.element.size(), place.indices().zip(&layout.dimensions));
+            is_far |= subscripts.any(|(index, dimension)| {
+                let stride = dimension.stride.as_int().map_or(u64::MAX, i64::unsigned_abs);
+                let rows = facts.affine(index).coefficient(outer.var).unsigned_abs();
+                stride.saturating_mul(rows) > WIDEST_GROUP as u64 * size
+            });
+            let bytes = trips * size;
             row_bytes = row_bytes.max(bytes);
             stored_bytes = stored_bytes.max(if is_store { bytes } else { 0 });
         }
     });
     // In a small block, such as a 4 × 4 matrix, the outer loop has no more lanes to offer.
+    // Nor has one whose rows are too far apart for a group.
     let outer_range = facts.range(&rewriter.kernel.read(outer.var));
     let is_block = outer_range.greatest - outer_range.least < i128::from(trips).max(8);
     match trips {
-        4 if is_block && stored_bytes >= 16 => false,
+        4 if (is_block || is_far) && stored_bytes >= 16 => false,
         ..8 => true,
         _ => row_bytes == 0 || (row_bytes <= 8 && !is_block),
     }

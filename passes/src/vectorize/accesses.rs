@@ -10,7 +10,7 @@ use super::{Carried, Window};
 use crate::analysis::{Affine, Effects, Facts};
 
 /// The most elements from one lane to the next that a window covers.
-const WIDEST_GROUP: i64 = 8;
+pub(crate) const WIDEST_GROUP: i64 = 8;
 
 struct Speculation<'a> {
     kernel: &'a Kernel,
@@ -109,7 +109,8 @@ struct Member<'a> {
 type Family = (ArrayId, Vec<Affine>, Affine, i64, i64);
 
 impl Draft<'_> {
-    pub fn find_speculable(&mut self) {
+    /// Adds to the places that are known to be `safe`.
+    pub fn find_speculable(&mut self, safe: FxHashSet<Place>) {
         let unreliable = Effects::of(self.kernel, &self.body.stmts).vars_assigned;
         let mut unreliable: FxHashSet<VarId> = unreliable.into_iter().collect();
         unreliable.extend(self.body.carried.iter().flat_map(Carried::vars));
@@ -118,7 +119,7 @@ impl Draft<'_> {
             kernel: self.kernel,
             facts,
             unreliable,
-            safe: FxHashSet::default(),
+            safe,
             inner: None,
             postponed: Vec::new(),
         };

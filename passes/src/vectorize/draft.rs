@@ -1,6 +1,9 @@
 //! The first step of vectorizing a loop: whether it is legal, and the body that the lanes would run.
 
-use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, walk_exprs};
+use rustc_hash::FxHashSet;
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, walk_exprs,
+};
 use stripmine_ir::{BinOp, Id, Scalar, Span};
 
 use super::events::{self, Events};
@@ -50,20 +53,21 @@ pub(super) struct Draft<'a> {
     pub most_lanes: u32,
 }
 
-/// `outside` is what holds before the loop.
+/// `outside` is what holds before the loop, and `speculable` are known to exist in every iteration.
 pub(super) fn legal(
     kernel: &mut Kernel,
     written: &Written,
     outside: &Facts,
     stmt: &Stmt,
     source: &For,
+    speculable: &FxHashSet<Place>,
 ) -> Result<Legal, Refusal> {
     let mut stmts = source.body.clone();
     jumps::unify_exits(&mut stmts, source.label);
     screen(kernel, source, &stmts)?;
     let events = events::find(outside, source, &stmts);
-    let plain =
-        Draft::new(kernel, written, outside, stmt, source, stmts).finish(outside, stmt.span);
+    let plain = Draft::new(kernel, written, outside, stmt, source, stmts)
+        .finish(outside, stmt.span, speculable);
     let Some(mut events) = events.filter(|events| are_better(events, &plain)) else { return plain };
     jumps::unify_exits(&mut events.stmts, source.label);
     let mut draft = Draft::new(kernel, written, outside, stmt, source, events.stmts);
@@ -81,7 +85,7 @@ pub(super) fn legal(
             .collect::<Vec<_>>()
             .join(" or ")
     ));
-    draft.finish(outside, stmt.span).or(plain)
+    draft.finish(outside, stmt.span, speculable).or(plain)
 }
 
 /// Whether to leave `events` to scalar code. A record is broken so seldom that a scan of it cannot
@@ -177,7 +181,12 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn finish(mut self, outside: &Facts, origin: Span) -> Result<Legal, Refusal> {
+    fn finish(
+        mut self,
+        outside: &Facts,
+        origin: Span,
+        speculable: &FxHashSet<Place>,
+    ) -> Result<Legal, Refusal> {
         let source = self.source;
         stores::merge_arms(self.kernel, &mut self.body.stmts);
         if !self.outliving.is_empty() || self.has_exits {
@@ -200,7 +209,7 @@ impl<'a> Draft<'a> {
         self.carry_variables()?;
         self.extract_exits();
         let diverges = self.find_varying();
-        self.find_speculable();
+        self.find_speculable(speculable.clone());
         self.guard_look_aheads()?;
         self.body.narrow_counter |= self.uses_counter_as_data();
         let analysed = For { body: analysed, hints: source.hints.clone(), ..For::clone(source) };

@@ -8,6 +8,7 @@ mod accesses;
 mod bits;
 mod carried;
 mod choose;
+mod coalesce;
 mod columns;
 mod cursor;
 mod delay;
@@ -28,13 +29,15 @@ mod slice;
 mod stores;
 mod syntax;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{
-    ExprKind, For, Kernel, Label, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
+    ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
 };
 use stripmine_ir::{BinOp, Diagnostic};
 
+pub(crate) use self::accesses::WIDEST_GROUP;
 use self::choose::{Chooser, price};
+use self::coalesce::{Coalesced, coalesce};
 pub(crate) use self::columns::BLOCK_BYTES;
 pub(crate) use self::plan::*;
 use self::syntax::{count_stmts, walk_places};
@@ -93,25 +96,45 @@ impl Planner<'_, '_> {
     fn block(&mut self, block: &[Stmt], facts: &mut Facts) -> Inside {
         let mut all = Inside::default();
         for stmt in block {
-            let mut inside = Inside::default();
-            for (index, inner) in stmt.blocks().enumerate() {
-                let mark = facts.enter(stmt, index);
-                inside = inside.and(self.block(inner, facts));
-                facts.rewind(mark);
-            }
-            all =
-                all.and(if stmt.is_loop() { self.visit_loop(stmt, facts, inside) } else { inside });
+            all = all.and(self.as_one_loop(stmt, facts).unwrap_or_else(|| self.stmt(stmt, facts)));
             facts.pass(self.kernel, stmt);
         }
         all
     }
 
+    fn stmt(&mut self, stmt: &Stmt, facts: &mut Facts) -> Inside {
+        let mut inside = Inside::default();
+        for (index, inner) in stmt.blocks().enumerate() {
+            let mark = facts.enter(stmt, index);
+            inside = inside.and(self.block(inner, facts));
+            facts.rewind(mark);
+        }
+        if stmt.is_loop() { self.visit_loop(stmt, facts, inside) } else { inside }
+    }
+
+    /// Plans a nest as one long loop, if it can be one and that loop gets lanes.
+    fn as_one_loop(&mut self, stmt: &Stmt, facts: &Facts) -> Option<Inside> {
+        (self.is_on() && self.context.options.enables("coalesce")).then_some(())?;
+        let Coalesced { long, speculable, absorbed } = coalesce(self.kernel, facts, stmt)?;
+        let wants_help = self.try_loop(&long, facts, Inside::default(), speculable).ok()?;
+        let text = "the rows lie end to end in memory, so the nest runs as one long loop";
+        for &origin in &absorbed {
+            self.context.remark(origin, "coalesce", text.to_owned());
+            self.plans.refusals.push((origin, Refusal::new(SERVED_INSIDE)));
+        }
+        self.plans.coalesced.insert(stmt.label()?, long);
+        let depth = absorbed.len() + 1;
+        Some(Inside { depth, wants_help, has_vector_loop: true, is_directed: false })
+    }
+
+    fn is_on(&self) -> bool {
+        self.context.options.target.vector_bits > 0 && self.context.options.enables("vectorize")
+    }
+
     fn visit_loop(&mut self, stmt: &Stmt, facts: &Facts, inside: Inside) -> Inside {
-        let options = self.context.options;
         let directive = stmt.hints().map_or(Vectorize::Auto, |hints| hints.vectorize);
-        let is_on = options.target.vector_bits > 0 && options.enables("vectorize");
-        let is_directed =
-            is_on && matches!(directive, Vectorize::Always { .. } | Vectorize::Preferred { .. });
+        let is_on = self.is_on();
+        let is_directed = is_on && asks_for_lanes(directive);
         let outcome = match stmt.as_for() {
             _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
             _ if directive == Vectorize::Never => {
@@ -122,7 +145,7 @@ impl Planner<'_, '_> {
                     ..inside
                 };
             }
-            Some(source) => self.try_loop(stmt, source, facts, inside, is_directed),
+            Some(_) => self.try_loop(stmt, facts, inside, FxHashSet::default()),
             None => Err(Refusal::new("the number of its iterations is not known when it starts")
                 .with_help(
                     "count them with a variable that goes up by a constant to a fixed limit",
@@ -150,16 +173,17 @@ impl Planner<'_, '_> {
         }
     }
 
-    /// Plans `source` for lanes. Returns whether a loop around it might still do better.
+    /// Plans a `for` loop for lanes, given some places that are known to exist in every iteration.
+    /// Returns whether a loop around it might still do better.
     fn try_loop(
         &mut self,
         stmt: &Stmt,
-        source: &For,
         facts: &Facts,
         inside: Inside,
-        is_directed: bool,
+        speculable: FxHashSet<Place>,
     ) -> Result<bool, Refusal> {
-        let options = self.context.options;
+        let (options, source) = (self.context.options, stmt.as_for().expect("it is a `for` loop"));
+        let is_directed = asks_for_lanes(source.hints.vectorize);
         let ignores_cost = is_directed || options.passes.is_some();
         let is_served = inside.has_vector_loop && (!inside.wants_help || options.passes.is_some());
         if inside.is_directed || (is_served && !is_directed) {
@@ -168,7 +192,8 @@ impl Planner<'_, '_> {
         if inside.depth >= DEEPEST_NEST && !is_directed {
             return Err(Refusal::new("the loops inside it are nested too deeply"));
         }
-        let mut legal = draft::legal(self.kernel, &self.context.written, facts, stmt, source)?;
+        let mut legal =
+            draft::legal(self.kernel, &self.context.written, facts, stmt, source, &speculable)?;
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
         let is_nested = !facts.loops().is_empty();
@@ -194,6 +219,7 @@ impl Planner<'_, '_> {
             if let Some(label) = inner.label() {
                 self.plans.vector.remove(&label);
                 self.plans.unrolled.remove(&label);
+                self.plans.coalesced.remove(&label);
                 self.assumptions.remove(&label);
             }
         });
@@ -225,6 +251,10 @@ impl Planner<'_, '_> {
             self.plans.unrolled.insert(source.label, copies);
         }
     }
+}
+
+fn asks_for_lanes(directive: Vectorize) -> bool {
+    matches!(directive, Vectorize::Always { .. } | Vectorize::Preferred { .. })
 }
 
 /// How many copies of `body` a step of scalar code should run.

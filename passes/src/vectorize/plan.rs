@@ -1,7 +1,7 @@
 //! A plan: all that lowering needs to know to run a loop in vector lanes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, VarId};
+use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
 use super::syntax::{count_stmts, reads_any};
@@ -15,6 +15,8 @@ pub(crate) struct Plans {
     pub vector: FxHashMap<Label, VectorPlan>,
     /// The scalar loops that run several copies of their body per step.
     pub unrolled: FxHashMap<Label, u32>,
+    /// The nests that run as one long loop, each with that loop.
+    pub coalesced: FxHashMap<Label, Stmt>,
     pub refusals: Vec<(Span, Refusal)>,
 }
 

@@ -43,6 +43,7 @@ const PARAMETERS: &[(&str, &str)] = &[
     ("right: $T[l, m]", ""),
     ("image: $T[h + 2, m + 3]", ""),
     ("cube: $T[l, h, m]", ""),
+    ("block: mut $T[l, h, m]", ""),
     ("rotated: mut $T[m, l, h]", ""),
 ];
 

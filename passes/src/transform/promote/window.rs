@@ -36,6 +36,9 @@ const VECTOR_BYTES: i64 = 32;
 /// So does one of exactly this many, in a rising loop, where the vectorizer carries it in a register.
 const NARROW_VECTOR_BYTES: i64 = 16;
 
+/// And so does one of exactly this many elements, however narrow, as between pixels.
+const NARROW_VECTOR_LANES: i64 = 4;
+
 pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let original = stmt.as_for().filter(|each| !edit::has_loops(&each.body))?;
     (edit::revisits_an_array(&original.body) && !edit::any_stmt(&original.body, &edit::may_stop))
@@ -76,7 +79,9 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
             .filter(|(_, distance)| (1..=reach).contains(distance))
             .collect();
         let Some(nearest) = loads.iter().map(|(_, distance)| *distance).min() else { continue };
-        if spares_vectors && nearest * bytes == NARROW_VECTOR_BYTES {
+        if spares_vectors
+            && (nearest * bytes == NARROW_VECTOR_BYTES || nearest == NARROW_VECTOR_LANES)
+        {
             continue;
         }
         // Both ends of the window exist in the first iteration, so all of it does.
