@@ -149,7 +149,7 @@ fn moved_field(b: &mut Builder, field: Val, left: Val) -> Option<Val> {
     // The mask must drop all the bits that the first shift brought in.
     (up.max(down) < ty.bits().into() && mask <= ty.mask() >> down).then_some(())?;
     let (direction, like) = if up < down { (BinOp::Shr, right) } else { (BinOp::Shl, left) };
-    let count = b.integer(b.ty(like), up.abs_diff(down));
+    let count = b.integer(b.ty(like), up.abs_diff(down).into());
     let moved = b.binary(direction, x, count);
     Some(b.binary_with(BinOp::And, moved, mask << up))
 }
