@@ -55,6 +55,11 @@ pub struct Files {
 
 impl Files {
     pub fn new() -> Files {
+        // A closed terminal lets the files be finished, and passing `ulimit -f` fails like a full disk.
+        #[cfg(unix)]
+        for signal in [signal_hook::consts::SIGHUP, signal_hook::consts::SIGXFSZ] {
+            let _ = flag::register(signal, Arc::default());
+        }
         Files { written: Vec::new(), signals: HeldSignals::new() }
     }
 
@@ -133,7 +138,7 @@ impl Write for Sink<'_> {
 
 /// While this lives, Ctrl-C and its kin wait. They end the process when it is dropped, or at once if
 /// they come a second time.
-struct HeldSignals;
+pub struct HeldSignals;
 
 /// What the signal handlers, which are never removed, share with the process.
 #[derive(Default)]
@@ -150,16 +155,11 @@ static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| {
             .and_then(|_| flag::register(signal, Arc::clone(&released)))
             .and_then(|_| flag::register_usize(signal, Arc::clone(&arrived), signal as usize));
     }
-    // A closed terminal lets the files be finished, and passing `ulimit -f` fails like a full disk.
-    #[cfg(unix)]
-    for signal in [signal_hook::consts::SIGHUP, signal_hook::consts::SIGXFSZ] {
-        let _ = flag::register(signal, Arc::default());
-    }
     Handlers { released, arrived }
 });
 
 impl HeldSignals {
-    fn new() -> HeldSignals {
+    pub fn new() -> HeldSignals {
         HANDLERS.released.store(false, Ordering::SeqCst);
         HeldSignals
     }

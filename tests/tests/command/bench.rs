@@ -132,6 +132,29 @@ fn a_peer_gets_the_float_flags_of_the_kernel() {
 }
 
 #[test]
+fn a_compiler_for_cpp_builds_the_peer_as_c() {
+    if !installed("c++") {
+        return;
+    }
+    let source = "kernel k(a: mut f32[n, n]) { for i in 0..n { a[i, i] = 1.0; } }";
+    assert_eq!(peer_row(source, "", "n=4 --against 'c++ -O1'")["name"], "c++ -O1");
+}
+
+#[test]
+#[cfg(unix)]
+fn ctrl_c_while_a_peer_is_built_leaves_no_temporary_folder() {
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::ExitStatusExt;
+
+    let folder = Folder::new(SAXPY);
+    folder.write("cc.sh", "#!/bin/sh\ntest $1 = --version || { kill -INT $PPID; exit 1; }\n");
+    std::fs::set_permissions(folder.path("cc.sh"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = folder.command(STRIPMINE, "bench k.loop a=1 n=8 --against ./cc.sh");
+    let status = command.env("TMPDIR", folder.path("")).status().unwrap();
+    assert_eq!((status.signal(), folder.files()), (Some(2), vec!["cc.sh".into(), "k.loop".into()]));
+}
+
+#[test]
 #[cfg(unix)]
 fn a_bare_name_finds_the_newest_compiler_of_that_name() {
     use std::os::unix::fs::PermissionsExt;

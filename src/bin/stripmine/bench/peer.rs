@@ -10,6 +10,10 @@ use stripmine::{Prepared, Value};
 
 use crate::c;
 use crate::failure::{Failure, Result};
+use crate::output::HeldSignals;
+
+/// Without these arguments, `g++` and its kin read a `.c` file as C++.
+const AS_C: [&str; 2] = ["-x", "c"];
 
 type Entry = unsafe extern "C" fn(frame: *mut u64) -> i32;
 
@@ -26,6 +30,7 @@ impl Peer {
     /// Builds the two files of [`c::with_frame_entry`].
     pub fn build(compiler: &str, flags: &[String], kernel: &str, entry: &str) -> Result<Peer> {
         let temporary = |error| Failure::io("use", &std::env::temp_dir(), &error);
+        let _until_the_folder_is_gone = HeldSignals::new();
         let folder = tempfile::tempdir().map_err(temporary)?;
         let [kernel_c, entry_c, object, library] =
             ["kernel.c", "entry.c", "kernel.o", "kernel.so"].map(|name| folder.path().join(name));
@@ -34,11 +39,17 @@ impl Peer {
             .map_err(temporary)?;
 
         let (compile, start) = (["-w", "-fPIC", "-c", "-o"], Instant::now());
-        run(Command::new(compiler).args(flags).args(compile).args([&object, &kernel_c]))?;
+        run(Command::new(compiler)
+            .args(flags)
+            .args(compile)
+            .arg(&object)
+            .args(AS_C)
+            .arg(kernel_c))?;
         let compile_time = start.elapsed();
         // Linking with `-ffast-math` would switch subnormals off for this whole process.
         let link = ["-O2", "-fPIC", "-shared", "-o"];
-        run(Command::new(compiler).args(link).args([&library, &object, &entry_c]).arg("-lm"))?;
+        let mut linker = Command::new(compiler);
+        run(linker.args(link).args([&library, &object]).args(AS_C).arg(entry_c).arg("-lm"))?;
 
         let (entry, library) = load(&library)
             .map_err(|error| Failure::new(format!("cannot load what {compiler} built: {error}")))?;
