@@ -90,8 +90,14 @@ fn a_raw_file_that_looks_like_something_else_gets_a_warning() {
     folder
         .run("x=x.dat")
         .notes("warning: x.dat is read as raw f32, but it looks like a NumPy file");
-    folder.write("x.csv", "1,2\n3,4\n");
-    folder.run("x=x.csv").notes("it looks like text, which `np.loadtxt`");
+    folder.write("x.zip", b"PK\x03\x04");
+    folder.run("x=x.zip").notes("it looks like a ZIP archive");
+    folder.write("x.pkl", b"\x80\x04N.");
+    folder.run("x=x.pkl").notes("it looks like a pickle");
+    for table in [&b"1,2\n3,4\n"[..], "µs\n1,2\n".as_bytes(), b"\xff\xfe1\0"] {
+        folder.write("x.csv", table);
+        folder.run("x=x.csv").notes("it looks like text, which `np.loadtxt`");
+    }
     folder.write("k.loop", "kernel show(x: u8[n]) {}");
     assert_eq!(folder.run("x=x.csv").stderr, "");
 }
@@ -99,7 +105,15 @@ fn a_raw_file_that_looks_like_something_else_gets_a_warning() {
 #[test]
 fn odd_paths_are_paths() {
     let folder = Folder::new(SHOW);
-    for name in ["a b=c:d.npy", "2024,01.npy", "[old].npy", "é.NPY", "x.npz:y.npy"] {
+    for name in [
+        "a b=c:d.npy",
+        "2024,01.npy",
+        "[old].npy",
+        "é.NPY",
+        "x.npz:y.npy",
+        "sorted:1.npy",
+        "@1.npy",
+    ] {
         folder.write(name, one_two());
         folder.run(&format!("'x={name}' '--save=x=new {name}'")).prints(ONE_TWO);
         assert_eq!(folder.read(&format!("new {name}")), one_two());
@@ -111,6 +125,10 @@ fn odd_paths_are_paths() {
     folder.run("'x=a:b c.npz:k:1'").prints(ONE_TWO);
     folder.write("my k=1:2.loop", SHOW);
     folder.stripmine("run 'my k=1:2.loop' x=1,2").prints(ONE_TWO);
+    for quoted in ["\"a b=c:d.npy\"", "“a b=c:d.npy”"] {
+        folder.write("k.loop", format!("// args: x={quoted}\n{SHOW}"));
+        folder.run("").prints(ONE_TWO);
+    }
 }
 
 #[test]

@@ -365,3 +365,10 @@ fn a_second_definition_is_left_out() {
         folder.stripmine("run k.c").notes("it is defined twice").prints("return0: i32 = 1");
     });
 }
+
+#[test]
+fn a_pasted_character_is_named() {
+    with_c("void\u{a0}clear(float *x) { x[0] = 0; }", |folder| {
+        folder.stripmine("compile k.c").notes("is U+00A0, not ASCII");
+    });
+}

@@ -71,7 +71,7 @@ fn words(text: &str) -> Vec<String> {
     let (mut words, mut word, mut depth, mut quoted) = (Vec::new(), String::new(), 0, false);
     for character in text.chars() {
         match character {
-            '"' => quoted = !quoted,
+            '"' | '“' | '”' => quoted = !quoted,
             _ if quoted => word.push(character),
             _ if character.is_whitespace() && depth <= 0 => words.push(std::mem::take(&mut word)),
             _ => {

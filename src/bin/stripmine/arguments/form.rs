@@ -42,20 +42,13 @@ impl Given<'_> {
             Given::Stored(array) => return stored(array),
             Given::Text(text, folder) => (text, folder),
         };
-        if let Some(host) = text.strip_prefix('@') {
-            return inside(signature, host);
-        }
-        if let Some(generator) = Generator::parse(text) {
-            return generator.map(Form::Generated);
-        }
-        if inline::looks_inline(text) {
-            let values = inline::array(text, parameter.element(), parameter.rank());
-            // Only if they are no values can `2024,01.npy` or `[old].npy` be a file.
-            if values.is_ok() || !folder.join(text).is_file() {
-                return values.map(Form::Inline);
-            }
-        }
-        stored(Stored::open(text, folder, parameter.name())?)
+        let values = || inline::array(text, parameter.element(), parameter.rank());
+        let form = (text.strip_prefix('@').map(|host| inside(signature, host)))
+            .or_else(|| Some(Generator::parse(text)?.map(Form::Generated)))
+            .or_else(|| inline::looks_inline(text).then(|| values().map(Form::Inline)));
+        // Only if it is no valid form can `2024,01.npy` or `sorted:old.npy` be a file.
+        (form.filter(|form| form.is_ok() || !folder.join(text).is_file()))
+            .unwrap_or_else(|| stored(Stored::open(text, folder, parameter.name())?))
     }
 }
 

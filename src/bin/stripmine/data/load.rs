@@ -211,14 +211,16 @@ impl Stored {
     fn other_format(&self) -> Option<&'static str> {
         let mut start = Vec::new();
         self.with_reader(|file, _| file.take(256).read_to_end(&mut start)).ok()?;
-        let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-        let is_table =
-            ["csv", "tsv", "txt"].iter().any(|it| has_extension(&self.contents.path, it));
-        match start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start) {
+        let is_named = |all: &[&str]| all.iter().any(|it| has_extension(&self.contents.path, it));
+        match &start[..] {
             bytes if bytes.starts_with(npy::MAGIC) => {
                 Some("a NumPy file, whose name must end in .npy")
             }
-            bytes @ [_, ..] if is_table && bytes.iter().all(is_text) => {
+            [b'P', b'K', 3, 4, ..] => Some("a ZIP archive; the name of NumPy's must end in .npz"),
+            [0x80, 2..=5, ..] if is_named(&["pkl", "pickle", "p"]) => {
+                Some("a pickle, whose array `np.save` turns into a .npy file")
+            }
+            [_, ..] if is_named(&["csv", "tsv", "txt"]) => {
                 Some("text, which `np.loadtxt` and `np.save` turn into a .npy file")
             }
             _ => None,

@@ -111,7 +111,11 @@ impl Omissions {
                 [omission.span, omission.cause].map(|span| source.position(span).line);
             let place = if cause == line { String::new() } else { format!(" (line {cause})") };
             let (file, subject, reason) = (source.name(), omission.subject(), &omission.reason);
-            format!("{file}:{line}: {subject} is not translated: {reason}{place}")
+            // What was pasted from a web page can look just like valid C.
+            let foreign = reason.chars().find(|&c| !c.is_ascii() && !c.is_alphanumeric());
+            let foreign = foreign
+                .map_or(String::new(), |c| format!("; `{c}` is U+{:04X}, not ASCII", u32::from(c)));
+            format!("{file}:{line}: {subject} is not translated: {reason}{place}{foreign}")
         })
     }
 
