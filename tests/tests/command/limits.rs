@@ -141,3 +141,12 @@ fn too_many_pairs_of_arrays_leave_a_loop_scalar_and_say_so() {
     assert_eq!(shared.guards, [""; 0]);
     assert!(explain("restrict").loops[0].vector.is_some());
 }
+
+#[test]
+fn cells_stay_in_memory_rather_than_make_a_huge_guard() {
+    let (parameters, body) = (each(300, "y#: mut i32[1]", ", "), each(300, "y#[0] += x[i];", ""));
+    let source = format!("kernel k(x: i32[n], {parameters}) {{ for i in 0..n {{ {body} }} }}");
+    let kernel = Options::new().simd(Simd::Off).compile(&source).unwrap();
+    let pairs = kernel.plan().optimized.assumptions.iter().count();
+    assert!((1..=2048).contains(&pairs), "{pairs}");
+}

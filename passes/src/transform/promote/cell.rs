@@ -43,6 +43,13 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         cell.indices().all(|index| effects.is_invariant(index))
             && !edit::allocates(body, cell.array)
     });
+    // The guard keeps each cell apart from every other array of the loop.
+    let others = effects.arrays_read.union(&effects.arrays_written);
+    let mut pairs = 0;
+    cells.retain(|cell| {
+        pairs += others.clone().filter(|&&it| rewriter.kernel.may_overlap(cell.array, it)).count();
+        pairs <= Assumption::MOST_PAIRS
+    });
     let mut loads: Vec<Expr> = cells
         .iter()
         .filter_map(|cell| {
@@ -56,7 +63,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (mut block, mut stores, mut looped) = (Vec::new(), Vec::new(), vec![stmt.clone()]);
     for load in loads {
         let cell = place_of(&load).clone();
-        for &other in effects.arrays_read.union(&effects.arrays_written) {
+        for &other in others.clone() {
             rewriter.assume_disjoint(cell.array, other);
         }
         let name = rewriter.quote(&cell);
