@@ -63,14 +63,10 @@ impl Dependences {
         }
         let shown: usize = arrows.iter().map(|arrow| arrow.dependences.len()).sum();
         let all = self.dependences.len();
-        let note = match self.complete {
-            false => Some("too many pairs of references to test".to_owned()),
-            true if shown < all => {
-                Some(format!("{shown} of {all} dependences; the text has them all"))
-            }
-            true => None,
-        };
-        (arrows, note)
+        let thinned =
+            (shown < all).then(|| format!("{shown} of {all} dependences; the text has them all"));
+        let notes = self.omission().map(str::to_owned).into_iter().chain(thinned);
+        (arrows, notes.reduce(|first, second| format!("{first}; {second}")))
     }
 }
 

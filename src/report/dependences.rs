@@ -6,7 +6,7 @@ use std::ops::Range;
 use stripmine_ir::loops::{Kernel, print};
 use stripmine_ir::{Source, Span};
 use stripmine_passes::analysis::{
-    self, Accessed, DependenceGraph, DependenceKind, Direction, Effects, Evidence, Facts, Query,
+    self, Accessed, Coverage, DependenceGraph, DependenceKind, Direction, Effects, Evidence,
     ReferenceId, Region, Role,
 };
 
@@ -29,7 +29,8 @@ pub struct Dependences {
     pub assumes_disjoint: Vec<(String, String)>,
     /// The conditions under which flattened subscripts were read as several.
     pub assumes: Vec<String>,
-    /// False if the kernel has too many pairs of references or of arrays, so that none was tested.
+    /// False if the kernel has too many pairs of references or of arrays. Then only the pairs with
+    /// a loop around both were tested or, if there are no `statements`, none.
     pub complete: bool,
     pub(super) spaces: Vec<Space>,
 }
@@ -111,8 +112,6 @@ pub struct Witness {
 impl Dependences {
     #[doc(hidden)]
     pub fn new(source: &Source, kernel: &Kernel) -> Dependences {
-        let facts = Facts::with_modest_parameters(kernel);
-        let query = Query { guards: true, thorough: true, ..Query::default() };
         let name = |array| kernel.arrays[array].name.clone();
         let pairs = Effects::of(kernel, &kernel.body).overlapping_pairs(kernel, MOST_PAIRS);
         let names = |&(a, b): &(_, _)| (name(Ord::min(a, b)), name(Ord::max(a, b)));
@@ -125,18 +124,30 @@ impl Dependences {
             complete: false,
             spaces: Vec::new(),
         };
+        let mut graphs =
+            [Coverage::All, Coverage::WithinLoops].into_iter().filter_map(|coverage| {
+                Some((coverage, DependenceGraph::for_report(kernel, coverage).ok()?))
+            });
         if pairs.is_some()
-            && let Ok(graph) = DependenceGraph::new(kernel, &facts, &kernel.body, &query)
+            && let Some((coverage, graph)) = graphs.next()
         {
+            report.complete = coverage == Coverage::All;
             report.fill(source, &graph);
         }
         report
     }
 
+    /// What is left out, if anything is.
+    pub(super) fn omission(&self) -> Option<&'static str> {
+        (!self.complete).then_some(match self.statements.is_empty() {
+            true => "too many pairs of references to test",
+            false => "too many pairs of references, so only those within a loop were tested",
+        })
+    }
+
     fn fill(&mut self, source: &Source, graph: &DependenceGraph) {
         let region = &graph.region;
         let translator = Translator::new(source, region);
-        self.complete = true;
         self.statements = translator.statements();
         let guards = graph.guards.iter().filter(|guard| !guard.against_overflow);
         self.assumes = guards.map(|guard| print::expr(region.kernel, guard.inner())).collect();

@@ -9,11 +9,16 @@ use super::{Dependence, Dependences};
 impl fmt::Display for Dependences {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "kernel {}\n", self.name)?;
-        if !self.complete {
-            return writeln!(f, "  It has too many pairs of references to test.");
+        if let Some(omission) = self.omission() {
+            writeln!(f, "  It has {omission}.")?;
+            if self.statements.is_empty() {
+                return Ok(());
+            }
+            writeln!(f)?;
         }
         self.write_statements(f)?;
-        writeln!(f, "{}", if self.dependences.is_empty() { "\n  no dependences" } else { "" })?;
+        let has_none = self.complete && self.dependences.is_empty();
+        writeln!(f, "{}", if has_none { "\n  no dependences" } else { "" })?;
         // Both operands of `t * t` have the same dependences, which would read the same.
         let mut shown = HashSet::new();
         for dependence in &self.dependences {

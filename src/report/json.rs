@@ -1,31 +1,15 @@
 //! Both reports as JSON.
 
+use std::collections::BTreeMap;
+
+use serde_core::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::{Dependence, Dependences, Explanation, LoopExplanation, Reference};
+use super::{Dependence, Dependences, Explanation, LoopExplanation, Reference, Statement};
 
 /// `{"kernels": [{"name": …, "dependences": […], …}]}`
 pub fn dependences_json(kernels: &[Dependences]) -> String {
-    document(kernels.iter().map(|kernel| {
-        let statements = kernel.statements.iter().map(|statement| {
-            json!({
-                "label": statement.label,
-                "line": statement.line,
-                "text": statement.text,
-                "parent": statement.parent,
-                "reads": statement.reads,
-                "writes": statement.writes,
-            })
-        });
-        json!({
-            "name": kernel.name,
-            "complete": kernel.complete,
-            "statements": statements.collect::<Value>(),
-            "dependences": kernel.dependences.iter().map(dependence).collect::<Value>(),
-            "assumes_disjoint": kernel.assumes_disjoint,
-            "assumes": kernel.assumes,
-        })
-    }))
+    document(kernels.iter().map(Graph))
 }
 
 /// `{"kernels": [{"name": …, "compile_ms": …, "loops": […], …}]}`
@@ -40,8 +24,44 @@ pub fn explanations_json(kernels: &[Explanation]) -> String {
     }))
 }
 
-fn document(kernels: impl Iterator<Item = Value>) -> String {
-    format!("{:#}\n", json!({"kernels": kernels.collect::<Value>()}))
+fn document(kernels: impl Iterator<Item = impl Serialize>) -> String {
+    let document = BTreeMap::from([("kernels", kernels.collect::<Vec<_>>())]);
+    serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+}
+
+struct Graph<'a>(&'a Dependences);
+
+impl Serialize for Graph<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (kernel, mut map) = (self.0, serializer.serialize_map(None)?);
+        map.serialize_entry("name", &kernel.name)?;
+        map.serialize_entry("complete", &kernel.complete)?;
+        map.serialize_entry("statements", &OneByOne(&kernel.statements, statement))?;
+        map.serialize_entry("dependences", &OneByOne(&kernel.dependences, dependence))?;
+        map.serialize_entry("assumes_disjoint", &kernel.assumes_disjoint)?;
+        map.serialize_entry("assumes", &kernel.assumes)?;
+        map.end()
+    }
+}
+
+/// A list whose items become values only as they are written. A value is ten times its text.
+struct OneByOne<'a, T>(&'a [T], fn(&T) -> Value);
+
+impl<T> Serialize for OneByOne<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(self.1))
+    }
+}
+
+fn statement(statement: &Statement) -> Value {
+    json!({
+        "label": statement.label,
+        "line": statement.line,
+        "text": statement.text,
+        "parent": statement.parent,
+        "reads": statement.reads,
+        "writes": statement.writes,
+    })
 }
 
 fn dependence(dependence: &Dependence) -> Value {

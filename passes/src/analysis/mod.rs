@@ -15,9 +15,9 @@ use stripmine_ir::loops::Kernel;
 pub use affine::{Affine, Term};
 pub(crate) use dependence::avoid_zero_divisor;
 pub use dependence::{
-    Accessed, Component, Dependence, DependenceGraph, DependenceKind, Direction, Evidence, Guard,
-    IterationSpace, Loop, LoopId, Query, Reference, ReferenceId, Region, Role, Statement, Test,
-    TooLarge, Witness, out_of_bounds_warnings,
+    Accessed, Component, Coverage, Dependence, DependenceGraph, DependenceKind, Direction,
+    Evidence, Guard, IterationSpace, Loop, LoopId, Query, Reference, ReferenceId, Region, Role,
+    Statement, Test, TooLarge, Witness, out_of_bounds_warnings,
 };
 pub use effects::Effects;
 pub use facts::{Facts, LoopFacts, Mark};

@@ -150,3 +150,26 @@ fn cells_stay_in_memory_rather_than_make_a_huge_guard() {
     let pairs = kernel.plan().optimized.assumptions.iter().count();
     assert!((1..=2048).contains(&pairs), "{pairs}");
 }
+
+#[test]
+fn too_many_dependences_leave_only_those_within_a_loop() {
+    // The first has too many dependences, and the second too many pairs to look for them.
+    for count in [400, 1100] {
+        let outside = each(count, "x[0] += #;", "");
+        let folder =
+            Folder::new(&kernel(&format!("{outside} for i in 1..n {{ x[i] = x[i - 1]; }}")));
+        let report = &folder.stripmine("deps k.loop --format json").json()["kernels"][0];
+        assert_eq!(report["complete"], false);
+        let dependences = report["dependences"].as_array().unwrap();
+        let readers: Vec<_> = dependences.iter().map(|it| &it["to"]["text"]).collect();
+        assert_eq!(readers, ["x[i - 1]"]);
+        for format in ["text", "dot", "svg"] {
+            let text = folder.stripmine(&format!("deps k.loop --format {format}")).ok();
+            assert!(text.contains("only those within a loop were tested"), "{format}");
+        }
+    }
+    let folder = Folder::new(&in_loop(&each(400, "x[i] += #;", "")));
+    folder
+        .stripmine("deps k.loop")
+        .prints("kernel k\n\n  It has too many pairs of references to test.");
+}

@@ -8,12 +8,15 @@ use stripmine_ir::{Arena, Scalar};
 use super::equation::Question;
 use super::quick::Finding;
 use super::region::{Control, Object, Reference, ReferenceId, Region, ScopeId};
-use super::{Dependence, DependenceGraph, DependenceKind, Guard, Query, Test, TooLarge};
+use super::{Coverage, Dependence, DependenceGraph, DependenceKind, Guard, Query, Test, TooLarge};
 use crate::analysis::{Affine, Facts};
 
 /// The pairs of references, and the exact tests, that a quick and a thorough query may spend.
 const MAX_PAIRS: [usize; 2] = [40_000, 2_000_000];
 const MAX_EXACT_TESTS: [usize; 2] = [256, 200_000];
+
+/// Each dependence of a report takes about 2 kB and a witness.
+const MAX_REPORTED: usize = 200_000;
 
 impl<'a> DependenceGraph<'a> {
     /// The graph of a run of statements, such as one loop, with `facts` as they are before it.
@@ -23,13 +26,38 @@ impl<'a> DependenceGraph<'a> {
         block: &'a [Stmt],
         query: &Query,
     ) -> Result<DependenceGraph<'a>, TooLarge> {
-        let region =
-            Region::collect(kernel, facts, block, query.thorough).identifying(query.identical);
-        let object = |id: ReferenceId| region.object(id);
-        let mut ids: Vec<ReferenceId> = region.references.ids().collect();
-        ids.sort_by_key(|&id| object(id));
+        let region = Region::collect(kernel, facts, block, query.thorough);
+        Self::build(region.identifying(query.identical), query, Coverage::All, usize::MAX)
+    }
+
+    /// The thorough graph of a whole kernel, unless it has too many dependences to show.
+    pub fn for_report(
+        kernel: &'a Kernel,
+        coverage: Coverage,
+    ) -> Result<DependenceGraph<'a>, TooLarge> {
+        let facts = Facts::with_modest_parameters(kernel);
+        let query = Query { guards: true, thorough: true, ..Query::default() };
+        let region = Region::collect(kernel, &facts, &kernel.body, query.thorough);
+        Self::build(region, &query, coverage, MAX_REPORTED)
+    }
+
+    fn build(
+        region: Region<'a>,
+        query: &Query,
+        coverage: Coverage,
+        most_edges: usize,
+    ) -> Result<DependenceGraph<'a>, TooLarge> {
+        let group = |id: ReferenceId| match coverage {
+            Coverage::All => Some((region.object(id), None)),
+            Coverage::WithinLoops => {
+                region.loops_around(id).first().map(|&nest| (region.object(id), Some(nest)))
+            }
+        };
+        let mut ids: Vec<ReferenceId> =
+            region.references.ids().filter(|&id| group(id).is_some()).collect();
+        ids.sort_by_key(|&id| group(id));
         let groups: Vec<(&[ReferenceId], Vec<ReferenceId>)> = ids
-            .chunk_by(|&a, &b| object(a) == object(b))
+            .chunk_by(|&a, &b| group(a) == group(b))
             .map(|all| {
                 (all, all.iter().copied().filter(|&id| region.references[id].write).collect())
             })
@@ -44,6 +72,9 @@ impl<'a> DependenceGraph<'a> {
             for &from in *all {
                 let partners = if region.references[from].write { *all } else { writes };
                 partners.iter().for_each(|&to| builder.add_pair(from, to));
+                if builder.graph.edge_count() > most_edges {
+                    return Err(TooLarge);
+                }
             }
         }
         let Builder { graph, guards, .. } = builder;

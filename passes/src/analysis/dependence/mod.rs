@@ -71,7 +71,15 @@ pub struct Query {
     pub hasty: bool,
 }
 
-/// The region has more pairs of references than the budget allows.
+/// The pairs of references that the graph of a report is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    All,
+    /// Those with a loop around both. A series of loops has far fewer of these.
+    WithinLoops,
+}
+
+/// The region has more pairs of references, or more dependences, than the budget allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooLarge;
 
