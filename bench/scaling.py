@@ -4,8 +4,8 @@ Each shape is compiled at growing sizes, under a cap on memory and time. The fig
 milliseconds, and the last is the ratio between the two largest sizes. `--show SHAPE SIZE` prints a
 source instead, for a profiler.
 
-`deps` lists every pair of references to one array, so its time follows its output on the shapes that
-keep writing one. Ask for it with `--commands deps`.
+`deps` lists every pair of references to one array, up to a limit, so its time follows its output on the
+shapes that keep writing one. Ask for it with `--commands deps`.
 """
 
 import argparse
@@ -97,6 +97,10 @@ SHAPES: dict[str, Callable[[int], str]] = {
     ),
     "outputs": lambda n: kernel(
         loop(each(n, "y#[i] = b[i];")), f"{ARRAYS}, {each(n, 'y#: mut f32[n],')}"
+    ),
+    "restricted": lambda n: kernel(
+        loop(each(n // 10, "y#[i] = b[i];")),
+        f"{ARRAYS}, {each(n // 10, 'y#: mut restrict f32[n],')}",
     ),
     "cells": lambda n: kernel(
         loop(each(n, "y#[0] += b[i];")), f"{ARRAYS}, {each(n, 'y#: mut f32[1],')}"

@@ -8,19 +8,27 @@ use super::{
 use crate::{CmpOp, FaultKind, Scalar, Span};
 
 impl Kernel {
-    /// What runs before the body: the fixed values, the extents, then `restrict`.
+    /// What runs before the body.
     pub fn entry_checks(&self) -> Block {
-        let mut checks: Block = self.fixed_value_checks().collect();
-        checks.extend(self.array_params().flat_map(|array| self.extent_checks(array)));
-        for a in self.array_params().filter(|&a| self.arrays[a].is_restrict()) {
+        self.input_checks().chain(self.restrict_checks()).collect()
+    }
+
+    /// The fixed values, then the extents.
+    pub fn input_checks(&self) -> impl Iterator<Item = Stmt> {
+        let extents = self.array_params().flat_map(|array| self.extent_checks(array));
+        self.fixed_value_checks().chain(extents)
+    }
+
+    /// One for each pair of arrays that `restrict` keeps apart.
+    pub fn restrict_checks(&self) -> impl Iterator<Item = Stmt> {
+        self.array_params().filter(|&a| self.arrays[a].is_restrict()).flat_map(move |a| {
             let array = &self.arrays[a];
-            for b in self.array_params().filter(|&b| self.restricts(a, b)) {
+            self.array_params().filter(move |&b| self.restricts(a, b)).map(move |b| {
                 let [a, b] = [a, b].map(|whole| Place::new(whole, [], array.span));
                 let apart = Expr::relation(Relation::Disjoint, a, b);
-                checks.push(require(apart, FaultKind::Overlap, &array.name, None, array.span));
-            }
-        }
-        checks
+                require(apart, FaultKind::Overlap, &array.name, None, array.span)
+            })
+        })
     }
 
     /// Each extent of `array` lies in `0..=MAX_EXTENT`.

@@ -1,12 +1,13 @@
 //! The way into a kernel and out of it: arguments, the guard, and results.
 
-use stripmine_ir::loops::{Expr, Param, StmtKind};
+use stripmine_ir::loops::{Block, Expr, Param, StmtKind};
 use stripmine_ir::vector::{
     Address, Callee, Convention, FuncId, Function, Op, Type, Val, spill_long_lived,
 };
 use stripmine_ir::{FaultSite, Scalar};
 
 use super::{Data, Emitted, Job, Lowerer, Shape};
+use crate::Assumption;
 
 pub(super) const FRAME_SLOT_BYTES: i32 = 8;
 
@@ -87,7 +88,14 @@ impl Lowerer<'_> {
     /// then reports the faults of the entry checks too, which keeps this function small.
     fn enter(&mut self, arguments: &[Val], next: FuncId) {
         let (kernel, assumptions) = (self.kernel, self.job.assumptions);
-        let checks = kernel.entry_checks();
+        let checks: Block = match kernel.restrict_checks().nth(Assumption::MOST_PAIRS) {
+            None => kernel.entry_checks(),
+            Some(_) => {
+                kernel.input_checks().for_each(|check| self.stmt(&check));
+                self.check_restrict_by_table();
+                Vec::new()
+            }
+        };
         if assumptions.is_empty() {
             self.block(&checks);
             self.trust_entry_checks();

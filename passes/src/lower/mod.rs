@@ -20,6 +20,7 @@ mod narrow;
 mod parallel;
 mod range;
 mod reports;
+mod restrict;
 mod shape;
 mod trial;
 mod vector;

@@ -2,7 +2,9 @@
 //!
 //! The front end's own tests go past each limit, and `bench/scaling.py` measures the time.
 
-use stripmine::{Kernel, Options, Simd, report};
+use std::cell::Cell;
+
+use stripmine::{Error, FaultKind, Kernel, Options, Simd, report};
 use stripmine_ir::loops::print;
 use stripmine_ir::vector::Function;
 
@@ -172,4 +174,62 @@ fn too_many_dependences_leave_only_those_within_a_loop() {
     folder
         .stripmine("deps k.loop")
         .prints("kernel k\n\n  It has too many pairs of references to test.");
+}
+
+/// A kernel of `count` writable arrays, of which every other one is `restrict`, and two read-only.
+fn restricted(count: usize, simd: Simd) -> Kernel {
+    let parameters = each(count / 2, "r#: mut restrict i32[n], y#: mut i32[n]", ", ");
+    let body = each(count / 2, "r#[i] = x[i] + #; y#[i] += w[i];", "");
+    let source = format!(
+        "kernel k(x: i32[n], w: restrict i32[m], {parameters}) {{
+             for i in 0..min(n, m) {{ {body} }}
+         }}"
+    );
+    Options::new().simd(simd).compile(&source).unwrap()
+}
+
+#[test]
+fn restrict_takes_code_in_proportion_to_the_arrays() {
+    let instructions = |count| {
+        let kernel = restricted(count, Simd::Off);
+        kernel.plan().lowered.module.functions.values().flat_map(Function::live_insts).count()
+    };
+    // The longer function also spills, but a test for each pair would take 16 times as many.
+    assert!(instructions(400) < 8 * instructions(100));
+}
+
+#[test]
+fn restrict_means_the_same_among_few_arrays_and_many() {
+    const N: usize = 20;
+    for (count, simd) in [(4, Simd::Native), (100, Simd::Off), (100, Simd::Native)] {
+        let kernel = restricted(count, simd);
+        let (x, w, first, plain, last) = (0, 1, 2, 3, count);
+        // One argument starts this many elements after another, and has this length.
+        for (moved, host, shift, length, overlaps) in [
+            (w, x, 0, N, false),
+            (w, plain, 3, 0, false),
+            (w, plain, 3, 1, true),
+            (plain, last + 1, 1, N, false),
+            (last, first, N, N, false),
+            (last, first, N - 1, N, true),
+            (first, last, N - 1, N, true),
+            (x, last, 0, N, true),
+            (last + 1, first, 1, N, true),
+        ] {
+            let memory = vec![Cell::new(1); 2 * N * (count + 2)];
+            let mut arrays: Vec<_> = memory.chunks(2 * N).map(|room| &room[..N]).collect();
+            arrays[moved] = &memory[2 * N * host + shift..][..length];
+            let case = format!("{moved} in {host} of {count}");
+            match kernel.run(arrays.clone()) {
+                Err(Error::Runtime(error)) => {
+                    assert!(overlaps && error.kind() == FaultKind::Overlap, "{case}: {error}");
+                }
+                outcome => {
+                    assert!(outcome.is_ok() && !overlaps, "{case}");
+                    let expected = if length == 0 { 1 } else { count as i32 / 2 };
+                    assert_eq!(arrays[last][N - 1].get(), expected, "{case}");
+                }
+            }
+        }
+    }
 }
