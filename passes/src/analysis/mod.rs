@@ -3,6 +3,7 @@
 mod affine;
 mod dependence;
 mod effects;
+pub(crate) mod endless;
 mod facts;
 mod interval;
 mod linearize;

@@ -4,7 +4,7 @@ use stripmine_ir::loops::{Block, Expr, ExprKind, For, Hints, Kernel, Stmt, StmtK
 use stripmine_ir::{BinOp, Scalar, Span};
 
 use super::domain::{self, Range};
-use crate::analysis::{Affine, Effects, Facts, Interval, Term};
+use crate::analysis::{Affine, Effects, Facts, Interval, Term, endless};
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
@@ -165,10 +165,14 @@ pub fn is_obstacle(stmt: &Stmt) -> bool {
     edit::may_stop(stmt) || matches!(stmt.kind, StmtKind::Alloc { .. })
 }
 
-/// Whether `block` may fail, and has a loop that may never end. In another order it could get stuck
-/// in an iteration that the source, having failed, does not reach.
-pub fn may_hide_fault(kernel: &Kernel, block: &[Stmt]) -> bool {
-    edit::any_stmt(block, &edit::may_never_end) && Effects::of(kernel, block).may_fail
+/// Whether nothing but dependences keeps the statements of `block` in their order.
+pub fn may_reorder(kernel: &Kernel, block: &[Stmt]) -> bool {
+    !edit::any_stmt(block, &is_obstacle) && !endless::may_hide_fault(kernel, block)
+}
+
+/// Whether `block` has no loop, and may be copied and moved.
+pub fn is_flat(block: &[Stmt]) -> bool {
+    !edit::any_stmt(block, &|stmt| stmt.is_loop() || is_obstacle(stmt))
 }
 
 /// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.

@@ -4,9 +4,10 @@
 use stripmine_ir::loops::{Block, Expr, For, Stmt, StmtKind};
 use stripmine_ir::{Diagnostic, Scalar};
 
-use super::band::{self, Band};
+use super::band::Band;
 use super::fission;
 use super::schedule::directed;
+use crate::analysis::endless;
 use crate::transform::counted::Counted;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -34,7 +35,7 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 }
 
 fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, mut sizes: &[i64]) -> Result<Block, String> {
-    if sizes.len() > 1 && band::may_hide_fault(rewriter.kernel, std::slice::from_ref(&stmt)) {
+    if sizes.len() > 1 && endless::may_hide_fault(rewriter.kernel, std::slice::from_ref(&stmt)) {
         // Tiles of one loop keep the order of the source.
         sizes = &sizes[..1];
         let text = "the loops inside it are not tiled: in another order, a loop that never ends \

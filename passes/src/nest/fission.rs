@@ -9,9 +9,9 @@
 
 use stripmine_ir::loops::{Block, Stmt, StmtKind};
 
-use super::band::{self, Band};
+use super::band::Band;
 use super::order::{self, Order};
-use crate::analysis::Effects;
+use crate::analysis::{Effects, endless};
 use crate::transform::edit;
 use crate::transform::rewriter::{Rewriter, Rule};
 
@@ -51,7 +51,7 @@ fn parts(rewriter: &mut Rewriter, band: &Band) -> Option<(Vec<Stmt>, Order)> {
     cuts.retain(|&cut| {
         (body[cut - 1].is_loop() || body[cut].is_loop()) && !shares(rewriter, body, cut)
     });
-    (!cuts.is_empty() && !band::may_hide_fault(rewriter.kernel, body)).then_some(())?;
+    (!cuts.is_empty() && !endless::may_hide_fault(rewriter.kernel, body)).then_some(())?;
 
     let whole = band.to_stmt(rewriter.kernel);
     let graph = order::graph(rewriter, &whole)?;

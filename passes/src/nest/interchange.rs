@@ -6,6 +6,7 @@ use stripmine_ir::loops::{Block, Stmt};
 use super::band::{self, Band};
 use super::order::Order;
 use super::stride::{self, Access, Stride};
+use crate::analysis::endless;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
@@ -21,7 +22,7 @@ pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (depth, is_eager) = (band.axes.len(), rewriter.is_eager());
     let is_free = band.axes.iter().all(|axis| axis.hints == Default::default());
     (depth > 1 && is_free && (is_eager || !edit::has_loops(&band.body))).then_some(())?;
-    (!band::may_hide_fault(rewriter.kernel, &band.body)).then_some(())?;
+    (!endless::may_hide_fault(rewriter.kernel, &band.body)).then_some(())?;
     let accesses = stride::accesses(rewriter, &band.body);
     let traffic = |axis: usize| -> u32 {
         accesses.iter().map(|access| cost(rewriter, access, &band.axes[axis])).sum()

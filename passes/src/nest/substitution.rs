@@ -20,7 +20,6 @@ use super::stride::{self, Stride};
 use super::{jam, scratch};
 use crate::analysis::{Affine, Dependence, DependenceGraph, Term};
 use crate::sets::Answer;
-use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
 /// The rows of a block, which fill a vector or two.
@@ -34,8 +33,7 @@ pub fn advance(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let at = for_loop.body.iter().position(Stmt::is_loop)?;
     let (before, after) = (&for_loop.body[..at], &for_loop.body[at + 1..]);
     let sum = for_loop.body[at].as_for().filter(|sum| sum.end.reads_var(for_loop.var))?;
-    let is_unfit = |it: &Stmt| it.is_loop() || band::is_obstacle(it);
-    let is_flat = ![before, &sum.body, after].iter().any(|it| edit::any_stmt(it, &is_unfit));
+    let is_flat = [before, &sum.body, after].into_iter().all(band::is_flat);
     (is_flat
         && (is_eager
             || jam::has_vectors(rewriter)

@@ -126,7 +126,7 @@ impl Elimination {
         };
 
         let suits = own.vars_read.union(&own.vars_assigned).all(travels)
-            && !edit::any_stmt(std::slice::from_ref(stmt), &band::is_obstacle);
+            && band::may_reorder(rewriter.kernel, std::slice::from_ref(stmt));
         suits.then_some(Elimination { axes, lead, update, reloaded })
     }
 

@@ -52,8 +52,7 @@ pub fn tiled_size(rewriter: &Rewriter, stmt: &Stmt) -> Option<usize> {
 }
 
 fn crossing(rewriter: &Rewriter, band: &Band) -> Option<Crossing> {
-    let is_unfit = |it: &Stmt| it.is_loop() || band::is_obstacle(it);
-    (band.axes.len() > 1 && !edit::any_stmt(&band.body, &is_unfit)).then_some(())?;
+    (band.axes.len() > 1 && band::is_flat(&band.body)).then_some(())?;
     let accesses = stride::accesses(rewriter, &band.body);
     let along = |access: &Access| {
         band.axes.iter().position(|axis| access.stride(rewriter, axis.var) == Stride::Unit)

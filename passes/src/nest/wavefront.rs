@@ -63,11 +63,10 @@ struct Wavefront {
 pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
     let [row, column] = &band.axes[..] else { return None };
-    let is_unfit = |it: &Stmt| it.is_loop() || band::is_obstacle(it);
     let is_light =
         edit::block_weight(&band.body) <= MAX_WEIGHT && column.hints == Default::default();
     let suits = is_light && !column.range.reads(row.var) && edit::revisits_an_array(&band.body);
-    (suits && !edit::any_stmt(&band.body, &is_unfit)).then_some(())?;
+    (suits && band::is_flat(&band.body)).then_some(())?;
     let whole = band.to_stmt(rewriter.kernel);
     let order = Order::of_reassociated(rewriter, &whole)?;
     order.edges.iter().any(|edge| is_short_recurrence(edge, 1)).then_some(())?;

@@ -5,8 +5,7 @@
 //! then strip-mined, so that this array is small and stays in the cache.
 
 use stripmine_ir::loops::{
-    Array, Block, Expr, ExprKind, For, Kernel, MAX_EXTENT, Place, Stmt, StmtKind, Storage, VarId,
-    Vectorize,
+    Array, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, Vectorize,
 };
 use stripmine_ir::{BinOp, Element, Scalar, Span};
 
@@ -15,7 +14,7 @@ use super::edit::{self, plus};
 use super::order::{Components, Edge, MAX_STATEMENTS, Object, Order};
 use super::rewriter::rewrite_loops;
 use crate::Context;
-use crate::analysis::{DependenceKind, Effects};
+use crate::analysis::{DependenceKind, Effects, endless};
 
 /// The iterations in one strip.
 const STRIP: i64 = 256;
@@ -28,9 +27,6 @@ const EXPANSION_WEIGHT: usize = 4;
 
 /// A `let` up to this weight is computed again in each loop that needs it.
 const MAX_REPEATED_WEIGHT: usize = 2;
-
-/// A loop that may have more iterations than this is bounded by something other than its arrays.
-const LONGEST_RUN: i128 = 16 * MAX_EXTENT as i128;
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_loops(kernel, context, |rewriter, stmt| {
@@ -47,10 +43,8 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
                 && edit::block_weight(&original.body) >= MIN_WEIGHT
         };
         (eager || may_pay()).then_some(())?;
-        // A piece that cannot fail would run to an end that the source, failing, never gets near.
-        let is_long =
-            rewriter.facts.form_range(&range.span(&rewriter.facts)).greatest > LONGEST_RUN;
-        (!is_long || !Effects::of(rewriter.kernel, &original.body).may_fail).then_some(())?;
+        (!endless::parts_may_hide_fault(rewriter.kernel, &rewriter.facts, original))
+            .then_some(())?;
 
         let prepared = edit::with_body(original, separate_values(rewriter.kernel, &original.body));
         let (for_loop, order) = Order::with_opened_branches(rewriter, &prepared)?;

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
-    ArrayId, Block, Expr, ExprKind, For, Kernel, Label, MAX_EXTENT, Place, Stmt, StmtKind, VarId,
-    walk_exprs, walk_exprs_mut, walk_stmts, walk_stmts_mut,
+    ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId, walk_exprs,
+    walk_exprs_mut, walk_stmts, walk_stmts_mut,
 };
 use stripmine_ir::{BinOp, Scalar, Span, UnOp};
 
@@ -253,12 +253,6 @@ pub fn labelled(label: Option<Label>, block: Block, span: Span) -> Block {
 /// Whether this may keep what follows it from running, other than by failing a check.
 pub fn may_stop(stmt: &Stmt) -> bool {
     is_jump(stmt) || matches!(stmt.kind, StmtKind::While(_) | StmtKind::Require(_))
-}
-
-/// Whether this is a `while`, or a `for` that could not live to see its end.
-pub fn may_never_end(stmt: &Stmt) -> bool {
-    let is_far = |bound: &Expr| bound.as_int().is_some_and(|it| it.saturating_abs() > MAX_EXTENT);
-    stmt.as_for().map_or(stmt.is_loop(), |it| is_far(&it.start) || is_far(&it.end))
 }
 
 /// A rough count of the scalar instructions that an expression takes.

@@ -9,7 +9,7 @@ use super::recurrence::{self, Form};
 use super::slice::{self, Vars};
 use super::syntax::rewrite;
 use super::{Carried, Refusal, Scan, ScanStep};
-use crate::transform::edit::{any_stmt, may_never_end};
+use crate::analysis::endless;
 
 /// More variables than this would not stay in registers, and take quadratic time to analyse.
 const MOST_CARRIED: usize = 64;
@@ -127,7 +127,8 @@ impl Draft<'_> {
 
     /// A look ahead also runs iterations after an exit, which the source never would.
     pub fn guard_look_aheads(&mut self) -> Result<(), Refusal> {
-        let may_stick = self.body.look_aheads().any(|slice| any_stmt(slice, &may_never_end));
+        let may_stick =
+            self.body.look_aheads().any(|slice| endless::may_never_end(self.kernel, slice));
         if may_stick && (self.body.exit.is_some() || self.effects.may_fail) {
             return Err(Refusal::new(
                 "the lanes would run an inner loop ahead of their turn, \

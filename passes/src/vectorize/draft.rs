@@ -11,8 +11,8 @@ use super::slice::Vars;
 use super::syntax::{count_stmts, walk_places, when};
 use super::{Carried, LaneBody, Refusal, ScanStep, WORTHWHILE_RUN, jumps, stores};
 use crate::Assumption;
-use crate::analysis::{Effects, Facts};
-use crate::transform::edit::{any_stmt, for_stmt, is_jump, may_never_end, size};
+use crate::analysis::{Effects, Facts, endless};
+use crate::transform::edit::{for_stmt, is_jump, size};
 use crate::written::Written;
 
 /// The budget of the vectorizer, for one loop.
@@ -125,30 +125,17 @@ fn screen(kernel: &Kernel, source: &For, stmts: &[Stmt]) -> Result<(), Refusal> 
         Refusal::new(
             "each iteration has a `require`, a test of overlap, or a call whose shapes are checked",
         )
-    } else if fails_behind_endless_loop(kernel, stmts) {
+    } else if endless::lanes_may_hide_fault(kernel, stmts) {
         Refusal::new(
             "an iteration may fail after an inner loop, which might never end in a later lane",
         )
         .with_help(
-            "bound the inner loop with a `for`, or move what may fail into a loop of its own",
+            "bound the inner loop by a size or a parameter, or move what may fail into a loop of its own",
         )
     } else {
         return Ok(());
     };
     Err(refusal)
-}
-
-/// Whether a lane could wait for ever for another to leave a loop, and so miss its own fault. One in
-/// that very loop is not missed, as all lanes go round together.
-fn fails_behind_endless_loop(kernel: &Kernel, block: &[Stmt]) -> bool {
-    let is_endless = |block: &[Stmt]| any_stmt(block, &may_never_end);
-    let Some(at) = block.chunks(1).position(is_endless) else { return false };
-    let inner: Vec<&Block> = block[at].blocks().filter(|inner| !inner.is_empty()).collect();
-    let fails_inside = match inner[..] {
-        [only] if !block[at].is_loop() => fails_behind_endless_loop(kernel, only),
-        _ => inner.iter().any(|it| is_endless(it)) && Effects::of_stmt(kernel, &block[at]).may_fail,
-    };
-    fails_inside || Effects::of(kernel, &block[at + 1..]).may_fail
 }
 
 impl<'a> Draft<'a> {

@@ -24,7 +24,6 @@
 
 mod partials;
 mod pieces;
-mod stopping;
 mod waves;
 mod work;
 
@@ -37,7 +36,7 @@ use self::partials::Partials;
 use self::work::Work;
 use super::contraction::Contraction;
 use super::jam;
-use crate::analysis::{Component, DependenceGraph, Direction, Effects, Query};
+use crate::analysis::{Component, DependenceGraph, Direction, Effects, Query, endless};
 use crate::optimize::conjunction;
 use crate::transform::counted::Counted;
 use crate::transform::edit;
@@ -193,7 +192,7 @@ impl<'a> Nest<'a> {
         if !rewriter.is_eager() && work.most < 2.0 * PIECE_WORK {
             return Err("it has too little work to repay waking a thread");
         }
-        if stopping::may_hold_up_error(rewriter.kernel, &outermost.body) {
+        if endless::may_hide_fault(rewriter.kernel, &outermost.body) {
             return Err("one iteration may fail, and a loop in a later one might then never end");
         }
 

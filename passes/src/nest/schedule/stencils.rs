@@ -154,7 +154,7 @@ fn fuse(rewriter: &mut Rewriter, block: &[Stmt]) -> Option<Block> {
 
 /// The model of `block`, if below its `outer` loops it holds nothing but sweeps along memory.
 fn sweeps<'a>(rewriter: &Rewriter, block: &'a [Stmt], outer: usize) -> Option<(Model<'a>, Grid)> {
-    (!edit::any_stmt(block, &band::is_obstacle)).then_some(())?;
+    band::may_reorder(rewriter.kernel, block).then_some(())?;
     let model = Model::of(rewriter, block, Grain::Sweeps)?;
     let lead = &model.statements[model.lead(&model.all())];
     let grid = Grid::of(rewriter, lead, outer)?;
