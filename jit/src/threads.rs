@@ -4,7 +4,7 @@
 //! a call is never held up by a helper that is slow to wake, or busy with another call.
 #![expect(unsafe_code)]
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
@@ -17,13 +17,19 @@ const SPIN: Duration = Duration::from_micros(50);
 /// Takes the address of a closure, its own number, and the place for the values of a fault.
 type Piece = unsafe extern "C" fn(usize, u64, *mut [u64; 2]) -> i32;
 
-/// One pool serves every kernel. It is started by the first loop that has two pieces.
-static HELPERS: Mutex<Option<Helpers>> = Mutex::new(None);
+/// A process that descends from more forks than this, each after a shared loop, has no helpers.
+const GENERATIONS: usize = 64;
 
-/// A pool, and the process that has its threads. A child that was forked from it has none.
+/// One pool serves every kernel. It is started by the first loop that has two pieces.
+///
+/// A forked child has none of its parent's threads, and any lock that one of them held stays locked.
+/// So each process claims an entry of its own, and never touches those that it inherited.
+static HELPERS: [Helpers; GENERATIONS] = [const { Helpers::unclaimed() }; GENERATIONS];
+
 struct Helpers {
-    pool: Arc<ThreadPool>,
-    process: u32,
+    /// The process that has claimed it, or 0.
+    process: AtomicU32,
+    pool: Mutex<Option<Arc<ThreadPool>>>,
 }
 
 struct Job {
@@ -73,7 +79,7 @@ pub(crate) unsafe extern "C" fn parallel(
         failure,
         caller: std::thread::current(),
     });
-    if let Some(pool) = pool(threads - 1) {
+    if let Some(pool) = Helpers::of(std::process::id()).and_then(|own| own.pool(threads - 1)) {
         for _ in 1..count.min(threads as u64) {
             let job = Arc::clone(&job);
             pool.spawn(move || job.work());
@@ -88,18 +94,29 @@ pub(crate) unsafe extern "C" fn parallel(
     })
 }
 
-/// A pool of at least so many threads, or `None` if the system refuses them.
-fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
-    let process = std::process::id();
-    let mut helpers = HELPERS.lock().unwrap_or_else(PoisonError::into_inner);
-    // Dropping the pool of another process would wait for locks that nobody here will release.
-    std::mem::forget(helpers.take_if(|helpers| helpers.process != process));
-    if helpers.as_ref().is_none_or(|helpers| helpers.pool.current_num_threads() < threads)
-        && let Ok(pool) = ThreadPoolBuilder::new().num_threads(threads).build()
-    {
-        *helpers = Some(Helpers { pool: Arc::new(pool), process });
+impl Helpers {
+    const fn unclaimed() -> Helpers {
+        Helpers { process: AtomicU32::new(0), pool: Mutex::new(None) }
     }
-    helpers.as_ref().map(|helpers| Arc::clone(&helpers.pool))
+
+    fn of(process: u32) -> Option<&'static Helpers> {
+        HELPERS.iter().find(|helpers| {
+            let claim =
+                helpers.process.compare_exchange(0, process, Ordering::Relaxed, Ordering::Relaxed);
+            claim.err().is_none_or(|owner| owner == process)
+        })
+    }
+
+    /// A pool of at least so many threads, or `None` if the system refuses them.
+    fn pool(&self, threads: usize) -> Option<Arc<ThreadPool>> {
+        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        if pool.as_ref().is_none_or(|pool| pool.current_num_threads() < threads)
+            && let Ok(larger) = ThreadPoolBuilder::new().num_threads(threads).build()
+        {
+            *pool = Some(Arc::new(larger));
+        }
+        pool.clone()
+    }
 }
 
 impl Job {
@@ -138,5 +155,19 @@ impl Job {
 
     fn failure(&self) -> Option<Failure> {
         *self.failure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_does_not_wait_for_a_lock_of_its_parent() {
+        let [parent, child] = [u32::MAX, u32::MAX - 1].map(|process| Helpers::of(process).unwrap());
+        let _held = parent.pool.lock().unwrap();
+        assert!(child.pool.try_lock().is_ok());
+        assert!(std::ptr::eq(child, Helpers::of(u32::MAX - 1).unwrap()));
+        assert_eq!(child.pool(2).unwrap().current_num_threads(), 2);
     }
 }
