@@ -107,6 +107,11 @@ pub fn nest(kernel: &mut Kernel, axes: &[Axis], body: Block) -> Block {
     axes.iter().rev().fold(body, |body, axis| vec![axis.around(kernel, body)])
 }
 
+/// The forms that are not negative exactly in the iterations of `axes`.
+pub fn constraints(axes: &[Axis]) -> Vec<Affine> {
+    axes.iter().flat_map(|axis| axis.range.constraints(axis.var)).collect()
+}
+
 /// The variables of `axes`, as in `(i, j)`.
 pub fn names<'a>(kernel: &Kernel, axes: impl IntoIterator<Item = &'a Axis>) -> String {
     let names: Vec<&str> = axes.into_iter().map(|axis| &*kernel.vars[axis.var].name).collect();
@@ -144,10 +149,34 @@ impl Band {
     /// Like [`Band::permuted`], but even in the order of the source a loop loses the iterations in
     /// which those inside it are empty.
     pub fn scanned(&self, order: &[usize]) -> Option<Vec<Axis>> {
-        let constraints = self.axes.iter().flat_map(|axis| axis.range.constraints(axis.var));
         let vars: Vec<VarId> = order.iter().map(|&at| self.axes[at].var).collect();
-        let ranges = domain::scan(constraints.collect(), &vars)?;
+        let ranges = domain::scan(constraints(&self.axes), &vars)?;
         Some(order.iter().zip(ranges).map(|(&at, range)| self.axes[at].over(range)).collect())
+    }
+
+    /// `block`, whose outer loops are those at these positions, for the calls that reach them in the
+    /// source. A loop that has moved out of an empty one would go round for nothing, and a bound
+    /// that is no extent of an array may be far too large for that.
+    pub fn unless_empty(&self, rewriter: &Rewriter, outer: &[usize], block: Block) -> Block {
+        let (kernel, facts) = (&*rewriter.kernel, &rewriter.facts);
+        let is_near = |var: VarId| {
+            let mut extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
+            extents.any(|extent| edit::uncast(extent).as_var() == Some(var))
+                || self.axes.iter().any(|axis| axis.var == var)
+                || facts.loops().iter().any(|around| around.var == var)
+        };
+        let is_far = |form: &Affine| !edit::reads_only(&form.to_expr(), is_near);
+        let has_moved = |depth: usize| (0..outer[depth]).any(|at| !outer[..depth].contains(&at));
+        let moved = (0..outer.len()).filter(|&depth| has_moved(depth)).map(|depth| outer[depth]);
+        let loose = moved.filter(|&at| self.axes[at].range.forms().any(is_far)).max();
+        let passed = &self.axes[..loose.unwrap_or(0)];
+        let vars: Vec<VarId> = passed.iter().map(|axis| axis.var).collect();
+        let forms = domain::shadow(constraints(passed), &vars).unwrap_or_default();
+        let open = forms.iter().filter(|form| !facts.proves(form));
+        match open.map(Affine::is_not_negative).reduce(Expr::and) {
+            Some(condition) => vec![edit::if_then(condition, block, Span::default())],
+            None => block,
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::band::{self, Axis, nest};
 use super::contraction::{Contraction, Schedule};
-use super::domain::Range;
+use super::domain::{self, Range};
 use super::registers::{self, Feed, Tile};
 use super::scratch::{self, store};
 use super::stride::{self, Stride};
@@ -32,6 +32,9 @@ const MIN_ITERATIONS: i64 = 4096;
 
 /// The register tiles down one cache tile, over which the cost of packing is spread.
 const TILES_PER_COLUMN: i64 = 96;
+
+/// In a narrower window of columns, most register tiles would be cut by one of its two diagonals.
+const PANELS_PER_WINDOW: i64 = 8;
 
 /// The rows of a streamed operand that are read side by side, which a prefetcher can follow.
 const STREAMS: i64 = 8;
@@ -58,7 +61,7 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
     let contraction = &Contraction::of(rewriter, stmt)?;
     let tile = &registers::choose(rewriter, contraction)?;
-    let Schedule { outer, inner, as_written, .. } = &tile.schedule;
+    let Schedule { positions, outer, inner, as_written, .. } = &tile.schedule;
     band::ensure_safe_bounds(rewriter, &[&contraction.band.axes[..], inner].concat())?;
     contraction.order.rely_on(rewriter, stmt);
 
@@ -72,12 +75,14 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     };
     emitter.explain(sizes);
     let (condition, then) = (emitter.is_large(), [emitter.scratch, tiled].concat());
-    if tile.is_lone_row() && contraction.cells.is_empty() && !tile.has_rival {
-        return Some(nest(rewriter.kernel, outer, then));
-    }
-    let otherwise = nest(rewriter.kernel, as_written, contraction.band.body.clone());
-    let choice = Stmt::new(StmtKind::If { condition, then, otherwise }, stmt.span);
-    Some(nest(rewriter.kernel, outer, vec![choice]))
+    let body = if tile.is_lone_row() && contraction.cells.is_empty() && !tile.has_rival {
+        then
+    } else {
+        let otherwise = nest(rewriter.kernel, as_written, contraction.band.body.clone());
+        vec![Stmt::new(StmtKind::If { condition, then, otherwise }, stmt.span)]
+    };
+    let block = nest(rewriter.kernel, outer, body);
+    Some(contraction.band.unless_empty(rewriter, &positions[..outer.len()], block))
 }
 
 impl Emitter<'_, '_, '_> {
@@ -116,6 +121,8 @@ impl Emitter<'_, '_, '_> {
         least.extend(inner.iter().map(|axis| (&axis.range, 1)));
         let mut tests: Vec<Expr> =
             least.iter().map(|(it, count)| it.has_at_least(*count)).collect();
+        let narrowest = if is_eager { 1 } else { PANELS_PER_WINDOW * self.width() };
+        tests.extend(self.tile.schedule.windows().map(|it| (it - narrowest).is_not_negative()));
         if !self.scratch.is_empty() && !is_eager {
             let cap =
                 |range: &Range| Expr::binary(BinOp::Min, range.trips(), Expr::int(MIN_ITERATIONS));
@@ -127,6 +134,17 @@ impl Emitter<'_, '_, '_> {
         tests.into_iter().reduce(Expr::and).expect("there is a column")
     }
 
+    /// The columns that the rows in the current one of `tiles` may have. To pass over all others
+    /// would take quadratic time in a band matrix.
+    fn columns_of(&self, tiles: &Axis) -> Range {
+        let Schedule { row, column, all_columns, .. } = &self.tile.schedule;
+        let own = row.as_ref().filter(|row| column.range.reads(row.var)).and_then(|row| {
+            let tile = [row.over(Range::tile(tiles.var, tiles.step)), column.clone()];
+            domain::project(band::constraints(&tile), &[row.var], column.var)
+        });
+        own.map_or_else(|| all_columns.clone(), |own| all_columns.intersect(&own))
+    }
+
     /// The nest with register tiles alone.
     fn register_tiles(&mut self) -> Block {
         let Schedule { row, all_columns, inner, .. } = &self.tile.schedule;
@@ -136,7 +154,7 @@ impl Emitter<'_, '_, '_> {
             return vec![self.in_lanes(all_columns, body)];
         };
         let block = if self.tile.schedule.column.range.reads(row.var) {
-            let panels = self.tile.schedule.column.over(all_columns.clone());
+            let panels = self.tile.schedule.column.over(self.columns_of(&first));
             let width = self.width();
             let panels = panels.tiles(self.rewriter.kernel, width);
             let rows = self.rows(row, &first, &all_columns.clip(panels.var, width), body);
@@ -150,6 +168,7 @@ impl Emitter<'_, '_, '_> {
     fn cache_tiles(&mut self, sizes: Sizes) -> Block {
         let Schedule { row, column, all_columns, inner, .. } = &self.tile.schedule;
         let row_tiles = row.as_ref().map(|row| row.tiles(self.rewriter.kernel, sizes.rows));
+        let all_columns = &row_tiles.as_ref().map_or(all_columns.clone(), |it| self.columns_of(it));
         let column_tiles =
             column.over(all_columns.clone()).tiles(self.rewriter.kernel, sizes.columns);
         let inner_tiles = inner[0].tiles(self.rewriter.kernel, sizes.depth);

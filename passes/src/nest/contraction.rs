@@ -19,7 +19,7 @@ use super::band::{self, Axis, Band};
 use super::domain::Range;
 use super::order::Order;
 use super::slant::Slant;
-use crate::analysis::Effects;
+use crate::analysis::{Affine, Effects};
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
 
@@ -47,7 +47,8 @@ pub struct Schedule {
     pub outer: Vec<Axis>,
     pub row: Option<Axis>,
     pub column: Axis,
-    /// The columns of all rows together, and no others, since their operands may be copied.
+    /// The columns of all rows together, and no others, since their operands may be copied. That
+    /// holds only where [`Schedule::windows`] are not empty.
     pub all_columns: Range,
     /// Their bounds depend on neither the row nor the column.
     pub inner: Vec<Axis>,
@@ -55,6 +56,17 @@ pub struct Schedule {
     pub slant: Option<Slant>,
     /// The loops of the band that are inside `outer`, in the order of the source.
     pub as_written: Vec<Axis>,
+}
+
+impl Schedule {
+    /// The widths to which the columns of every row are limited, although they move with it. For
+    /// `j in i..i + w` that is `w`.
+    pub fn windows(&self) -> impl Iterator<Item = Affine> {
+        self.column.range.spans().filter(|span| {
+            self.row.as_ref().is_some_and(|row| !span.reads_var(row.var))
+                && self.all_columns.spans().all(|whole| whole != *span)
+        })
+    }
 }
 
 impl Contraction {

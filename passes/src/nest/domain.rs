@@ -111,7 +111,8 @@ impl Range {
         above.chain(self.ends.iter().map(move |end| end.clone() - &Affine::var(var) - 1))
     }
 
-    fn spans(&self) -> impl Iterator<Item = Affine> {
+    /// The distance from each start to each end.
+    pub fn spans(&self) -> impl Iterator<Item = Affine> {
         self.ends.iter().flat_map(|end| self.starts.iter().map(|start| end.clone() - start))
     }
 }
@@ -141,9 +142,15 @@ pub fn scan(mut constraints: Vec<Affine>, order: &[VarId]) -> Option<Vec<Range>>
 }
 
 /// A range that holds each value that `var` takes for any values of the `hidden` variables.
-pub fn project(mut constraints: Vec<Affine>, hidden: &[VarId], var: VarId) -> Option<Range> {
+pub fn project(constraints: Vec<Affine>, hidden: &[VarId], var: VarId) -> Option<Range> {
+    let range = Range::of(var, &shadow(constraints, hidden)?);
+    Some(range).filter(|it| !it.starts.is_empty() && !it.ends.is_empty())
+}
+
+/// What holds of the other terms if some values of the `hidden` variables meet the constraints.
+pub fn shadow(mut constraints: Vec<Affine>, hidden: &[VarId]) -> Option<Vec<Affine>> {
     hidden.iter().rev().try_for_each(|&each| eliminate(&mut constraints, each).map(drop))?;
-    Some(Range::of(var, &constraints)).filter(|it| !it.starts.is_empty() && !it.ends.is_empty())
+    Some(constraints)
 }
 
 /// Replaces the constraints on `var` by their shadow, and returns them.

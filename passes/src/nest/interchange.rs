@@ -56,7 +56,8 @@ pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     for moved in &band.axes[schedule[last]..] {
         rewriter.remark(moved.origin, "interchange", text.clone());
     }
-    Some(band::nest(rewriter.kernel, &axes, band.body))
+    let permuted = band::nest(rewriter.kernel, &axes, band.body.clone());
+    Some(band.unless_empty(rewriter, &schedule, permuted))
 }
 
 /// That of one access in an innermost loop, with a contiguous load as the unit.

@@ -73,9 +73,9 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
     let Crossing { across, down, bytes } = crossing(rewriter, &band)?;
     let (lanes, columns) = (jam::lanes(rewriter, bytes), block_columns(bytes));
-    let others = (0..band.axes.len()).filter(|&at| at != across && at != down);
-    let schedule: Vec<usize> = others.chain([across, down]).collect();
-    let mut outer = band.permuted(&schedule)?;
+    let others: Vec<usize> =
+        (0..band.axes.len()).filter(|&at| at != across && at != down).collect();
+    let mut outer = band.permuted(&[&others[..], &[across, down]].concat())?;
     let (column, lane) = (outer.pop()?, outer.pop()?);
     (!column.range.reads(lane.var)).then_some(())?;
     let whole = band.to_stmt(rewriter.kernel);
@@ -96,11 +96,10 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let before = band::names(kernel, &band.axes);
     let after =
         band::names(kernel, outer.iter().chain([&lane_tiles, &column_tiles, &lane, &column]));
-    outer.extend([lane_tiles, column_tiles, in_lanes]);
     let condition = lane.range.has_at_least(columns).and(column.range.has_at_least(columns));
-    let tiles = nest(kernel, &outer.split_off(outer.len() - 3), blocks);
+    let tiles = nest(kernel, &[lane_tiles, column_tiles, in_lanes], blocks);
     let plain = [&column, &lane].map(|axis| axis.with_hints(jam::scalar()));
-    let otherwise = nest(kernel, &plain, band.body);
+    let otherwise = nest(kernel, &plain, band.body.clone());
     let choice = Stmt::new(StmtKind::If { condition, then: tiles, otherwise }, stmt.span);
     let block = nest(kernel, &outer, vec![choice]);
     rewriter.remark(lane.origin, "tile", format!("tiled by {height}; schedule {before} → {after}"));
@@ -108,5 +107,5 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         "tiled by {width} and unrolled by {columns}, so that blocks are transposed in registers"
     );
     rewriter.remark(column.origin, "tile", text);
-    Some(block)
+    Some(band.unless_empty(rewriter, &[&others[..], &[down]].concat(), block))
 }

@@ -14,7 +14,7 @@ use super::Schedule;
 use super::model::Model;
 use super::rows::Row;
 use crate::analysis::{Affine, Term};
-use crate::nest::band::Axis;
+use crate::nest::band::{self, Axis};
 use crate::nest::domain::{self, Range};
 use crate::nest::{parallel, scratch};
 use crate::transform::edit;
@@ -116,7 +116,8 @@ impl<'a> Generator<'a, '_> {
             let offset = row.positions[at].clone() - &Affine::var(tiles.var);
             // The tiles of skewed rows would add many bounds, and seldom a tighter one.
             let outer = self.in_tiles(at, |row| !row.is_skewed);
-            let constraints = [statement.domain(), outer, vec![offset.clone(), -offset]].concat();
+            let constraints =
+                [band::constraints(&statement.axes), outer, vec![offset.clone(), -offset]].concat();
             let hidden: Vec<VarId> = statement.axes.iter().map(|axis| axis.var).collect();
             Some(domain::project(constraints, &hidden, tiles.var)?.pruned(&rewriter.facts))
         };

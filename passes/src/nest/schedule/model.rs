@@ -7,7 +7,7 @@ use std::slice::from_ref;
 
 use stripmine_ir::loops::{Block, Stmt, StmtKind, VarId};
 
-use crate::analysis::{Affine, Effects, Facts, Term};
+use crate::analysis::{Effects, Facts, Term};
 use crate::nest::band::{self, Axis};
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -78,11 +78,6 @@ impl<'a> Model<'a> {
 impl Statement<'_> {
     pub fn body(&self) -> Block {
         self.repeated.iter().chain(&self.own).map(|&stmt| stmt.clone()).collect()
-    }
-
-    /// The forms that are not negative exactly in its iterations.
-    pub fn domain(&self) -> Vec<Affine> {
-        self.axes.iter().flat_map(|axis| axis.range.constraints(axis.var)).collect()
     }
 
     pub fn is_inside(&self, var: VarId) -> bool {
