@@ -5,12 +5,15 @@
 //! and updates in several steps, so the many spellings of a sum need no patterns of their own.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{Block, Expr, ExprKind, Kernel, Stmt, StmtKind, VarId, walk_stmts};
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, Kernel, Label, Stmt, StmtKind, VarId, walk_stmts,
+};
 use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
 use super::slice::Vars;
-use super::syntax::{assign, declare, named, rewrite, temporary};
+use super::syntax::{assign, declare, named, temporary};
 use crate::analysis::Effects;
+use crate::transform::edit::rewrite;
 
 /// How a value depends on `v`. In each form, `e` and `a` do not.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,10 +50,16 @@ pub(crate) fn analyze(
     carried: &Vars,
     reassociate: bool,
 ) -> Recurrence {
-    let forms = FxHashMap::from_iter([(var, SAME)]);
-    let ty = kernel.vars[var].ty;
-    let mut tracer =
-        Tracer { var, ty, carried, reassociate, forms, observed: false, only_overwritten: true };
+    let mut tracer = Tracer {
+        var,
+        ty: kernel.vars[var].ty,
+        carried,
+        reassociate,
+        forms: Forms::from_iter([(var, SAME)]),
+        at_loops: FxHashMap::default(),
+        observed: false,
+        only_overwritten: true,
+    };
     tracer.block(body, false);
     Recurrence {
         form: tracer.form(var),
@@ -59,13 +68,17 @@ pub(crate) fn analyze(
     }
 }
 
+/// A variable that is missing is free.
+type Forms = FxHashMap<VarId, Form>;
+
 struct Tracer<'a> {
     var: VarId,
     ty: Scalar,
     carried: &'a Vars,
     reassociate: bool,
-    /// A variable that is missing is free.
-    forms: FxHashMap<VarId, Form>,
+    forms: Forms,
+    /// What each inner loop has settled on. Starting afresh would double the time with each level.
+    at_loops: FxHashMap<Label, Forms>,
     observed: bool,
     only_overwritten: bool,
 }
@@ -103,19 +116,23 @@ impl Tracer<'_> {
 
     /// A store, or a loop, which is traced until another round would change nothing.
     fn other_stmt(&mut self, stmt: &Stmt, mut controlled: bool) {
+        if let Some(earlier) = stmt.label().and_then(|label| self.at_loops.remove(&label)) {
+            self.join_with(&earlier);
+        }
         loop {
             stmt.for_each_expr(|expr| controlled |= self.observes(expr));
-            let Some(body) = stmt.blocks().next() else { return };
+            let Some((label, body)) = stmt.label().zip(stmt.blocks().next()) else { return };
             let before = self.forms.clone();
             self.block(body, controlled);
             self.join_with(&before);
             if self.forms == before {
+                self.at_loops.insert(label, before);
                 return;
             }
         }
     }
 
-    fn join_with(&mut self, other: &FxHashMap<VarId, Form>) {
+    fn join_with(&mut self, other: &Forms) {
         let vars: Vec<VarId> = self.forms.keys().chain(other.keys()).copied().collect();
         for var in vars {
             // A variable that only one path declares keeps the form that it has there.
@@ -305,9 +322,12 @@ struct Derivative<'a> {
 }
 
 impl Derivative<'_> {
+    fn zero(&self, expr: &Expr) -> Expr {
+        Expr::constant(Value::zero(if self.linear { expr.ty } else { Scalar::Bool }))
+    }
+
     fn or_zero(&self, expr: &Expr) -> Expr {
-        let ty = if self.linear { expr.ty } else { Scalar::Bool };
-        self.of(expr).unwrap_or(Expr::constant(Value::zero(ty)))
+        self.of(expr).unwrap_or(self.zero(expr))
     }
 
     /// `None` stands for zero.
@@ -319,12 +339,12 @@ impl Derivative<'_> {
         let times = |a: &Expr, b: &Expr| Some(Expr::binary(BinOp::Mul, self.of(a)?, b.clone()));
         match (&expr.kind, self.linear) {
             (ExprKind::Var(var), _) => Some(self.kernel.read(*self.shadows.get(var)?)),
-            (ExprKind::Select(parts), _) if parts[1..].iter().any(|arm| self.of(arm).is_some()) => {
-                Some(Expr::select(
-                    parts[0].clone(),
-                    self.or_zero(&parts[1]),
-                    self.or_zero(&parts[2]),
-                ))
+            (ExprKind::Select(parts), _) => {
+                let arms = [self.of(&parts[1]), self.of(&parts[2])];
+                arms.iter().any(Option::is_some).then(|| {
+                    let [then, otherwise] = arms.map(|arm| arm.unwrap_or(self.zero(expr)));
+                    Expr::select(parts[0].clone(), then, otherwise)
+                })
             }
             (ExprKind::Binary(_, a, b), false) => both(BinOp::Or, self.of(a), self.of(b)),
             (ExprKind::Unary(_, a) | ExprKind::Cast(a), false) => self.of(a),

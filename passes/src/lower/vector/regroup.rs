@@ -14,6 +14,8 @@ use stripmine_ir::vector::{Builder, Op, Val};
 
 /// How many operations up a shuffle moves.
 const DEPTH: u32 = 48;
+/// Fields that are wired differently meet in exponentially many ways. Only so many are followed.
+const MOST_COMBINATIONS: usize = 1024;
 /// A value that all fields share is computed again if it is within this many steps of a shuffle.
 const REPEATED_DEPTH: u32 = 3;
 
@@ -35,7 +37,9 @@ impl Regrouper<'_> {
             return value;
         }
         let is_shared = fields.iter().all(|&field| field == fields[0]);
-        let moves_up = depth > 0 && (!is_shared || self.is_cheap(fields[0], REPEATED_DEPTH));
+        let moves_up = depth > 0
+            && self.done.len() < MOST_COMBINATIONS
+            && (!is_shared || self.is_cheap(fields[0], REPEATED_DEPTH));
         let value = moves_up
             .then(|| self.through_operation(fields, depth - 1))
             .flatten()
