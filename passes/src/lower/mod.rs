@@ -31,7 +31,7 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{ArrayId, Kernel, VarId};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{
-    BlockId, Builder, Convention, FuncId, Function, Module, TableId, Type, Val,
+    BlockId, Builder, Convention, FuncId, Function, Module, SlotId, TableId, Type, Val,
 };
 use stripmine_ir::{Arena, FaultSite, Id};
 
@@ -133,6 +133,8 @@ struct Lowerer<'a> {
     group: Option<Group<'a>>,
     /// In a copy of a loop for short rows, the lanes of the two groups that cover each.
     row_lanes: Option<u32>,
+    /// The stack memory that vector loops take turns to use, by its number and its bytes.
+    scratch: FxHashMap<(usize, u32), SlotId>,
     known: Known,
     ranges: Ranges,
     emitted: Emitted,
@@ -155,6 +157,7 @@ impl<'a> Lowerer<'a> {
             on_wrap: None,
             group: None,
             row_lanes: None,
+            scratch: FxHashMap::default(),
             known: Known::default(),
             ranges: Ranges::default(),
             emitted: Emitted::default(),

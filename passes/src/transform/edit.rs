@@ -293,21 +293,27 @@ pub fn revisits_an_array(block: &[Stmt]) -> bool {
     found
 }
 
-/// A reference to `place` that is made whenever `block` is entered.
-pub fn certain_access<'a>(block: &'a [Stmt], place: &Place) -> Option<&'a Place> {
-    fn search<'a>(expr: &'a Expr, place: &Place, found: &mut Option<&'a Place>) {
+/// The loads that `stmt` itself makes whenever it runs.
+pub fn certain_loads(stmt: &Stmt) -> Vec<&Place> {
+    fn search<'a>(expr: &'a Expr, loads: &mut Vec<&'a Place>) {
         match &expr.kind {
-            ExprKind::Load(own) if **own == *place => *found = Some(own),
-            ExprKind::Select(parts) => search(&parts[0], place, found),
-            _ => expr.for_each_operand(|operand| search(operand, place, found)),
+            ExprKind::Select(parts) => search(&parts[0], loads),
+            _ => expr.for_each_operand(|operand| search(operand, loads)),
+        }
+        if let ExprKind::Load(place) = &expr.kind {
+            loads.push(place);
         }
     }
+    let mut loads = Vec::new();
+    stmt.for_each_expr(|expr| search(expr, &mut loads));
+    loads
+}
+
+/// A reference to `place` that is made whenever `block` is entered.
+pub fn certain_access<'a>(block: &'a [Stmt], place: &Place) -> Option<&'a Place> {
     for stmt in block {
-        let mut found = match &stmt.kind {
-            StmtKind::Store(own, _) if own == place => Some(own),
-            _ => None,
-        };
-        stmt.for_each_expr(|expr| search(expr, place, &mut found));
+        let store = if let StmtKind::Store(own, _) = &stmt.kind { Some(own) } else { None };
+        let found = store.into_iter().chain(certain_loads(stmt)).rfind(|&own| own == place);
         if found.is_some() || any_stmt(std::slice::from_ref(stmt), &may_stop) {
             return found;
         }

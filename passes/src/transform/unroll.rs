@@ -7,7 +7,7 @@ use super::counted::Counted;
 use super::edit::{self, plus};
 use super::rewriter::{Rewriter, rewrite_loops};
 use crate::Context;
-use crate::vectorize::WIDEST_GROUP;
+use crate::vectorize::Window;
 
 /// The factor of the pass when it is asked for by name, for a loop without `@unroll`.
 const USUAL_FACTOR: u32 = 4;
@@ -62,7 +62,7 @@ fn helps_outer_loop(rewriter: &Rewriter, for_loop: &For, trips: u64) -> bool {
             is_far |= subscripts.any(|(index, dimension)| {
                 let stride = dimension.stride.as_int().map_or(u64::MAX, i64::unsigned_abs);
                 let rows = facts.affine(index).coefficient(outer.var).unsigned_abs();
-                stride.saturating_mul(rows) > WIDEST_GROUP as u64 * size
+                stride.saturating_mul(rows) > Window::WIDEST as u64 * size
             });
             let bytes = trips * size;
             row_bytes = row_bytes.max(bytes);

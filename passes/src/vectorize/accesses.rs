@@ -5,12 +5,9 @@ use stripmine_ir::Scalar;
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
 
 use super::draft::Draft;
-use super::syntax::{count_stmts, walk_places};
 use super::{Carried, Window};
 use crate::analysis::{Affine, Effects, Facts};
-
-/// The most elements from one lane to the next that a window covers.
-pub(crate) const WIDEST_GROUP: i64 = 8;
+use crate::transform::edit::{has_loops, walk_places};
 
 struct Speculation<'a> {
     kernel: &'a Kernel,
@@ -31,7 +28,7 @@ impl Speculation<'_> {
             ExprKind::Var(var) => self.unreliable.contains(var),
             ExprKind::Load(_) => true,
             ExprKind::Binary(op, _, divisor) if op.divides_integers(part.ty) => {
-                !self.is_reliable(divisor) || self.facts.range(divisor).least <= 0
+                self.facts.range(divisor).least <= 0
             }
             _ => false,
         })
@@ -130,19 +127,16 @@ impl Draft<'_> {
     /// Groups the neighbouring strided accesses. `can_wait` tells whether a store may be delayed.
     pub fn find_windows(&self, can_wait: impl Fn(&Place) -> bool) -> FxHashMap<Place, Window> {
         let mut families: Vec<(Family, Vec<Member>)> = Vec::new();
-        let mut add = |place, size: u32, is_store| {
-            let Some((family, offset)) = self.family(place, size.into()) else { return };
+        let mut add = |place, is_store| {
+            let Some((family, offset)) = self.family(place) else { return };
             let member = Member { place, offset, is_store };
             match families.iter_mut().find(|known| known.0 == family) {
                 Some((_, members)) => members.push(member),
                 None => families.push((family, vec![member])),
             }
         };
-        let has_no_loop =
-            |stmt: &&Stmt| count_stmts(std::slice::from_ref(stmt), Stmt::is_loop) == 0;
-        for stmt in self.body.stmts.iter().filter(has_no_loop) {
-            let stmt = std::slice::from_ref(stmt);
-            walk_places(stmt, &mut |place, ty, is_store| add(place, ty.bytes(), is_store));
+        for stmt in self.body.stmts.chunks(1).filter(|stmt| !has_loops(stmt)) {
+            walk_places(stmt, &mut add);
         }
         let mut windows = FxHashMap::default();
         for ((.., stride, _), mut members) in families {
@@ -169,14 +163,14 @@ impl Draft<'_> {
     pub fn find_pairs(&self) -> Option<Scalar> {
         let (body, (narrowest, widest)) = (&self.body, self.body.widths);
         let mut all_pairs = !body.interleaved.is_empty() && narrowest.bytes() == widest.bytes();
-        walk_places(&body.stmts, &mut |place, ty, store| {
-            let size = i64::from(ty.bytes());
+        walk_places(&body.stmts, &mut |place, store| {
             let is_paired = || {
-                self.family(place, size).is_some_and(|((.., stride, _), _)| stride == 2 * size)
-                    && body.interleaved.get(place).is_some_and(|window| {
-                        window.before + window.after == size
-                            && (!store || window.waiting_stores == 2)
-                    })
+                let found = self.family(place).zip(body.interleaved.get(place));
+                found.is_some_and(|(((.., stride, size), _), window)| {
+                    stride == 2 * size
+                        && window.before + window.after == size
+                        && (!store || window.waiting_stores == 2)
+                })
             };
             let is_invariant = !store && !place.indices().any(|index| body.varies(index));
             all_pairs = all_pairs && (is_invariant || is_paired());
@@ -186,11 +180,12 @@ impl Draft<'_> {
     }
 
     /// The family of a strided place that is in bounds in all lanes, and its offset in bytes.
-    fn family(&self, place: &Place, size: i64) -> Option<(Family, i64)> {
+    fn family(&self, place: &Place) -> Option<(Family, i64)> {
         if !self.body.speculable.contains(place) {
             return None;
         }
         let layout = self.kernel.layout(place);
+        let size = layout.element.size() as i64;
         let (mut rows, mut bytes) = (Vec::new(), Affine::constant(layout.offset as i64));
         for (index, dimension) in place.indices().zip(&layout.dimensions) {
             let form = self.facts.affine(index);
@@ -203,7 +198,7 @@ impl Draft<'_> {
         let stride = coefficient.checked_mul(self.source.step.as_int()?)?;
         let offset = start.constant;
         let is_group =
-            stride % size == 0 && (2..=WIDEST_GROUP).contains(&(stride / size).checked_abs()?);
+            stride % size == 0 && (2..=Window::WIDEST).contains(&(stride / size).checked_abs()?);
         (is_group && offset.unsigned_abs() < 1 << 48 && self.effects.is_invariant_form(&start))
             .then(|| ((place.array, rows, start - offset, stride, size), offset))
     }

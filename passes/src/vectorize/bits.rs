@@ -4,10 +4,10 @@ use stripmine_ir::loops::{Block, Expr, ExprKind, StmtKind, VarId};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use super::draft::Draft;
-use super::syntax::{assign, count_reads, rewrite, temporary, when};
+use super::syntax::{assign, count_reads, temporary, when};
 use super::{Bits, Carried};
 use crate::analysis::{Affine, Interval};
-use crate::transform::edit::uncast;
+use crate::transform::edit::{rewrite, uncast};
 
 /// If `test` holds, the bit at `position` is set, or else it is cleared.
 struct Change {

@@ -7,9 +7,10 @@ use super::describe::noun;
 use super::draft::Draft;
 use super::recurrence::{self, Form};
 use super::slice::{self, Vars};
-use super::syntax::rewrite;
+use super::syntax::forget_proofs;
 use super::{Carried, Refusal, Scan, ScanStep};
 use crate::analysis::endless;
+use crate::transform::edit::rewrite;
 
 /// More variables than this would not stay in registers, and take quadratic time to analyse.
 const MOST_CARRIED: usize = 64;
@@ -146,7 +147,7 @@ impl Draft<'_> {
                 if let ExprKind::Load(place) = &mut expr.kind
                     && !self.body.speculable.contains(&**place)
                 {
-                    place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = false);
+                    forget_proofs(place);
                 }
             });
         }

@@ -7,11 +7,10 @@ use stripmine_ir::BinOp;
 use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
 
 use super::draft::Legal;
-use super::syntax::walk_places;
 use super::{Carried, LaneBody, Plans, Refusal, Scan, ScanStep, Tail, VectorPlan};
 use crate::legalize::cost;
 use crate::lower::{Job, trial};
-use crate::transform::edit::{has_loops, size};
+use crate::transform::edit::{has_loops, size, walk_places};
 use crate::{Assumptions, Options};
 
 /// The iterations of a loop whose count is unknown.
@@ -239,9 +238,9 @@ impl Chooser<'_> {
     /// ordinary store would then read each line from memory first, to no purpose.
     fn iterations_beyond_caches(&self, body: &LaneBody) -> Option<u64> {
         let mut sizes = FxHashMap::default();
-        walk_places(&body.stmts, &mut |place, ty, _| {
+        walk_places(&body.stmts, &mut |place, _| {
             if place.indices().any(|index| body.varies(index)) {
-                sizes.insert(place.array, u64::from(ty.bytes()));
+                sizes.insert(place.array, self.kernel.layout(place).element.size());
             }
         });
         let (target, (_, is_in_place)) = (&self.options.target, self.access_pattern(body));
@@ -270,7 +269,7 @@ impl Chooser<'_> {
         // Loads that are shuffled or shifted from what the previous call stored wait for those stores.
         let (is_plain, is_in_place) = self.access_pattern(body);
         let (mut loaded, mut stored) = (Vec::new(), Vec::new());
-        walk_places(&body.stmts, &mut |place, _, store| {
+        walk_places(&body.stmts, &mut |place, store| {
             if store { &mut stored } else { &mut loaded }.push(place)
         });
         let is_shifted = |place: &&Place| {
@@ -289,7 +288,7 @@ impl Chooser<'_> {
     /// Whether all accesses are consecutive or invariant, and whether an array is updated in place.
     fn access_pattern(&self, body: &LaneBody) -> (bool, bool) {
         let (mut is_plain, mut is_in_place) = (true, false);
-        walk_places(&body.stmts, &mut |place, _, store| {
+        walk_places(&body.stmts, &mut |place, store| {
             let is_invariant = !place.indices().any(|index| body.varies(index));
             is_plain &= is_invariant || body.is_consecutive(self.kernel, self.source, place);
             is_in_place |= !store && body.written.contains(&place.array);
@@ -312,7 +311,7 @@ impl Chooser<'_> {
         let masks_well =
             target.has_mask_registers() || (masks_loads && (body.written.is_empty() || has_loops));
         // Each stage of a cursor empties its buffer, which takes longer than a few iterations.
-        let has_cursor = body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
+        let has_cursor = body.cursors().next().is_some();
         let down_to = if size(&body.stmts) <= SMALL_BODY && !has_cursor {
             (lanes / 4).max(4).min(lanes)
         } else {

@@ -2,10 +2,11 @@
 //! when the lanes run along `i`. Together they are a block, which lowering transposes in registers.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{Expr, ExprKind, For, Place, Vectorize, walk_stmts};
+use stripmine_ir::loops::{Expr, For, Place, Vectorize, walk_stmts};
 
 use super::draft::Draft;
 use crate::analysis::{Affine, Effects};
+use crate::transform::edit::{certain_loads, reads_only};
 
 /// The bytes of the columns of one block.
 pub(crate) const BLOCK_BYTES: u32 = 16;
@@ -25,17 +26,8 @@ impl Draft<'_> {
 
     fn columns_in(&self, inner: &For) -> Vec<(Place, u32)> {
         let written = Effects::of(self.kernel, &inner.body).arrays_written;
-        let mut loads = Vec::new();
-        inner
-            .body
-            .iter()
-            .for_each(|stmt| stmt.for_each_expr(|expr| certain_loads(expr, &mut loads)));
-        let is_fixed = |index: &Expr| {
-            !index.any(&mut |part| {
-                matches!(part.kind, ExprKind::Load(_))
-                    || part.as_var().is_some_and(|var| self.kernel.vars[var].mutable)
-            })
-        };
+        let mut loads: Vec<&Place> = inner.body.iter().flat_map(certain_loads).collect();
+        let is_fixed = |index: &Expr| reads_only(index, |var| !self.kernel.vars[var].mutable);
         loads.retain(|place| {
             place.is_in_bounds()
                 && place.fields.is_empty()
@@ -59,14 +51,5 @@ impl Draft<'_> {
             columns.extend(block.into_iter().flatten());
         }
         columns
-    }
-}
-
-/// The loads that every evaluation of `expr` makes.
-fn certain_loads<'a>(expr: &'a Expr, loads: &mut Vec<&'a Place>) {
-    match &expr.kind {
-        ExprKind::Load(place) => loads.push(place),
-        ExprKind::Select(parts) => certain_loads(&parts[0], loads),
-        _ => expr.for_each_operand(|operand| certain_loads(operand, loads)),
     }
 }

@@ -6,16 +6,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId};
 
-use super::Carried;
 use super::draft::Draft;
 use super::jumps::as_while;
-use super::syntax::{count_assignments, count_reads, count_stmts, reads_any};
+use super::syntax::{count_assignments, count_reads, count_stmts};
+use super::{Carried, LaneBody};
 
 struct Divergence<'a> {
     kernel: &'a mut Kernel,
-    /// Those of inner loops. The lanes that are still in a loop have all counted equally far.
-    counters: &'a mut FxHashSet<VarId>,
-    varying: FxHashSet<VarId>,
+    /// Its statements are taken out. So far only the counters of inner loops are `dead_on_exit`, and
+    /// the lanes that are still in a loop have all counted equally far.
+    body: &'a mut LaneBody,
     /// The number of varying conditions around each declaration.
     declared_under: FxHashMap<VarId, usize>,
     has_divergent_loop: bool,
@@ -24,31 +24,21 @@ struct Divergence<'a> {
 impl Draft<'_> {
     /// Returns whether lanes leave some inner loop at different times.
     pub fn find_varying(&mut self) -> bool {
-        let body = &mut self.body;
-        let mut varying: FxHashSet<VarId> = body.carried.iter().flat_map(Carried::vars).collect();
-        varying.extend([self.source.var].into_iter().chain(body.position));
-        for carried in &body.carried {
-            if let Carried::Cursor(cursor) = carried {
-                varying.remove(&cursor.var);
-            }
-        }
+        let (kernel, body) = (&mut *self.kernel, &mut self.body);
+        let cursors: Vec<VarId> = body.cursors().map(|cursor| cursor.var).collect();
+        let carried = body.carried.iter().flat_map(Carried::vars);
+        body.varying = carried.filter(|var| !cursors.contains(var)).collect();
+        body.varying.extend([self.source.var].into_iter().chain(body.position));
+        let mut blocks: Vec<Block> = body.blocks_mut().map(std::mem::take).collect();
         let declared_under = FxHashMap::default();
-        let mut divergence = Divergence {
-            kernel: self.kernel,
-            counters: &mut body.dead_on_exit,
-            varying,
-            declared_under,
-            has_divergent_loop: false,
-        };
+        let mut divergence = Divergence { kernel, body, declared_under, has_divergent_loop: false };
         let mut known = 0;
-        while std::mem::replace(&mut known, divergence.varying.len()) < divergence.varying.len() {
-            let slices = body.carried.iter_mut().filter_map(Carried::slice_mut);
-            for block in slices.chain(&mut body.exit).chain([&mut body.stmts]) {
-                divergence.block(block, 0);
-            }
+        while known < divergence.body.varying.len() {
+            known = divergence.body.varying.len();
+            blocks.iter_mut().for_each(|block| divergence.block(block, 0));
         }
-        let Divergence { varying, has_divergent_loop, .. } = divergence;
-        body.varying = varying;
+        let Divergence { body, has_divergent_loop, .. } = divergence;
+        body.blocks_mut().zip(blocks).for_each(|(place, block)| *place = block);
         body.dead_on_exit.extend(dead_on_exit(&body.stmts));
         has_divergent_loop
     }
@@ -56,22 +46,22 @@ impl Draft<'_> {
 
 impl Divergence<'_> {
     /// Whether an expression of `stmt` itself may differ between the lanes.
-    fn varies(&self, stmt: &Stmt) -> bool {
+    fn diverges(&self, stmt: &Stmt) -> bool {
         let mut varies = false;
-        stmt.for_each_expr(|expr| varies |= reads_any(expr, &self.varying));
+        stmt.for_each_expr(|expr| varies |= self.body.varies(expr));
         varies
     }
 
     fn block(&mut self, block: &mut Block, conditions: usize) {
         for stmt in std::mem::take(block) {
-            let diverges = self.varies(&stmt);
+            let diverges = self.diverges(&stmt);
             let mut stmts = Vec::new();
             let kind = match stmt.kind {
                 StmtKind::For(for_loop) if diverges => StmtKind::While(Box::new(as_while(
                     self.kernel,
                     *for_loop,
                     &mut stmts,
-                    self.counters,
+                    &mut self.body.dead_on_exit,
                 ))),
                 kind => kind,
             };
@@ -82,7 +72,7 @@ impl Divergence<'_> {
     }
 
     fn stmt(&mut self, stmt: &mut Stmt, conditions: usize) {
-        let varies = self.varies(stmt);
+        let varies = self.diverges(stmt);
         match stmt.kind {
             StmtKind::Let(var, _) | StmtKind::Assign(var, _) => {
                 if stmt.declared_var().is_some() {
@@ -90,8 +80,8 @@ impl Divergence<'_> {
                 }
                 let is_conditional =
                     self.declared_under.get(&var).is_none_or(|&outer| outer < conditions);
-                if varies || (is_conditional && !self.counters.contains(&var)) {
-                    self.varying.insert(var);
+                if varies || (is_conditional && !self.body.dead_on_exit.contains(&var)) {
+                    self.body.varying.insert(var);
                 }
             }
             _ => {

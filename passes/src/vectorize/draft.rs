@@ -2,17 +2,17 @@
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, walk_exprs,
+    Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, walk_exprs, walk_stmts,
 };
 use stripmine_ir::{BinOp, Id, Scalar, Span};
 
 use super::events::{self, Events};
 use super::slice::Vars;
-use super::syntax::{count_stmts, walk_places, when};
+use super::syntax::{count_stmts, when};
 use super::{Carried, LaneBody, Refusal, ScanStep, WORTHWHILE_RUN, jumps, stores};
 use crate::Assumption;
 use crate::analysis::{Effects, Facts, endless};
-use crate::transform::edit::{for_stmt, is_jump, size};
+use crate::transform::edit::{any_stmt, for_stmt, is_jump, own_places, size};
 use crate::written::Written;
 
 /// The budget of the vectorizer, for one loop.
@@ -43,8 +43,7 @@ pub(super) struct Draft<'a> {
     pub has_exits: bool,
     /// Whether a load has been moved across a store to another array.
     pub moves_loads: bool,
-    /// The variables from this one on were made for the draft, so `effects` knows nothing of them.
-    pub first_new_var: VarId,
+    first_new_var: VarId,
     /// What holds inside the loop.
     pub facts: Facts,
     pub body: LaneBody,
@@ -102,7 +101,7 @@ fn are_better(events: &Events, plain: &Result<Legal, Refusal>) -> bool {
 
 /// Refuses what no plan can handle.
 fn screen(kernel: &Kernel, source: &For, stmts: &[Stmt]) -> Result<(), Refusal> {
-    let has = |test: fn(&Stmt) -> bool| count_stmts(stmts, test) > 0;
+    let has = |test: fn(&Stmt) -> bool| any_stmt(stmts, &test);
     let mut has_guard = false;
     walk_exprs(stmts, &mut |expr| {
         has_guard |= matches!(expr.kind, ExprKind::Relation(..) | ExprKind::Exact(_))
@@ -214,8 +213,12 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_invariant(&self, expr: &Expr) -> bool {
-        let is_new = |var| var >= self.first_new_var;
-        self.effects.is_invariant(expr) && !expr.any(&mut |part| part.as_var().is_some_and(is_new))
+        self.effects.is_invariant(expr) && !self.reads_new_var(expr)
+    }
+
+    /// Whether `expr` reads a variable that was made for the draft, and that `effects` does not know.
+    pub fn reads_new_var(&self, expr: &Expr) -> bool {
+        expr.any(&mut |part| part.as_var().is_some_and(|var| var >= self.first_new_var))
     }
 
     /// Whether the loop variable is compared, divided or made a float, all slow in 64-bit lanes.
@@ -244,8 +247,10 @@ impl<'a> Draft<'a> {
 /// The narrowest and the widest type of data: that in memory and the floats, or else all of it.
 fn widths(source: &For) -> (Scalar, Scalar) {
     let mut types = Vec::new();
-    walk_places(&source.body, &mut |place, ty, _| {
-        types.extend(place.indices().any(|index| index.as_const().is_none()).then_some(ty))
+    walk_stmts(&source.body, &mut |stmt| {
+        own_places(stmt, &mut |place, ty, _| {
+            types.extend(place.indices().any(|index| index.as_const().is_none()).then_some(ty))
+        })
     });
     let in_memory = !types.is_empty();
     walk_exprs(&source.body, &mut |expr| {

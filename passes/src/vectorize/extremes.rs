@@ -8,7 +8,8 @@ use stripmine_ir::{BinOp, CmpOp, UnOp};
 
 use super::draft::Draft;
 use super::recurrence::{self, Form};
-use super::syntax::{assign, named, rewrite, to_bits};
+use super::syntax::{assign, named, to_bits};
+use crate::transform::edit::rewrite;
 
 /// A value that is the lesser or the greater of a variable and `other`.
 struct Choice {

@@ -7,11 +7,11 @@ use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
     Block, Expr, For, Kernel, Label, Stmt, StmtKind, VarId, While, walk_stmts,
 };
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use super::LaneBody;
-use super::syntax::{assign, count_stmts, declare, named, temporary, when};
-use crate::transform::edit::is_jump;
+use super::syntax::{assign, declare, named, temporary, when};
+use crate::transform::edit::{any_stmt, is_jump, not};
 
 /// Turns every way out of the loop `own` into `break`, and drops what runs only on the way there:
 /// the scalar loop will run that iteration again.
@@ -31,7 +31,7 @@ fn unify(block: &mut Block, own: Label, stays: &impl Fn(&Stmt) -> bool) {
     if let Some(at) = block.iter().position(leaves) {
         block.truncate(at + 1);
         block[at].kind = StmtKind::Break(own);
-        if count_stmts(block, stays) == 0 {
+        if !any_stmt(block, stays) {
             block.drain(..at);
         }
     }
@@ -151,7 +151,7 @@ impl Flags<'_> {
 
     fn none_of(&self, flags: &[VarId]) -> Option<Expr> {
         let reads = flags.iter().map(|&flag| self.kernel.read(flag));
-        Some(Expr::unary(UnOp::Not, reads.reduce(|a, b| Expr::binary(BinOp::Or, a, b))?))
+        reads.reduce(|a, b| Expr::binary(BinOp::Or, a, b)).map(not)
     }
 }
 

@@ -35,14 +35,12 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{BinOp, Diagnostic};
 
-pub(crate) use self::accesses::WIDEST_GROUP;
 use self::choose::{Chooser, price};
 use self::coalesce::{Coalesced, coalesce};
 pub(crate) use self::columns::BLOCK_BYTES;
 pub(crate) use self::plan::*;
-use self::syntax::{count_stmts, walk_places};
 use crate::analysis::Facts;
-use crate::transform::edit::size;
+use crate::transform::edit::{any_stmt, size, walk_places};
 use crate::transform::entry_facts;
 use crate::{Assumption, Context};
 
@@ -231,7 +229,7 @@ impl Planner<'_, '_> {
     /// Whether some access is neither consecutive nor invariant, or the loop is known to be short.
     fn has_costly_lanes(&self, source: &For, legal: &draft::Legal) -> bool {
         let mut is_costly = false;
-        walk_places(&legal.body.stmts, &mut |place, _, _| {
+        walk_places(&legal.body.stmts, &mut |place, _| {
             let varies = |index| legal.body.varies(index);
             is_costly |= place.indices().any(varies)
                 && !legal.body.is_consecutive(self.kernel, source, place);
@@ -260,7 +258,7 @@ fn asks_for_lanes(directive: Vectorize) -> bool {
 /// How many copies of `body` a step of scalar code should run.
 pub(crate) fn scalar_copies(body: &[Stmt]) -> u32 {
     let is_heavy = |stmt: &Stmt| stmt.is_loop() || matches!(stmt.kind, StmtKind::Alloc { .. });
-    let most = if count_stmts(body, is_heavy) > 0 { 1 } else { MOST_COPIES };
+    let most = if any_stmt(body, &is_heavy) { 1 } else { MOST_COPIES };
     1 << (UNROLLED_SIZE / size(body).max(1)).clamp(1, most).ilog2()
 }
 
@@ -293,5 +291,5 @@ fn is_plain(plan: &VectorPlan) -> bool {
         && plan.lanes >= 4
         && body.recent_stores.is_empty()
         && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }))
-        && count_stmts(&body.stmts, is_branch) == 0
+        && !any_stmt(&body.stmts, &is_branch)
 }

@@ -10,10 +10,11 @@ use stripmine_ir::loops::{ArrayId, Expr, Place, Stmt, StmtKind, Vectorize};
 
 use super::delay::RecentStore;
 use super::draft::{Draft, Legal, MOST_LANES};
-use super::syntax::{count_stmts, walk_places};
-use super::{Carried, Refusal, Window};
+use super::syntax::count_stmts;
+use super::{Refusal, Window};
 use crate::Assumption;
 use crate::analysis::{Dependence, DependenceGraph, DependenceKind, Direction, Facts, Query};
+use crate::transform::edit::walk_places;
 use crate::written::Written;
 
 /// A store is in the store buffer for about this many iterations of a small loop.
@@ -61,7 +62,7 @@ impl Draft<'_> {
             .map_err(|_| Refusal::new("it has too many accesses to analyse within the budget"))?;
         let mut early_loads = FxHashSet::default();
         for slice in self.body.look_aheads() {
-            walk_places(slice, &mut |place, _, _| _ = early_loads.insert(place.span));
+            walk_places(slice, &mut |place, _| _ = early_loads.insert(place.span));
         }
         let schedule = Schedule { early_loads, serial: &self.body.serial, diverges };
         let mut freedom =
@@ -139,10 +140,8 @@ impl Draft<'_> {
     /// Whether the graph can tell what happens when a caller passes one array for both.
     fn could_coincide(&self, a: ArrayId, b: ArrayId) -> bool {
         let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
-        let has_cursor =
-            self.body.carried.iter().any(|carried| matches!(carried, Carried::Cursor(_)));
         // The graph sees neither the accesses of a cursor nor those of the prelude.
-        !has_cursor
+        self.body.cursors().next().is_none()
             && !self.moves_loads
             && self.body.prelude.is_empty()
             && a.element == b.element

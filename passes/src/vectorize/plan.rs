@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
-use super::syntax::{count_stmts, reads_any};
+use crate::transform::edit::any_stmt;
 
 /// The iterations that the lanes must get through between two events to be of any use.
 pub(crate) const WORTHWHILE_RUN: u32 = 64;
@@ -144,6 +144,8 @@ pub(crate) struct Window {
 }
 
 impl Window {
+    /// The most elements from one lane to the next.
+    pub const WIDEST: i64 = 8;
     pub const ALONE: Window = Window { before: 0, after: 0, waiting_stores: 0 };
 }
 
@@ -298,13 +300,12 @@ impl LaneBody {
 
     /// Whether `expr` may differ between the lanes.
     pub fn varies(&self, expr: &Expr) -> bool {
-        reads_any(expr, &self.varying)
+        expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
     }
 
     /// Whether `expr` can be evaluated before the body, given only the loop's own `counter`.
     pub fn is_known_early(&self, expr: &Expr, counter: VarId) -> bool {
-        let is_declared =
-            |var| count_stmts(&self.stmts, |stmt| stmt.declared_var() == Some(var)) > 0;
+        let is_declared = |var| any_stmt(&self.stmts, &|stmt| stmt.declared_var() == Some(var));
         let is_late = |var| var != counter && (self.varying.contains(&var) || is_declared(var));
         !expr.any(&mut |part| part.as_var().is_some_and(is_late))
     }
@@ -339,9 +340,22 @@ impl LaneBody {
         }
     }
 
+    pub fn cursors(&self) -> impl Iterator<Item = &Cursor> {
+        self.carried.iter().filter_map(|carried| match carried {
+            Carried::Cursor(cursor) => Some(cursor),
+            _ => None,
+        })
+    }
+
     /// The statements that run ahead of the body.
     pub fn look_aheads(&self) -> impl Iterator<Item = &Block> {
         self.carried.iter().filter_map(Carried::slice).chain(&self.exit)
+    }
+
+    /// Those, and then the body.
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let slices = self.carried.iter_mut().filter_map(Carried::slice_mut);
+        slices.chain(&mut self.exit).chain([&mut self.stmts])
     }
 }
 

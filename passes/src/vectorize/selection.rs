@@ -1,15 +1,13 @@
 //! Recognises the loops that pick an element, in their usual spellings.
 
 use stripmine_ir::loops::{Block, Expr, ExprKind, Stmt, StmtKind, VarId};
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use super::draft::Draft;
-use super::syntax::{
-    assign, count_assignments, count_reads, declare, named, rewrite, temporary, when,
-};
+use super::syntax::{assign, count_assignments, count_reads, declare, named, temporary, when};
 use super::{Carried, Selection};
 use crate::analysis::Effects;
-use crate::transform::edit::{any_stmt, conjuncts, is_jump};
+use crate::transform::edit::{any_stmt, conjuncts, is_jump, not, rewrite};
 
 /// `if candidate < key { key = candidate; … }`, or the same with another order.
 struct Contest {
@@ -125,7 +123,7 @@ impl Draft<'_> {
                     (order.swapped(), &parts[2])
                 }
                 _ => {
-                    let test = Expr::unary(UnOp::Not, parts[0].clone());
+                    let test = not(parts[0].clone());
                     return block.push(when(test, vec![assign(var, parts[2].clone())]));
                 }
             },
@@ -210,7 +208,7 @@ impl Draft<'_> {
             || moved.reads_var(at)
             || (moved != *candidate && !names(candidate, &moved))
             || !otherwise_invariant.is_invariant(best)
-            || best.any(&mut |part| part.as_var().is_some_and(|var| var >= self.first_new_var))
+            || self.reads_new_var(best)
             || !self.outliving.contains(&at)
             || count_assignments(whole, at) != 1
         {
@@ -374,10 +372,8 @@ impl Draft<'_> {
         self.outliving.remove(var);
         let mut but_for_counter = self.effects.clone();
         but_for_counter.vars_declared.remove(&self.source.var);
-        let is_known =
-            !value.any(&mut |part| part.as_var().is_some_and(|var| var >= self.first_new_var));
         let replays = selection.key.is_none_or(|(key, _)| key != *var)
-            && is_known
+            && !self.reads_new_var(value)
             && but_for_counter.is_invariant(value)
             && !value.reads_memory()
             && !value.can_fail();

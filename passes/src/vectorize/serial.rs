@@ -7,7 +7,8 @@ use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Place, StmtKind};
 
 use super::draft::Draft;
 use super::slice::Vars;
-use super::syntax::{named, rewrite, walk_places};
+use super::syntax::named;
+use crate::transform::edit::{reads_only, rewrite, walk_places};
 
 impl Draft<'_> {
     pub fn find_serial_stores(&mut self) {
@@ -16,7 +17,7 @@ impl Draft<'_> {
         }
         let mut stmts = std::mem::take(&mut self.body.stmts);
         let mut uses: Vec<ArrayId> = Vec::new();
-        walk_places(&stmts, &mut |place, _, _| uses.push(place.array));
+        walk_places(&stmts, &mut |place, _| uses.push(place.array));
         let mut from_data = Vars::new();
         rewrite(&mut stmts, &mut |mut stmt, block| {
             match &mut stmt.kind {
@@ -54,6 +55,5 @@ impl Draft<'_> {
 }
 
 fn reads_data(expr: &Expr, from_data: &Vars) -> bool {
-    expr.reads_memory()
-        || expr.any(&mut |part| part.as_var().is_some_and(|var| from_data.contains(&var)))
+    !reads_only(expr, |var| !from_data.contains(&var))
 }

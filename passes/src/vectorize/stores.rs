@@ -1,10 +1,13 @@
 //! Two rewrites of stores that are right in any loop, and that help lanes in particular.
 
+use std::collections::BTreeSet;
+
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind};
 use stripmine_ir::{Scalar, Value};
 
-use super::syntax::{assign, declare, named, rewrite, temporary, walk_places};
+use super::syntax::{assign, declare, named, temporary};
 use crate::analysis::Effects;
+use crate::transform::edit::{arrays_read, rewrite, walk_places};
 
 /// Turns `if c { y[i] = a; } else { y[i] = b; }` into a selection and one store without a mask.
 pub(super) fn merge_arms(kernel: &mut Kernel, body: &mut Block) {
@@ -14,18 +17,17 @@ pub(super) fn merge_arms(kernel: &mut Kernel, body: &mut Block) {
             while let Some((positions, ty)) = common_store(kernel, [then, otherwise]) {
                 let var = temporary(kernel, "stored", ty);
                 block.push(declare(var, Expr::constant(Value::zero(ty))));
-                let [first, second] = [(&mut *then, positions[0]), (&mut *otherwise, positions[1])]
-                    .map(|(arm, at)| {
-                        let StmtKind::Store(place, value) = arm[at].kind.clone() else {
-                            unreachable!("a store was found here")
-                        };
-                        arm[at] = assign(var, value);
-                        place
-                    });
-                let mut place = first;
-                for (own, other) in place.subscripts.iter_mut().zip(&second.subscripts) {
-                    own.in_bounds &= other.in_bounds;
-                }
+                let [mut place, twin] =
+                    [(&mut *then, positions[0]), (&mut *otherwise, positions[1])].map(
+                        |(arm, at)| {
+                            let StmtKind::Store(place, value) = arm[at].kind.clone() else {
+                                unreachable!("a store was found here")
+                            };
+                            arm[at] = assign(var, value);
+                            place
+                        },
+                    );
+                keep_common_proofs(&mut place, &twin);
                 stores.push(Stmt::new(StmtKind::Store(place, kernel.read(var)), stmt.span));
             }
         }
@@ -34,31 +36,54 @@ pub(super) fn merge_arms(kernel: &mut Kernel, body: &mut Block) {
     });
 }
 
+/// Checks all that the equal place `twin` checks, also in the loads of a subscript such as `y[p[j]]`.
+fn keep_common_proofs(place: &mut Place, twin: &Place) {
+    let meet = |own: &mut Place, other: &Place| {
+        let both = own.subscripts.iter_mut().zip(&other.subscripts);
+        both.for_each(|(own, other)| own.in_bounds &= other.in_bounds)
+    };
+    meet(place, twin);
+    let mut parts = Vec::new();
+    twin.indices().for_each(|index| index.walk(&mut |part| parts.push(&part.kind)));
+    let mut parts = parts.into_iter();
+    for index in place.indices_mut() {
+        index.walk_mut(&mut |part| {
+            if let (ExprKind::Load(own), Some(ExprKind::Load(other))) =
+                (&mut part.kind, parts.next())
+            {
+                meet(own, other)
+            }
+        });
+    }
+}
+
 /// The positions of two stores to one place that can both move to the end of their arms.
 fn common_store(kernel: &Kernel, arms: [&Block; 2]) -> Option<([usize; 2], Scalar)> {
-    let can_sink = |arm: &Block, at: usize, place: &Place| {
-        let (whole, rest) = (Effects::of(kernel, arm), Effects::of(kernel, &arm[at + 1..]));
-        let mut touched = rest.arrays_read.union(&rest.arrays_written);
-        let mut may_change = |part: &Expr| match &part.kind {
-            ExprKind::Load(read) => {
-                whole.arrays_written.iter().any(|&array| kernel.may_overlap(array, read.array))
-            }
-            _ => false,
-        };
-        !whole.exits()
-            && place.indices().all(|index| whole.is_invariant(index) && !index.any(&mut may_change))
-            && !touched.any(|&array| shares_memory(kernel, array, place.array))
-    };
-    let stores = |arm| Iterator::enumerate(<[Stmt]>::iter(arm)).filter_map(as_store);
-    stores(arms[0]).rev().find_map(|(first, place, value)| {
-        let (second, ..) = stores(arms[1]).rfind(|other| other.1 == place)?;
-        let both_sink = can_sink(arms[0], first, place) && can_sink(arms[1], second, place);
-        both_sink.then_some(([first, second], value.ty))
+    let [ours, theirs] = arms.map(|arm| sinking_stores(kernel, arm));
+    ours.into_iter().find_map(|(first, place, ty)| {
+        let &(second, ..) = theirs.iter().find(|other| other.1 == place)?;
+        Some(([first, second], ty))
     })
 }
 
-fn as_store((at, stmt): (usize, &Stmt)) -> Option<(usize, &Place, &Expr)> {
-    if let StmtKind::Store(place, value) = &stmt.kind { Some((at, place, value)) } else { None }
+/// The stores that can move to the end of `arm`, from the last to the first, with their positions.
+fn sinking_stores<'a>(kernel: &Kernel, arm: &'a [Stmt]) -> Vec<(usize, &'a Place, Scalar)> {
+    let whole = Effects::of(kernel, arm);
+    let is_written =
+        |&read: &ArrayId| whole.arrays_written.iter().any(|&it| kernel.may_overlap(it, read));
+    let is_fixed =
+        |index: &Expr| whole.is_invariant(index) && !arrays_read(index).iter().any(is_written);
+    let (mut stores, mut touched_later) = (Vec::new(), BTreeSet::new());
+    for (at, stmt) in arm.iter().enumerate().rev().filter(|_| !whole.exits()) {
+        if let StmtKind::Store(place, value) = &stmt.kind
+            && !touched_later.iter().any(|&array| shares_memory(kernel, array, place.array))
+            && place.indices().all(is_fixed)
+        {
+            stores.push((at, place, value.ty));
+        }
+        walk_places(&arm[at..=at], &mut |place, _| _ = touched_later.insert(place.array));
+    }
+    stores
 }
 
 fn shares_memory(kernel: &Kernel, a: ArrayId, b: ArrayId) -> bool {
@@ -69,7 +94,7 @@ fn shares_memory(kernel: &Kernel, a: ArrayId, b: ArrayId) -> bool {
 /// which stores nothing, can compute it.
 pub(super) fn forward(kernel: &mut Kernel, body: &mut Block, effects: &Effects) {
     let mut loaded = Vec::new();
-    walk_places(body, &mut |place, _, store| loaded.extend((!store).then(|| place.clone())));
+    walk_places(body, &mut |place, store| loaded.extend((!store).then(|| place.clone())));
     let is_fixed = |index: &Expr| {
         let changes = |var| effects.vars_assigned.contains(&var);
         !index.reads_memory() && !index.any(&mut |part| part.as_var().is_some_and(changes))

@@ -1,13 +1,11 @@
-//! Small helpers for reading and rewriting a loop body.
+//! What a draft needs beside [`edit`]: statements at the origin of their expressions, and counts.
 
-use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
     Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, walk_exprs, walk_stmts,
 };
 use stripmine_ir::{Scalar, Span};
 
-pub(super) use crate::transform::edit::{own_places, rewrite};
-use crate::transform::{edit, simplify::fold};
+use crate::transform::edit;
 
 pub(super) fn declare(var: VarId, value: Expr) -> Stmt {
     let span = value.span;
@@ -20,12 +18,8 @@ pub(super) fn assign(var: VarId, value: Expr) -> Stmt {
 }
 
 pub(super) fn when(condition: Expr, then: Block) -> Stmt {
-    either(condition, then, Vec::new())
-}
-
-pub(super) fn either(condition: Expr, then: Block, otherwise: Block) -> Stmt {
     let span = condition.span;
-    Stmt::new(StmtKind::If { condition, then, otherwise }, span)
+    edit::if_then(condition, then, span)
 }
 
 /// A new mutable variable.
@@ -37,10 +31,6 @@ pub(super) fn temporary(kernel: &mut Kernel, name: &str, ty: Scalar) -> VarId {
 pub(super) fn named(kernel: &mut Kernel, block: &mut Block, value: Expr) -> Expr {
     let var = edit::declare(kernel, block, "t", false, value);
     kernel.read(var)
-}
-
-pub(super) fn reads_any(expr: &Expr, vars: &FxHashSet<VarId>) -> bool {
-    expr.any(&mut |part| part.as_var().is_some_and(|var| vars.contains(&var)))
 }
 
 pub(super) fn count_reads(block: &[Stmt], var: VarId) -> usize {
@@ -59,36 +49,12 @@ pub(super) fn count_stmts(block: &[Stmt], mut test: impl FnMut(&Stmt) -> bool) -
     count
 }
 
-/// Like [`edit::walk_places`], with the type of each place.
-pub(super) fn walk_places<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Place, Scalar, bool)) {
-    walk_stmts(block, &mut |stmt| own_places(stmt, visit));
+/// Has all subscripts of `place` checked again.
+pub(super) fn forget_proofs(place: &mut Place) {
+    place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = false);
 }
 
 pub(super) fn to_bits(float: Expr) -> Expr {
     let (ty, span) = (float.ty.unsigned(), float.span);
     Expr::new(ExprKind::Bitcast(Box::new(float)), ty, span)
-}
-
-pub(super) fn folded(mut expr: Expr) -> Expr {
-    expr.walk_mut(&mut |part| {
-        if let Some(simpler) = fold(part) {
-            *part = simpler;
-        }
-    });
-    expr
-}
-
-/// Folds constants, and the `if`s that they decide.
-pub(super) fn fold_block(block: &mut Block) {
-    rewrite(block, &mut |mut stmt, block| {
-        stmt.for_each_expr_mut(|expr| *expr = folded(expr.clone()));
-        match stmt.kind {
-            StmtKind::If { condition, then, otherwise }
-                if let Some(known) = condition.as_const() =>
-            {
-                block.extend(if known.is_true() { then } else { otherwise })
-            }
-            _ => block.push(stmt),
-        }
-    });
 }

@@ -233,3 +233,51 @@ fn restrict_means_the_same_among_few_arrays_and_many() {
         }
     }
 }
+
+/// Each of these took time exponential in its depth.
+#[test]
+fn the_vectorizer_visits_deep_bodies_in_time() {
+    let assert_vectorizes = |body: &str, x: i32, expected: i32| {
+        let source = kernel(&format!("let mut v: i32 = 0; @vectorize for i in 0..n {{ {body} }}"));
+        let (kernel, mut x) = (Options::new().compile(&source).unwrap(), [x; 70]);
+        kernel.run([&mut x]).unwrap();
+        assert_eq!(x[69], expected, "{source}");
+    };
+    let choice = nest(50, "if x[i] == # { # + 1 } else {", "v", "}");
+    assert_vectorizes(&format!("v = {choice}; x[i] = v;"), 49, 50);
+    let t = nest(30, "1000 / (1 + ", "(i & 7)", ")");
+    assert_vectorizes(&format!("if x[i] > 0 {{ let t = {t}; x[i] = (t * t) as i32; }}"), 1, 25);
+    let loops = |core: &str| {
+        nest(31, &format!("let mut t: i32 = 1; for j in 0..n / 70 {{ {core}"), "", "}")
+    };
+    assert_vectorizes(&(loops("v += t; t += x[i];") + "x[i] = v;"), 5, 31 * 70);
+    assert_vectorizes(&(loops("x[i] += t; t += v;") + "v += (i & 1) as i32;"), 5, 36);
+
+    // Eight fields, each a sum of sums that is wired in a way of its own.
+    let field = |f: usize| {
+        let step = |k: usize| {
+            let terms = [k - 1, k - 2 - (k * k + f * k / 3) % 2];
+            let [a, b] = [0, 1].map(|at| terms[(at + (k * (f + 3)) / 5) % 2]);
+            format!("let t{k} = t{a} + t{b};")
+        };
+        let first = each(3, &format!("let t# = x[i, ({f} + #) % 8] * 1.5;"), "");
+        format!("{first} {} y[i, {f}] = t47;", (3..48).map(step).collect::<String>())
+    };
+    let body: String = (0..8).map(field).collect();
+    let source = format!(
+        "kernel k(x: f32[n, 8], y: mut f32[n, 8]) {{ @vectorize for i in 0..n {{ {body} }} }}"
+    );
+    assert!(Options::new().compile(&source).unwrap().explain().loops[0].vector.is_some());
+}
+
+#[test]
+fn loops_that_compress_share_their_buffers() {
+    let frame = |count: usize| {
+        let compress =
+            "let mut k = 0; @vectorize for i in 0..n { if x[i] != # { x[k] = x[i]; k += 1; } }";
+        let kernel = Options::new().compile(&kernel(&each(count, compress, ""))).unwrap();
+        let functions = kernel.plan().lowered.module.functions.values();
+        functions.flat_map(|function| function.slots.values()).sum::<u32>()
+    };
+    assert_eq!(frame(10), frame(1));
+}

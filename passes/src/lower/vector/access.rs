@@ -163,7 +163,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn reversed(&mut self, vector: Val) -> Val {
+    pub(super) fn reversed(&mut self, vector: Val) -> Val {
         self.b.shuffle(&[vector], (0..self.lanes()).rev())
     }
 

@@ -43,10 +43,7 @@ impl<'a> Lowerer<'a> {
     pub(super) fn chunk_limit(&self, body: &LaneBody) -> Option<u32> {
         let stamps = body.position.map(|position| self.kernel.vars[position].ty.bits());
         let stamps = stamps.filter(|&bits| bits < 64).map(|bits| 1 << (bits - 2));
-        let buffers = body.carried.iter().filter_map(|carried| match carried {
-            Carried::Cursor(cursor) => self.buffered_iterations(cursor),
-            _ => None,
-        });
+        let buffers = body.cursors().filter_map(|cursor| self.buffered_iterations(cursor));
         buffers.chain(stamps).min()
     }
 
@@ -56,7 +53,7 @@ impl<'a> Lowerer<'a> {
         lanes: u32,
         accumulators: &[Val],
     ) -> States {
-        let mut accumulators = accumulators.iter().copied();
+        let (mut accumulators, mut buffers) = (accumulators.iter().copied(), 0);
         let open = |carried: &Carried| match *carried {
             Carried::Reduction { op, .. } => {
                 vec![self.open_reduction(op, accumulators.next().expect("one each"), lanes)]
@@ -67,7 +64,7 @@ impl<'a> Lowerer<'a> {
             Carried::Delay(ref delay) => vec![self.open_delay(delay)],
             Carried::Selection(ref selection) => self.open_selection(selection, lanes),
             Carried::Scan(ref scan) => vec![self.open_scan(scan, lanes)],
-            Carried::Cursor(ref cursor) => self.open_cursor(cursor, lanes),
+            Carried::Cursor(ref cursor) => self.open_cursor(cursor, &mut buffers),
             Carried::Bits(Bits { var, .. }) => vec![self.scalar_var(var)],
         };
         let carried = body.carried.iter().map(open).collect();
@@ -185,7 +182,7 @@ impl<'a> Lowerer<'a> {
     fn placed_bits(&mut self, bits: &Bits, flag: VarId) -> Val {
         let (mut flags, mut lowest) = (self.vector_var(flag), 0);
         if bits.falls {
-            (flags, lowest) = (self.b.shuffle(&[flags], (0..self.lanes()).rev()), self.lanes() - 1);
+            (flags, lowest) = (self.reversed(flags), self.lanes() - 1);
         }
         let run = self.mask_bits(flags);
         let run = self.b.cast(run, self.kernel.vars[bits.var].ty);

@@ -27,13 +27,12 @@ impl Lowerer<'_> {
         slots.len() as u32 * self.kernel.vars[slots[0]].ty.bytes()
     }
 
-    /// How far the cursor has advanced, then the address of each buffer.
-    pub(super) fn open_cursor(&mut self, cursor: &Cursor, lanes: u32) -> Vec<Val> {
+    /// How far the cursor has advanced, then the address of each buffer. Other cursors have `taken` some.
+    pub(super) fn open_cursor(&mut self, cursor: &Cursor, taken: &mut usize) -> Vec<Val> {
+        let bytes = BUFFER_BYTES + self.job.target.vector_bits / 8;
         let mut state = vec![self.b.int(0)];
-        for (_, slots) in &cursor.writes {
-            let bytes = BUFFER_BYTES.max(lanes * self.slot_bytes(slots));
-            state.push(self.stack_memory(bytes + self.job.target.vector_bits / 8));
-        }
+        state.extend((*taken..).take(cursor.writes.len()).map(|it| self.scratch(it, bytes)));
+        *taken += cursor.writes.len();
         state
     }
 

@@ -19,7 +19,7 @@ mod transpose;
 
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::Place;
-use stripmine_ir::vector::{Edge, Val};
+use stripmine_ir::vector::{Edge, Op, Type, Val};
 
 use self::edges::DeferredStore;
 use self::strided::WaitingStore;
@@ -72,6 +72,12 @@ impl<'a> Lowerer<'a> {
     /// The lanes of this type that fill one register.
     fn register_lanes(&self, ty: Scalar) -> u32 {
         self.job.target.vector_bits / ty.bits()
+    }
+
+    /// Stack memory that all who ask for this `number` and size share, lest each loop grow the frame.
+    fn scratch(&mut self, number: usize, bytes: u32) -> Val {
+        let slot = *self.scratch.entry((number, bytes)).or_insert_with(|| self.b.new_slot(bytes));
+        self.b.emit(Op::SlotAddress(slot), Type::I64)
     }
 
     /// `vector` repeated to fill `lanes` lanes.

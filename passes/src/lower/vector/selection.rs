@@ -91,7 +91,7 @@ impl Lowerer<'_> {
     /// The lane of `vector` whose number is only known at run time.
     fn lane_at(&mut self, vector: Val, lane: Val) -> Val {
         let (ty, stored) = (self.b.ty(vector), self.as_stored(vector));
-        let memory = Address::new(self.stack_memory(ty.bytes()));
+        let memory = Address::new(self.scratch(0, ty.bytes()));
         self.b.store(memory, stored, None);
         self.load_scalar(
             ty.scalar,

@@ -15,8 +15,6 @@ use crate::lower::known::Cell;
 use crate::lower::{Lowerer, Shape};
 use crate::vectorize::Window;
 
-/// The most elements of a window for each lane.
-const WIDEST_GROUP: i64 = 8;
 /// A masked store with fewer elements than this is slower than storing each.
 const FEWEST_PER_MASKED_STORE: i64 = 4;
 /// Up to this many lanes at an unknown stride each get a register for their row. More share one
@@ -55,7 +53,7 @@ impl Lowerer<'_> {
         let (first, last) = (offsets.iter().min()? - before, offsets.iter().max()? + after);
         let length = (last - first) / size + 1;
         let whole = offsets.iter().chain([&last]).all(|offset| (offset - first) % size == 0);
-        (whole && length <= WIDEST_GROUP * i64::from(cell.ty.lanes)).then(|| Positions {
+        (whole && length <= Window::WIDEST * i64::from(cell.ty.lanes)).then(|| Positions {
             start: cell.address.advanced(first as i32),
             elements: offsets.iter().map(|offset| (offset - first) / size).collect(),
             length,

@@ -10,16 +10,14 @@ use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use self::paths::{Path, Stream, Tracer, at_cursor, offset_from};
 use super::draft::Draft;
-use super::syntax::{
-    assign, count_assignments, count_reads, declare, named, rewrite, temporary, walk_places, when,
-};
+use super::syntax::{assign, count_assignments, count_reads, declare, named, temporary, when};
 use super::{Carried, Cursor};
-use crate::transform::edit::{are_apart, plus, substitute, substituted};
+use crate::transform::edit::{are_apart, plus, rewrite, substitute, substituted, walk_places};
 
 /// The most elements that one iteration may append.
 const MOST_SLOTS: i64 = 4;
-/// Each array or field that a cursor writes has a buffer on the stack.
-const MOST_STREAMS: usize = 16;
+/// Each array or field that the cursors of a loop write has a buffer on the stack.
+const MOST_STREAMS: usize = 32;
 const LONGEST_FOR_32_BITS: i64 = i32::MAX as i64 - 2 * MOST_SLOTS;
 
 /// What the draft gets if a variable turns out to be a cursor.
@@ -88,7 +86,7 @@ impl Draft<'_> {
         });
         (ty.is_integer() && ty.bits() >= 32 && direction != 0).then_some(())?;
         spellings::inline_copies(&mut stmts, &self.kernel.read(var), self.kernel);
-        walk_places(&stmts, &mut |place, _, _| {
+        walk_places(&stmts, &mut |place, _| {
             is_subscript |= place.indices().any(|index| index.reads_var(var))
         });
         is_subscript.then_some(())?;
@@ -102,8 +100,9 @@ impl Draft<'_> {
 
         let (streams, paths) = Tracer::trace(self, &attempt.stmts, var, direction)?;
         let width = paths.iter().map(|path| path.advance).max()?;
-        ((1..=MOST_SLOTS).contains(&width) && (1..=MOST_STREAMS).contains(&streams.len()))
-            .then_some(())?;
+        let taken: usize = self.body.cursors().map(|cursor| cursor.writes.len()).sum();
+        let fits = !streams.is_empty() && taken + streams.len() <= MOST_STREAMS;
+        ((1..=MOST_SLOTS).contains(&width) && fits).then_some(())?;
         for (index, stream) in streams.into_iter().enumerate() {
             let touched = |path: &Path| path.touched.get(&index).cloned().unwrap_or_default();
             let first = paths.iter().flat_map(touched).min()?;
@@ -151,7 +150,7 @@ impl Draft<'_> {
         let (cursor, direction) = (self.kernel.read(attempt.var), attempt.direction);
         let mut tests = Vec::new();
         let (mut others, mut has_written) = (Vec::new(), false);
-        walk_places(&attempt.stmts, &mut |place, _, store| {
+        walk_places(&attempt.stmts, &mut |place, store| {
             let is_own = at_cursor(place, &cursor).is_some();
             if !are_apart(place, &stream.place) && !is_own && (store || stream.is_written) {
                 others.push((place, store || has_written));
@@ -208,7 +207,7 @@ impl Draft<'_> {
         };
         let (array, cursor) = (stream.place.array, self.kernel.read(one.var));
         let (mut rivals, mut only_stores) = (Vec::new(), stream.is_written);
-        walk_places(&one.stmts, &mut |place, _, store| {
+        walk_places(&one.stmts, &mut |place, store| {
             only_stores &= store || place.array != array;
             rivals.extend(
                 (place.array == array && at_cursor(place, &cursor).is_none()).then_some(place),

@@ -6,9 +6,9 @@ use stripmine_ir::loops::{Expr, ExprKind, Place, Stmt, StmtKind, VarId};
 use stripmine_ir::{BinOp, Scalar};
 
 use super::MOST_SLOTS;
-use crate::transform::edit::{are_apart, plus, substituted};
+use crate::transform::edit::{are_apart, own_places, plus, substituted};
 use crate::vectorize::draft::Draft;
-use crate::vectorize::syntax::{count_stmts, own_places};
+use crate::vectorize::syntax::{count_stmts, forget_proofs};
 
 const MOST_PATHS: usize = 16;
 
@@ -65,7 +65,7 @@ pub(super) fn at_cursor(place: &Place, cursor: &Expr) -> Option<(Place, i64)> {
     let axis = axis(place, cursor.as_var()?)?;
     let (start, offset) = split_offset(&place.subscripts[axis].index, cursor)?;
     let mut place = place.clone();
-    place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = false);
+    forget_proofs(&mut place);
     place.subscripts[axis].index = start;
     Some((place, offset))
 }

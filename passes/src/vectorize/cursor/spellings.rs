@@ -9,16 +9,45 @@ use stripmine_ir::{CmpOp, Scalar, Value};
 use super::paths::{at_cursor, loads_lazily, offset_from};
 use super::{Attempt, MOST_SLOTS};
 use crate::analysis::Effects;
-use crate::transform::edit::{as_increment, extents, plus};
+use crate::transform::edit::{as_increment, extents, plus, rewrite, walk_places};
+use crate::transform::simplify::fold;
 use crate::vectorize::draft::Draft;
 use crate::vectorize::slice::Vars;
 use crate::vectorize::syntax::{
-    assign, count_assignments, count_reads, count_stmts, declare, either, fold_block, folded,
-    named, rewrite, temporary, walk_places,
+    assign, count_assignments, count_reads, count_stmts, declare, named, temporary,
 };
 
 /// A cursor that is compared starts no further on than this, so that no sum with it wraps.
 const FURTHEST_START: i64 = 1 << 30;
+
+fn either(condition: Expr, then: Block, otherwise: Block) -> Stmt {
+    let span = condition.span;
+    Stmt::new(StmtKind::If { condition, then, otherwise }, span)
+}
+
+fn folded(mut expr: Expr) -> Expr {
+    expr.walk_mut(&mut |part| {
+        if let Some(simpler) = fold(part) {
+            *part = simpler;
+        }
+    });
+    expr
+}
+
+/// Folds constants, and the `if`s that they decide.
+fn fold_block(block: &mut Block) {
+    rewrite(block, &mut |mut stmt, block| {
+        stmt.for_each_expr_mut(|expr| *expr = folded(expr.clone()));
+        match stmt.kind {
+            StmtKind::If { condition, then, otherwise }
+                if let Some(known) = condition.as_const() =>
+            {
+                block.extend(if known.is_true() { then } else { otherwise })
+            }
+            _ => block.push(stmt),
+        }
+    });
+}
 
 /// The condition of the first `c as T` or `if c { … } else { … }` in `expr`.
 fn first_test(expr: &Expr) -> Option<&Expr> {
@@ -102,7 +131,7 @@ impl Draft<'_> {
     /// Spells the steps of subscripts that depend on a test as `if`s.
     pub fn spell_out_steps(&mut self) {
         let mut subscripts = Vars::new();
-        walk_places(&self.body.stmts, &mut |place, _, _| {
+        walk_places(&self.body.stmts, &mut |place, _| {
             let mut note = |part: &Expr| subscripts.extend(part.as_var());
             place.indices().for_each(|index| index.walk(&mut note));
         });
@@ -161,7 +190,9 @@ impl Draft<'_> {
                     order.eval(high, low)
                 }
                 _ => {
-                    let (furthest, limit) = (plus(reach.clone(), ahead), Expr::clone(limit));
+                    // Also for the iteration after the group, to which a store may have been left.
+                    let furthest = plus(reach.clone(), ahead + MOST_SLOTS);
+                    let limit = Expr::clone(limit);
                     exits.push(Expr::compare(CmpOp::Ge, furthest, limit.cast(Scalar::I64)));
                     order.eval(low, high)
                 }
