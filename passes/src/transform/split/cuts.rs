@@ -18,6 +18,9 @@ const NEAR: i64 = 16;
 /// The most references that are compared in pairs.
 const MAX_REFERENCES: usize = 64;
 
+/// With a step, the piece after a cut has the old start twice in its own, so this would soon be huge.
+const MAX_START_NODES: usize = 16;
+
 pub struct Cut {
     pub range: Counted,
     /// The least value of the variable on the upper side.
@@ -52,6 +55,7 @@ enum Zone {
 pub fn choose(rewriter: &mut Rewriter, for_loop: &For, made: &[Affine]) -> Option<Cut> {
     let range = Counted::of(&rewriter.facts, for_loop).filter(|range| !range.can_fail())?;
     let (eager, is_innermost) = (rewriter.is_eager(), !edit::has_loops(&for_loop.body));
+    (range.step.abs() == 1 || edit::expr_size(&range.first) <= MAX_START_NODES).then_some(())?;
     (may_turn(for_loop) && (eager || !rewriter.is_border(for_loop))).then_some(())?;
     assume_short_rotations(rewriter, for_loop);
 
