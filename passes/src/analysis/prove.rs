@@ -175,15 +175,18 @@ impl Facts {
     /// Bounds an operation that never falls as its operands rise, by bounding those.
     fn monotonic_extreme(&self, expr: &Expr, depth: usize, upper: bool) -> Option<Affine> {
         let ExprKind::Binary(op, a, b) = &expr.kind else { return None };
-        let monotonic = matches!(op, BinOp::Min | BinOp::Max) || constant_divisor(*op, b).is_some();
-        if !monotonic || expr.ty == Scalar::U64 {
-            return None;
-        }
-        let [a, b] = [a, b].map(|operand| {
+        let bound = |operand: &Expr| {
             let bound = self.extreme(&self.exact(operand), depth, upper)?;
             self.form_range(&bound).fits(Scalar::I64).then(|| bound.to_expr())
-        });
-        Some(self.exact(&Expr::binary(*op, a?, b?)))
+        };
+        let second = match op {
+            _ if expr.ty == Scalar::U64 => return None,
+            BinOp::Min | BinOp::Max => bound(b)?,
+            // The bound is an `i64`, whose shifts take their counts modulo another width.
+            BinOp::Shr => Expr::int(constant_divisor(*op, b)?.ilog2().into()),
+            _ => Expr::int(constant_divisor(*op, b)?),
+        };
+        Some(self.exact(&Expr::binary(*op, bound(a)?, second)))
     }
 
     /// The term to eliminate first: an unstable one, or the deepest, and an operation before a

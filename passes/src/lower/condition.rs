@@ -34,6 +34,10 @@ impl Lowerer<'_> {
             }
             ExprKind::Exact(condition) => {
                 let outer = self.on_wrap;
+                // A wrap leaves at once, but the faults that come after it count too.
+                if outer.is_none() && condition.can_fail() {
+                    self.uniform(condition);
+                }
                 self.on_wrap = outer.or(Some(otherwise));
                 self.branch_on(condition, then, otherwise);
                 self.on_wrap = outer;

@@ -329,13 +329,17 @@ impl Lowerer<'_> {
 
     /// A value that `min` and `max` clamp to the range of a narrow type, by saturating operations.
     fn saturated(&mut self, value: Val, to: Scalar, depth: u32) -> Option<Val> {
-        let (mut inner, clamped) = (value, self.range(value));
-        while let Op::Binary(BinOp::Min | BinOp::Max, operand, limit) = *self.b.op(inner)
-            && self.b.as_const(limit).is_some()
+        let (mut inner, mut limits) = (value, Vec::new());
+        while let Op::Binary(op @ (BinOp::Min | BinOp::Max), operand, limit) = *self.b.op(inner)
+            && let Some(limit) = self.b.as_const(limit).map(Value::as_i128)
         {
+            limits.push((op, (limit, limit)));
             inner = operand;
         }
-        let unclamped = self.range(inner);
+        // The known range of `value` may be wider than this, which would hide one of the limits.
+        let (unclamped, wide) = (self.range(inner), self.b.ty(value).scalar);
+        let clamp = |so_far, (op, limit)| range::binary(op, so_far, limit, wide);
+        let clamped = limits.into_iter().rev().try_fold(unclamped, clamp)?;
         let ty = [to, to.signed(), to.unsigned()].into_iter().find(|ty| {
             let (least, greatest) = ty.range();
             (unclamped.0.max(least), unclamped.1.min(greatest)) == clamped

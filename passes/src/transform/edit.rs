@@ -250,9 +250,11 @@ pub fn labelled(label: Option<Label>, block: Block, span: Span) -> Block {
     }
 }
 
-/// Whether this may keep what follows it from running, other than by failing a check.
+/// Whether this may keep what follows it from running, in a way that what follows may rely on. A
+/// local array checks its extents, which may then be what keeps a subscript in bounds.
 pub fn may_stop(stmt: &Stmt) -> bool {
-    is_jump(stmt) || matches!(stmt.kind, StmtKind::While(_) | StmtKind::Require(_))
+    use StmtKind::{Alloc, Require, While};
+    is_jump(stmt) || matches!(stmt.kind, While(_) | Require(_) | Alloc { .. })
 }
 
 /// A rough count of the scalar instructions that an expression takes.

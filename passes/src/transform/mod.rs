@@ -24,8 +24,8 @@ mod unroll;
 mod unswitch;
 mod weighted;
 
-use stripmine_ir::Diagnostic;
-use stripmine_ir::loops::{Kernel, verify::verify};
+use stripmine_ir::loops::{Expr, ExprKind, Kernel, verify::verify, walk_exprs};
+use stripmine_ir::{Diagnostic, Span};
 
 use crate::{Assumptions, Context, Options, nest};
 pub use rewriter::entry_facts;
@@ -126,6 +126,13 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
         }
     };
 
+    if let Some(span) = exact_beyond_inputs(kernel) {
+        let message = "no loop pass changes this kernel, as this `exact` reads more than its inputs";
+        let help = "use only sizes and scalar parameters in `exact`";
+        context.diagnostics.push(Diagnostic::warning(span, message).with_help(help));
+        return Vec::new();
+    }
+
     // The checked version keeps the declarations of the source, so the passes get their own.
     let body = std::mem::take(&mut kernel.body);
     kernel.body = kernel.duplicate(&body);
@@ -151,6 +158,20 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
         }
     }
     snapshots
+}
+
+/// An `exact` that is no guard. Passes put values in the place of variables and the reverse, which
+/// would change the sums that it watches.
+fn exact_beyond_inputs(kernel: &Kernel) -> Option<Span> {
+    let mut found = None;
+    let mut visit = |expr: &Expr| {
+        if matches!(expr.kind, ExprKind::Exact(_)) && !moderate::reads_only_inputs(kernel, expr) {
+            found = found.or(Some(expr.span));
+        }
+    };
+    walk_exprs(&kernel.body, &mut visit);
+    kernel.arrays.values().flat_map(|array| &array.shape).for_each(|it| it.walk(&mut visit));
+    found
 }
 
 fn apply(name: &str, entry: Entry, kernel: &mut Kernel, context: &mut Context) -> bool {

@@ -68,8 +68,9 @@ fn defer_remainders(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (wide, length) = rewriter.within(original, |rewriter| {
         let lets = original.body.iter().filter(|stmt| stmt.declared_var().is_some());
         lets.for_each(|stmt| rewriter.facts.pass(rewriter.kernel, stmt));
+        // Below the greatest value, so that the modulus fits too.
         shapes.find(|&(ty, length)| {
-            greatest(&rewriter.facts, &sums, length).is_some_and(|it| it <= ty.range().1)
+            greatest(&rewriter.facts, &sums, length).is_some_and(|it| it < ty.range().1)
         })
     })?;
     let nodes = edit::size(&original.body);

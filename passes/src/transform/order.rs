@@ -49,9 +49,7 @@ pub enum Object {
 impl Order {
     /// Gives `None` for a body whose statements may not move at all, or are too many.
     pub fn of(rewriter: &Rewriter, for_loop: &For) -> Option<Order> {
-        let is_fixed =
-            |stmt: &Stmt| edit::may_stop(stmt) || matches!(stmt.kind, StmtKind::Alloc { .. });
-        if for_loop.body.len() > MAX_STATEMENTS || edit::any_stmt(&for_loop.body, &is_fixed) {
+        if for_loop.body.len() > MAX_STATEMENTS || edit::any_stmt(&for_loop.body, &edit::may_stop) {
             return None;
         }
         let whole = [edit::for_stmt(for_loop.clone(), Span::default())];

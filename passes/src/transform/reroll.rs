@@ -34,13 +34,16 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
 
 /// A body of one long sum, `s += a + b + c`, as a statement for each term.
 fn separate_terms(body: &[Stmt]) -> Option<Block> {
+    /// To open a sum on the right of another regroups both, so both must allow it.
     fn collect<'a>(expr: &'a Expr, regroups: bool, terms: &mut Vec<&'a Expr>) {
         match &expr.kind {
-            ExprKind::Binary(BinOp::Add, a, b)
-                if expr.fast || !regroups || expr.ty.is_integer() =>
-            {
+            ExprKind::Binary(BinOp::Add, a, b) if expr.fast || expr.ty.is_integer() => {
                 collect(a, regroups, terms);
                 collect(b, true, terms);
+            }
+            ExprKind::Binary(BinOp::Add, a, b) if !regroups => {
+                collect(a, false, terms);
+                terms.push(b);
             }
             _ => terms.push(expr),
         }

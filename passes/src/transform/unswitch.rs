@@ -1,7 +1,7 @@
 //! Moves a condition that does not change out of a loop, and keeps a copy of the loop for each outcome.
 
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, print, walk_exprs_mut,
+    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, print, walk_stmts_mut,
 };
 use stripmine_ir::{Scalar, Span};
 
@@ -59,10 +59,8 @@ fn unswitch(
 
     let [then, otherwise] = [true, false].map(|holds| {
         let mut version = for_loop.clone();
-        walk_exprs_mut(&mut version.body, &mut |expr| {
-            if *expr == written {
-                *expr = Expr::constant(holds).at(expr.span);
-            }
+        walk_stmts_mut(&mut version.body, &mut |stmt| {
+            stmt.for_each_expr_mut(|expr| decide(expr, &written, holds))
         });
         let mut version = vec![edit::for_stmt(edit::renamed(rewriter.kernel, version), origin)];
         let mark = rewriter.facts.assume(&hoisted, holds);
@@ -82,6 +80,15 @@ fn unswitch(
         Some(range) => vec![edit::if_then(range.runs(), choice, origin)],
         None => choice,
     })
+}
+
+/// Puts the outcome in the place of `condition`, but not inside `exact`, which needs it evaluated.
+fn decide(expr: &mut Expr, condition: &Expr, holds: bool) {
+    if expr == condition {
+        *expr = Expr::constant(holds).at(expr.span);
+    } else if !matches!(expr.kind, ExprKind::Exact(_)) {
+        expr.for_each_operand_mut(|operand| decide(operand, condition, holds));
+    }
 }
 
 fn has_choice(body: &[Stmt]) -> bool {

@@ -33,6 +33,7 @@ const FILES: &[&str] = &[
     include_str!("kinds/nests.txt"),
     include_str!("kinds/schedules.txt"),
     include_str!("kinds/hazards.txt"),
+    include_str!("kinds/proofs.txt"),
 ];
 
 pub struct Section {

@@ -156,12 +156,14 @@ impl Prover<'_, '_, '_> {
 
         // Arithmetic in 32 bits gives the same subscript in 64, if that is in bounds of a small array.
         if conditions.is_none()
-            && let ExprKind::Cast(narrow) = &index.kind
+            && let ExprKind::Cast(narrow) = &subscript.index.kind
             && matches!(narrow.ty, Scalar::I32 | Scalar::U32)
         {
             let wide = widened(narrow);
             let small = Expr::compare(CmpOp::Le, extent.clone(), Expr::int(i32::MAX.into()));
-            conditions = domain.conditions_for(&wide, extent).filter(|_| domain.is_input(extent));
+            conditions = domain
+                .conditions_for(&self.counters.current(&wide), extent)
+                .filter(|_| domain.is_input(extent));
             if let Some(conditions) = &mut conditions {
                 conditions.extend((self.entry.decide(&small) != Some(true)).then_some(small));
                 subscript.index = wide;

@@ -27,8 +27,14 @@ impl Polynomial {
             let Term::Opaque(expr) = term else { continue };
             let ExprKind::Binary(BinOp::Mul, a, b) = &expr.kind else { continue };
             let (factor, varying) = if is_input(a) { (a, b) } else { (b, a) };
-            if expr.ty == Scalar::I64 && is_input(factor) && !is_input(varying) {
-                let inner = Self::expand(facts, &(facts.affine(varying) * coefficient), is_input);
+            // Only a product that can be negated opens up, so that `-form` gives the opposite result.
+            let scaled = |by: i64| Affine::default().checked_add_scaled(&facts.affine(varying), by);
+            if expr.ty == Scalar::I64
+                && is_input(factor)
+                && !is_input(varying)
+                && let Some((scaled, _)) = scaled(coefficient).zip(scaled(-coefficient))
+            {
+                let inner = Self::expand(facts, &scaled, is_input);
                 sum.affine = sum.affine.without(term);
                 sum.products.push((Expr::clone(factor), inner.affine));
                 for (other, form) in inner.products {

@@ -61,8 +61,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         let is_proven = references
             .iter()
             .all(|(place, stores)| !stores || *place != store || place.is_in_bounds());
-        let outlives = !edit::allocates(&original.body, store.array);
-        if !(is_alone && is_proven && outlives && store.indices().all(is_fixed)) {
+        if !(is_alone && is_proven && store.indices().all(is_fixed)) {
             continue;
         }
         let bytes = rewriter.kernel.layout(store).element.size() as i64;

@@ -83,7 +83,6 @@ fn final_increment(arm: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
     let is_barrier = |stmt: &Stmt| {
         let mut found = match stmt.kind {
             StmtKind::Assign(var, _) => var == counter,
-            StmtKind::Alloc { .. } => true,
             _ => edit::may_stop(stmt),
         };
         stmt.for_each_expr(|expr| found |= expr.reads_var(counter));

@@ -131,5 +131,5 @@ fn word_length(rewriter: &Rewriter, for_loop: &For) -> Option<i64> {
 fn division(facts: &Facts, expr: &Expr, for_loop: &For) -> Option<Division> {
     let ExprKind::Binary(op, a, b) = &expr.kind else { return None };
     let division = Division::of(*op, b).filter(|_| a.ty.is_integer() && !a.reads_memory())?;
-    (facts.exact(a) == Affine::var(for_loop.var)).then_some(division)
+    (facts.exact(a) == Affine::var(for_loop.var) && !a.can_fail()).then_some(division)
 }
