@@ -28,6 +28,27 @@ pub fn any_stmt(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
     block.iter().any(|stmt| test(stmt) || stmt.blocks().any(|inner| any_stmt(inner, test)))
 }
 
+/// Whether `test` holds for any part of an expression of `stmt` itself.
+pub fn any_own_expr(stmt: &Stmt, mut test: impl FnMut(&Expr) -> bool) -> bool {
+    let mut found = false;
+    stmt.for_each_expr(|expr| found = found || expr.any(&mut test));
+    found
+}
+
+/// How often `var` is read, and how often it is declared or assigned.
+pub fn uses_of(block: &[Stmt], var: VarId) -> (usize, usize) {
+    let (mut reads, mut writes) = (0, 0);
+    walk_exprs(block, &mut |expr| reads += usize::from(expr.as_var() == Some(var)));
+    walk_stmts(block, &mut |stmt| {
+        writes += usize::from(assigns(stmt, var) || stmt.declared_var() == Some(var))
+    });
+    (reads, writes)
+}
+
+pub fn assigns(stmt: &Stmt, var: VarId) -> bool {
+    matches!(stmt.kind, StmtKind::Assign(own, _) if own == var)
+}
+
 pub fn has_loops(block: &[Stmt]) -> bool {
     any_stmt(block, &Stmt::is_loop)
 }

@@ -77,14 +77,8 @@ fn find(rewriter: &Rewriter, for_loop: &For, candidates: &[VarId]) -> Option<(Va
 }
 
 fn is_read_first(body: &[Stmt], var: VarId) -> bool {
-    let reads = |stmt: &Stmt| {
-        let mut found = false;
-        stmt.for_each_expr(|expr| found |= expr.reads_var(var));
-        found
-    };
-    let assigns = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Assign(own, _) if own == var);
-    let first = body.iter().position(assigns).map_or(body.len(), |at| at + 1);
-    edit::any_stmt(&body[..first], &reads)
+    let first = body.iter().position(|it| edit::assigns(it, var)).map_or(body.len(), |at| at + 1);
+    edit::uses_of(&body[..first], var).0 > 0
 }
 
 /// Gives each iteration its own copy of `var`. What must run first goes to the end of `before`.

@@ -127,7 +127,8 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
     };
 
     if let Some(span) = exact_beyond_inputs(kernel) {
-        let message = "no loop pass changes this kernel, as this `exact` reads more than its inputs";
+        let message =
+            "no loop pass changes this kernel, as this `exact` reads more than its inputs";
         let help = "use only sizes and scalar parameters in `exact`";
         context.diagnostics.push(Diagnostic::warning(span, message).with_help(help));
         return Vec::new();

@@ -12,7 +12,7 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, Vectorize, walk_exprs, walk_stmts,
+    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, Vectorize, walk_stmts,
     walk_stmts_mut,
 };
 use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
@@ -59,7 +59,7 @@ fn defer_remainders(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         && !effects.exits()
         && !range.can_fail()
         && !rewriter.is_border(original);
-    (is_plain && are_private(&sums, &original.body, &effects)).then_some(())?;
+    (is_plain && are_private(&sums, &original.body)).then_some(())?;
     sums.iter().all(|sum| sum.modulus == modulus).then_some(())?;
     let lengths = (SHORTEST_STRIP.ilog2()..=LONGEST_STRIP.ilog2()).rev().map(|power| 1 << power);
     let mut shapes = [Scalar::U32, Scalar::U64]
@@ -121,16 +121,10 @@ fn defer_remainders(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 }
 
 /// Whether each sum has one update, and is read only there and as the term of a later sum.
-fn are_private(sums: &[Sum], body: &[Stmt], effects: &Effects) -> bool {
+fn are_private(sums: &[Sum], body: &[Stmt]) -> bool {
     sums.iter().enumerate().all(|(at, sum)| {
-        let (mut reads, mut assignments) = (0, 0);
-        walk_exprs(body, &mut |expr| reads += usize::from(expr.as_var() == Some(sum.var)));
-        walk_stmts(body, &mut |stmt| {
-            assignments +=
-                usize::from(matches!(stmt.kind, StmtKind::Assign(var, _) if var == sum.var))
-        });
         let later = sums[at + 1..].iter().filter(|later| later.term.as_var() == Some(sum.var));
-        assignments == 1 && reads == 1 + later.count() && !effects.vars_declared.contains(&sum.var)
+        edit::uses_of(body, sum.var) == (1 + later.count(), 1)
     })
 }
 

@@ -137,6 +137,12 @@ impl Rewriter<'_, '_> {
         }
     }
 
+    /// Takes a condition on the inputs for granted, and has the guard test it.
+    pub fn assume(&mut self, condition: Expr) {
+        self.facts.assume(&condition, true);
+        self.context.assumptions.add(Assumption::Holds(condition));
+    }
+
     pub fn assume_disjoint(&mut self, a: ArrayId, b: ArrayId) {
         if self.kernel.may_overlap(a, b) {
             self.context.assumptions.add(Assumption::Disjoint(a, b));

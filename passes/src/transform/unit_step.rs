@@ -14,7 +14,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use super::rewriter::{Rewriter, rewrite_loops};
 use super::{edit, moderate};
-use crate::{Assumption, Context};
+use crate::Context;
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_loops(kernel, context, count_in_ones)
@@ -36,8 +36,7 @@ fn count_in_ones(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         });
     applies.then_some(())?;
     if known.is_none() {
-        rewriter.facts.assume(&is_positive, true);
-        rewriter.context.assumptions.add(Assumption::Holds(is_positive));
+        rewriter.assume(is_positive);
     }
 
     let kernel = &mut *rewriter.kernel;

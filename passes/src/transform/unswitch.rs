@@ -93,11 +93,8 @@ fn decide(expr: &mut Expr, condition: &Expr, holds: bool) {
 
 fn has_choice(body: &[Stmt]) -> bool {
     edit::any_stmt(body, &|stmt| {
-        let mut found = matches!(stmt.kind, StmtKind::If { .. });
-        stmt.for_each_expr(|expr| {
-            found |= expr.any(&mut |e| matches!(e.kind, ExprKind::Select(_)))
-        });
-        found
+        matches!(stmt.kind, StmtKind::If { .. })
+            || edit::any_own_expr(stmt, |part| matches!(part.kind, ExprKind::Select(_)))
     })
 }
 

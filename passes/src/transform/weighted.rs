@@ -11,7 +11,7 @@
 //! Each term is in as many of the running sums as iterations remain. That holds when they wrap, too.
 
 use stripmine_ir::BinOp;
-use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId, walk_exprs};
+use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId};
 
 use super::counted::Counted;
 use super::edit;
@@ -52,7 +52,7 @@ fn weigh_terms(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     body.push(add(kernel, running.var, kernel.read(term)));
     let weighted = add(kernel, total.var, Expr::binary(BinOp::Mul, weight, kernel.read(term)));
     body.extend_from_slice(&original.body[running.position + 1..]);
-    body.retain(|it| !matches!(it.kind, StmtKind::Assign(var, _) if var == total.var));
+    body.retain(|it| !edit::assigns(it, total.var));
     body.push(weighted);
 
     block.push(add(kernel, total.var, from_before));
@@ -75,16 +75,7 @@ fn find_sums(body: &[Stmt]) -> Option<(Addition<'_>, Addition<'_>)> {
             term,
         })
     });
-    let is_private = |it: &Addition, expected_reads: usize| {
-        let mut reads = 0;
-        walk_exprs(body, &mut |expr| reads += usize::from(expr.as_var() == Some(it.var)));
-        let sets = |stmt: &Stmt| match stmt.kind {
-            StmtKind::Let(var, _) | StmtKind::Assign(var, _) => var == it.var,
-            _ => false,
-        };
-        let others = [&body[..it.position], &body[it.position + 1..]];
-        reads == expected_reads && !others.iter().any(|block| edit::any_stmt(block, &sets))
-    };
+    let is_private = |it: &Addition, reads: usize| edit::uses_of(body, it.var) == (reads, 1);
     let mut pairs = additions.clone().filter_map(|total| {
         let var = total.term.as_var().filter(|&var| var != total.var)?;
         Some((additions.clone().find(|running| running.var == var)?, total))

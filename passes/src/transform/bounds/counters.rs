@@ -155,7 +155,7 @@ fn name_value(rewriter: &mut Rewriter, value: Expr) -> Expr {
 }
 
 fn assigns(block: &[Stmt], counter: VarId) -> bool {
-    edit::any_stmt(block, &|stmt| matches!(stmt.kind, StmtKind::Assign(var, _) if var == counter))
+    edit::any_stmt(block, &|stmt| edit::assigns(stmt, counter))
 }
 
 /// Whether `form` is a value of the type of `like`, and one that an `i64` holds too.

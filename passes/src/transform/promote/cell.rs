@@ -116,9 +116,8 @@ fn unproven_load(rewriter: &Rewriter, stmt: &Stmt, cell: &Place) -> Option<Expr>
     let mut load = Expr::load(cell.clone(), rewriter.kernel.layout(cell).element.as_scalar()?);
     rewriter.prove_again(&mut load);
     let reads_it = |stmt: &Stmt| {
-        let mut found = false;
-        stmt.for_each_expr(|expr| found |= expr.any(&mut |part| *part == load));
-        found && !matches!(&stmt.kind, StmtKind::Store(place, _) if place == cell)
+        edit::any_own_expr(stmt, |part| *part == load)
+            && !matches!(&stmt.kind, StmtKind::Store(place, _) if place == cell)
     };
     (!load.can_fail() || !edit::any_stmt(body, &reads_it)).then_some(load)
 }
@@ -143,7 +142,7 @@ fn note_assignments(
 ) -> Expr {
     let flag = edit::declare(kernel, before, "is_stored", true, Expr::constant(false));
     edit::rewrite(looped, &mut |stmt, block| {
-        let assigns = matches!(stmt.kind, StmtKind::Assign(own, _) if own == var);
+        let assigns = edit::assigns(&stmt, var);
         block.extend(assigns.then(|| edit::assign(flag, Expr::constant(true), stmt.span)));
         block.push(stmt);
     });

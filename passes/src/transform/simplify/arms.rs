@@ -81,12 +81,9 @@ fn take_common_increments(then: &mut Block, otherwise: &mut Block) -> Block {
 /// The position and the amount of a `counter += constant` that could as well end `arm`.
 fn final_increment(arm: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
     let is_barrier = |stmt: &Stmt| {
-        let mut found = match stmt.kind {
-            StmtKind::Assign(var, _) => var == counter,
-            _ => edit::may_stop(stmt),
-        };
-        stmt.for_each_expr(|expr| found |= expr.reads_var(counter));
-        found
+        edit::assigns(stmt, counter)
+            || edit::may_stop(stmt)
+            || edit::any_own_expr(stmt, |part| part.as_var() == Some(counter))
     };
     let at = (0..arm.len()).rfind(|&at| edit::any_stmt(&arm[at..=at], &is_barrier))?;
     match &arm[at].kind {

@@ -100,7 +100,7 @@ pub fn as_for(
 
 /// The position and the amount of `counter += constant`, if nothing else assigns the counter.
 pub fn only_increment(body: &[Stmt], counter: VarId) -> Option<(usize, i64)> {
-    let assigns = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Assign(var, _) if var == counter);
+    let assigns = |stmt: &Stmt| edit::assigns(stmt, counter);
     let mut positions = (0..body.len()).filter(|&at| edit::any_stmt(&body[at..=at], &assigns));
     let position = positions.next().filter(|_| positions.next().is_none())?;
     let StmtKind::Assign(_, value) = &body[position].kind else { return None };

@@ -5,7 +5,6 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
-use crate::Assumption;
 use crate::analysis::{Affine, Effects, Facts, Term};
 use crate::transform::counted::Counted;
 use crate::transform::rewriter::Rewriter;
@@ -334,8 +333,7 @@ fn assume_short_rotations(rewriter: &mut Rewriter, for_loop: &For) {
     });
     for condition in conditions {
         if rewriter.facts.decide(&condition).is_none() {
-            rewriter.facts.assume(&condition, true);
-            rewriter.context.assumptions.add(Assumption::Holds(condition));
+            rewriter.assume(condition);
         }
     }
 }

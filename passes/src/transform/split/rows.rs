@@ -3,7 +3,6 @@
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, print, walk_exprs, walk_exprs_mut};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
-use crate::Assumption;
 use crate::transform::counted::Counted;
 use crate::transform::rewriter::Rewriter;
 use crate::transform::{edit, moderate, simplify};
@@ -30,7 +29,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
     (decided != Some(false) && rewriter.ensure_moderate_bounds(&range)).then_some(())?;
     rewriter.ensure_moderate(&rewriter.facts.exact(length)).then_some(())?;
     if decided.is_none() {
-        rewriter.context.assumptions.add(Assumption::Holds(positive));
+        rewriter.assume(positive);
     }
 
     let kernel = &mut *rewriter.kernel;
