@@ -112,6 +112,11 @@ impl Facts {
         Mark { trail, constraints, loops: self.loops.len() }
     }
 
+    /// Gives up the way back to every earlier mark, which each copy would have to carry along.
+    pub(crate) fn drop_marks(&mut self) {
+        self.trail.clear();
+    }
+
     /// Forgets the loops and conditions since `mark`.
     pub fn rewind(&mut self, mark: Mark) {
         while self.trail.len() > mark.trail

@@ -171,6 +171,7 @@ impl Prover<'_, '_, '_> {
         }
         for condition in conditions.iter().flatten() {
             self.entry.assume(condition, true);
+            self.entry.drop_marks();
             self.rewriter.facts.assume(condition, true);
             self.guard.add(condition, origin);
         }
