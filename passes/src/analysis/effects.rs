@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use stripmine_ir::loops::{Array, ArrayId, Expr, ExprKind, Kernel, Label, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::{
+    Array, ArrayId, Expr, ExprKind, Kernel, Label, Place, Stmt, StmtKind, VarId,
+};
 
 use super::{Affine, Term};
 
@@ -124,4 +126,20 @@ impl Effects {
             _ => {}
         });
     }
+}
+
+/// The loads that `stmt` itself makes whenever it runs.
+pub fn certain_loads(stmt: &Stmt) -> Vec<&Place> {
+    fn search<'a>(expr: &'a Expr, loads: &mut Vec<&'a Place>) {
+        match &expr.kind {
+            ExprKind::Select(parts) => search(&parts[0], loads),
+            _ => expr.for_each_operand(|operand| search(operand, loads)),
+        }
+        if let ExprKind::Load(place) = &expr.kind {
+            loads.push(place);
+        }
+    }
+    let mut loads = Vec::new();
+    stmt.for_each_expr(|expr| search(expr, &mut loads));
+    loads
 }

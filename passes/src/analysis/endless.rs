@@ -25,10 +25,10 @@
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Label, MAX_EXTENT, Place, Stmt, StmtKind, VarId, walk_stmts,
+    Block, Expr, ExprKind, For, Kernel, Label, MAX_EXTENT, Stmt, StmtKind, VarId, walk_stmts,
 };
 
-use super::{Effects, Facts, Interval};
+use super::{Effects, Facts, Interval, certain_loads};
 
 /// A bound from data does no harm if its type or a mask keeps it in this range.
 const SHORT: Interval = Interval { least: -(1 << 16), greatest: 1 << 16 };
@@ -117,26 +117,13 @@ fn walks_an_array(kernel: &Kernel, for_loop: &For) -> bool {
         let split = Facts::default().affine(index).split(for_loop.var);
         split.is_some_and(|(slope, rest)| slope != 0 && effects.is_invariant_form(&rest))
     };
-    let moves = |place: &Place| place.indices().any(advances);
     for stmt in &for_loop.body {
-        let mut found = matches!(&stmt.kind, StmtKind::Store(place, _) if moves(place));
-        stmt.for_each_expr(|expr| found |= always_loads(expr, &moves));
+        let store = if let StmtKind::Store(place, _) = &stmt.kind { Some(place) } else { None };
+        let mut places = store.into_iter().chain(certain_loads(stmt));
+        let found = places.any(|place| place.indices().any(advances));
         if found || Effects::of_stmt(kernel, stmt).continues.contains(&for_loop.label) {
             return found;
         }
     }
     false
-}
-
-/// Whether evaluating `expr` is sure to load from a place that passes `test`.
-fn always_loads(expr: &Expr, test: &impl Fn(&Place) -> bool) -> bool {
-    match &expr.kind {
-        ExprKind::Load(place) if test(place) => true,
-        ExprKind::Select(parts) => always_loads(&parts[0], test),
-        _ => {
-            let mut found = false;
-            expr.for_each_operand(|operand| found |= always_loads(operand, test));
-            found
-        }
-    }
 }

@@ -21,6 +21,7 @@ pub use dependence::{
     Statement, Test, TooLarge, Witness, out_of_bounds_warnings,
 };
 pub use effects::Effects;
+pub(crate) use effects::certain_loads;
 pub use facts::{Facts, LoopFacts, Mark};
 pub use interval::Interval;
 

@@ -189,19 +189,14 @@ pub fn headers(rewriter: &Rewriter, chain: &[&Stmt]) -> Option<Vec<Axis>> {
     (axes.len() == chain.len()).then_some(axes)
 }
 
-/// Whether this keeps the statements around it from being copied and moved.
-pub fn is_obstacle(stmt: &Stmt) -> bool {
-    edit::may_stop(stmt) || matches!(stmt.kind, StmtKind::Alloc { .. })
-}
-
 /// Whether nothing but dependences keeps the statements of `block` in their order.
 pub fn may_reorder(kernel: &Kernel, block: &[Stmt]) -> bool {
-    !edit::any_stmt(block, &is_obstacle) && !endless::may_hide_fault(kernel, block)
+    !edit::any_stmt(block, &edit::may_stop) && !endless::may_hide_fault(kernel, block)
 }
 
 /// Whether `block` has no loop, and may be copied and moved.
 pub fn is_flat(block: &[Stmt]) -> bool {
-    !edit::any_stmt(block, &|stmt| stmt.is_loop() || is_obstacle(stmt))
+    !edit::any_stmt(block, &|stmt| stmt.is_loop() || edit::may_stop(stmt))
 }
 
 /// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.

@@ -15,7 +15,7 @@
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId};
 
-use super::band::{self, Axis, Band};
+use super::band::{Axis, Band};
 use super::domain::Range;
 use super::order::Order;
 use super::slant::Slant;
@@ -72,7 +72,7 @@ impl Schedule {
 impl Contraction {
     pub fn of(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Contraction> {
         let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
-        (!edit::any_stmt(&band.body, &band::is_obstacle)).then_some(())?;
+        (!edit::any_stmt(&band.body, &edit::may_stop)).then_some(())?;
         let (before, nested, mut core, after) = take_apart(rewriter, &band)?;
         let mut stored: Vec<Place> = Vec::new();
         edit::walk_places(&core, &mut |place, stores| {

@@ -7,7 +7,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{BinOp, Scalar, Span, UnOp};
 
-use crate::analysis::Effects;
+use crate::analysis::{Effects, certain_loads};
 
 /// The number of nodes, which is how growth is measured.
 pub fn size(block: &[Stmt]) -> usize {
@@ -314,22 +314,6 @@ pub fn revisits_an_array(block: &[Stmt]) -> bool {
         found |= stores.get(&place.array).is_some_and(|&store| store != place);
     });
     found
-}
-
-/// The loads that `stmt` itself makes whenever it runs.
-pub fn certain_loads(stmt: &Stmt) -> Vec<&Place> {
-    fn search<'a>(expr: &'a Expr, loads: &mut Vec<&'a Place>) {
-        match &expr.kind {
-            ExprKind::Select(parts) => search(&parts[0], loads),
-            _ => expr.for_each_operand(|operand| search(operand, loads)),
-        }
-        if let ExprKind::Load(place) = &expr.kind {
-            loads.push(place);
-        }
-    }
-    let mut loads = Vec::new();
-    stmt.for_each_expr(|expr| search(expr, &mut loads));
-    loads
 }
 
 /// A reference to `place` that is made whenever `block` is entered.

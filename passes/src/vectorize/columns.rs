@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{Expr, For, Place, Vectorize, walk_stmts};
 
 use super::draft::Draft;
-use crate::analysis::{Affine, Effects};
-use crate::transform::edit::{certain_loads, reads_only};
+use crate::analysis::{Affine, Effects, certain_loads};
+use crate::transform::edit::reads_only;
 
 /// The bytes of the columns of one block.
 pub(crate) const BLOCK_BYTES: u32 = 16;

@@ -20,7 +20,7 @@ use super::generate::generate;
 use super::model::{Grain, Model, Statement};
 use super::parts::{Wishes, arrange};
 use super::{reach, slants};
-use crate::nest::band::{self, Axis};
+use crate::nest::band::Axis;
 use crate::nest::stride::{self, Stride};
 use crate::nest::{self, blocking, order};
 use crate::transform::edit;
@@ -89,7 +89,7 @@ impl Wishes for Freeing<'_> {
 impl<'a> Freeing<'a> {
     fn of(rewriter: &Rewriter, stmt: &'a Stmt) -> Option<Freeing<'a>> {
         let block = std::slice::from_ref(stmt);
-        (!edit::any_stmt(block, &band::is_obstacle)).then_some(())?;
+        (!edit::any_stmt(block, &edit::may_stop)).then_some(())?;
         let model = Model::of(rewriter, block, Grain::Statements { depth: MAX_DEPTH + 1 })?;
         let is_shallow = |it: &Statement| it.axes.len() <= MAX_DEPTH && !it.effects.has_loops;
         model.statements.iter().all(is_shallow).then_some(())?;

@@ -106,8 +106,7 @@ impl<'a> Builder<'a, '_, '_, '_> {
         let outer = self.repeated.len();
         let mut items: Vec<(&Stmt, Option<Axis>)> = Vec::new();
         // A `let` behind a check may be in bounds only because of it, and so must stay behind it.
-        let first_check =
-            block.iter().position(|it| edit::any_stmt(from_ref(it), &band::is_obstacle));
+        let first_check = block.iter().position(|it| edit::any_stmt(from_ref(it), &edit::may_stop));
         for (at, stmt) in block.iter().enumerate() {
             match first_check.is_none_or(|check| at < check) && self.is_repeatable(stmt) {
                 true => self.repeated.push(stmt),
