@@ -14,7 +14,8 @@
 //!
 //! Every `while` counts as *endless*. So does a `for` with a bound that is a huge constant, or that
 //! data could make huge, unless it walks along an array, whose end stops it. Any other bound follows
-//! from the sizes and parameters, and is work that the caller asked for.
+//! from the sizes, the parameters and what was loaded before the block. It is the same whichever
+//! iteration runs first, and counts as work that the caller asked for.
 //!
 //! | What a pass does | What it asks |
 //! |---|---|
