@@ -22,7 +22,7 @@
 //! | Runs iterations that the source may not reach | [`may_never_end`] |
 //! | Runs iterations in another order, or on threads | [`may_hide_fault`] |
 //! | Runs iterations in lockstep | [`lanes_may_hide_fault`] |
-//! | Distributes a loop | [`parts_may_hide_fault`] |
+//! | Distributes a loop, or puts a store off until after it | [`parts_may_hide_fault`] |
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{

@@ -8,7 +8,7 @@ use super::counted::Counted;
 use super::edit;
 use super::order::{Object, Order};
 use super::rewriter::{Rewriter, rewrite};
-use crate::analysis::Effects;
+use crate::analysis::{Effects, endless};
 use crate::{Assumption, Context};
 
 /// A fused loop with more arrays than this would run out of registers for their addresses.
@@ -67,6 +67,7 @@ fn fuse_with_next(rewriter: &mut Rewriter, block: &mut Block, at: usize) -> Opti
     fused.body.extend_from_slice(&second.body);
     let seam = first.body.len();
     edit::substitute(&mut fused.body[seam..], second.var, &rewriter.kernel.read(first.var));
+    (!endless::may_hide_fault(rewriter.kernel, &fused.body)).then_some(())?;
     let order = Order::of(rewriter, &fused)?;
     // An iteration of the second loop now runs before the later iterations of the first.
     order.edges.iter().all(|edge| edge.from < seam || edge.to >= seam).then_some(())?;

@@ -14,7 +14,7 @@ use stripmine_ir::loops::{
 use stripmine_ir::{CmpOp, Scalar, Value};
 
 use crate::Assumption;
-use crate::analysis::{DependenceGraph, Effects, Query};
+use crate::analysis::{DependenceGraph, Effects, Query, endless};
 use crate::transform::counted::Counted;
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -112,14 +112,18 @@ pub fn first_load(rewriter: &Rewriter, body: &[Stmt], cell: &Place) -> Option<Ex
 /// The load of a cell that must be stored back only if the loop stores it: a `bool`, or one that may
 /// be out of bounds. The loop must end, and read such a cell only in order to store it.
 fn unproven_load(rewriter: &Rewriter, stmt: &Stmt, cell: &Place) -> Option<Expr> {
-    let body = &stmt.as_for().filter(|it| !edit::has_loops(&it.body))?.body;
+    let for_loop = stmt.as_for().filter(|it| !edit::has_loops(&it.body))?;
     let mut load = Expr::load(cell.clone(), rewriter.kernel.layout(cell).element.as_scalar()?);
     rewriter.prove_again(&mut load);
     let reads_it = |stmt: &Stmt| {
         edit::any_own_expr(stmt, |part| *part == load)
             && !matches!(&stmt.kind, StmtKind::Store(place, _) if place == cell)
     };
-    (!load.can_fail() || !edit::any_stmt(body, &reads_it)).then_some(load)
+    let may_wait = || {
+        !edit::any_stmt(&for_loop.body, &reads_it)
+            && !endless::parts_may_hide_fault(rewriter.kernel, &rewriter.facts, for_loop)
+    };
+    (!load.can_fail() || may_wait()).then_some(load)
 }
 
 /// `load`, or zero if it would fail.

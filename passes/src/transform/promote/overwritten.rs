@@ -2,7 +2,7 @@
 
 use stripmine_ir::loops::{Block, ExprKind, Place, Stmt, StmtKind, walk_exprs_mut};
 
-use crate::analysis::{Effects, Facts};
+use crate::analysis::{Effects, endless};
 use crate::transform::edit;
 use crate::transform::order::MAX_STATEMENTS;
 use crate::transform::rewriter::Rewriter;
@@ -11,7 +11,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let original = stmt.as_for().filter(|each| (2..=MAX_STATEMENTS).contains(&each.body.len()))?;
     let overwritten = |rewriter: &mut Rewriter, body: &[Stmt]| {
         rewriter.within(original, |rewriter| {
-            (0..body.len()).find_map(|at| Some((at, overwriter(&rewriter.facts, body, at)?)))
+            (0..body.len()).find_map(|at| Some((at, overwriter(rewriter, body, at)?)))
         })
     };
     let mut found = Some(overwritten(rewriter, &original.body)?);
@@ -44,7 +44,8 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 }
 
 /// The position of the store that replaces the one at `at` before anything else can see it.
-fn overwriter(facts: &Facts, body: &[Stmt], at: usize) -> Option<usize> {
+fn overwriter(rewriter: &Rewriter, body: &[Stmt], at: usize) -> Option<usize> {
+    let facts = &rewriter.facts;
     let StmtKind::Store(place, _) = &body[at].kind else { return None };
     let repeats = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(own, _) if own == place);
     let later = at + 1 + body[at + 1..].iter().position(repeats)?;
@@ -59,5 +60,9 @@ fn overwriter(facts: &Facts, body: &[Stmt], at: usize) -> Option<usize> {
         is_hidden &= other == place || is_elsewhere(other)
     });
     let interferes = |stmt: &Stmt| edit::may_stop(stmt) || repeats(stmt);
-    (is_hidden && !edit::any_stmt(between, &interferes)).then_some(later)
+    // The later store must be reached, as it is now the one that fails.
+    (is_hidden
+        && !edit::any_stmt(between, &interferes)
+        && !endless::may_never_end(rewriter.kernel, between))
+    .then_some(later)
 }

@@ -3,7 +3,7 @@
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Stmt, walk_exprs};
 use stripmine_ir::{BinOp, Span};
 
-use crate::analysis::Facts;
+use crate::analysis::{Facts, endless};
 use crate::transform::counted::Counted;
 use crate::transform::edit::{self, plus};
 use crate::transform::order::Order;
@@ -85,6 +85,7 @@ fn one_after_another(
     period: i64,
     origin: Span,
 ) -> Option<Block> {
+    (!endless::may_hide_fault(rewriter.kernel, &for_loop.body)).then_some(())?;
     let order = Order::of(rewriter, for_loop)?;
     let mut carried = order.edges.iter().filter(|edge| edge.carried && !edge.commutes);
     carried
