@@ -17,6 +17,7 @@ mod promote;
 mod reorder;
 mod reroll;
 pub(crate) mod rewriter;
+mod rings;
 pub(crate) mod simplify;
 mod split;
 mod unit_step;
@@ -41,6 +42,7 @@ const PASSES: &[(&str, Entry)] = &[
     // First the subscripts become affine and the bodies small, since all else reasons about them.
     ("induction", unit_step::run),
     ("induction", induction::run),
+    ("induction", rings::run),
     ("induction", modular::run),
     ("induction", weighted::run),
     ("reroll", reroll::run),

@@ -113,7 +113,7 @@ fn by_constant(facts: &Facts, of: &Division, dividend: &Affine, divisor: i64) ->
     is_reduced.then_some(if of.gives_remainder { remainder } else { quotient })
 }
 
-/// `a % m` is `a - m` where `m <= a < 2 * m`, and likewise in the periods below.
+/// `a % m` is `a - m` where `m <= a < 2 * m`, and likewise in the periods beside it.
 fn within_one_period(
     facts: &Facts,
     op: BinOp,
@@ -125,7 +125,7 @@ fn within_one_period(
         BinOp::And => facts.exact(divisor) + 1,
         _ => return None,
     };
-    [0, 1, -1].into_iter().map(|periods| dividend.clone() - &(period.clone() * periods)).find(
+    [0, 1, -1, 2].into_iter().map(|periods| dividend.clone() - &(period.clone() * periods)).find(
         |remainder| facts.proves(&(period.clone() - remainder - 1)) && facts.proves(remainder),
     )
 }

@@ -138,8 +138,12 @@ impl<'a> Search<'a> {
                     return;
                 };
                 let period = division.divisor.map_or_else(|| facts.exact(b), Affine::constant);
-                let (value, least) =
-                    (facts.exact(a), period.clone() * i64::from(!division.truncates));
+                let mut value = facts.exact(a);
+                // A period that was only added to keep it positive, as in `(i + 1 + n) % n`.
+                if facts.proves(&(value.clone() - &period)) {
+                    value = value - &period;
+                }
+                let least = period.clone() * i64::from(!division.truncates);
                 if facts.proves(&(period.clone() * 2 - &value - 1))
                     && facts.proves(&(least + &value))
                 {

@@ -20,6 +20,7 @@ use super::simplify;
 use crate::Context;
 use crate::analysis::Affine;
 use cuts::Cut;
+pub use rows::SHORTEST_ROW;
 
 /// The most cuts that are made in one loop.
 const MAX_CUTS: usize = 6;
