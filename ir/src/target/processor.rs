@@ -26,6 +26,8 @@ pub struct Processor {
     pub divided_bytes: f32,
     /// The cycles that each lane of a store with a mask takes.
     pub masked_store_lane: f32,
+    /// The cycles that each lane of a gather instruction takes.
+    pub gathered_lane: f32,
     /// The instructions that can wait for their operands at once.
     pub window: f32,
     pub scalar_registers: u32,
@@ -46,6 +48,7 @@ const ZEN_3: Processor = Processor {
     turns_across_blocks: 2.0,
     divided_bytes: 8.0,
     masked_store_lane: 1.5,
+    gathered_lane: 1.6,
     window: 128.0,
     scalar_registers: 14,
     vector_registers: 16,
@@ -60,6 +63,7 @@ const ICE_LAKE: Processor = Processor {
     turns_across_blocks: 1.0,
     divided_bytes: 5.0,
     masked_store_lane: 0.0,
+    gathered_lane: 0.7,
     vector_registers: 32,
     ..ZEN_3
 };

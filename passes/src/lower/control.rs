@@ -152,12 +152,11 @@ impl Lowerer<'_> {
         &mut self,
         vars: Vec<VarId>,
         extra: &[Val],
-        rounds: Option<Rounds>,
+        rounds: Rounds,
     ) -> (Join, Vec<Val>) {
         self.known.forget_loads(|_| true);
         let initial = self.join_arguments(&vars, extra);
         let header = Join { block: self.b.start_loop(&initial), vars };
-        let rounds = rounds.unwrap_or(Rounds { iterations: None, per_round: 1 });
         self.emitted.rounds.push((header.block, rounds));
         let extra = self.bind_join(&header);
         (header, extra)

@@ -6,7 +6,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
 
 use super::control::assigned_in;
 use super::range::{Range, fits, union};
-use super::{Lowerer, Rounds, Shape};
+use super::{Lowerer, Pace, Rounds, Shape};
 
 /// The iterations of a `for` loop that runs at least once.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl Lowerer<'_> {
         }
         let vars = assigned_in([&while_loop.body[..]]);
         let after = self.enter_label(while_loop.label, vars.clone());
-        let (header, _) = self.start_loop(vars, &[], None);
+        let (header, _) = self.start_loop(vars, &[], Rounds::UNKNOWN);
         let done = self.b.new_block(&[]);
         self.continue_if(&while_loop.condition, done);
         let at_test = self.shapes(&header.vars);
@@ -127,6 +127,10 @@ impl Lowerer<'_> {
 
     /// Steps of `copies` iterations, and then single ones.
     pub(super) fn steps_and_remainder(&mut self, for_loop: &For, trips: Trips, copies: u32) {
+        // Like a vector loop, it is priced without its remainder.
+        if self.is_trial {
+            return self.scalar_steps(for_loop, trips, copies);
+        }
         let mut rest = trips.start;
         if copies > 1 {
             let after = self.exits.last().expect("the loop is open").on_break.clone();
@@ -152,8 +156,9 @@ impl Lowerer<'_> {
             return;
         }
         let vars = self.exits.last().expect("the loop is open").on_break.vars.clone();
-        let rounds = self.rounds(trips.count, copies);
-        let (header, carried) = self.start_loop(vars, &[trips.start], Some(rounds));
+        let pace = if copies > 1 { Pace::Unrolled } else { Pace::Even };
+        let rounds = Rounds { pace, ..self.rounds(trips.count, copies) };
+        let (header, carried) = self.start_loop(vars, &[trips.start], rounds);
         let mut counter = carried[0];
         if let Some(step) = self.b.as_const(trips.step) {
             self.assume_stride(counter, trips.start, step.as_i64().wrapping_mul(copies.into()));
@@ -180,7 +185,7 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn rounds(&self, count: Val, per_round: u32) -> Rounds {
-        Rounds { iterations: self.b.as_const(count).map(Value::bits), per_round }
+        Rounds { iterations: self.b.as_const(count).map(Value::bits), per_round, pace: Pace::Even }
     }
 
     pub(super) fn set_counter(&mut self, var: VarId, value: Val) {
@@ -205,8 +210,7 @@ impl Lowerer<'_> {
     ) {
         let (empty, after) = (self.b.compare(CmpOp::Ge, start, end), self.b.new_block(&[]));
         self.b.exit_if(empty, after);
-        let rounds = Rounds { iterations: Some(1), per_round: 1 };
-        let (header, carried) = self.start_loop(Vec::new(), &[start], Some(rounds));
+        let (header, carried) = self.start_loop(Vec::new(), &[start], Rounds::ONCE);
         let counter = carried[0];
         body(self, counter);
         let next = self.b.binary_with(BinOp::Add, counter, step);

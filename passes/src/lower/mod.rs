@@ -40,7 +40,7 @@ use self::entry::Interface;
 use self::known::Known;
 use self::range::Ranges;
 use self::reports::Emitted;
-pub(crate) use self::reports::Rounds;
+pub(crate) use self::reports::{Pace, Rounds};
 use self::shape::Shape;
 pub(crate) use self::trial::trial;
 use self::vector::Group;

@@ -14,6 +14,22 @@ use crate::{AccessMode, AccessReport, LoopReport, Optimized, Remark, VectorRepor
 pub(crate) struct Rounds {
     pub iterations: Option<u64>,
     pub per_round: u32,
+    pub pace: Pace,
+}
+
+/// What slows a loop down, beyond what its instructions show.
+#[derive(Clone, Copy)]
+pub(crate) enum Pace {
+    Even,
+    /// Each lane has a count of its own, and all wait for the longest.
+    Ragged,
+    /// It is a few copies of a small scalar body.
+    Unrolled,
+}
+
+impl Rounds {
+    pub const UNKNOWN: Rounds = Rounds { iterations: None, per_round: 1, pace: Pace::Even };
+    pub const ONCE: Rounds = Rounds { iterations: Some(1), ..Rounds::UNKNOWN };
 }
 
 /// One of the vector loops that passes made of a source loop.

@@ -9,12 +9,16 @@ use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectoriz
 use super::draft::Legal;
 use super::{Carried, LaneBody, Plans, Refusal, Scan, ScanStep, Tail, VectorPlan};
 use crate::legalize::cost;
-use crate::lower::{Job, trial};
+use crate::lower::{Job, Pace, trial};
 use crate::transform::edit::{has_loops, size, walk_places};
 use crate::{Assumptions, Options};
 
 /// The iterations of a loop whose count is unknown.
 const USUAL_ITERATIONS: f32 = 64.0;
+/// Where each lane leaves a loop in its own time, the last takes this many times the mean.
+const LONGEST_LANE: f32 = 2.0;
+/// Small scalar loops take about this many times what their busiest port would allow.
+const SCALAR_SHORTFALL: f32 = 1.9;
 /// The cycles lost when a load partly overlaps a store that has not reached the cache.
 const FORWARDING_STALL: f32 = 14.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
@@ -55,13 +59,21 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
         frequencies.truncate(cost.depth as usize - 1);
         let steps = rounds.iterations.map_or(USUAL_ITERATIONS, |count| count as f32)
             / rounds.per_round as f32;
+        let (steps, cycles) = match rounds.pace {
+            Pace::Even => (steps, cost.cycles),
+            Pace::Ragged => (steps * LONGEST_LANE, cost.cycles),
+            Pace::Unrolled => {
+                let busy = (SCALAR_SHORTFALL * cost.throughput).max(cost.latency);
+                (steps, cost.cycles - cost.throughput.max(cost.latency) + busy)
+            }
+        };
         let frequency = frequencies.last().unwrap_or(&1.0) * steps;
         frequencies.push(frequency);
-        price.cycles += cost.cycles * frequency;
+        price.cycles += cycles * frequency;
         price.registers = price.registers.max(cost.vector_registers);
-        if cost.cycles * frequency > hottest {
+        if cycles * frequency > hottest {
             (hottest, price.throughput, price.latency) =
-                (cost.cycles * frequency, cost.throughput, cost.latency);
+                (cycles * frequency, cost.throughput, cost.latency);
             price.has_branches = cost.cycles > cost.throughput.max(cost.latency);
         }
     }

@@ -235,11 +235,8 @@ pub(super) fn price(
             access(true, true).and(Unit::Serial, lanes * core.masked_store_lane)
         }
         Op::Store { .. } | Op::StoreLow { .. } => access(in_vector, true),
-        Op::Gather { .. } => {
-            let per_lane = if set.has_mask_registers() { 0.7 } else { 1.1 };
-            Price { latency: 22.0, ..access(true, false).times(lanes) }
-                .and(Unit::Serial, lanes * per_lane)
-        }
+        Op::Gather { .. } => Price { latency: 22.0, ..access(true, false).times(lanes) }
+            .and(Unit::Serial, lanes * core.gathered_lane),
         Op::Scatter { .. } => access(true, true).times(lanes).and(Unit::Serial, lanes),
         _ => simple,
     }

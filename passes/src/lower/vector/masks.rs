@@ -6,7 +6,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use crate::lower::control::assigned_in;
 use crate::lower::range::fits;
-use crate::lower::{Lowerer, Shape};
+use crate::lower::{Lowerer, Pace, Rounds, Shape};
 
 /// An arm of more operations than this is skipped when no lane takes it.
 const OPERATIONS_WORTH_SKIPPING: usize = 24;
@@ -146,7 +146,8 @@ impl Lowerer<'_> {
     pub(in crate::lower) fn divergent_loop(&mut self, while_loop: &While) {
         let vars = assigned_in([&while_loop.body[..]]);
         let entering = self.mask().unwrap_or_else(|| self.b.constant(true, self.lanes()));
-        let (header, running) = self.start_loop(vars.clone(), &[entering], None);
+        let rounds = Rounds { pace: Pace::Ragged, ..Rounds::UNKNOWN };
+        let (header, running) = self.start_loop(vars.clone(), &[entering], rounds);
         let condition = self.with_mask(running[0], |this| this.expr(&while_loop.condition));
         let condition = self.vector(&condition);
         let running = self.b.binary(BinOp::And, running[0], condition);

@@ -7,9 +7,9 @@ use stripmine_ir::vector::Type;
 use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::stages::VectorLoop;
-use crate::lower::Lowerer;
 use crate::lower::control::Join;
 use crate::lower::loops::Trips;
+use crate::lower::{Lowerer, Rounds};
 use crate::vectorize::{WORTHWHILE_RUN, scalar_copies};
 
 /// Scalar runs are multiples of this, which keeps the lanes in step with the bytes of a bitmap.
@@ -29,7 +29,7 @@ impl<'a> Lowerer<'a> {
         self.exit_unless_at_least(this.trips, this.plan.fewest, bypass);
         let first_pause = self.b.int(FIRST_PAUSE);
         let (header, values) =
-            self.start_loop(this.vars.to_vec(), &[this.trips.start, first_pause], None);
+            self.start_loop(this.vars.to_vec(), &[this.trips.start, first_pause], Rounds::UNKNOWN);
         let (start, pause) = (values[0], values[1]);
         if this.plan.aligned.is_none() && self.b.is_reachable() {
             let stride = this.step * i64::from(this.plan.narrowest_step().min(SHORTEST_RUN));

@@ -32,8 +32,7 @@ impl<'a> Lowerer<'a> {
             return self.chunk(this, stage, from, count).0;
         };
         let stop = self.advanced(from.counter, count, this.trips.step);
-        let once = Some(Rounds { iterations: Some(1), per_round: 1 });
-        let (header, values) = self.start_loop(this.vars.to_vec(), &from.values(), once);
+        let (header, values) = self.start_loop(this.vars.to_vec(), &from.values(), Rounds::ONCE);
         let start = Progress::from_values(&values);
         self.assume_stride(start.counter, from.counter, this.step * i64::from(stage.lanes));
         let count = self
@@ -66,7 +65,7 @@ impl<'a> Lowerer<'a> {
         let mut header = None;
         if stage.kind == StageKind::Repeated {
             let rounds = self.rounds(this.trips.count, stage.lanes);
-            let (join, values) = self.start_loop(Vec::new(), &states.values(counter), Some(rounds));
+            let (join, values) = self.start_loop(Vec::new(), &states.values(counter), rounds);
             (header, counter) = (Some(join), states.set_values(&values));
             self.assume_stride(counter, from.counter, stride);
         }
