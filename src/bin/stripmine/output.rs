@@ -102,8 +102,7 @@ impl Files {
         if existing.as_ref().is_some_and(|existing| existing.permissions().readonly()) {
             return Err(io::Error::other("it is read-only"));
         }
-        // Through a symbolic link, it is the file behind it that changes.
-        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let path = behind_links(path)?;
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
         let folder = path.parent().unwrap_or(Path::new("."));
         let mut file = tempfile::Builder::new().prefix(".stripmine").make_in(folder, create)?;
@@ -114,6 +113,19 @@ impl Files {
         file.as_file().sync_data()?;
         self.written.push((file, path));
         Ok(())
+    }
+}
+
+/// Through a symbolic link, it is the file behind it that changes, or that is made.
+fn behind_links(path: &Path) -> io::Result<PathBuf> {
+    // Only the system can tell whether a link may be followed, and whether links form a ring.
+    match (fs::metadata(path), fs::read_link(path)) {
+        (Ok(_), Ok(_)) => fs::canonicalize(path),
+        (Err(error), Ok(target)) if error.kind() == io::ErrorKind::NotFound => {
+            behind_links(&path.with_file_name(target))
+        }
+        (Err(error), Ok(_)) => Err(error),
+        (_, Err(_)) => Ok(path.to_owned()),
     }
 }
 

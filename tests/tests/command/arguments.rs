@@ -45,7 +45,7 @@ fn inline_arrays_nest() {
     matrix.run("x=[[1,2],[3]]").fails("`x`: expected a list of 2 items, found one of 1");
     matrix.run("x=[[1,2]").fails("`x`: a `]` is missing");
     matrix.run("x=1,2").fails("`x` must have rank 2, but it has the shape [2]");
-    matrix.run(&format!("x={}", "[".repeat(50_000))).fails("nest more than 64 deep");
+    matrix.run(&format!("x={}", "[".repeat(50_000))).fails("nest more than 520 deep");
 
     let record = Folder::new("record S { a: u8, b: f64[2] } kernel show(s: mut S) {}");
     record.run("s=(1,[2,3])").prints("s: S = {a: 1, b: [2.0, 3.0]}");

@@ -141,6 +141,17 @@ fn colour_is_only_for_those_who_want_it() {
     assert!(!has_colour(&["CLICOLOR_FORCE", "NO_COLOR"]));
 }
 
+#[test]
+fn the_deepest_records_load_as_they_were_saved() {
+    let records: String =
+        (1..256).map(|it| format!("record R{it} {{ x: R{} }}\n", it - 1)).collect();
+    let kernel = "record R0 { x: u8[2] }\nkernel k(r: mut R255[n]) -> i64 { return n; }";
+    let folder = Folder::new(&(records + kernel));
+    folder.run("n=3 r=zeros -o first.npz").ok();
+    folder.run("--inputs first.npz -o second.npz").ok();
+    assert_eq!(folder.read("second.npz"), folder.read("first.npz"));
+}
+
 #[cfg(unix)]
 mod unix {
     use std::os::unix::fs::{PermissionsExt, symlink};
@@ -188,6 +199,21 @@ mod unix {
         folder.tool("sh", &format!("-c 'kill -{signal} {}'", child.id())).ok();
         std::io::copy(&mut stdout, &mut std::io::sink()).unwrap();
         (child.wait().unwrap().signal(), folder.files())
+    }
+
+    #[test]
+    fn a_link_to_a_missing_file_makes_that_file() {
+        let folder = Folder::new(SAXPY);
+        fs::create_dir(folder.path("sub")).unwrap();
+        symlink("sub/next.bin", folder.path("link.bin")).unwrap();
+        symlink("real.bin", folder.path("sub/next.bin")).unwrap();
+        folder.run("a=1 x=1 y=1 --save y=link.bin").ok();
+        assert_eq!(folder.read("sub/real.bin"), floats(&[2.0]));
+        assert!(folder.path("link.bin").is_symlink());
+
+        symlink("ring.bin", folder.path("ring.bin")).unwrap();
+        folder.run("a=1 x=1 y=1 --save y=ring.bin").fails("cannot write ring.bin");
+        assert!(folder.path("ring.bin").is_symlink());
     }
 
     #[test]

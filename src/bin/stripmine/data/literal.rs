@@ -1,8 +1,9 @@
 //! Nested lists of words: inline arrays such as `[[1, 2], [3, 4]]`, and the Python literal that is
 //! the header of a NumPy file.
 
-/// Enough for an array of rank 8 of deeply nested records, and little enough to recurse over.
-const MAX_DEPTH: usize = 64;
+/// Records nest up to 256 deep, and a header has two brackets for each. This is enough for those, and
+/// little enough to recurse over.
+const MAX_DEPTH: usize = 520;
 
 #[derive(Debug, PartialEq)]
 pub enum Literal<'a> {
