@@ -154,6 +154,8 @@ fn contest(
     });
     let distinct = Effects::of(kernel, then).vars_assigned.len();
     (otherwise.is_empty() && reads == 1 && assignments == distinct).then_some(())?;
+    // A piece does not know the best of those before it, so it takes the branch more often.
+    kept.iter().all(|(var, value)| *var == key || !value.can_fail()).then_some(())?;
     kept.sort_by_key(|it| it.0 == key);
     Some(kept.into_iter().map(|(var, _)| (var, Merge::Best { key, order })).collect())
 }
