@@ -44,11 +44,13 @@ impl Machine {
     }
 
     pub fn target(self) -> Target {
+        let host = stripmine_jit::host();
         match self.0 {
-            "O0" | "off" => stripmine_jit::host().with_vector_bits(0),
+            "O0" | "off" => host.with_vector_bits(0),
             "sse2" => Target::x86(X86Level::Sse2),
             "sse4" => Target::x86(X86Level::Sse4),
-            "128" => Target::x86(X86Level::Avx2).with_vector_bits(128),
+            // Where the CPU has AVX-512, Cranelift uses some of it at this width too.
+            "128" => Target::x86(X86Level::Avx2.max(host.level)).with_vector_bits(128),
             "avx2" => Target::x86(X86Level::Avx2),
             "avx512" => Target::x86(X86Level::Avx512),
             "avx512bytes" => Target::x86(X86Level::Avx512Bytes),
