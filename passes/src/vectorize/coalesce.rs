@@ -49,7 +49,7 @@ pub(super) fn coalesce(kernel: &Kernel, outside: &Facts, stmt: &Stmt) -> Option<
     }
     let mut facts = outside.clone();
     loops.iter().for_each(|each| _ = facts.enter_loop(each));
-    sweeps_in_step(kernel, &facts, &loops).then_some(())?;
+    sweeps_in_step(kernel, outside, &facts, &loops).then_some(())?;
 
     let mut long = inner.clone();
     let counts = outside.range(&trips);
@@ -90,7 +90,7 @@ fn perfect_nest(stmt: &Stmt) -> Option<Vec<&Stmt>> {
 }
 
 /// Whether the variables of `loops` serve only to sweep arrays, all in the same row at the same time.
-fn sweeps_in_step(kernel: &Kernel, facts: &Facts, loops: &[&For]) -> bool {
+fn sweeps_in_step(kernel: &Kernel, outside: &Facts, facts: &Facts, loops: &[&For]) -> bool {
     let body = &loops[loops.len() - 1].body;
     let mut reads = 0;
     walk_exprs(body, &mut |expr| {
@@ -99,35 +99,60 @@ fn sweeps_in_step(kernel: &Kernel, facts: &Facts, loops: &[&For]) -> bool {
     // A caller may pass one array for two of the same rank.
     let mut written_ranks = FxHashSet::default();
     let mut positions: FxHashMap<usize, FxHashSet<Option<usize>>> = FxHashMap::default();
-    let mut sweeps = 0;
+    let (mut sweeps, mut is_bounded) = (0, false);
     walk_places(body, &mut |place, stores| {
         let rank = kernel.arrays[place.array].shape.len();
-        let position = swept_from(kernel, facts, loops, place);
+        let position = swept_from(kernel, outside, facts, loops, place);
         sweeps += usize::from(position.is_some());
+        is_bounded |= position.is_some_and(|at| bounds_the_count(kernel, facts, loops, place, at));
         positions.entry(rank).or_default().insert(position);
         written_ranks.extend(stores.then_some(rank));
     });
-    sweeps > 0
+    is_bounded
         && reads == sweeps * loops.len()
         && written_ranks.iter().all(|rank| positions[rank].len() == 1)
 }
 
 /// The first of the subscripts that are the variables of `loops` in turn, if the outer one stays in
 /// bounds and the others cover their extents.
-fn swept_from(kernel: &Kernel, facts: &Facts, loops: &[&For], place: &Place) -> Option<usize> {
+fn swept_from(
+    kernel: &Kernel,
+    outside: &Facts,
+    facts: &Facts,
+    loops: &[&For],
+    place: &Place,
+) -> Option<usize> {
     let first = place.indices().position(|index| index.as_var() == Some(loops[0].var))?;
     let swept = first..first + loops.len();
     (swept.end <= kernel.arrays[place.array].shape.len()).then_some(())?;
     let extents = edit::extents(kernel, place);
     let subscripts = place.subscripts.get(swept.clone())?;
+    // This must hold for a loop that does not run too, or two negative counts could multiply.
     let covers = (1..loops.len()).all(|at| {
         subscripts[at].index.as_var() == Some(loops[at].var)
-            && facts.affine(&loops[at].end) == facts.affine(&extents[first + at])
+            && outside.affine(&loops[at].end) == outside.affine(&extents[first + at])
     });
-    // This also keeps the number of iterations from wrapping.
     let is_inside = subscripts.iter().all(|subscript| subscript.in_bounds)
-        && (edit::certain_access(&loops[loops.len() - 1].body, place)
-            .is_some_and(Place::is_in_bounds)
+        && (is_always_touched(loops, place)
             || facts.proves_in_bounds(&subscripts[0].index, &extents[first]));
     (covers && is_inside).then_some(first)
+}
+
+/// Whether each iteration has an element of its own in memory, so that their number cannot wrap.
+/// An array that is empty along another axis can have any number of rows.
+fn bounds_the_count(
+    kernel: &Kernel,
+    facts: &Facts,
+    loops: &[&For],
+    place: &Place,
+    first: usize,
+) -> bool {
+    let mut others = edit::extents(kernel, place);
+    others.drain(first..first + loops.len());
+    is_always_touched(loops, place)
+        || others.iter().all(|extent| facts.proves(&(facts.exact(extent) - 1)))
+}
+
+fn is_always_touched(loops: &[&For], place: &Place) -> bool {
+    edit::certain_access(&loops[loops.len() - 1].body, place).is_some_and(Place::is_in_bounds)
 }
