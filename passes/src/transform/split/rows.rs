@@ -4,7 +4,7 @@
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, print, walk_exprs, walk_exprs_mut};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
-use crate::analysis::{Affine, Facts};
+use crate::analysis::{Affine, Effects, Facts};
 use crate::transform::counted::Counted;
 use crate::transform::rewriter::Rewriter;
 use crate::transform::simplify::{self, Division};
@@ -29,7 +29,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
     let range = Counted::of(&rewriter.facts, for_loop).filter(|range| range.step == 1)?;
     (!edit::has_loops(&for_loop.body) && !rewriter.is_border(for_loop)).then_some(())?;
     let period = choose(rewriter, for_loop)?;
-    ensure_exact(rewriter, &range, &period)?;
+    ensure_exact(rewriter, for_loop, &range, &period)?;
 
     let (kernel, length) = (&mut *rewriter.kernel, &period.length);
     let shifted = |index: &Expr| match period.offset.as_constant() {
@@ -82,7 +82,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
 
 /// The period to cut by, if all that are long enough have one length. One with no offset goes first.
 fn choose(rewriter: &Rewriter, for_loop: &For) -> Option<Period> {
-    let mut periods = Vec::new();
+    let (mut periods, effects) = (Vec::new(), Effects::of(rewriter.kernel, &for_loop.body));
     let mut consider = |expr: &Expr| {
         let is_suitable = |Period { length, .. }: &Period| match length.as_int() {
             Some(length) => length >= SHORTEST_ROW,
@@ -90,7 +90,9 @@ fn choose(rewriter: &Rewriter, for_loop: &For) -> Option<Period> {
         };
         let period = period_of(&rewriter.facts, expr, for_loop).map(|(period, _)| period);
         let is_new = |it: &Period| periods.len() <= MOST_OFFSETS && !periods.contains(it);
-        periods.extend(period.filter(is_suitable).filter(is_new));
+        // A `let` of the body is stable, but has another value in each iteration.
+        let stands_still = |it: &Period| effects.is_invariant_form(&it.offset);
+        periods.extend(period.filter(is_suitable).filter(stands_still).filter(is_new));
     };
     // A mask that is no subscript picks a bit, for which the lanes have better means.
     let is_mask = |expr: &Expr| matches!(expr.kind, ExprKind::Binary(BinOp::And, ..));
@@ -116,13 +118,24 @@ fn period_of(facts: &Facts, expr: &Expr, for_loop: &For) -> Option<(Period, bool
 }
 
 /// Makes sure that the length is positive, and that no sum wraps or is negative where that matters.
-fn ensure_exact(rewriter: &mut Rewriter, range: &Counted, period: &Period) -> Option<()> {
+fn ensure_exact(
+    rewriter: &mut Rewriter,
+    for_loop: &For,
+    range: &Counted,
+    period: &Period,
+) -> Option<()> {
     let (facts, offset) = (&rewriter.facts, &period.offset);
     let mut needed = vec![Expr::compare(CmpOp::Ge, period.length.clone(), Expr::int(1))];
     if period.truncates && !facts.proves(&(facts.exact(&range.first) + offset)) {
         // What is taken away is likely to be positive, so that the guard would fail.
         let only_adds = offset.constant >= 0 && offset.terms().all(|(_, factor)| factor > 0);
-        (only_adds && facts.range(&range.first).least >= 0).then_some(())?;
+        // Only a subscript rules a negative one out. `((i + k) % n + n) % n` even expects it.
+        let mut is_subscript = false;
+        edit::walk_places(&for_loop.body, &mut |place, _| {
+            let mut periods = place.indices().filter_map(|index| period_of(facts, index, for_loop));
+            is_subscript |= periods.any(|(own, _)| own == *period);
+        });
+        (only_adds && is_subscript && facts.range(&range.first).least >= 0).then_some(())?;
         needed.push(offset.is_not_negative());
     }
     needed.retain(|condition| rewriter.facts.decide(condition) != Some(true));
