@@ -11,9 +11,9 @@
 //! `split` then cuts the loop at each turn of the ring, which leaves no division in it.
 
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, Kernel, MAX_EXTENT, Stmt, StmtKind, VarId, Vectorize,
+    Block, Expr, ExprKind, Kernel, MAX_EXTENT, Stmt, StmtKind, VarId, Vectorize, walk_stmts_mut,
 };
-use stripmine_ir::{BinOp, CmpOp, Scalar};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use super::counted::Counted;
 use super::edit::{self, plus};
@@ -81,6 +81,8 @@ fn close(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         .and(at_most(&start, &Expr::int(MAX_EXTENT)));
     let mut plain = original.clone();
     plain.hints.vectorize = Vectorize::Never;
+    // The long runs have no update at all, so `explain` must not take it for a scalar part of them.
+    walk_stmts_mut(&mut plain.body[update], &mut |stmt| stmt.span = Span::default());
     let otherwise = vec![edit::for_stmt(plain, origin)];
     block.push(Stmt::new(StmtKind::If { condition, then, otherwise }, origin));
     let text = format!(

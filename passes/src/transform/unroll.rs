@@ -37,7 +37,11 @@ pub fn completely(kernel: &mut Kernel, context: &mut Context) -> bool {
         let exit = edit::redirect_breaks(rewriter.kernel, &mut for_loop.body, for_loop.label);
         let values = (0..trips as i64).map(|trip| plus(range.first.clone(), trip * range.step));
         let body = iterations(rewriter.kernel, &for_loop, values, stmt.span);
-        rewriter.remark(stmt.span, "unroll", format!("its {trips} iterations were written out"));
+        let text = match trips {
+            1 => "its one iteration was written out".to_owned(),
+            _ => format!("its {trips} iterations were written out"),
+        };
+        rewriter.remark(stmt.span, "unroll", text);
         Some(edit::labelled(exit, body, stmt.span))
     })
 }
