@@ -16,6 +16,9 @@ use self::watch::{Latitude, Watcher};
 use crate::Call;
 use crate::call::ArrayArgument;
 
+/// The language lets any allocation fail, and the emulators refuse one that is much larger.
+const LARGEST_LOCAL_ARRAY: usize = 8 << 20;
+
 /// What a run leaves behind.
 #[derive(Clone)]
 pub struct Outcome {
@@ -37,14 +40,15 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// Gives `None` for a call that takes more than `budget` steps or runs out of memory.
+    /// Gives `None` for a call that takes more than `budget` steps or too much memory.
     pub fn new(kernel: &Kernel, call: Call, budget: u64) -> Option<Reference> {
         let mut watcher = Watcher::new(kernel, &call, budget);
         let outcome = interpret(kernel, &call, &mut watcher)?;
-        let fault = outcome.result.as_ref().err();
-        if fault
-            .is_some_and(|fault| fault.site.kind == FaultKind::Allocation && fault.values[0] > 0)
-        {
+        let is_refused = outcome
+            .result
+            .as_ref()
+            .is_err_and(|fault| fault.site.kind == FaultKind::Allocation && fault.values[0] > 0);
+        if is_refused || watcher.most_allocated > LARGEST_LOCAL_ARRAY {
             return None;
         }
         let (steps, latitude) = (budget - watcher.budget, watcher.finish());

@@ -45,6 +45,8 @@ fn is_quiet(nan: Value) -> bool {
 pub struct Watcher {
     /// The statements and iterations that the run may still take.
     pub budget: u64,
+    /// The bytes of its largest local array.
+    pub most_allocated: usize,
     has_punning: bool,
     latitude: Latitude,
     /// Only in a kernel with `@fast` arithmetic.
@@ -58,6 +60,7 @@ impl Watcher {
         walk_exprs(&kernel.body, &mut |expr| is_fast |= expr.fast);
         Watcher {
             budget,
+            most_allocated: 0,
             has_punning: call.has_punning(),
             latitude: Latitude::default(),
             regrouping: is_fast.then(Regrouping::default),
@@ -72,6 +75,10 @@ impl Watcher {
 }
 
 impl Observer for Watcher {
+    fn allocated(&mut self, bytes: usize) {
+        self.most_allocated = self.most_allocated.max(bytes);
+    }
+
     fn may_continue(&mut self) -> bool {
         self.regrouping.iter_mut().for_each(Regrouping::next_statement);
         self.budget = self.budget.saturating_sub(1);

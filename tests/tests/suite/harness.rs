@@ -195,3 +195,12 @@ fn shrinking_keeps_only_what_matters() {
     assert!(words.starts_with("//passes:split//"), "{shrunk}");
     assert!(words.ends_with("kernelk(y:muti32[n]){leti:i64=0;y[i]=popcount(y[i]);}"), "{shrunk}");
 }
+
+#[test]
+fn a_call_that_an_emulator_has_no_memory_for_is_too_large() {
+    let kernel = crate::kernel("kernel k(bytes: i64) { let mut t: u8[bytes]; }");
+    for (bytes, fits) in [(1 << 20, true), (1 << 25, false)] {
+        let call = Call::exactly(&kernel, &Recipe::parse(&format!("bytes={bytes}")).unwrap());
+        assert_eq!(Subject::new("k", &kernel).add_call(call.unwrap()).is_ok(), fits, "{bytes}");
+    }
+}

@@ -79,6 +79,9 @@ impl Machine<'_> {
         let local = size.and_then(|size| try_filled(fill, size as usize)).ok_or_else(|| {
             fault(FaultKind::Allocation, array.span, &array.name, [size.unwrap_or(-1), 0])
         })?;
+        if let Some(observer) = &mut self.observer {
+            observer.allocated(local.len());
+        }
         let generation = self.arrays[id].generation + 1;
         self.arrays[id] = Binding { local, generation, ..Binding::default() };
         Ok(())

@@ -19,6 +19,9 @@ pub trait Observer {
     /// Any expression was evaluated, after those of its operands that it needed.
     fn evaluated(&mut self, _expr: &Expr, _value: Value) {}
 
+    /// A local array got this many bytes.
+    fn allocated(&mut self, _bytes: usize) {}
+
     /// A subscript of `place` that is marked as in bounds is not. The fault follows.
     fn false_proof(&mut self, _place: &Place) {}
 }
