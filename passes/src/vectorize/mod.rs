@@ -33,10 +33,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{
     ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
 };
-use stripmine_ir::{BinOp, Diagnostic, Span};
+use stripmine_ir::{BinOp, Diagnostic};
 
 use self::choose::{Chooser, price};
-use self::coalesce::{Coalesced, coalesce};
+use self::coalesce::{Coalesced, absorbed, coalesce};
 pub(crate) use self::columns::BLOCK_BYTES;
 pub(crate) use self::plan::*;
 use crate::analysis::Facts;
@@ -59,17 +59,17 @@ const SERVED_INSIDE: &str = "a loop inside it is vectorized instead";
 pub(crate) fn plan(kernel: &mut Kernel, context: &mut Context) -> Plans {
     let mut facts = entry_facts(kernel, context);
     let body = std::mem::take(&mut kernel.body);
-    let (plans, assumptions, absorbed) = Default::default();
-    let mut planner = Planner { kernel, context, plans, assumptions, absorbed };
+    let (plans, assumptions) = Default::default();
+    let mut planner = Planner { kernel, context, plans, assumptions };
     planner.block(&body, &mut facts);
-    let Planner { plans, mut assumptions, absorbed, .. } = planner;
+    let Planner { plans, mut assumptions, .. } = planner;
     walk_stmts(&body, &mut |stmt| {
         let needed = stmt.label().and_then(|label| assumptions.remove(&label));
         needed.into_iter().flatten().for_each(|assumption| context.assumptions.add(assumption));
         // Not before now, since a loop around the nest may have taken the lanes from it.
-        if let Some(label) = stmt.label().filter(|label| plans.coalesced.contains_key(label)) {
+        if stmt.label().is_some_and(|label| plans.coalesced.contains_key(&label)) {
             let text = "the rows lie end to end in memory, so the nest runs as one long loop";
-            absorbed[&label].iter().for_each(|&origin| context.remark(origin, "coalesce", text));
+            absorbed(stmt).for_each(|origin| context.remark(origin, "coalesce", text));
         }
     });
     kernel.body = body;
@@ -82,8 +82,6 @@ struct Planner<'a, 'o> {
     plans: Plans,
     /// What each plan relies on.
     assumptions: FxHashMap<Label, Vec<Assumption>>,
-    /// The origins of the loops that each coalesced nest does without.
-    absorbed: FxHashMap<Label, Vec<Span>>,
 }
 
 /// What became of the loops in a block.
@@ -120,13 +118,12 @@ impl Planner<'_, '_> {
     /// Plans a nest as one long loop, if it can be one and that loop gets lanes.
     fn as_one_loop(&mut self, stmt: &Stmt, facts: &Facts) -> Option<Inside> {
         (self.is_on() && self.context.options.enables("coalesce")).then_some(())?;
-        let Coalesced { long, speculable, absorbed } = coalesce(self.kernel, facts, stmt)?;
+        let Coalesced { long, speculable } = coalesce(self.kernel, facts, stmt)?;
         let wants_help = self.try_loop(&long, facts, Inside::default(), speculable).ok()?;
-        let refusals = absorbed.iter().map(|&origin| (origin, Refusal::new(SERVED_INSIDE)));
+        let refusals = absorbed(stmt).map(|origin| (origin, Refusal::new(SERVED_INSIDE)));
         self.plans.refusals.extend(refusals);
         self.plans.coalesced.insert(stmt.label()?, long);
-        let depth = absorbed.len() + 1;
-        self.absorbed.insert(stmt.label()?, absorbed);
+        let depth = absorbed(stmt).count() + 1;
         Some(Inside { depth, wants_help, has_vector_loop: true, is_directed: false })
     }
 
