@@ -10,6 +10,9 @@ use crate::transform::rewriter::Rewriter;
 
 const MAX_DEPTH: usize = 8;
 
+/// A loop of up to this many empty iterations is soon over.
+const NEAR_CONSTANT: u64 = 1 << 16;
+
 /// With bounds in this range, no sum that a new bound takes can wrap.
 const SAFE_BOUNDS: Interval = Interval { least: -(1 << 54), greatest: 1 << 54 };
 
@@ -159,16 +162,20 @@ impl Band {
     /// that is no extent of an array may be far too large for that.
     pub fn unless_empty(&self, rewriter: &Rewriter, outer: &[usize], block: Block) -> Block {
         let (kernel, facts) = (&*rewriter.kernel, &rewriter.facts);
-        let is_near = |var: VarId| {
-            let mut extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
-            extents.any(|extent| edit::uncast(extent).as_var() == Some(var))
-                || self.axes.iter().any(|axis| axis.var == var)
-                || facts.loops().iter().any(|around| around.var == var)
-        };
-        let is_far = |form: &Affine| !edit::reads_only(&form.to_expr(), is_near);
+        let extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
+        let mut near: Vec<VarId> = extents.filter_map(|it| edit::uncast(it).as_var()).collect();
+        // A loop variable is as near as its own bounds.
+        for around in facts.loops() {
+            let mut bounds = [&around.first, &around.limit].into_iter();
+            let is_bounded = bounds.all(|it| it.as_ref().is_some_and(|it| is_near(it, &near)));
+            near.extend(is_bounded.then_some(around.var));
+        }
+        for axis in &self.axes {
+            near.extend(axis.range.forms().all(|it| is_near(it, &near)).then_some(axis.var));
+        }
         let has_moved = |depth: usize| (0..outer[depth]).any(|at| !outer[..depth].contains(&at));
         let moved = (0..outer.len()).filter(|&depth| has_moved(depth)).map(|depth| outer[depth]);
-        let loose = moved.filter(|&at| self.axes[at].range.forms().any(is_far)).max();
+        let loose = moved.filter(|&at| !near.contains(&self.axes[at].var)).max();
         let passed = &self.axes[..loose.unwrap_or(0)];
         let vars: Vec<VarId> = passed.iter().map(|axis| axis.var).collect();
         let forms = domain::shadow(constraints(passed), &vars).unwrap_or_default();
@@ -178,6 +185,15 @@ impl Band {
             None => block,
         }
     }
+}
+
+/// Whether `bound` is made of these variables and of small constants.
+fn is_near(bound: &Affine, near: &[VarId]) -> bool {
+    !bound.to_expr().any(&mut |part| match part.kind {
+        ExprKind::Var(var) => !near.contains(&var),
+        ExprKind::Load(_) => true,
+        _ => part.as_int().is_some_and(|it| it.unsigned_abs() > NEAR_CONSTANT),
+    })
 }
 
 /// The axes of loops that lie inside each other, whatever else their bodies hold.
