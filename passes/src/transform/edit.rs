@@ -7,7 +7,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{BinOp, Scalar, Span, UnOp};
 
-use crate::analysis::{Effects, certain_loads};
+use crate::analysis::{Effects, Facts, certain_loads};
 
 /// The number of nodes, which is how growth is measured.
 pub fn size(block: &[Stmt]) -> usize {
@@ -78,6 +78,19 @@ pub fn assigned_vars(block: &[Stmt]) -> Vec<VarId> {
 /// Visits every load and store, and tells which are stores.
 pub fn walk_places<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Place, bool)) {
     walk_stmts(block, &mut |stmt| own_places(stmt, &mut |place, _, stores| visit(place, stores)));
+}
+
+/// Every load and store, each with whether it is a store.
+pub fn references(block: &[Stmt]) -> Vec<(&Place, bool)> {
+    let mut references = Vec::new();
+    walk_places(block, &mut |place, stores| references.push((place, stores)));
+    references
+}
+
+/// Whether `facts` alone show every subscript of `place` to be in bounds, whatever its flags say.
+pub fn is_proven(kernel: &Kernel, facts: &Facts, place: &Place) -> bool {
+    let mut subscripts = place.indices().zip(extents(kernel, place));
+    subscripts.all(|(index, extent)| facts.proves_in_bounds(index, &extent))
 }
 
 /// Visits the loads and the store of `stmt` itself in the order of evaluation, with their types.

@@ -7,7 +7,7 @@ use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind
 use super::draft::Draft;
 use super::{Carried, Window};
 use crate::analysis::{Affine, Effects, Facts};
-use crate::transform::edit::{has_loops, walk_places};
+use crate::transform::edit::{has_loops, is_proven, walk_places};
 
 struct Speculation<'a> {
     kernel: &'a Kernel,
@@ -78,18 +78,11 @@ impl Speculation<'_> {
         if self.safe.contains(place) || !place.indices().all(|index| self.is_reliable(index)) {
             return;
         }
-        let is_proven = || {
-            let dimensions = self.kernel.layout(place).dimensions;
-            place
-                .indices()
-                .zip(&dimensions)
-                .all(|(index, dimension)| self.facts.proves_in_bounds(index, &dimension.extent))
-        };
         // An inner loop may be empty, so it vouches only for the places that cannot occur outside it.
         if self.inner.is_some_and(|var| !place.indices().any(|index| index.reads_var(var))) {
             return self.postponed.push(place.clone());
         }
-        if (always && place.is_in_bounds()) || is_proven() {
+        if (always && place.is_in_bounds()) || is_proven(self.kernel, &self.facts, place) {
             self.safe.insert(place.clone());
         }
     }

@@ -54,8 +54,9 @@ pub(super) fn coalesce(kernel: &Kernel, outside: &Facts, stmt: &Stmt) -> Option<
     for each in nest.loops.iter().filter(|each| each.var != inner.var) {
         edit::substitute(&mut long.body, each.var, &each.start);
     }
-    let pairs = places(&inner.body).into_iter().zip(places(&long.body));
-    let speculable = pairs.filter(|(old, _)| nest.exists(old)).map(|it| it.1.clone()).collect();
+    let pairs = edit::references(&inner.body).into_iter().zip(edit::references(&long.body));
+    let speculable =
+        pairs.filter(|(old, _)| nest.exists(old.0)).map(|(_, new)| new.0.clone()).collect();
     Some(Coalesced { long: edit::for_stmt(long, chain.last()?.span), speculable })
 }
 
@@ -89,12 +90,6 @@ fn iterations(outside: &Facts, loops: &[&For]) -> Option<Expr> {
     }
     let counts = outside.range(&trips);
     Some(if counts.least == counts.greatest { Expr::int(counts.least as i64) } else { trips })
-}
-
-fn places(body: &[Stmt]) -> Vec<&Place> {
-    let mut places = Vec::new();
-    walk_places(body, &mut |place, _| places.push(place));
-    places
 }
 
 impl Nest<'_> {
@@ -150,9 +145,8 @@ impl Nest<'_> {
 
     /// Whether `place` is in bounds in every iteration, even in one that does not get to it.
     fn exists(&self, place: &Place) -> bool {
-        place.indices().zip(edit::extents(self.kernel, place)).all(|(index, extent)| {
-            self.inside.is_stable(index) && self.inside.proves_in_bounds(index, &extent)
-        })
+        place.indices().all(|index| self.inside.is_stable(index))
+            && edit::is_proven(self.kernel, &self.inside, place)
     }
 
     fn rank(&self, place: &Place) -> usize {

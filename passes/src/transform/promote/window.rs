@@ -28,6 +28,7 @@ use crate::transform::rewriter::Rewriter;
 /// The most variables for one array.
 const MAX_DISTANCE: i64 = 8;
 
+/// The most references that are compared in pairs.
 const MAX_REFERENCES: usize = 128;
 
 /// A dependence of this many bytes leaves room for a vector, which is faster.
@@ -45,7 +46,8 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         .then_some(())?;
     let range = Counted::of(&rewriter.facts, original)?;
     let effects = Effects::of_stmt(rewriter.kernel, stmt);
-    let references = references(&original.body)?;
+    let references = edit::references(&original.body);
+    (references.len() <= MAX_REFERENCES).then_some(())?;
     let mut stored: Vec<&Place> = Vec::new();
     for &(place, _) in references.iter().filter(|(_, stores)| *stores) {
         stored.extend((!stored.contains(&place)).then_some(place));
@@ -114,11 +116,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 /// Whether `place` is in bounds in every iteration, even in one that does not get to it.
 fn always_exists(rewriter: &mut Rewriter, for_loop: &For, place: &Place) -> bool {
     edit::certain_access(&for_loop.body, place).is_some_and(Place::is_in_bounds)
-        || rewriter.within(for_loop, |rewriter| {
-            let extents = edit::extents(rewriter.kernel, place);
-            let mut subscripts = place.indices().zip(&extents);
-            subscripts.all(|(index, extent)| rewriter.facts.proves_in_bounds(index, extent))
-        })
+        || rewriter.within(for_loop, |it| edit::is_proven(it.kernel, &it.facts, place))
 }
 
 /// Whether the body tests its own variable. Then a conditional reference may never meet the store,
@@ -131,13 +129,6 @@ fn tests_its_index(for_loop: &For) -> bool {
             && !expr.reads_memory();
     });
     found
-}
-
-/// Each with whether it stores, if they are few enough to compare in pairs.
-fn references(body: &[Stmt]) -> Option<Vec<(&Place, bool)>> {
-    let mut references = Vec::new();
-    edit::walk_places(body, &mut |place, stores| references.push((place, stores)));
-    (references.len() <= MAX_REFERENCES).then_some(references)
 }
 
 /// How many iterations earlier `store` wrote what `load` reads.

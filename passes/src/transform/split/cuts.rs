@@ -158,8 +158,7 @@ impl<'a> Search<'a> {
     /// Finds the iterations in which a store crosses another reference to its array.
     fn meetings(&mut self, facts: &Facts) {
         let var = self.for_loop.var;
-        let mut places = Vec::new();
-        edit::walk_places(&self.for_loop.body, &mut |place, stores| places.push((place, stores)));
+        let mut places = edit::references(&self.for_loop.body);
         places.truncate(MAX_REFERENCES);
         for &(store, _) in places.iter().filter(|(_, stores)| *stores) {
             let rivals = places.iter().map(|(place, _)| *place);
