@@ -228,6 +228,11 @@ fn invalid(text: &str, span: Span) -> (Diagnostic, Token) {
     if matches!(character, 'b' | '"' | '\'') {
         return (Diagnostic::error(span, "this quote is never closed"), Token::Invalid);
     }
+    // UTF-16 that lacks its byte-order mark has a zero byte beside each letter.
+    if matches!(character, '\0' | char::REPLACEMENT_CHARACTER) {
+        let error = Diagnostic::error(span, "this byte is not UTF-8 text");
+        return (error.with_help("save the file as UTF-8"), Token::Invalid);
+    }
     let code = format!("U+{:04X}", u32::from(character));
     if let Some((name, ascii)) = lookalike(character) {
         let error = Diagnostic::error(span, format!("unexpected {name} ({code})"));

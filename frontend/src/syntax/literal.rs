@@ -136,6 +136,9 @@ pub fn bytes(text: &str) -> Result<Vec<u8>, String> {
                     .to_owned()
             })?,
             _ if character.is_ascii() => character as u8,
+            char::REPLACEMENT_CHARACTER => {
+                return Err(r"a byte in this literal is not UTF-8; write it as `\xff`".to_owned());
+            }
             _ => {
                 let name = super::lexer::lookalike(character).map_or("character", |(name, _)| name);
                 let code = u32::from(character);

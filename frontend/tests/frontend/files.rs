@@ -11,15 +11,12 @@ fn every_encoding_gives_the_same_text() {
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     let marked = format!("\u{feff}{}", TEXT.replace('\n', "\r\n"));
-    let files: [Vec<u8>; 8] = [
+    let files: [Vec<u8>; 5] = [
         TEXT.into(),
         TEXT.replace('\n', "\r").into(),
         marked.clone().into(),
-        TEXT.chars().map(|character| character as u8).collect(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(TEXT, u16::to_le_bytes),
-        utf16(TEXT, u16::to_be_bytes),
     ];
     for file in files {
         assert_eq!(decode(&file), TEXT, "{file:?}");
@@ -41,5 +38,20 @@ fn pasted_characters_are_named_and_cause_no_other_error() {
         found.contains("Unicode minus sign (U+2212)") && found.contains("replace `−` with `-`")
     );
     assert_eq!(found.matches("error:").count(), 2, "{found}");
-    assert!(errors(&decode(b"const A: u8 = b\x91a\x92;")).contains("smart quote (U+2018)"));
+    assert!(errors("const A: u8 = b‘a’;").contains("smart quote (U+2018)"));
+}
+
+#[test]
+fn a_byte_that_is_not_utf8_may_stand_only_in_a_comment() {
+    let commented = decode(b"// gr\xf6\xdfe \xe9\nkernel a() {} /* \xe9*/ kernel b() {}");
+    assert_eq!(compile(&commented).kernels.len(), 2);
+    for (file, message) in [
+        (&b"const A: u8 = b'\xe9';"[..], "a byte in this literal is not UTF-8"),
+        (b"const A: u8[2] = b\"a\xe9\";", "a byte in this literal is not UTF-8"),
+        (b"const A: i8 = \x961;", "save the file as UTF-8"),
+        (b"k\0e\0r\0", "save the file as UTF-8"),
+    ] {
+        let found = errors(&decode(file));
+        assert!(found.contains(message), "{found}");
+    }
 }

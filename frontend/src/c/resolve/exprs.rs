@@ -53,6 +53,9 @@ impl Resolver<'_> {
         let expr = match &syntax.node {
             Expression::Identifier(name) => self.name(&name.node.name, span)?,
             Expression::Constant(literal) => {
+                if let ast::Constant::Character(text) = &literal.node {
+                    literals::check_decoded(text, span)?;
+                }
                 let value = literals::constant(&literal.node);
                 Expr::constant(
                     value.ok_or_else(|| unsupported("a literal of an unusual type"))?,

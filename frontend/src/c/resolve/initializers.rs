@@ -232,6 +232,7 @@ impl Resolver<'_> {
         parts: &mut Initializer,
     ) -> Result<()> {
         let span = self.span(syntax);
+        syntax.node.iter().try_for_each(|text| literals::check_decoded(text, span))?;
         let pieces: Option<Vec<_>> =
             syntax.node.iter().map(|text| literals::unquote(text)).collect();
         let (Some(pieces), Some(element)) = (pieces, array.dimensions().1.as_scalar()) else {

@@ -1,9 +1,10 @@
 //! The values of literals.
 
 use lang_c::ast::{self, FloatBase, FloatFormat, IntegerBase, IntegerSize};
-use stripmine_ir::{Scalar, Value};
+use stripmine_ir::{Scalar, Span, Value};
 
 use crate::c::types::Type;
+use crate::c::{Refusal, Result};
 
 /// Gives `None` for a literal of a type that has no translation.
 pub fn constant(syntax: &ast::Constant) -> Option<Value> {
@@ -69,6 +70,15 @@ fn hexadecimal(text: &str) -> Option<f64> {
     // In two steps, because the whole power may be out of range when the result is not.
     let scaled = mantissa as f64 * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
     (mantissa as f64 as u128 == mantissa).then_some(scaled)
+}
+
+/// Refuses a character or string literal that has lost a byte in [decoding](crate::decode).
+pub fn check_decoded(text: &str, span: Span) -> Result<()> {
+    let reason = r"a literal in it has a byte that is not UTF-8, and should be written as `\xff`";
+    match text.contains(char::REPLACEMENT_CHARACTER) {
+        true => Err(Refusal::new(span, reason)),
+        false => Ok(()),
+    }
 }
 
 /// The bytes of a character or string literal that has no prefix.
