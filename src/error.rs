@@ -29,8 +29,8 @@ pub enum Error {
     /// An option names a pass that does not exist.
     #[error("{0}")]
     UnknownPass(String),
-    /// This CPU cannot run vectors of the width that was asked for.
-    #[error("this CPU has no {wanted}-bit vectors; its widest have {widest} bits")]
+    /// This CPU, under this operating system, cannot run the width that was asked for.
+    #[error("this CPU has no {wanted}-bit vectors that stripmine can use; the limit is {widest}")]
     UnsupportedWidth {
         /// The width that was asked for, in bits.
         wanted: u32,
@@ -40,6 +40,9 @@ pub enum Error {
     /// Machine code could not be generated or mapped.
     #[error("{0}")]
     Codegen(String),
+    /// The system forbids this process to make memory executable, so no kernel can run in it.
+    #[error("{0}")]
+    NotExecutable(String),
     /// The arguments do not fit the signature. The kernel has not run.
     #[error(transparent)]
     Argument(#[from] ArgumentError),

@@ -1,7 +1,7 @@
 //! The choices that compiling takes.
 
 use stripmine_ir::Source;
-use stripmine_ir::target::{Arch, Target};
+use stripmine_ir::target::Target;
 
 use crate::{Error, Kernel, Program};
 
@@ -140,11 +140,7 @@ impl Options {
 
     pub(crate) fn for_passes(&self) -> Result<stripmine_passes::Options, Error> {
         let cpu = self.target.clone().unwrap_or_else(stripmine_jit::host);
-        let target = match self.simd.bits() {
-            None => cpu,
-            Some(bits) if cpu.arch == Arch::X86_64 => cpu.with_vector_bits(bits),
-            Some(bits) => cpu.with_vector_bits(bits.min(cpu.vector_bits)),
-        };
+        let target = cpu.with_vector_bits(self.simd.bits().unwrap_or(cpu.vector_bits));
         let options = stripmine_passes::Options {
             passes: self.passes.clone(),
             disabled: self.disabled.clone(),

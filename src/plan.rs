@@ -61,14 +61,13 @@ impl Plan {
     }
 
     /// Generates the machine code and drops it, so that `compile_time` is that of the whole job.
-    /// The code is also mapped, if this CPU can run it.
+    /// The code is also mapped, if this process could run it.
     pub fn complete(&mut self) -> Result<(), Error> {
-        let host = stripmine_jit::host();
-        if host.arch == self.target.arch && host.level >= self.target.level {
-            return self.timed(stripmine_jit::Code::new).map(drop);
-        }
-        self.timed(|module, target| stripmine_jit::object(std::slice::from_ref(module), target))
-            .map(drop)
+        use stripmine_jit::Error::{NotExecutable, UnsupportedCpu};
+        self.timed(|module, target| match stripmine_jit::Code::new(module, target) {
+            Err(UnsupportedCpu(_) | NotExecutable(_)) => stripmine_jit::generate(module, target),
+            mapped => mapped.map(drop),
+        })
     }
 
     /// Runs a back end, and adds its time to the total.
@@ -79,6 +78,9 @@ impl Plan {
         let start = Instant::now();
         let code = back_end(&self.lowered.module, &self.target);
         self.compile_time += start.elapsed();
-        code.map_err(|error| Error::Codegen(error.to_string()))
+        code.map_err(|error| match error {
+            stripmine_jit::Error::NotExecutable(_) => Error::NotExecutable(error.to_string()),
+            _ => Error::Codegen(error.to_string()),
+        })
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
+use memmap2::MmapMut;
 use stripmine_ir::Arena;
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{FuncId, Module};
@@ -28,9 +29,11 @@ pub struct Code {
 struct Memory(Mutex<Option<JITModule>>);
 
 impl Code {
-    /// Compiles a legal module. Fails if this CPU lacks the instructions of `target`.
+    /// Compiles a legal module. Fails if this CPU lacks the instructions of `target`, or if the
+    /// system forbids executable memory.
     pub fn new(module: &Module, target: &Target) -> Result<Code, Error> {
         host::require(target)?;
+        require_executable_memory()?;
         let mut compiler = Compiler::new(target, Destination::Memory);
         let functions = machine::compile(module, &mut compiler)?;
 
@@ -89,6 +92,13 @@ impl Drop for Memory {
             unsafe { linker.free_memory() }
         }
     }
+}
+
+/// Tries a page of its own, because Cranelift's arena panics if the system refuses. A process may
+/// give up the right at any time, so the answer is not kept.
+fn require_executable_memory() -> Result<(), Error> {
+    let page = MmapMut::map_anon(1).map_err(|error| Error::Memory(error.to_string()))?;
+    page.make_exec().map(drop).map_err(|error| Error::NotExecutable(error.to_string()))
 }
 
 /// Enough address space for each piece to start a page, and for each call to need a veneer.

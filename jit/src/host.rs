@@ -2,23 +2,24 @@
 
 use std::sync::LazyLock;
 
-use stripmine_ir::target::{Arch, Target, X86Level};
+use stripmine_ir::target::{Abi, Arch, Target, X86Level};
 
 use crate::Error;
 
-/// This CPU, at its full width.
+/// This CPU under this operating system, at its full width.
 pub fn host() -> Target {
-    static HOST: LazyLock<Target> = LazyLock::new(detect);
+    const ABI: Abi = if cfg!(windows) { Abi::Windows } else { Abi::Unix };
+    static HOST: LazyLock<Target> = LazyLock::new(|| detect().with_abi(ABI));
     HOST.clone()
 }
 
-/// Refuses a target whose instructions this CPU may lack.
+/// Refuses a target whose instructions this CPU may lack, or that is called in another way.
 pub(crate) fn require(target: &Target) -> Result<(), Error> {
     let host = host();
     let needs = match (target.arch, target.level) {
-        (Arch::Aarch64, _) if host.arch == Arch::Aarch64 && !target.is_wide() => return Ok(()),
-        (Arch::X86_64, level) if host.arch == Arch::X86_64 && level <= host.level => return Ok(()),
-        (Arch::Aarch64, X86Level::Sse2) => "AArch64",
+        _ if target.abi != host.abi => "another operating system",
+        (arch, level) if arch == host.arch && level <= host.level => return Ok(()),
+        (Arch::Aarch64, _) => "AArch64",
         (_, X86Level::Sse2) => "x86-64",
         (_, X86Level::Sse4) => "SSE4.2",
         (_, X86Level::Avx2) => "AVX2",

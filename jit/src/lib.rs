@@ -7,6 +7,7 @@
 mod code;
 mod cpu_check;
 mod cranelift;
+mod float_mode;
 mod host;
 mod library;
 mod link;
@@ -19,6 +20,7 @@ pub mod wide;
 pub use code::Code;
 pub use host::host;
 pub use listing::{assembly, clif};
+pub use machine::generate;
 pub use object::object;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +34,8 @@ pub enum Error {
     HidesLibrary(String),
     #[error("cannot map memory for the code: {0}")]
     Memory(String),
+    #[error("the system does not let this process make memory executable: {0}")]
+    NotExecutable(String),
     /// A back end refused a function. That is a bug in stripmine, unless the function is enormous.
     #[error("cannot generate code for `{function}`: {cause}")]
     Backend { function: String, cause: String },

@@ -60,6 +60,11 @@ impl Relocation {
     }
 }
 
+/// Generates the machine code of a legal module for any CPU, and drops it.
+pub fn generate(module: &Module, target: &Target) -> Result<(), Error> {
+    compile(module, &mut Compiler::new(target, Destination::Object)).map(drop)
+}
+
 /// The functions of `module` under their own indices, then any helper that they call.
 pub(crate) fn compile(
     module: &Module,

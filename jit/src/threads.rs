@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
+use crate::float_mode::FloatMode;
+
 /// The last pieces usually end together, and sleeping takes about this long by itself.
 const SPIN: Duration = Duration::from_micros(50);
 
@@ -80,9 +82,11 @@ pub(crate) unsafe extern "C" fn parallel(
         caller: std::thread::current(),
     });
     if let Some(pool) = Helpers::of(std::process::id()).and_then(|own| own.pool(threads - 1)) {
+        // A piece must give the same bits whichever thread takes it.
+        let mode = FloatMode::current();
         for _ in 1..count.min(threads as u64) {
             let job = Arc::clone(&job);
-            pool.spawn(move || job.work());
+            pool.spawn(move || mode.during(|| job.work()));
         }
     }
     job.work();

@@ -14,6 +14,14 @@ pub enum Arch {
     Aarch64,
 }
 
+/// The calling convention of an operating system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abi {
+    /// That of Linux and every other Unix: System V on x86-64, and AAPCS on AArch64.
+    Unix,
+    Windows,
+}
+
 /// The extensions of x86-64 that the code may use. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum X86Level {
@@ -31,6 +39,7 @@ pub enum X86Level {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     pub arch: Arch,
+    pub abi: Abi,
     /// `Sse2` on other architectures.
     pub level: X86Level,
     /// The widest vectors to use: 128, 256 or 512, or 0 for none.
@@ -56,6 +65,7 @@ impl Target {
         let fast_gather = level >= X86Level::Avx512;
         Target {
             arch: Arch::X86_64,
+            abi: Abi::Unix,
             level,
             vector_bits,
             caches: Self::USUAL_CACHES,
@@ -68,8 +78,18 @@ impl Target {
         Target { arch: Arch::Aarch64, ..Target::x86(X86Level::Sse2) }
     }
 
+    /// This CPU under a system with another calling convention.
+    pub fn with_abi(&self, abi: Abi) -> Target {
+        Target { abi, ..self.clone() }.with_vector_bits(self.vector_bits)
+    }
+
     /// This CPU with vectors of `bits` bits, and the extensions that they need if it lacks them.
+    ///
+    /// The wide back end knows only x86-64 with the System V convention, so every other target gets
+    /// at most the 128 bits of Cranelift.
     pub fn with_vector_bits(&self, bits: u32) -> Target {
+        let has_wide_back_end = (self.arch, self.abi) == (Arch::X86_64, Abi::Unix);
+        let bits = if has_wide_back_end { bits } else { bits.min(128) };
         let needed = match bits {
             512 => X86Level::Avx512,
             256 => X86Level::Avx2,

@@ -2,9 +2,9 @@
 
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
-use stripmine_ir::target::{Arch, Target, X86Level};
+use stripmine_ir::target::{Abi, Arch, Target, X86Level};
 use stripmine_ir::vector::Function;
-use target_lexicon::{Architecture, Triple, triple};
+use target_lexicon::{Triple, triple};
 
 use crate::machine::Destination;
 
@@ -62,7 +62,7 @@ pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> 
         shared.set(name, value).expect("Cranelift has this setting");
     }
 
-    let mut builder = isa::lookup(triple_of(target.arch)).expect("both architectures are built in");
+    let mut builder = isa::lookup(triple_of(target)).expect("both architectures are built in");
     let extensions = EXTENSIONS.iter().filter(|(level, _)| *level <= target.level);
     for name in extensions.filter(|_| target.arch == Arch::X86_64).flat_map(|(_, names)| *names) {
         builder.enable(name).expect("Cranelift knows this extension");
@@ -70,12 +70,14 @@ pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> 
     builder.finish(Flags::new(shared)).expect("the settings are consistent")
 }
 
-/// Code for the host's architecture is for the host's system. Cross-compiled code is for Linux.
-fn triple_of(arch: Arch) -> Triple {
-    let host = Triple::host();
-    match (arch, host.architecture) {
-        (Arch::X86_64, Architecture::X86_64) | (Arch::Aarch64, Architecture::Aarch64(_)) => host,
-        (Arch::X86_64, _) => triple!("x86_64-unknown-linux-gnu"),
-        (Arch::Aarch64, _) => triple!("aarch64-unknown-linux-gnu"),
+/// Code for the host's architecture and calling convention is for the host's system.
+fn triple_of(target: &Target) -> Triple {
+    let host = crate::host();
+    match (target.arch, target.abi) {
+        own if own == (host.arch, host.abi) => Triple::host(),
+        (Arch::X86_64, Abi::Unix) => triple!("x86_64-unknown-linux-gnu"),
+        (Arch::Aarch64, Abi::Unix) => triple!("aarch64-unknown-linux-gnu"),
+        (Arch::X86_64, Abi::Windows) => triple!("x86_64-pc-windows-msvc"),
+        (Arch::Aarch64, Abi::Windows) => triple!("aarch64-pc-windows-msvc"),
     }
 }

@@ -50,9 +50,14 @@ impl Failure {
     }
 
     /// Names the parameter that the message is about.
-    pub fn about(mut self, name: &str) -> Failure {
+    pub fn about(self, name: &str) -> Failure {
+        self.at(format!("`{name}`"))
+    }
+
+    /// Says where the problem is.
+    pub fn at(mut self, place: impl Display) -> Failure {
         if let Failure::Usage(message) | Failure::Error(message) = &mut self {
-            message.text = format!("`{name}`: {}", message.text);
+            message.text = format!("{place}: {}", message.text);
         }
         self
     }
@@ -70,6 +75,8 @@ impl From<Error> for Failure {
             Error::NotOneKernel { .. } => Failure::usage(error).with_help("add `--kernel NAME`"),
             Error::UnsupportedWidth { .. } => Failure::new(error)
                 .with_help("`compile` and `explain` accept any width, but running needs the CPU"),
+            Error::NotExecutable(_) => Failure::new(error)
+                .with_help("`run --interpret` and `compile --emit obj` need no such memory"),
             _ => Failure::new(error),
         }
     }

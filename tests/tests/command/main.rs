@@ -13,6 +13,7 @@ mod limits;
 mod manual;
 mod output;
 mod page;
+mod process;
 mod reports;
 mod support;
 mod threads;
