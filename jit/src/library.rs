@@ -14,23 +14,22 @@ pub(crate) enum Import {
 }
 
 impl Import {
-    /// The function's name, and another that glibc has for it.
-    pub fn names(self) -> [&'static str; 2] {
+    pub fn name(self) -> &'static str {
         match self {
-            Import::Calloc => ["calloc", "__libc_calloc"],
-            Import::Malloc => ["malloc", "__libc_malloc"],
-            Import::Free => ["free", "__libc_free"],
-            Import::Parallel => ["stripmine.parallel"; 2],
-            Import::Math(LibCall::CeilF32) => ["ceilf", "ceilf32"],
-            Import::Math(LibCall::CeilF64) => ["ceil", "ceilf64"],
-            Import::Math(LibCall::FloorF32) => ["floorf", "floorf32"],
-            Import::Math(LibCall::FloorF64) => ["floor", "floorf64"],
-            Import::Math(LibCall::TruncF32) => ["truncf", "truncf32"],
-            Import::Math(LibCall::TruncF64) => ["trunc", "truncf64"],
-            Import::Math(LibCall::NearestF32) => ["nearbyintf", "nearbyintf32"],
-            Import::Math(LibCall::NearestF64) => ["nearbyint", "nearbyintf64"],
-            Import::Math(LibCall::FmaF32) => ["fmaf", "fmaf32"],
-            Import::Math(LibCall::FmaF64) => ["fma", "fmaf64"],
+            Import::Calloc => "calloc",
+            Import::Malloc => "malloc",
+            Import::Free => "free",
+            Import::Parallel => "stripmine.parallel",
+            Import::Math(LibCall::CeilF32) => "ceilf",
+            Import::Math(LibCall::CeilF64) => "ceil",
+            Import::Math(LibCall::FloorF32) => "floorf",
+            Import::Math(LibCall::FloorF64) => "floor",
+            Import::Math(LibCall::TruncF32) => "truncf",
+            Import::Math(LibCall::TruncF64) => "trunc",
+            Import::Math(LibCall::NearestF32) => "nearbyintf",
+            Import::Math(LibCall::NearestF64) => "nearbyint",
+            Import::Math(LibCall::FmaF32) => "fmaf",
+            Import::Math(LibCall::FmaF64) => "fma",
             Import::Math(call) => unreachable!("no translated instruction calls {call}"),
         }
     }

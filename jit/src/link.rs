@@ -9,7 +9,6 @@ use stripmine_ir::Arena;
 use stripmine_ir::vector::{FuncId, Module, TableId};
 
 use crate::Error;
-use crate::library::Import;
 use crate::machine::{self, MachineFunction, Symbol};
 
 const TABLE_ALIGNMENT: u64 = 64;
@@ -48,9 +47,11 @@ pub(crate) fn define(
             let name: ModuleRelocTarget = match symbol {
                 Symbol::Function(callee) => ids[callee].into(),
                 Symbol::Table(table) => tables[table].into(),
+                Symbol::Import(import) if is_exported(import.name()) => {
+                    return Err(Error::HidesLibrary(import.name().to_owned()));
+                }
                 Symbol::Import(import) => {
-                    let name = import_name(import, is_exported)?;
-                    linker.declare_function(name, Linkage::Import, &signature)?.into()
+                    linker.declare_function(import.name(), Linkage::Import, &signature)?.into()
                 }
                 Symbol::CpuChecked => cpu_checked(linker)?.into(),
             };
@@ -59,13 +60,6 @@ pub(crate) fn define(
         linker.define_function_bytes(ids[id], function.alignment, &function.bytes, &relocations)?;
     }
     Ok(ids)
-}
-
-/// A kernel may well be called `floor`, and must then not be mistaken for the library's.
-fn import_name(import: Import, is_exported: impl Fn(&str) -> bool) -> Result<&'static str, Error> {
-    let names = import.names();
-    let free = names.into_iter().find(|name| !is_exported(name));
-    free.ok_or_else(|| Error::HidesLibrary(names[0].to_owned()))
 }
 
 /// The one flag that all the kernels of an object share.

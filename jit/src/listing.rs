@@ -82,7 +82,7 @@ fn disassemble(module: &Module, functions: &Arena<FuncId, MachineFunction>, id: 
         let name = match relocation.symbol {
             Symbol::Function(callee) => functions[callee].name.clone(),
             Symbol::Table(table) => machine::table_name(module, table),
-            Symbol::Import(import) => import.names()[0].to_owned(),
+            Symbol::Import(import) => import.name().to_owned(),
             Symbol::CpuChecked => continue,
         };
         let index = instructions.partition_point(|i| i.next_ip() <= relocation.offset.into());

@@ -12,11 +12,11 @@ use super::*;
 /// Calls the kernel twice, since the first call takes a path of its own.
 const DRIVER: &str = r#"
 int printf(const char *, ...);
-int first(long *), fma(long *), many(long *, long, long, long, long, long, long);
+int first(long *), later(long *), many(long *, long, long, long, long, long, long);
 int main(void) {
     for (int round = 0; round < 2; round++) {
         long a[3] = {7}, b[3] = {8}, c[1] = {0};
-        int status = many(c, 1, 2, 3, 4, 5, 6) | first(a) | fma(b);
+        int status = many(c, 1, 2, 3, 4, 5, 6) | first(a) | later(b);
         printf("%d %ld %ld %ld %g; ", status, c[0], a[1], b[1], *(double *)&b[2]);
     }
 }
@@ -31,7 +31,7 @@ fn modules() -> [Module; 3] {
         });
         b.store(slot(params[0], 0), number, None);
     });
-    [uses_every_symbol("first"), uses_every_symbol("fma"), module("many", [digits])]
+    [uses_every_symbol("first"), uses_every_symbol("later"), module("many", [digits])]
 }
 
 struct Build(TempDir);
@@ -65,10 +65,10 @@ fn links_as_a_shared_library_that_exports_only_the_kernels() {
     for target in [Target::x86(X86Level::Sse2), host()] {
         let Some(build) = Build::new(&target, &["gcc", "nm", "readelf"]) else { return };
         build.run("gcc -shared -Wl,--fatal-warnings,-z,text,-z,defs k.o -lm -o libk.so");
-        assert_eq!(build.run("nm -gj --defined-only k.o"), "first\nfma\nmany\n");
+        assert_eq!(build.run("nm -gj --defined-only k.o"), "first\nlater\nmany\n");
         let headers = build.run("readelf -lW libk.so");
         assert!(headers.lines().any(|line| line.contains("GNU_STACK") && line.contains("RW ")));
-        build.run("gcc -fno-builtin main.c ./libk.so -o main");
+        build.run("gcc main.c ./libk.so -o main");
         assert_eq!(build.run("env ./main"), SUCCESS.repeat(2));
     }
 }
@@ -80,7 +80,7 @@ fn returns_an_error_on_a_cpu_that_lacks_its_instructions() {
         [("qemu64", X86Level::Sse2), ("Nehalem", X86Level::Sse4), ("Haswell", X86Level::Avx2)];
     for level in [X86Level::Sse4, X86Level::Avx2, X86Level::Avx512] {
         let Some(build) = Build::new(&Target::x86(level), &["gcc", "qemu-x86_64"]) else { return };
-        build.run("gcc -fno-builtin main.c k.o -lm -o main");
+        build.run("gcc main.c k.o -lm -o main");
         for (cpu, offered) in cpus {
             let expected = if offered >= level { SUCCESS } else { &refusal };
             let output = build.run(&format!("qemu-x86_64 -cpu {cpu} ./main"));
@@ -94,7 +94,7 @@ fn cross_compiles_to_aarch64() {
     let tools = ["aarch64-linux-gnu-gcc", "qemu-aarch64"];
     let Some(build) = Build::new(&Target::aarch64(), &tools) else { return };
     build.run("aarch64-linux-gnu-gcc -shared -Wl,--fatal-warnings,-z,text k.o -o libk.so");
-    build.run("aarch64-linux-gnu-gcc -static -fno-builtin main.c k.o -o main");
+    build.run("aarch64-linux-gnu-gcc -static main.c k.o -o main");
     assert_eq!(build.run("qemu-aarch64 ./main"), SUCCESS.repeat(2));
 }
 
@@ -102,6 +102,6 @@ fn cross_compiles_to_aarch64() {
 fn names_that_cannot_coexist_are_errors() {
     let compile = |names: [&str; 2]| object(&names.map(uses_every_symbol), &host());
     assert!(matches!(compile(["a", "a"]), Err(Error::DuplicateName(_))));
-    assert!(matches!(compile(["free", "__libc_free"]), Err(Error::HidesLibrary(_))));
-    assert!(compile(["free", "helper"]).is_ok());
+    assert!(matches!(compile(["free", "helper"]), Err(Error::HidesLibrary(_))));
+    assert!(compile(["a", "helper"]).is_ok());
 }

@@ -10,7 +10,7 @@ use stripmine_ir::loops::{self, print};
 use stripmine_ir::target::{Target, X86Level};
 use stripmine_ir::vector::{self, Convention};
 
-use crate::console::count;
+use crate::console::{self, count};
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input, plan_all};
 use crate::{c, output};
@@ -30,6 +30,10 @@ pub struct Compile {
     /// --simd asks for more), x86-64-v2, x86-64-v3 or x86-64-v4
     #[arg(long, value_name = "TRIPLE", value_parser = target)]
     target: Option<Target>,
+
+    /// Put this before the name of each kernel in an object file, a header or plain C
+    #[arg(long, value_name = "TEXT", value_parser = prefix)]
+    prefix: Option<String>,
 
     #[command(flatten)]
     input: Input,
@@ -72,6 +76,12 @@ fn target(text: &str) -> Result<Target, String> {
     }
 }
 
+fn prefix(text: &str) -> Result<String, &'static str> {
+    let is_name = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !text.starts_with(|first: char| first.is_ascii_digit());
+    is_name.then(|| text.to_owned()).ok_or("expected the start of a C name, such as `dsp_`")
+}
+
 impl Compile {
     pub fn execute(&self) -> Result<()> {
         if self.emit == Some(Stage::Obj) && self.output.is_none() && io::stdout().is_terminal() {
@@ -85,6 +95,7 @@ impl Compile {
         if let Some(target) = &self.target {
             program = program.with_options(|options| options.target(target.clone()));
         }
+        let prefix = self.prefix.as_deref().unwrap_or_default();
         let text = match output::format(self.emit, self.output.as_deref()) {
             None => each(&program, Convention::Frame, "", summary)?,
             Some(Stage::Loop) => restructured(&program)?,
@@ -99,13 +110,15 @@ impl Compile {
             })?,
             Some(Stage::C) => {
                 input::warn(&program);
-                c::source(&self.input.for_printing(&program)?)
+                c::source(&self.input.for_printing(&program)?, prefix)
             }
             Some(Stage::Header) => {
                 input::warn(&program);
-                c::header(&program)
+                c::header(&program, prefix)
             }
-            Some(Stage::Obj) => return output::write(self.output.as_deref(), object(&program)?),
+            Some(Stage::Obj) => {
+                return output::write(self.output.as_deref(), object(&program, prefix)?);
+            }
         };
         output::write(self.output.as_deref(), text)
     }
@@ -145,11 +158,21 @@ fn restructured(program: &Program) -> Result<String> {
     }))
 }
 
-fn object(program: &Program) -> Result<Vec<u8>> {
+fn object(program: &Program, prefix: &str) -> Result<Vec<u8>> {
     // An object needs only the C library, which has no pool of threads.
     let plans = plan_all(&program.with_options(|options| options.threads(1)), Convention::C)?;
     let target =
         plans.first().ok_or_else(|| Failure::new("the file has no kernel"))?.target.clone();
-    let modules: Vec<_> = plans.into_iter().map(|plan| plan.lowered.module).collect();
+    let mut modules: Vec<_> = plans.into_iter().map(|plan| plan.lowered.module).collect();
+    for module in &mut modules {
+        let name = format!("{prefix}{}", module.name);
+        module.name = c::symbol(&name);
+        if module.name != name {
+            let symbol = &module.name;
+            console::note(format!(
+                "`{name}` is left to the C library, and its symbol is `{symbol}`"
+            ));
+        }
+    }
     Ok(stripmine_jit::object(&modules, &target)?)
 }

@@ -73,9 +73,10 @@ impl Function<'_> {
             let flat = self.names.fresh(&format!("{}_data", kernel.arrays[id].name), 1);
             matrices.push((id, std::mem::replace(&mut self.names.arrays[id], flat)));
         }
-        let (head, symbol) = (prototype(kernel, &self.names, self.pointers), names::symbol(kernel));
-        if !symbol.is_empty() {
-            self.line(format!("{head}{symbol};"));
+        let head = prototype(kernel, &self.names, self.pointers);
+        let label = names::asm_label(kernel);
+        if !label.is_empty() {
+            self.line(format!("{head}{label};"));
         }
         self.open(head);
         for (id, array) in kernel.arrays.iter() {

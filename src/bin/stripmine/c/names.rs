@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use stripmine_ir::loops::{ArrayId, Kernel, VarId};
 use stripmine_ir::{Arena, Id};
 
+use super::symbol;
+
 /// The keywords of C and C++, and the short macros of their compilers and common headers.
 const KEYWORDS: &str = "alignas alignof and and_eq asm assert auto bitand bitor bool break case \
     catch char class co_await co_return co_yield compl complex concept const const_cast consteval \
@@ -39,7 +41,7 @@ const LIBRARY: &str = "abort abs accept access atof atoi atol bcmp bcopy bind bs
 const CALLED: &str = "acos asin atan atan2 ceil copysign cos erf exp exp2 expm1 fabs floor fma log \
     log10 log1p log2 nearbyint pow sin sqrt tan tanh trunc";
 
-fn lists(list: &str, name: &str) -> bool {
+pub fn lists(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace().any(|word| word == name)
 }
 
@@ -55,7 +57,7 @@ pub fn local(name: &str) -> String {
     if is_reserved { format!("{name}_") } else { name.to_owned() }
 }
 
-/// The name of a kernel or a record, which must also keep clear of the C library.
+/// The name of a kernel or a record, which must also keep clear of the common headers.
 pub fn global(name: &str) -> String {
     let stem = name.trim_end_matches('_');
     let in_math =
@@ -63,11 +65,11 @@ pub fn global(name: &str) -> String {
     if in_math || lists(LIBRARY, stem) { format!("{name}_") } else { local(name) }
 }
 
-/// What follows a prototype so that the symbol is the kernel's own name, where C calls it another.
-pub fn symbol(kernel: &Kernel) -> String {
-    match global(&kernel.name) == kernel.name {
-        true => String::new(),
-        false => format!(" __asm__(\"{}\")", kernel.name),
+/// What follows a prototype to give the kernel's symbol, where that is not its name in C.
+pub fn asm_label(kernel: &Kernel) -> String {
+    match symbol(&kernel.name) {
+        symbol if symbol == global(&kernel.name) => String::new(),
+        symbol => format!(" __asm__(\"{symbol}\")"),
     }
 }
 
