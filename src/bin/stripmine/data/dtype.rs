@@ -1,6 +1,6 @@
 //! NumPy's types, and whether one is laid out as a parameter's elements are.
 
-use stripmine::{Element, Record, Scalar};
+use stripmine::{Element, Field, Record, Scalar};
 
 use super::literal::Literal;
 use crate::failure::{Failure, Result};
@@ -95,11 +95,23 @@ impl Dtype {
             }
         };
         let inner = |name: &str| format!("{path}{}{name}", if path.is_empty() { "" } else { "." });
+        // Names come first, because a field too many or too few moves all the others.
+        let is_extra = |member: &&Member| record.fields.iter().all(|f| f.name != member.name);
+        let is_missing = |field: &&Field| members.iter().all(|member| member.name != field.name);
+        let extra = members.iter().find(is_extra).map(|member| inner(&member.name));
+        match (record.fields.iter().find(is_missing).map(|field| inner(&field.name)), extra) {
+            (None, None) => {}
+            (Some(missing), None) => return Some(format!("has no field `{missing}`")),
+            (Some(missing), Some(extra)) => {
+                return Some(format!("has no field `{missing}`, but a field `{extra}`"));
+            }
+            (None, Some(extra)) => {
+                return Some(format!("has a field `{extra}`, which `{}` lacks", record.name));
+            }
+        }
         for field in &record.fields {
             let path = inner(&field.name);
-            let Some(member) = members.iter().find(|member| member.name == field.name) else {
-                return Some(format!("has no field `{path}`"));
-            };
+            let member = members.iter().find(|member| member.name == field.name)?;
             if let Some(difference) = member.dtype.difference(&field.element, &path) {
                 return Some(difference);
             }
@@ -115,11 +127,6 @@ impl Dtype {
                     "has the field `{path}` at offset {found}, but `{name}` has it at {expected}"
                 ));
             }
-        }
-        let is_extra = |member: &&Member| record.fields.iter().all(|f| f.name != member.name);
-        if let Some(extra) = members.iter().find(is_extra) {
-            let path = inner(&extra.name);
-            return Some(format!("has a field `{path}`, which `{}` lacks", record.name));
         }
         (self.size() != record.size).then(|| {
             let last = inner(record.fields.last().map_or("", |field| &field.name));
@@ -206,7 +213,7 @@ fn numpy_dtype(record: &Record) -> String {
     format!("np.dtype([{}]{align})", entries.collect::<Vec<_>>().join(", "))
 }
 
-fn entry(field: &stripmine::Field, dtype: &str) -> String {
+fn entry(field: &Field, dtype: &str) -> String {
     match field.shape[..] {
         [] => format!("('{}', {dtype})", field.name),
         _ => format!("('{}', {dtype}, {})", field.name, tuple(&field.shape)),

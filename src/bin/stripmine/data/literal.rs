@@ -7,7 +7,7 @@ const MAX_DEPTH: usize = 520;
 
 #[derive(Debug, PartialEq)]
 pub enum Literal<'a> {
-    /// A number, a name, or the inside of a quoted string.
+    /// A number, a name, or the inside of a quoted string, with its backslashes.
     Word(&'a str),
     /// Whatever the brackets. A dictionary is a list of its keys and values in turn.
     List(Vec<Literal<'a>>),
@@ -67,7 +67,15 @@ fn item<'a>(rest: &mut &'a str, first: char, depth: usize) -> Result<Literal<'a>
         return items(rest, "])}".chars().nth(kind), depth + 1).map(Literal::List);
     }
     let (word, after) = match first {
-        '\'' | '"' => inside.split_once(first).ok_or("a quotation does not end")?,
+        '\'' | '"' => {
+            let mut is_escaped = false;
+            let is_end = |c: char| {
+                let is_end = c == first && !is_escaped;
+                is_escaped = c == '\\' && !is_escaped;
+                is_end
+            };
+            inside.split_once(is_end).ok_or("a quotation does not end")?
+        }
         _ => {
             let ends = |c: char| c.is_whitespace() || ",:[](){}".contains(c);
             let end = rest.find(ends).unwrap_or(rest.len());
