@@ -15,7 +15,7 @@ use stripmine_ir::vector::Convention;
 
 use crate::arguments::assignment;
 use crate::console;
-use crate::data::load::has_extension;
+use crate::data::format::has_extension;
 use crate::failure::{Failure, Result};
 use crate::import::{Omissions, Preprocessor};
 
@@ -197,7 +197,7 @@ fn read_source(path: &Path) -> Result<Source> {
     };
     read.map_err(|error| Failure::io("read", path, &error))?;
     let name = if is_stdin { "<stdin>".into() } else { path.to_string_lossy() };
-    if has_extension(path, "npy") || has_extension(path, "npz") {
+    if ["npy", "npz", "csv", "tsv"].iter().any(|extension| has_extension(path, extension)) {
         return Err(Failure::new(format!("{name} holds data, not source")).with_help(
             "the .loop or .c file comes first, and data as `x=FILE` or `--inputs FILE`",
         ));

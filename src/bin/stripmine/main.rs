@@ -64,7 +64,9 @@ const VALUES: &str = "\
 Values:
   a=2.5  n=64K  flag=true        a scalar or a size
   x=data.npy  x=data.npz:key     NumPy files
-  x=data.bin                     any other file: raw little-endian elements
+  x=data.csv  x=data.csv:price   a table of text (.csv, .tsv, .txt), or one column of it
+  x=data.bin                     raw little-endian elements (.bin, .raw; most files for bytes)
+  x=table:FILE  x=raw:FILE       either of those, whatever the name
   x=1,2,3  x=[[1,2],[3,4]]       inline
   x=zeros|ones|iota|perm|random  generated; also random:LO:HI, sorted:LO:HI and dominant
   y=@x  y=@x+3                   the memory of x, from its start or from its element 3

@@ -1,5 +1,6 @@
 //! Files that appear whole or not at all.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -31,6 +32,21 @@ pub fn write(path: Option<&Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut files = Files::new();
     files.add(path, |file| file.write_all(bytes.as_ref()))?;
     files.commit()
+}
+
+/// Fails if two of the `paths` lead to one file, which would keep only what is written last.
+pub fn refuse_repeats<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let destination = |path: &Path| {
+        let path = std::path::absolute(behind_links(path).ok()?).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    let mut seen = HashSet::new();
+    for path in paths {
+        if !seen.insert(destination(path).unwrap_or_else(|| path.clone())) {
+            return Err(Failure::usage(format!("{} is named for two outputs", path.display())));
+        }
+    }
+    Ok(())
 }
 
 /// Tells `perf` the names of the functions of these kernels, each with a suffix.

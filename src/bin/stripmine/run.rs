@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stripmine::{Program, RuntimeError, Signature};
+use stripmine::{Element, Program, RuntimeError, Signature};
 use stripmine_ir::loops::{Kernel, walk_exprs};
 
 use crate::arguments::{Call, Defaults, Inputs, assignment};
 use crate::console;
 use crate::data::compare::{Difference, Tolerance, compare};
-use crate::data::load::has_extension;
+use crate::data::format::{FileName, Format};
 use crate::data::{save, show};
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input};
@@ -17,11 +17,12 @@ use crate::output::{self, Files};
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// Save every `mut` and `out` array under its name, and the results as return0, return1, …
+    /// Save every `mut` and `out` array under its name, and the results as return0, return1, …; a
+    /// .npy, .csv or other file for one array takes the only output
     #[arg(short, long, value_name = "FILE.npz")]
     output: Option<PathBuf>,
 
-    /// Save one array or result, as .npy, as .npz or else as raw bytes
+    /// Save one array or result, as .npy, .npz, a table (.csv, .tsv, .txt) or else raw bytes
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment)]
     save: Vec<(String, String)>,
 
@@ -53,6 +54,14 @@ pub struct Closeness {
     /// [default: 1e-3 for f32, 1e-9 for f64]
     #[arg(long, value_name = "FRACTION")]
     tolerance: Option<f64>,
+}
+
+/// A file for one output.
+struct Single {
+    /// That of the output.
+    index: usize,
+    path: PathBuf,
+    format: Format,
 }
 
 impl Closeness {
@@ -103,12 +112,12 @@ impl Run {
         if let Some(path) = self.archive() {
             files.add(path, |file| save::archive(file, &outputs))?;
         }
-        for (index, path) in &singles {
+        for Single { index, path, format } in &singles {
             let (name, array) = &outputs[*index];
-            files.add(path, |file| save::array(file, path, name, *array))?;
+            files.add(path, |file| save::array(file, (path, *format), name, *array))?;
         }
         files.commit()?;
-        if singles.iter().map(|(_, path)| path).chain(&self.output).any(|path| path == "-") {
+        if singles.iter().map(|it| &it.path).chain(self.archive()).any(|path| path == "-") {
             return Ok(());
         }
         console::print(
@@ -116,18 +125,25 @@ impl Run {
         )
     }
 
-    /// The file of `-o`, unless it is a `.npy` file, which holds only one array.
+    /// The file of `-o`, unless its name calls for a format that holds only one array.
     fn archive(&self) -> Option<&PathBuf> {
-        self.output.as_ref().filter(|path| !has_extension(path, "npy"))
+        let is_archive = |format| format == Format::Npz;
+        self.output.as_ref().filter(|path| FileName::new(path).format().is_none_or(is_archive))
     }
 
-    /// Each file for one output, with the index of that. They are checked before the run, which may
-    /// be long.
-    fn single_files(&self, signature: &Signature) -> Result<Vec<(usize, PathBuf)>> {
+    /// The files are checked before the run, which may be long.
+    fn single_files(&self, signature: &Signature) -> Result<Vec<Single>> {
         let names: Vec<_> = Call::output_names(signature).collect();
         let known = || match names.len() {
             0 => "it writes no array and returns nothing".to_owned(),
             _ => format!("its outputs are: {}", names.join(", ")),
+        };
+        let arrays = signature.parameters().iter().filter(|parameter| parameter.is_writable());
+        let results = signature.results().iter().map(|&ty| Element::Scalar(ty));
+        let elements: Vec<_> = arrays.map(|it| it.element().clone()).chain(results).collect();
+        let single = |index: usize, file: FileName| {
+            let format = save::format(&file, &elements[index])?;
+            Ok::<_, Failure>(Single { index, path: file.path, format })
         };
         let mut files = Vec::new();
         for (name, path) in &self.save {
@@ -135,26 +151,23 @@ impl Run {
                 Failure::new(format!("`{name}` is not an output of `{}`", signature.name()))
                     .with_help(known())
             })?;
-            files.push((index, PathBuf::from(path)));
+            files.push(single(index, FileName::new(path))?);
         }
-        if let (Some(path), None) = (&self.output, self.archive()) {
+        if let Some(path) = self.archive() {
+            save::refuse_foreign(path)?;
+        } else if let Some(path) = &self.output {
             if names.len() != 1 {
                 let text = format!("{} can hold only one array, and {}", path.display(), known());
                 return Err(
                     Failure::usage(text).with_help("use a .npz file, or `--save NAME=FILE`")
                 );
             }
-            files.push((0, path.clone()));
+            files.push(single(0, FileName::new(path))?);
         }
-        let mut paths: Vec<_> = files.iter().map(|(_, path)| path).chain(self.archive()).collect();
+        let paths: Vec<_> = files.iter().map(|it| &it.path).chain(self.archive()).collect();
         self.input.refuse_to_replace(paths.iter().copied())?;
-        paths.sort();
-        match paths.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => {
-                Err(Failure::usage(format!("{} is named for two outputs", pair[0].display())))
-            }
-            None => Ok(files),
-        }
+        output::refuse_repeats(paths)?;
+        Ok(files)
     }
 
     fn verify(

@@ -72,34 +72,62 @@ fn archives_give_arrays_by_key_or_by_name() {
 }
 
 #[test]
-fn other_files_are_raw_elements() {
+fn raw_files_are_little_endian_elements() {
     let folder = Folder::new("kernel show(x: mut u16[h, 2]) {}");
-    folder.write("x.txt", b"a\0b\0c\0d\0");
-    folder.run("x=x.txt").prints("x: u16[2, 2] = [\n    [97, 98],\n    [99, 100],\n]");
+    for (file, name) in [("x.bin", "x.bin"), ("x.RAW", "x.RAW"), ("x.csv", "raw:x.csv")] {
+        folder.write(file, b"a\0b\0c\0d\0");
+        folder
+            .run(&format!("x={name}"))
+            .prints("x: u16[2, 2] = [\n    [97, 98],\n    [99, 100],\n]");
+    }
     folder
-        .run("x=x.txt h=3")
+        .run("x=x.bin h=3")
         .fails("`x` must have the shape [h, 2] = [3, 2], but it has 4 elements");
-    folder.write("x.txt", b"abc");
-    folder.run("x=x.txt").fails("`x`: x.txt has 3 bytes, which is no whole number of u16");
+    folder.write("x.bin", b"abc");
+    folder.run("x=x.bin").fails("`x`: x.bin has 3 bytes, which is no whole number of u16");
 }
 
 #[test]
-fn a_raw_file_that_looks_like_something_else_gets_a_warning() {
+fn a_file_of_unknown_format_is_read_only_as_the_user_says() {
     let folder = Folder::new(SHOW);
-    folder.write("x.dat", one_two());
-    folder
-        .run("x=x.dat")
-        .notes("warning: x.dat is read as raw f32, but it looks like a NumPy file");
-    folder.write("x.zip", b"PK\x03\x04");
-    folder.run("x=x.zip").notes("it looks like a ZIP archive");
-    folder.write("x.pkl", b"\x80\x04N.");
-    folder.run("x=x.pkl").notes("it looks like a pickle");
-    for table in [&b"1,2\n3,4\n"[..], "µs\n1,2\n".as_bytes(), b"\xff\xfe1\0"] {
-        folder.write("x.csv", table);
-        folder.run("x=x.csv").notes("it looks like text, which `np.loadtxt`");
+    for name in ["x.dat", "x.json", "x"] {
+        folder.write(name, "1.0\n2.0\n");
+        folder.run(&format!("x={name}")).fails(&format!(
+            "write `table:{name}` for numbers as text, or `raw:{name}` for little-endian f32"
+        ));
+        folder.run(&format!("x=table:{name}")).prints(ONE_TWO);
+        folder.write(name, floats(&[1.0, 2.0]));
+        folder.run(&format!("x=raw:{name}")).prints(ONE_TWO);
     }
-    folder.write("k.loop", "kernel show(x: u8[n]) {}");
-    assert_eq!(folder.run("x=x.csv").stderr, "");
+    folder.run("x=absent.dat").fails("cannot read absent.dat");
+    folder.run("x=absent.csv:price").fails("cannot read absent.csv:");
+    folder.write("x.csv", floats(&[1.0, 2.0]));
+    folder.run("x=x.csv").fails("x.csv: it is not text");
+}
+
+#[test]
+fn a_numpy_file_under_a_raw_name_is_refused() {
+    let folder = Folder::new(SHOW);
+    folder.write("x.bin", one_two());
+    folder.run("x=x.bin").fails("x.bin is named as a raw file, but starts as a .npy file");
+    folder.write("x.bin", b"PK\x03\x04");
+    folder.run("x=x.bin").fails("starts as a .npz file");
+    folder.run("x=raw:x.bin --save x=y.bin").ok();
+    assert_eq!(folder.read("y.bin"), b"PK\x03\x04");
+}
+
+#[test]
+fn bytes_take_any_file_as_it_is_but_a_csv_or_tsv() {
+    let folder = Folder::new("kernel show(x: mut u8[n]) {}");
+    for name in ["x.txt", "x.json", "x", "x.csv", "x.tsv"] {
+        folder.write(name, "7\n");
+    }
+    for name in ["x.txt", "x.json", "x", "raw:x.csv"] {
+        folder.run(&format!("x={name} --save x={name}")).prints("x: u8[2] = [55, 10]");
+    }
+    for name in ["x.csv", "x.tsv", "table:x.txt", "table:x:0"] {
+        folder.run(&format!("x={name}")).prints("x: u8[1] = [7]");
+    }
 }
 
 #[test]
@@ -201,15 +229,29 @@ fn structured_arrays_load_when_their_offsets_match() {
         ("('', '|V1'), ", "", "has the field `at` at offset 1, but `Pair` has it at 2"),
         ("'<i2'", "'<u2'", "holds u16 in the field `at`, not i16"),
         ("(2,)", "(1,)", "has the shape [1] for the field `at`, not [2]"),
-        ("'tag'", "'kind'", "has no field `tag`"),
+        ("'tag'", "'kind'", "has no field `tag`, but a field `kind`"),
+        ("'tag'", r#"'it\'s "é"\\'"#, r#"a field `it\'s ""#),
+        ("('tag'", "(\"it's\", '<U3'), ('tag'", "has a field `it's`, which `Pair` lacks"),
         ("('', '|V1')", "('more', '|u1')", "has a field `more`, which `Pair` lacks"),
         ("))]", ")), ('', '|V2')]", "the padding after the field `at` differs"),
     ] {
-        folder.write("x.npy", npy(&aligned.replace(from, to), "(1,)", &[0; 8]));
+        folder.write("x.npy", npy(&aligned.replace(from, to), "(1,)", &[0; 32]));
         let outcome = folder.run("x=x.npy");
         assert!(
             outcome.stderr.contains("np.dtype([('tag', '|u1'), ('at', '<i2', (2,))], align=True)")
         );
         outcome.fails(message);
+    }
+}
+
+#[test]
+fn a_field_with_an_accent_is_named_in_either_encoding() {
+    let folder = Folder::new("record R { cafe: u8 } kernel show(x: R[n]) {}");
+    let header = "{'descr': [('café', '|u1')], 'fortran_order': False, 'shape': (1,), }";
+    let latin1 = npy_with(1, &header.replace('é', "?"), &[0]);
+    let latin1 = latin1.into_iter().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect();
+    for file in [latin1, npy_with(3, header, &[0; 2])] {
+        folder.write("x.npy", file);
+        folder.run("x=x.npy").fails("has no field `cafe`, but a field `café`");
     }
 }

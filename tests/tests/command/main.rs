@@ -16,4 +16,5 @@ mod page;
 mod process;
 mod reports;
 mod support;
+mod tables;
 mod threads;

@@ -32,9 +32,34 @@ fn an_archive_has_every_written_array_and_result() {
 
     folder.run("x=5,6 state=(3) --save x=x.npy").fails("`x` is not an output of `k`");
     folder.run("x=5,6 state=(3) -o all.npy").refuses_usage("can hold only one array");
+    folder.run("x=5,6 state=(3) -o all.csv").refuses_usage("can hold only one array");
     folder
-        .run("x=5,6 state=(3) --save y=a --save state=a")
-        .refuses_usage("a is named for two outputs");
+        .run("x=5,6 state=(3) --save y=a --save state=./a")
+        .refuses_usage("./a is named for two outputs");
+}
+
+#[test]
+fn a_saved_file_is_what_its_name_says() {
+    let folder = Folder::new(SAXPY);
+    let (text, raw) = (b"3.0\n4.5\n".to_vec(), floats(&[3.0, 4.5]));
+    for option in ["-o ", "--save y="] {
+        let run = |name: &str| folder.run(&format!("a=1 x=2,3.5 y=1,1 {option}{name}"));
+        for (name, expected) in [
+            ("y.csv", &text),
+            ("y.tsv", &text),
+            ("y.txt", &text),
+            ("table:y.dat", &text),
+            ("y.bin", &raw),
+            ("raw:y.csv", &raw),
+        ] {
+            run(name).ok();
+            assert_eq!(&folder.read(name.rsplit(':').next().unwrap()), expected, "{name}");
+        }
+        run("table:-").prints("3.0\n4.5");
+        run("y.xlsx").refuses_usage("stripmine does not write .xlsx files");
+    }
+    folder.run("a=1 x=2,3.5 y=1,1 --save y=y.dat").ok();
+    assert_eq!(folder.read("y.dat"), raw);
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! The forms that one value can take.
 
 use stripmine::raw::Binding;
-use stripmine::{Scalar, Signature, Value};
+use stripmine::{Element, Scalar, Signature, Value};
 
 use super::{Given, array_index};
 use crate::data::generate::Generator;
 use crate::data::inline::{self, Inline};
-use crate::data::load::{Extent, Stored};
+use crate::data::load::{self, Extent, Opened, Stored};
 use crate::failure::{Failure, Result};
 
 /// Where the elements of an array come from.
@@ -26,8 +26,10 @@ impl Given<'_> {
         match self {
             Given::Stored(stored) => stored.scalar(ty),
             Given::Text(text, folder) => inline::scalar(text, ty).or_else(|failure| {
-                let is_file = text.contains(".np") || folder.join(text).is_file();
-                if is_file { Stored::open(text, folder, name)?.scalar(ty) } else { Err(failure) }
+                match text.contains(".np") || load::exists(text, folder) {
+                    true => load::open(text, folder, name, &Element::Scalar(ty))?.scalar(ty),
+                    false => Err(failure),
+                }
             }),
         }
     }
@@ -47,8 +49,15 @@ impl Given<'_> {
             .or_else(|| Some(Generator::parse(text)?.map(Form::Generated)))
             .or_else(|| inline::looks_inline(text).then(|| values().map(Form::Inline)));
         // Only if it is no valid form can `2024,01.npy` or `sorted:old.npy` be a file.
-        (form.filter(|form| form.is_ok() || !folder.join(text).is_file()))
-            .unwrap_or_else(|| stored(Stored::open(text, folder, parameter.name())?))
+        if let Some(form) = form.filter(|form| form.is_ok() || !load::exists(text, folder)) {
+            return form;
+        }
+        match load::open(text, folder, parameter.name(), parameter.element())? {
+            Opened::Stored(array) => stored(array),
+            Opened::Table(table) => {
+                table.array(parameter.element(), parameter.rank()).map(Form::Inline)
+            }
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use stripmine::{Kernel, Simd};
 use crate::arguments::{Call, Defaults, Inputs};
 use crate::console::{self, Progress};
 use crate::data::compare::{Difference, compare};
-use crate::data::load::has_extension;
+use crate::data::format::has_extension;
 use crate::failure::{Failure, Result};
 use crate::input::Input;
 use crate::output::{self, Format};

@@ -1,6 +1,6 @@
 //! Arrays in files. Each is opened first, to learn its shape, and read once it has a place.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -9,9 +9,11 @@ use stripmine::{Element, Scalar, Value};
 use zip::ZipArchive;
 
 use super::dtype::Dtype;
+use super::format::{FileName, Format, is_byte};
 use super::inline;
 use super::npy::{self, Header};
-use crate::console::{self, count};
+use super::table::Table;
+use crate::console::count;
 use crate::failure::{Failure, Result};
 
 /// A file that can be read more than once.
@@ -99,34 +101,88 @@ pub enum Extent {
     Length(usize),
 }
 
-pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+/// What a file gives for one parameter.
+pub enum Opened {
+    Stored(Stored),
+    Table(Table),
+}
+
+/// Opens `data.npy`, `data.npz:key`, `data.csv:column` or the like, for an array of `element`s. A
+/// `.npz` file without a key gives the array `name`, or its only one. A relative path starts at
+/// `folder`.
+pub fn open(text: &str, folder: &Path, name: &str, element: &Element) -> Result<Opened> {
+    let (file, part) = locate(text, folder);
+    let format = if part.is_some() { file.format() } else { file.format_for(element) };
+    let contents = || Contents::open(&file.path);
+    Ok(Opened::Stored(match format {
+        Some(Format::Npy) => Stored::numpy(contents()?, None)?,
+        Some(Format::Npz) => {
+            let archive = Archive::open(&file.path)?;
+            let only = archive.keys().next().filter(|_| archive.entries.len() == 1);
+            archive.array(part.or(only).unwrap_or(name))?
+        }
+        Some(Format::Raw) => {
+            let stored = Stored { contents: contents()?, entry: None, header: None };
+            if !file.has_prefix() && !is_byte(element) {
+                stored.refuse_numpy_files()?;
+            }
+            stored
+        }
+        Some(Format::Table) => {
+            let bytes = fs::read(&file.path).map_err(|e| Failure::io("read", &file.path, &e))?;
+            let (label, text) =
+                (file.path.display().to_string(), stripmine_frontend::decode(&bytes));
+            return Ok(Opened::Table(Table { label, text, pick: part.map(str::to_owned) }));
+        }
+        None => {
+            fs::metadata(&file.path).map_err(|error| Failure::io("read", &file.path, &error))?;
+            let problem = format!("the name {text} does not say what format the file has");
+            return Err(Failure::new(problem).with_help(format!(
+                "write `table:{text}` for numbers as text, or `raw:{text}` for little-endian {}; \
+                 NumPy's files end in .npy or .npz",
+                element.name()
+            )));
+        }
+    }))
+}
+
+/// Whether `text` is a file that exists, or a part of one.
+pub fn exists(text: &str, folder: &Path) -> bool {
+    let path = locate(text, folder).0.path;
+    path.exists() && !path.is_dir()
+}
+
+/// The file that `text` names, and the key or the column after it. Either may hold colons.
+fn locate<'t>(text: &'t str, folder: &Path) -> (FileName, Option<&'t str>) {
+    let file = |text: &str| {
+        let mut file = FileName::new(text);
+        file.path = folder.join(file.path);
+        file
+    };
+    let whole = file(text);
+    let has_parts = |file: &FileName| matches!(file.format(), Some(Format::Npz | Format::Table));
+    let splits = text.rmatch_indices(':').map(|(at, _)| (file(&text[..at]), Some(&text[at + 1..])));
+    let mut splits = splits.filter(|(file, _)| has_parts(file) && !file.path.is_dir());
+    match whole.path.exists() {
+        true => None,
+        false => splits.clone().find(|(file, _)| file.path.exists()).or_else(|| splits.next()),
+    }
+    .unwrap_or((whole, None))
+}
+
+impl Opened {
+    /// Reads an array of one scalar.
+    pub fn scalar(&self, ty: Scalar) -> Result<Value> {
+        match self {
+            Opened::Stored(stored) => stored.scalar(ty),
+            Opened::Table(table) => {
+                Ok(Value::read(ty, &table.array(&Element::Scalar(ty), 0)?.bytes))
+            }
+        }
+    }
 }
 
 impl Stored {
-    /// Opens `data.npy`, `data.npz:key` or a raw file. A `.npz` file without a key gives the array
-    /// `name`, or its only one. A relative path starts at `folder`.
-    pub fn open(text: &str, folder: &Path, name: &str) -> Result<Stored> {
-        let path = folder.join(text);
-        let mut splits = text.match_indices(':').map(|(at, _)| (&text[..at], &text[at + 1..]));
-        let is_archive = |path: &Path| has_extension(path, "npz") && !path.is_dir();
-        if !path.exists()
-            && let Some((file, key)) = splits.rfind(|(file, _)| is_archive(&folder.join(file)))
-        {
-            return Archive::open(&folder.join(file))?.array(key);
-        }
-        if is_archive(&path) {
-            let archive = Archive::open(&path)?;
-            let only = archive.keys().next().filter(|_| archive.entries.len() == 1);
-            return archive.array(only.unwrap_or(name));
-        }
-        let contents = Contents::open(&path)?;
-        match has_extension(&path, "npy") {
-            true => Stored::numpy(contents, None),
-            false => Ok(Stored { contents, entry: None, header: None }),
-        }
-    }
-
     fn numpy(contents: Contents, entry: Option<String>) -> Result<Stored> {
         let stored = Stored { contents, entry, header: None };
         let (header, length) =
@@ -155,12 +211,6 @@ impl Stored {
             return Ok(Extent::Shape(header.shape.iter().map(|&n| n as usize).collect()));
         }
         let (bytes, size) = (self.contents.length, element.size().max(1));
-        if let Some(format) = self.other_format().filter(|_| size > 1) {
-            let (label, element) = (self.label(), element.name());
-            console::warning(format!(
-                "{label} is read as raw {element}, but it looks like {format}"
-            ));
-        }
         if !bytes.is_multiple_of(size) {
             let (label, bytes, element) = (self.label(), count(bytes, "byte"), element.name());
             return Err(Failure::new(format!(
@@ -207,24 +257,20 @@ impl Stored {
         self.extent(&Element::Scalar(ty)).map(|_| value)
     }
 
-    /// What a raw file seems to be instead, with the way to have that read.
-    fn other_format(&self) -> Option<&'static str> {
+    /// A header would be read as elements.
+    fn refuse_numpy_files(&self) -> Result<()> {
         let mut start = Vec::new();
-        self.with_reader(|file, _| file.take(256).read_to_end(&mut start)).ok()?;
-        let is_named = |all: &[&str]| all.iter().any(|it| has_extension(&self.contents.path, it));
-        match &start[..] {
-            bytes if bytes.starts_with(npy::MAGIC) => {
-                Some("a NumPy file, whose name must end in .npy")
-            }
-            [b'P', b'K', 3, 4, ..] => Some("a ZIP archive; the name of NumPy's must end in .npz"),
-            [0x80, 2..=5, ..] if is_named(&["pkl", "pickle", "p"]) => {
-                Some("a pickle, whose array `np.save` turns into a .npy file")
-            }
-            [_, ..] if is_named(&["csv", "tsv", "txt"]) => {
-                Some("text, which `np.loadtxt` and `np.save` turn into a .npy file")
-            }
-            _ => None,
-        }
+        self.with_reader(|file, _| file.take(npy::MAGIC.len() as u64).read_to_end(&mut start))?;
+        let extension = match &start[..] {
+            npy::MAGIC => "npy",
+            [b'P', b'K', 3, 4, ..] => "npz",
+            _ => return Ok(()),
+        };
+        let label = self.label();
+        Err(Failure::new(format!(
+            "{label} is named as a raw file, but starts as a .{extension} file"
+        ))
+        .with_help(format!("rename it, or write `raw:{label}` if it is raw")))
     }
 
     fn label(&self) -> String {

@@ -2,6 +2,7 @@
 
 pub mod compare;
 mod dtype;
+pub mod format;
 pub mod generate;
 pub mod inline;
 mod literal;
@@ -9,6 +10,7 @@ pub mod load;
 mod npy;
 pub mod save;
 pub mod show;
+mod table;
 
 use stripmine::{Element, Scalar, Value};
 

@@ -3,20 +3,47 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use stripmine::Element;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::load::has_extension;
-use super::{View, npy};
+use super::format::{FileName, Format, has_extension};
+use super::{View, npy, table};
+use crate::failure::{Failure, Result};
 
-/// Writes one array in the format that the name of the file calls for.
-pub fn array(file: &mut dyn Write, path: &Path, name: &str, array: View) -> io::Result<()> {
-    if has_extension(path, "npy") {
-        npy::write(file, array)
-    } else if has_extension(path, "npz") {
-        archive(file, &[(name.to_owned(), array)])
-    } else {
-        file.write_all(array.bytes)
+/// Extensions that promise a format which stripmine does not write.
+const FOREIGN: &str = "arrow feather gz h5 hdf5 html jpg json jsonl mat nc ods parquet pickle pkl \
+    png pt safetensors tif tiff toml wav xls xlsx xml yaml yml";
+
+/// The format in which `file` gets an array of `element`s.
+pub fn format(file: &FileName, element: &Element) -> Result<Format> {
+    file.format_for(element).map_or_else(|| refuse_foreign(&file.path).map(|()| Format::Raw), Ok)
+}
+
+/// Fails if the name of the file would mislead its readers, whatever stripmine writes there.
+pub fn refuse_foreign(path: &Path) -> Result<()> {
+    let Some(extension) = FOREIGN.split(' ').find(|extension| has_extension(path, extension))
+    else {
+        return Ok(());
+    };
+    let path = path.display();
+    Err(Failure::usage(format!("cannot save {path}: stripmine does not write .{extension} files"))
+        .with_help(format!("use .npy, .npz, .csv or .bin, or `raw:{path}` or `table:{path}`")))
+}
+
+/// Writes one array to the file at `path`.
+pub fn array(
+    file: &mut dyn Write,
+    (path, format): (&Path, Format),
+    name: &str,
+    array: View,
+) -> io::Result<()> {
+    let has_tabs = has_extension(path, "tsv") || has_extension(path, "txt");
+    match format {
+        Format::Npy => npy::write(file, array),
+        Format::Npz => archive(file, &[(name.to_owned(), array)]),
+        Format::Table => table::write(file, array, if has_tabs { b'\t' } else { b',' }),
+        Format::Raw => file.write_all(array.bytes),
     }
 }
 
