@@ -1,7 +1,7 @@
 //! A source that is parsed and checked.
 
 use pyo3::create_exception;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyPermissionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use stripmine::{ArgumentError, Error, Options, Simd};
 use stripmine_ir::Source;
@@ -101,7 +101,10 @@ fn width(simd: &str) -> PyResult<Simd> {
 }
 
 fn compile_error(error: Error) -> PyErr {
-    CompileError::new_err(error.to_string())
+    match error {
+        Error::NotExecutable(message) => PyPermissionError::new_err(message),
+        _ => CompileError::new_err(error.to_string()),
+    }
 }
 
 #[cold]

@@ -19,7 +19,7 @@ if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_ulong, [PR_MDWE_REFUSE_EXE
 for call in [lambda: stripmine.compile("kernel k() {}").k(), lambda: double(1)]:
     try:
         call()
-    except stripmine.CompileError as error:
+    except PermissionError as error:
         print(error)
 """
 
