@@ -62,6 +62,22 @@ fn a_header_notices_another_layout() {
 }
 
 #[test]
+fn headers_share_a_record_only_if_its_types_agree() {
+    if !installed("cc") {
+        return;
+    }
+    let folder = Folder::new("record R { value: f32[2] }");
+    folder.stripmine("compile k.loop -o k.h").ok();
+    folder.write("main.c", "#include \"k.h\"\n#include \"other.h\"\n");
+    for (ty, agrees) in [("f32", true), ("i32", false)] {
+        folder.write("other.loop", format!("record R {{ value: {ty}[2] }}"));
+        folder.stripmine("compile other.loop -o other.h").ok();
+        let outcome = folder.tool("cc", "-c main.c");
+        assert_eq!(outcome.status == Some(0), agrees, "{outcome:?}");
+    }
+}
+
+#[test]
 fn plain_c_gives_the_same_bits() {
     if !installed("cc") {
         return;

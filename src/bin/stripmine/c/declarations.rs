@@ -92,12 +92,20 @@ fn define<'a>(record: &'a Record, done: &mut HashSet<&'a str>, text: &mut String
     }
     let name = names::global(&record.name);
     let (mut members, mut offsets) = (String::new(), String::new());
+    // Records of one name and layout but other types get other guards, so that C refuses the pair.
+    let mut guard = format!("STRIPMINE_RECORD_{name}");
     for field in &record.fields {
         if let Element::Record(inner) = &field.element {
             define(inner, done, text);
         }
         let (member, offset) = (names::local(&field.name), field.offset);
         let extents: String = field.shape.iter().map(|extent| format!("[{extent}]")).collect();
+        let _ = write!(
+            guard,
+            "_{}{}",
+            field.element.name(),
+            extents.replace('[', "x").replace(']', "")
+        );
         let extension = if field.size == 0 { "__extension__ " } else { "" };
         let _ = writeln!(members, "    {extension}{} {member}{extents};", element(&field.element));
         let _ = writeln!(offsets, "STRIPMINE_ASSERT(offsetof({name}, {member}) == {offset});");
@@ -109,7 +117,7 @@ fn define<'a>(record: &'a Record, done: &mut HashSet<&'a str>, text: &mut String
     let (size, align) = (record.size, record.align);
     let _ = writeln!(
         text,
-        "#ifndef STRIPMINE_RECORD_{name}\n#define STRIPMINE_RECORD_{name}\n\
+        "#ifndef {guard}\n#define {guard}\n\
          {push}typedef struct {name} {{\n{members}}} {name};\n{pop}#endif\n\
          STRIPMINE_ASSERT(sizeof({name}) == {size});\n\
          STRIPMINE_ASSERT(STRIPMINE_ALIGNOF({name}) == {align});\n{offsets}"
