@@ -13,7 +13,8 @@ mod work;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+// A call reads the headers of arrays without a lock. Only the GIL keeps them from changing.
+#[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("CompileError", module.py().get_type::<program::CompileError>())?;
