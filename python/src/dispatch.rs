@@ -24,9 +24,10 @@ struct Entry {
 }
 
 /// Types are compared by identity. An equal dtype at another address gets an entry of its own.
-enum Key {
-    Array { dtype: Py<PyAny>, rank: usize },
-    Other { class: Py<PyAny> },
+struct Key {
+    class: Py<PyAny>,
+    /// The dtype and the rank of an array.
+    array: Option<(Py<PyAny>, usize)>,
 }
 
 #[pymethods]
@@ -59,11 +60,10 @@ impl Dispatcher {
     /// Sends later calls with the types of `args` straight to `target`.
     fn _remember(&self, args: &Bound<'_, PyTuple>, target: Py<PyAny>) -> PyResult<()> {
         let numpy = NumPy::get(args.py())?;
-        let key = |arg: Bound<'_, PyAny>| match numpy.header(&arg) {
-            Some(array) => {
-                Key::Array { dtype: array.dtype(arg.py()).unbind(), rank: array.shape().len() }
-            }
-            None => Key::Other { class: arg.get_type().into_any().unbind() },
+        let key = |arg: Bound<'_, PyAny>| Key {
+            class: arg.get_type().into_any().unbind(),
+            array: (numpy.header(&arg))
+                .map(|array| (array.dtype(arg.py()).unbind(), array.shape().len())),
         };
         if self.find(numpy, args).is_none()
             && let Some(free) = self.entries.iter().find(|entry| entry.get().is_none())
@@ -77,11 +77,12 @@ impl Dispatcher {
 impl Dispatcher {
     #[inline]
     fn find(&self, numpy: &NumPy, args: &Bound<'_, PyTuple>) -> Option<&Entry> {
-        let fits = |key: &Key, arg: &Bound<'_, PyAny>| match key {
-            Key::Other { class } => arg.get_type_ptr() == class.as_ptr().cast(),
-            Key::Array { dtype, rank } => numpy
-                .header(arg)
-                .is_some_and(|array| array.has_dtype(dtype) && array.shape().len() == *rank),
+        let fits = |key: &Key, arg: &Bound<'_, PyAny>| {
+            arg.get_type_ptr() == key.class.as_ptr().cast()
+                && key.array.as_ref().is_none_or(|(dtype, rank)| {
+                    (numpy.header(arg))
+                        .is_some_and(|array| array.has_dtype(dtype) && array.shape().len() == *rank)
+                })
         };
         self.entries.iter().map_while(OnceLock::get).find(|entry| {
             entry.arguments.len() == args.len()

@@ -6,7 +6,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use smallvec::SmallVec;
 use stripmine::raw::Binding;
-use stripmine::{Access, ArgumentError, RuntimeError, Scalar, Value, report};
+use stripmine::{Access, ArgumentError, Element, RuntimeError, Scalar, Value, report};
 use stripmine_ir::loops::print;
 
 use crate::numpy::NumPy;
@@ -37,13 +37,15 @@ enum Slot {
 
 #[pymethods]
 impl Kernel {
-    /// The `out` arrays that are named in `uninitialized` do not start as zeros.
+    /// The `out` arrays that are named in `uninitialized` do not start as zeros. `dtypes` has, by the
+    /// name of a record, the dtype to use for it instead of the one that its fields spell.
     #[new]
     fn new(
         py: Python<'_>,
         program: &Bound<'_, Program>,
         name: &str,
         uninitialized: Vec<String>,
+        dtypes: &Bound<'_, PyDict>,
     ) -> PyResult<Kernel> {
         let (numpy, program) = (NumPy::get(py)?, program.get());
         let kernel = py.detach(|| program.compile(name))?;
@@ -56,7 +58,15 @@ impl Kernel {
                 }
                 _ => None,
             };
-            Ok(Slot::Array { dtype: numpy.dtype(py, parameter.element())?.unbind(), allocator })
+            let alias = match parameter.element() {
+                Element::Record(record) => dtypes.get_item(&*record.name)?,
+                Element::Scalar(_) => None,
+            };
+            let dtype = match alias {
+                Some(dtype) => numpy.alias(&dtype, parameter.element())?,
+                None => numpy.dtype(py, parameter.element())?,
+            };
+            Ok(Slot::Array { dtype: dtype.unbind(), allocator })
         });
         let slots = slots.collect::<PyResult<_>>()?;
         Ok(Kernel { slots, short_limit: short_limit(&kernel.plan().kernel), kernel })
@@ -187,6 +197,9 @@ impl Kernel {
         let mut largest = 0;
         for (index, (slot, argument)) in this.get().slots.iter().zip(arguments).enumerate() {
             let name = parameters[index].name();
+            if let Some(arg) = argument.as_ref().filter(|arg| numpy.is_subclass(arg)) {
+                this.call_method1(intern!(py, "_check_class"), (name, arg))?;
+            }
             match (slot, argument) {
                 (&Slot::Scalar(ty), Some(arg)) => {
                     let value = to_value(arg, ty, name)?;

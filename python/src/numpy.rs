@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
@@ -50,9 +51,28 @@ impl NumPy {
         }
     }
 
+    /// Whether `object` is an array whose class is derived from `ndarray`.
+    #[inline]
+    pub fn is_subclass(&self, object: &Bound<'_, PyAny>) -> bool {
+        object.get_type_ptr() != self.ndarray.as_ptr().cast() && self.header(object).is_some()
+    }
+
     /// `numpy.zeros` or `numpy.empty`.
     pub fn allocator(&self, py: Python<'_>, zeroed: bool) -> PyResult<Py<PyAny>> {
         self.module.getattr(py, if zeroed { "zeros" } else { "empty" })
+    }
+
+    /// `dtype`, if it is one whose items are as large as `element`. The kernel relies on that alone.
+    pub fn alias<'py>(
+        &self,
+        dtype: &Bound<'py, PyAny>,
+        element: &Element,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let dtype = self.module.bind(dtype.py()).call_method1("dtype", (dtype,))?;
+        if dtype.getattr("itemsize")?.extract::<u64>()? != element.size() {
+            return Err(PyTypeError::new_err(format!("{dtype} has the wrong item size")));
+        }
+        Ok(dtype)
     }
 
     /// The dtype with exactly the layout of `element`.

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _native, _strided
 from ._reports import Dependences, Explanation
+from ._subclasses import check_class
 
 Simd = Literal["off", "native", 128, 256, 512]
 Constants = Mapping[str, Any]
@@ -52,9 +53,17 @@ class Recipe(NamedTuple):
 class NativeKernel(_native.Kernel):
     """The methods that the extension calls for whatever is unusual about a call."""
 
-    def __init__(self, program: _native.Program, name: str, uninitialized: list[str]) -> None:
+    _check_class = staticmethod(check_class)
+
+    def __init__(
+        self,
+        program: _native.Program,
+        name: str,
+        uninitialized: list[str],
+        dtypes: dict[str, np.dtype[Any]],
+    ) -> None:
         self.__name__ = name
-        self._program = program
+        self._program, self._dtypes = program, dtypes
         self._variants: dict[tuple[str, ...], NativeKernel] = {}
         self.path = "<source>"
 
@@ -81,7 +90,7 @@ class NativeKernel(_native.Kernel):
             return self
         if layouts not in self._variants:
             program = self._program.with_layouts(self.__name__, list(layouts))
-            variant = type(self)(program, self.__name__, [])
+            variant = type(self)(program, self.__name__, [], self._dtypes)
             vars(variant).update(vars(self), _variants={})
             self._variants[layouts] = variant
         return self._variants[layouts]
@@ -141,7 +150,7 @@ class Program:
         if name not in self._members:
             if name not in self._parsed.kernels():
                 raise KeyError(name)
-            kernel = Kernel(self._parsed, name, [])
+            kernel = Kernel(self._parsed, name, [], {})
             kernel._recipe, kernel.path = self._recipe, self._recipe.path
             self._members[name] = kernel
         return self._members[name]

@@ -52,8 +52,9 @@ def run(
 
 def _write_changes(array: Array, before: Array, after: Array) -> None:
     """Leaves the other elements alone, as another thread may have written them meanwhile."""
-    if array.dtype.names is None:
-        bits = f"u{array.itemsize}"
+    # A kernel never writes a reference to an object.
+    if array.dtype.names is None and array.itemsize and not array.dtype.hasobject:
+        bits = f"{'u' if array.itemsize in (1, 2, 4, 8) else 'V'}{array.itemsize}"
         np.copyto(array, after, where=before.view(bits) != after.view(bits))
     for name in array.dtype.names or ():
         _write_changes(array[name], before[name], after[name])

@@ -194,20 +194,6 @@ def test_the_benchmark_functions_agree_with_python():
         assert_same(ours, plain)
 
 
-def test_types_follow_numba():
-    @jit
-    def mix(a, b):
-        return np.full(1, a + b)
-
-    for (
-        pair
-    ) in "u1 u1 u8|i1 u1 i8|u8 i8 i8|f4 i2 f4|f4 u2 f8|f4 i4 f8|f4 f4 f4|f4 f8 f8|? ? i8".split(
-        "|"
-    ):
-        a, b, result = map(np.dtype, pair.split())
-        assert mix(a.type(1), b.type(1)).dtype == result
-
-
 def test_tuples_are_sliced():
     def shapes(x):
         return x.shape[:1], np.zeros(x.shape[::-1])

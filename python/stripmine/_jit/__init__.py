@@ -1,7 +1,7 @@
 """`@jit`: Python functions, translated to the `.loop` language when they are first called.
 
 `translate` drives a translation. `statements`, `expressions` and `calls` walk the syntax tree, and
-`numbers` and `arrays` hold the rules for types and subscripts.
+`numbers`, `arrays` and `records` hold the rules for types, subscripts and fields.
 """
 
 import importlib
@@ -54,17 +54,15 @@ class Function(_native.Dispatcher):
     def _specialize(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Specialization, tuple[Any, ...]]:
-        definition = self._definition
+        is_new, definition = "_definition" not in vars(self), self._definition
         given = definition.defaults | definition.bind(args, kwargs)
         types = tuple(type_of(name, given[name]) for name in definition.parameters)
         if types not in self._compiled:
-            try:
-                self._compiled[types] = Specialization(definition, types, *self._options)
-            except TypeError:
-                # The user may define the name that was missing, and try again.
-                if self.py_func is not None and not self._compiled:
-                    vars(self).pop("_definition", None)
-                raise
+            if self.py_func is not None and not is_new:
+                # The globals may have changed since they were read.
+                vars(self).pop("_definition", None)
+                vars(self).pop("_identity", None)
+            self._compiled[types] = Specialization(self._definition, types, *self._options)
         return self._compiled[types], tuple(given[name] for name in definition.parameters)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import records
 from .context import Context
-from .numbers import binary, cast, extremum
+from .numbers import binary, cast, convert, extremum
 from .values import (
     I64,
+    U64,
     Axis,
     Dtype,
     Memory,
@@ -31,25 +33,6 @@ Subscript = Scalar | Bounds
 _LARGEST_TABLE = 1 << 16
 
 
-def element_name(c: Context, dtype: Dtype) -> str:
-    """The type in the `.loop` language. A structured dtype is declared as a record."""
-    if dtype.names is None:
-        return type_name(dtype)
-    if dtype not in c.items:
-        fields = [(name, dtype[name]) for name in dtype.names]
-        packed = dtype == np.dtype(fields)
-        if not (packed and dtype.alignment == 1) and dtype != np.dtype(fields, align=True):
-            raise Refusal(f"{dtype} is neither packed nor laid out as by `align=True`")
-        if not all(name.isidentifier() and name.isascii() for name in dtype.names):
-            raise Refusal(f"the fields of {dtype} need names that are ASCII identifiers")
-        members = ", ".join(
-            f"{name}: {element_name(c, kind.base)}{list(kind.shape) or ''}" for name, kind in fields
-        )
-        name, prefix = c.fresh("Record"), "packed " if packed and dtype.alignment == 1 else ""
-        c.items[dtype] = name, c.mark(f"{prefix}record {name} {{ {members} }}")
-    return c.items[dtype][0]
-
-
 def table(c: Context, wish: str, values: NDArray[Any]) -> View:
     """A constant array, with the contents that it has now."""
     if not 0 < values.size <= _LARGEST_TABLE or values.ndim == 0:
@@ -67,6 +50,13 @@ def as_index(value: Value) -> Scalar:
         raise Refusal(f"expected an integer, but this is a {scalar(value).dtype}")
     index = cast(scalar(value), I64)
     return replace(index, least=0) if scalar(value).dtype.kind == "u" else index
+
+
+def as_bound(c: Context, value: Value) -> Scalar:
+    """The end of a slice or a range. A `uint64` that no `int64` holds lies past any such end."""
+    if scalar(value).dtype == U64:
+        value = extremum(c, "min", scalar(value), literal(2**63 - 1, U64))
+    return as_index(value)
 
 
 def _wrap(c: Context, index: Scalar, extent: Scalar) -> Scalar:
@@ -97,7 +87,7 @@ def select(c: Context, view: View, subscripts: Sequence[Subscript]) -> View:
         elif not is_element:
             index = c.pin(index, "index")
             unchecked += ((index, axis.extent),)
-        steps[position] = f"[{index.text}]"
+        steps[position] = index
     return replace(view, steps=tuple(steps), unchecked=unchecked)
 
 
@@ -115,16 +105,9 @@ def _slice(c: Context, axis: Axis, bounds: Bounds) -> Axis:
     return Axis(extent, c.pin(binary(c, "+", axis.start, start)) if axis.start else start)
 
 
-def member(view: View, name: str) -> View:
-    if name not in (view.dtype.names or ()) or view.transposed:
-        raise Refusal(f"`{name}` is neither a field nor a supported attribute of an array")
-    kind = view.dtype[name]
-    axes = (Axis(integer(extent)) for extent in kind.shape)
-    return replace(view, dtype=kind.base, steps=(*view.steps, f".{name}", *axes))
-
-
 def _place(c: Context, view: View) -> str:
-    return c.mark(view.memory.name + "".join(map(str, view.steps)))
+    steps = (f"[{step.text}]" if isinstance(step, Scalar) else f".{step}" for step in view.steps)
+    return c.mark(view.memory.name + "".join(steps))
 
 
 def load(c: Context, view: View) -> Value:
@@ -139,6 +122,7 @@ def store(c: Context, view: View, value: Value, target: Any = None) -> None:
     if view.memory.is_constant:
         raise Refusal("a global array is a constant: pass it as an argument to write to it")
     view.memory.is_written = True
+    c.store_count += 1
     c.has_written_parameter |= view.memory.is_parameter
     if view.shape and isinstance(value, View) and value.shape:
         _store_array(c, view, value)
@@ -149,9 +133,10 @@ def store(c: Context, view: View, value: Value, target: Any = None) -> None:
     elif view.dtype.names is None:
         with c.at(target) if target else nullcontext():
             place = _place(c, view)
-        c.emit(f"{place} = {cast(scalar(value), view.dtype).text};")
+        c.emit(f"{place} = {convert(c, scalar(value), view.dtype).text};")
     elif isinstance(value, View) and not value.shape and value.dtype == view.dtype:
-        c.emit(f"{_place(c, view)} = {_place(c, value)};")
+        for to, source in zip(records.copied_fields(view), records.copied_fields(value)):
+            copy(c, to, source)
     else:
         raise Refusal("only a record of the same type can be assigned to a record")
 
@@ -172,6 +157,8 @@ def _store_array(c: Context, view: View, source: View) -> None:
 
 def copy(c: Context, to: View, source: View) -> None:
     """Copies between checked views of one shape that do not overlap."""
+    if not to.shape:
+        return store(c, to, load(c, source))
 
     def copy_one(at: list[Scalar]) -> None:
         store(c, select(c, to, at), load(c, select(c, source, at)))
@@ -191,13 +178,16 @@ def for_each(c: Context, shape: Sequence[Scalar], visit: Callable[[list[Scalar]]
 def allocate(c: Context, site: object, shape: Sequence[Scalar], dtype: Dtype, zeroed: bool) -> View:
     """A local array, or an `out` parameter if it is returned, as only NumPy can own such a one."""
     memory = Memory(c.fresh("array"), site=(c.frame.calls, site))
-    extents, element = [c.pin(extent, "extent") for extent in shape], element_name(c, dtype)
+    extents = [c.pin(extent, "extent") for extent in shape]
+    element = records.element_name(c, dtype)
     if memory.site not in c.lessons.returned:
         c.emit(f"let mut {memory.name}: {element}[{', '.join(n.text for n in extents)}];")
     else:
         if c.loop_depth:
             raise Refusal("an array that is returned must be made outside all loops")
-        always = not c.branch_depth and not c.has_returned and not c.raises
+        # The function's own checks come before the errors of a shape that they would reject.
+        has_checks = any(error is not UnboundLocalError for error, _ in c.raises.values())
+        always = not c.branch_depth and not c.has_returned and not has_checks
         formulas = [always and n.formula or _late_size(c, n) for n in extents]
         extents = [
             replace(extent, text=formula) if formula in c.late_sizes else extent

@@ -5,21 +5,21 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .definition import Definition
-from .values import Dtype, Memory, Refusal, Scalar, Value, View, type_name
+from .values import Dtype, Memory, Refusal, Scalar, Value, View, make_tuple, type_name
 
 T = TypeVar("T")
+V = TypeVar("V", bound=Value)
 
 _RESERVED = frozenset(
     "as break const continue else false fn for if in inf let mut nan return true while "
     "i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 bool out restrict step "
     "min max abs sqrt floor ceil trunc round copysign fma exp exp2 expm1 log log2 log10 log1p pow "
-    "sin cos tan asin acos atan atan2 tanh erf floor_div floor_rem require strict fmod "
-    "hypot sinh cosh".split()
+    "sin cos tan asin acos atan atan2 tanh erf floor_div floor_rem require strict".split()
 )
 
 # Text between these marks came from the Python node whose number follows the first.
@@ -30,8 +30,8 @@ MARKS = re.compile("\x01([0-9]+)\x02|\x03")
 class Lessons:
     """What only shows later in a function. It is translated again until nothing new is learnt."""
 
-    # The type of each merged variable, and whether it is never negative.
-    merged: dict[Hashable, tuple[Dtype, bool]] = field(default_factory=dict)
+    # The type of each merged variable, whether it is never negative, and its `Scalar.from_int`.
+    merged: dict[Hashable, tuple[Dtype, bool, bool]] = field(default_factory=dict)
     returned: set[Hashable] = field(default_factory=set)
 
 
@@ -52,6 +52,9 @@ class Frame:
     values: dict[str, Value]
     merges: dict[ast.stmt, list[tuple[str, bool]]]
     on_return: Callable[[ast.AST, Value], None]
+    fastmath: bool
+    # For each name that some path may read before assigning it, the flag that an assignment sets.
+    assigned_flags: dict[str, str]
     homes: dict[str, Home] = field(default_factory=dict)
     # The names whose values from the current statement never get to where paths meet.
     passing: frozenset[str] = frozenset()
@@ -67,7 +70,7 @@ class Context:
         self.node: Any = root.tree
         self.marked: list[Any] = []
         self.sources = {root}
-        self.loop_depth = self.branch_depth = 0
+        self.loop_depth = self.branch_depth = self.store_count = 0
         self.has_returned = self.has_written_parameter = False
         # The variables that must be positive for the loops around this point to run.
         self.positive: list[str] = []
@@ -122,6 +125,23 @@ class Context:
         captured, self.lines = self.lines, outer
         return captured, result
 
+    def after(self, earlier: V, translate: Callable[[], T]) -> tuple[V, T]:
+        """`earlier` as it is now, and what `translate` gives.
+
+        A value is text that is computed where it is used. By then a call in `translate` may have
+        written an array that the text reads, so in that case it is computed first.
+        """
+        count = self.store_count
+        lines, later = self.capture(translate)
+        if self.store_count != count:
+            earlier = cast(V, self.keep(earlier))
+        self.lines += lines
+        return earlier, later
+
+    def round_as_written(self, text: str) -> str:
+        """Shields the float arithmetic of a function from the `fastmath` of its caller."""
+        return f"strict({text})" if self.frames[0].fastmath and not self.frame.fastmath else text
+
     def pin(self, value: Scalar, wish: str = "t") -> Scalar:
         """The same number, computed here and now."""
         if value.stable:
@@ -133,19 +153,19 @@ class Context:
     def keep(self, value: Value, wish: str = "t") -> Value:
         """The same value, safe from later statements, with any fault in it raised here."""
         if isinstance(value, tuple):
-            return tuple(self.keep(part, wish) for part in value)
+            return make_tuple(type(value), (self.keep(part, wish) for part in value))
         if isinstance(value, View):
             for index, extent in value.unchecked:
                 self.require_in_bounds(value, index, extent)
-            return replace(value, unchecked=())
+            steps = (self.pin(k, "index") if isinstance(k, Scalar) else k for k in value.steps)
+            return replace(value, steps=tuple(steps), unchecked=())
         return self.pin(value, wish) if isinstance(value, Scalar) else value
 
     def require_in_bounds(self, view: View, index: Scalar, extent: Scalar) -> None:
         k, n = index.text, extent.text
         if index.is_natural and self.limits.get(k) == n:
             return
-        test = f"{k} < {n}" if index.is_natural and index.modest else f"{k} >= 0 && {k} < {n}"
-        self.emit(f"require({test}, out_of_bounds, {view.memory.name}, {k}, {n});")
+        self.emit(f"require({k} >= 0 && {k} < {n}, out_of_bounds, {view.memory.name}, {k}, {n});")
 
     def require(self, test: str, error: type[Exception], *arguments: Any) -> None:
         name = self.fresh("error")
@@ -155,8 +175,9 @@ class Context:
     def unify(self, key: Hashable, value: Scalar) -> Dtype:
         """The type that holds `value` and all the others that meet under `key`."""
         known = self.lessons.merged.get(key)
-        dtype, natural = known or (value.dtype, True)
-        merged = np.promote_types(dtype, value.dtype), natural and value.is_natural
+        dtype, natural, from_int = known or (value.dtype, True, True)
+        dtype = np.promote_types(dtype, value.dtype)
+        merged = dtype, natural and value.is_natural, from_int and value.from_int
         if known is None or merged != known:
             self.lessons.merged[key], self.learnt = merged, True
         return merged[0]
@@ -165,8 +186,8 @@ class Context:
         """The variable, unless nothing is known to be assigned to it."""
         if home.key not in self.lessons.merged:
             return None
-        dtype, natural = self.lessons.merged[home.key]
-        return Scalar(home.name, dtype, least=0 if natural else None)
+        dtype, natural, from_int = self.lessons.merged[home.key]
+        return Scalar(home.name, dtype, least=0 if natural else None, from_int=from_int)
 
     def declare(self, home: Home) -> None:
         if variable := self.read(home):

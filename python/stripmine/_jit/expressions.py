@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from . import arrays, calls, numbers
+from .._subclasses import check_class
+from . import arrays, calls, numbers, records
 from .context import Context
 from .numbers import SYMBOLS, cast
 from .values import (
@@ -23,8 +24,11 @@ from .values import (
     array,
     describe,
     integer,
+    is_none,
     literal,
+    make_tuple,
     scalar,
+    tuple_class,
     type_name,
 )
 
@@ -36,8 +40,13 @@ def constant(c: Context, name: str, value: Any) -> Value:
         return literal(value, BOOL if isinstance(value, bool) else F64)
     if isinstance(value, int):
         return integer(int(value))
+    if isinstance(value, tuple | np.ndarray):
+        try:
+            check_class(name, value)
+        except TypeError as error:
+            raise Refusal(error) from None
     if isinstance(value, tuple):
-        return tuple(constant(c, name, part) for part in value)
+        return make_tuple(tuple_class(value), (constant(c, name, part) for part in value))
     if isinstance(value, np.ndarray | bytes):
         return arrays.table(
             c, name, np.asarray(memoryview(value) if type(value) is bytes else value)
@@ -55,14 +64,11 @@ def evaluate(c: Context, node: ast.expr) -> Value:
 
 def evaluate_all(c: Context, nodes: Sequence[ast.expr]) -> list[Value]:
     """From left to right. A call may write what an earlier operand read."""
-    values: list[Value] = []
+    values: tuple[Value, ...] = ()
     for node in nodes:
-        lines, value = c.capture(lambda: evaluate(c, node))
-        if lines and any(isinstance(part, ast.Call) for part in ast.walk(node)):
-            values = [c.keep(earlier) for earlier in values]
-        c.lines += lines
-        values.append(value)
-    return values
+        values, value = c.after(values, lambda: evaluate(c, node))
+        values += (value,)
+    return list(values)
 
 
 def condition(c: Context, node: ast.expr) -> Scalar:
@@ -80,6 +86,8 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
             return _name(c, name)
         case ast.Tuple(parts):
             return tuple(evaluate_all(c, parts))
+        case ast.BinOp() | ast.UnaryOp() if (folded := _fold(node)) is not None:
+            return constant(c, "number", folded)
         case ast.BinOp(left, op, right) if type(op) in SYMBOLS:
             return numbers.binary(
                 c, SYMBOLS[type(op)], *map(scalar, evaluate_all(c, [left, right]))
@@ -98,17 +106,38 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
             return _attribute(c, evaluate(c, owner), name)
         case ast.Subscript(owner, index):
             if isinstance(whole := evaluate(c, owner), tuple):
-                return _from_tuple(c, whole, index)
+                return _from_tuple(c, tuple(map(c.keep, whole)), index)
             return arrays.load(c, subscript(c, whole, index))
         case ast.Call():
             return calls.call(c, node)
     raise Refusal(f"`{ast.unparse(node)}` is a kind of expression that is not supported")
 
 
+def _fold(node: ast.expr) -> object:
+    """Python works out arithmetic on literals before Numba sees it, so `2**64 - 1` does not wrap."""
+    if not _is_literal(node):
+        return None
+    try:
+        return eval(compile(ast.Expression(node), "<literal>", "eval"))
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
+def _is_literal(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return _is_literal(node.right) and _is_literal(node.left)
+    if isinstance(node, ast.UnaryOp):
+        return _is_literal(node.operand)
+    return isinstance(node, ast.Constant) and type(node.value) in (int, float)
+
+
 def _name(c: Context, name: str) -> Value:
     frame = c.frame
     if name in frame.values:
         value = frame.values[name]
+        if isinstance(value, Scalar) and value.assigned_flag:
+            c.require(value.assigned_flag, UnboundLocalError, f"`{name}` has not been assigned")
+            value = replace(value, assigned_flag=None)
         if isinstance(value, Scalar) and value.text in c.positive:
             return replace(value, least=max(value.least or 1, 1), modest=True)
         return value
@@ -128,11 +157,12 @@ Arm = tuple[list[str], Scalar]
 
 def _choose(c: Context, test: Scalar, then: Arm, otherwise: Arm) -> Scalar:
     dtype = np.promote_types(then[1].dtype, otherwise[1].dtype)
+    from_int = numbers.are_from_int(then[1], otherwise[1])
     a, b = cast(then[1], dtype), cast(otherwise[1], dtype)
     least = None if a.least is None or b.least is None else min(a.least, b.least)
     if not then[0] and not otherwise[0]:
         text = f"(if {test.text} {{ {a.text} }} else {{ {b.text} }})"
-        return Scalar(text, dtype, least=least)
+        return Scalar(text, dtype, least=least, from_int=from_int)
     name = c.fresh("choice")
     c.emit(f"let mut {name}: {type_name(dtype)};")
     c.emit(f"if {test.text} {{")
@@ -140,7 +170,7 @@ def _choose(c: Context, test: Scalar, then: Arm, otherwise: Arm) -> Scalar:
     c.emit(f"{name} = {a.text}; }} else {{")
     c.lines += otherwise[0]
     c.emit(f"{name} = {b.text}; }}")
-    return Scalar(name, dtype, least=least)
+    return Scalar(name, dtype, least=least, from_int=from_int)
 
 
 def _connect(c: Context, node: ast.BoolOp, truth_only: bool) -> Scalar:
@@ -157,11 +187,10 @@ def _connect(c: Context, node: ast.BoolOp, truth_only: bool) -> Scalar:
 
 
 def _compare(c: Context, left: Value, ops: list[ast.cmpop], rights: list[ast.expr]) -> Scalar:
-    lines, right = c.capture(lambda: evaluate(c, rights[0]))
-    left = c.keep(left) if lines else left
-    c.lines += lines
-    if isinstance(ops[0], ast.Is | ast.IsNot) and Static(None) in (left, right) and not ops[1:]:
-        return literal((left == right) == isinstance(ops[0], ast.Is), BOOL)
+    left, right = c.after(left, lambda: evaluate(c, rights[0]))
+    nones = is_none(left), is_none(right)
+    if isinstance(ops[0], ast.Is | ast.IsNot) and any(nones) and not ops[1:]:
+        return literal(all(nones) == isinstance(ops[0], ast.Is), BOOL)
     if type(ops[0]) not in SYMBOLS:
         raise Refusal("`in` is not supported, and `is` only with `None`")
     right = c.keep(right) if ops[1:] else right
@@ -176,6 +205,8 @@ def _attribute(c: Context, owner: Value, name: str) -> Value:
     if isinstance(owner, Static) and hasattr(owner.value, name):
         if isinstance(owner.value, ModuleType | np.dtype | np.finfo | np.iinfo):
             return constant(c, name, getattr(owner.value, name))
+    if isinstance(owner, tuple) and name in (fields := getattr(owner, "_fields", ())):
+        return owner[int(fields.index(name))]
     if not isinstance(owner, View):
         raise Refusal(f"{describe(owner)} has no supported attribute `{name}`")
     if owner.shape and name in ("shape", "size", "ndim", "dtype", "T"):
@@ -189,7 +220,7 @@ def _attribute(c: Context, owner: Value, name: str) -> Value:
             "T": replace(owner, transposed=not owner.transposed),
         }
         return attributes[name]
-    return arrays.load(c, arrays.member(owner, name))
+    return arrays.load(c, records.member(owner, name))
 
 
 def _from_tuple(c: Context, parts: tuple[Value, ...], node: ast.expr) -> Value:
@@ -209,16 +240,20 @@ def _from_tuple(c: Context, parts: tuple[Value, ...], node: ast.expr) -> Value:
 
 
 def subscript(c: Context, owner: Value, node: ast.expr) -> View:
-    if isinstance(owner, View) and isinstance(node, ast.Constant) and isinstance(node.value, str):
-        return arrays.member(owner, node.value)
-    view, subscripts = array(owner), list[arrays.Subscript]()
-    for part in node.elts if isinstance(node, ast.Tuple) else [node]:
-        if not isinstance(part, ast.Slice):
-            index = evaluate(c, part)
-            subscripts += map(arrays.as_index, index if isinstance(index, tuple) else [index])
-        elif part.step is None:
-            bounds = (part.lower, part.upper)
-            subscripts.append([arrays.as_index(evaluate(c, b)) if b else None for b in bounds])
+    parts = node.elts if isinstance(node, ast.Tuple) else [node]
+    if any(isinstance(part, ast.Slice) and part.step for part in parts):
+        raise Refusal("a slice with a step is not supported: put the step in the loop")
+    groups = [[part.lower, part.upper] if isinstance(part, ast.Slice) else [part] for part in parts]
+    values = evaluate_all(c, [operand for group in groups for operand in group if operand])
+    match owner, values:
+        case View(), [Static(str(name))] if not isinstance(node, ast.Tuple | ast.Slice):
+            return records.member(owner, name)
+    view, subscripts, operands = array(owner), list[arrays.Subscript](), iter(values)
+    for part, group in zip(parts, groups):
+        if isinstance(part, ast.Slice):
+            subscripts.append([arrays.as_bound(c, next(operands)) if b else None for b in group])
+        elif isinstance(index := next(operands), tuple) and part is node:
+            subscripts += map(arrays.as_index, index)
         else:
-            raise Refusal("a slice with a step is not supported: put the step in the loop")
+            subscripts.append(arrays.as_index(index))
     return arrays.select(c, view, subscripts)

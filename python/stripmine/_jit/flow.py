@@ -7,11 +7,12 @@ from .definition import names_in
 Names = frozenset[str]
 
 
-def merges(body: list[ast.stmt]) -> dict[ast.stmt, list[tuple[str, bool]]]:
-    """For each `if` and loop, the names that it assigns and that are read where its paths meet.
+def liveness(body: list[ast.stmt]) -> tuple[Names, dict[ast.stmt, list[tuple[str, bool]]]]:
+    """The names that some path reads before it assigns them, and the merges.
 
-    Each comes with whether its value from before the statement matters. These are the places where
-    SSA form has a phi, and so where Numba unifies types.
+    The merges of an `if` or a loop are the names that it assigns and that are read where its paths
+    meet. Each comes with whether its value from before the statement matters. These are the places
+    where SSA form has a phi, and so where Numba unifies types.
     """
     found: dict[ast.stmt, list[tuple[str, bool]]] = {}
 
@@ -45,8 +46,7 @@ def merges(body: list[ast.stmt]) -> dict[ast.stmt, list[tuple[str, bool]]]:
         found[node] = [(name, name in live) for name in sorted(assigned & meeting)]
         return live
 
-    block(body, frozenset(), (frozenset(), frozenset()))
-    return found
+    return block(body, frozenset(), (frozenset(), frozenset())), found
 
 
 def passing(body: list[ast.stmt]) -> list[Names]:

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .. import _native
 from .._kernel import EXCEPTIONS, NativeKernel, thread_count
 from .._reports import Explanation
 from .definition import Definition
 from .translate import Plan, Translation, flatten
+from .values import make_tuple
 
 
 class _SizeFound(Exception):
@@ -43,7 +46,7 @@ class Specialization:
     def __init__(
         self, definition: Definition, types: tuple[Any, ...], fastmath: bool, parallel: bool
     ) -> None:
-        self.translation = made = Translation(definition, types)
+        self.translation = made = Translation(definition, types, fastmath)
         outputs, path = made.context.outputs, definition.path
         try:
             threads = thread_count(parallel)
@@ -51,14 +54,16 @@ class Specialization:
                 made.source, path, [], fastmath, "native", threads, made.original
             )
             empty = [memory.name for memory, _, zeroed in outputs if not zeroed]
-            self.kernel = _Kernel(program, made.name, empty)
+            items = made.context.items.items()
+            dtypes = {name: key for key, (name, _) in items if isinstance(key, np.dtype)}
+            self.kernel = _Kernel(program, made.name, empty, dtypes)
         except _native.CompileError as error:
             raise TypeError(str(error)) from None
         self.kernel.translation, self.kernel.path = made, path
         self._outputs = [memory.name for memory, _, _ in outputs]
         # Most functions return just what their kernel does, which then needs no Python around it.
         given: list[Plan] = [*range(made.result_count), *((name, None) for name in self._outputs)]
-        natural = given if len(given) > 1 else given[0] if given else None
+        natural = [tuple, *given] if len(given) > 1 else given[0] if given else None
         self.has_tuples = any(kind[0] == "tuple" for kind in types)
         is_plain = made.plans == [natural] and not made.context.late_sizes
         is_plain = is_plain and not self.has_tuples and ("none",) not in types
@@ -78,7 +83,7 @@ class Specialization:
 
         def build(plan: Plan) -> Any:
             if isinstance(plan, list):
-                return tuple(map(build, plan))
+                return make_tuple(plan[0], map(build, plan[1:]))
             if not isinstance(plan, tuple):
                 return None if plan is None else given[plan]
             name, bounds = plan

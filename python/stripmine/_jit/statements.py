@@ -9,33 +9,58 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from . import arrays, expressions, flow, numbers
+from . import arrays, expressions, flow, numbers, records, routines
 from .context import Context, Frame, Home
 from .definition import Definition, names_in
 from .numbers import SYMBOLS, cast
-from .values import I64, Refusal, Scalar, Static, Value, View, array, describe, integer, scalar
+from .values import (
+    I64,
+    U64,
+    Refusal,
+    Scalar,
+    Static,
+    Value,
+    View,
+    array,
+    describe,
+    integer,
+    is_none,
+    make_tuple,
+    scalar,
+)
 
 
 def function(
     c: Context,
     definition: Definition,
+    fastmath: bool,
     calls: tuple[ast.AST, ...],
     values: dict[str, Value],
     on_return: Callable[[ast.AST, Value], None],
 ) -> None:
     tree = definition.tree
-    c.frames.append(Frame(definition, calls, values, flow.merges(tree.body), on_return))
+    live, merges = flow.liveness(tree.body)
+    unsure = sorted(live & definition.locals - values.keys())
+    flags = {name: c.fresh(f"has_{name}") for name in unsure}
+    c.frames.append(Frame(definition, calls, values, merges, on_return, fastmath, flags))
     c.sources.add(definition)
     with c.at(tree):
         if tree.args.vararg or tree.args.kwarg:
             raise Refusal("`*args` and `**kwargs` are not supported")
+        for flag in flags.values():
+            c.emit(f"let mut {flag} = false;")
         if not block(c, tree.body):
             on_return(tree, Static(None))
     c.frames.pop()
 
 
 def inline(
-    c: Context, call: ast.Call, callee: Definition, args: list[Value], kwargs: dict[str, Value]
+    c: Context,
+    call: ast.Call,
+    callee: Definition,
+    fastmath: bool,
+    args: list[Value],
+    kwargs: dict[str, Value],
 ) -> Value:
     if any(frame.definition is callee for frame in c.frames):
         raise Refusal("recursion is not supported")
@@ -51,13 +76,13 @@ def inline(
     results: list[Value] = []
     if not any(isinstance(node, ast.Return) for early in body[:-1] for node in ast.walk(early)):
         if not isinstance(body[-1], ast.If | ast.For | ast.While | ast.Raise):
-            function(c, callee, calls, values, lambda _, value: results.append(c.keep(value)))
+            function(c, callee, fastmath, calls, values, lambda _, x: results.append(c.keep(x)))
             return results[0]
     label, homes = c.fresh(callee.tree.name), dict[int, Home]()
 
     def leave(_: ast.AST, value: Value) -> None:
         results.append(value)
-        parts = value if isinstance(value, tuple) else () if value == Static(None) else (value,)
+        parts = value if isinstance(value, tuple) else () if is_none(value) else (value,)
         if len(results) > 1 and (len(parts) != len(homes) or type(value) is not type(results[0])):
             raise Refusal("every path must return the same kind of value")
         for k, part in enumerate(parts):
@@ -67,14 +92,14 @@ def inline(
         c.emit(f"break '{label};")
 
     c.branch_depth += 1
-    lines, _ = c.capture(lambda: function(c, callee, calls, values, leave))
+    lines, _ = c.capture(lambda: function(c, callee, fastmath, calls, values, leave))
     c.branch_depth -= 1
     for home in homes.values():
         c.declare(home)
     c.lines += [c.mark(f"'{label}: {{"), *lines, "}"]
     parts = tuple(filter(None, map(c.read, homes.values())))
     if results and isinstance(results[0], tuple):
-        return parts
+        return make_tuple(type(results[0]), parts)
     return parts[0] if parts else Static(None)
 
 
@@ -97,7 +122,7 @@ def _statement(c: Context, node: ast.stmt) -> None:
     match node:
         case ast.Assign(targets, source):
             value = expressions.evaluate(c, source)
-            if len(targets) > 1 or any(isinstance(n, ast.Call) for n in ast.walk(targets[0])):
+            if len(targets) > 1:
                 value = c.keep(value)
             for target in targets:
                 _assign(c, target, value)
@@ -111,10 +136,7 @@ def _statement(c: Context, node: ast.stmt) -> None:
             with c.at(target):
                 place = _place(c, target)
                 a = scalar(arrays.load(c, place))
-            lines, b = c.capture(lambda: scalar(expressions.evaluate(c, node.value)))
-            if lines and any(isinstance(part, ast.Call) for part in ast.walk(node.value)):
-                a = c.pin(a)
-            c.lines += lines
+            (place, a), b = c.after((place, a), lambda: scalar(expressions.evaluate(c, node.value)))
             result = numbers.binary(c, SYMBOLS[type(op)], a, b)
             arrays.store(c, place, result, target)
         case ast.For(orelse=[]) | ast.While(orelse=[]):
@@ -126,7 +148,9 @@ def _statement(c: Context, node: ast.stmt) -> None:
         case ast.Expr(source):
             c.keep(expressions.evaluate(c, source))
         case ast.Assert(test, message):
-            words = [_constant(c, message)] if message else []
+            lines, words = c.capture(lambda: [_constant(c, message)] if message else [])
+            if lines:
+                raise Refusal("the message of an `assert` must be a constant")
             c.require(expressions.condition(c, test).text, AssertionError, *words)
         case ast.Raise(ast.Call(kind, words)):
             c.require("false", _exception(c, kind), *(_constant(c, word) for word in words))
@@ -161,7 +185,7 @@ def _place(c: Context, target: ast.expr) -> View:
         return expressions.subscript(c, expressions.evaluate(c, target.value), target.slice)
     if isinstance(target, ast.Attribute):
         if isinstance(owner := expressions.evaluate(c, target.value), View):
-            return arrays.member(owner, target.attr)
+            return records.member(owner, target.attr)
     raise Refusal(f"`{ast.unparse(target)}` cannot be assigned")
 
 
@@ -175,7 +199,8 @@ def _assign(c: Context, target: ast.expr, value: Value) -> None:
         for each, part in zip(target.elts, parts):
             _assign(c, each, part)
     else:
-        arrays.store(c, _place(c, target), value, target)
+        value, place = c.after(value, lambda: _place(c, target))
+        arrays.store(c, place, value, target)
 
 
 def _send(c: Context, home: Home, value: Scalar) -> None:
@@ -184,6 +209,8 @@ def _send(c: Context, home: Home, value: Scalar) -> None:
 
 def _bind(c: Context, name: str, value: Value) -> None:
     home = c.frame.homes.get(name)
+    if name in c.frame.assigned_flags:
+        c.emit(f"{c.frame.assigned_flags[name]} = true;")
     if home is None or name in c.frame.passing:
         c.frame.values[name] = c.keep(value, name)
         return
@@ -194,7 +221,9 @@ def _bind(c: Context, name: str, value: Value) -> None:
     if value.stable or c.unify(home.key, value) != value.dtype:
         c.frame.values[name] = value = c.pin(value, name)
     else:
-        c.frame.values[name] = Scalar(home.name, value.dtype, least=value.least)
+        c.frame.values[name] = Scalar(
+            home.name, value.dtype, least=value.least, from_int=value.from_int
+        )
     _send(c, home, value)
 
 
@@ -220,7 +249,11 @@ def _merging(c: Context, node: ast.stmt) -> Iterator[Callable[[], None]]:
         frame.values = {name: value for name, value in before.items() if name not in assigned}
         for name in assigned & frame.homes.keys():
             if variable := c.read(frame.homes[name]):
-                frame.values[name] = variable
+                old = before.get(name)
+                flag = (
+                    old.assigned_flag if isinstance(old, Scalar) else frame.assigned_flags.get(name)
+                )
+                frame.values[name] = replace(variable, assigned_flag=flag)
 
     c.branch_depth += 1
     yield meet
@@ -270,9 +303,11 @@ def _loop(c: Context, node: ast.For | ast.While) -> None:
 
 def _iteration(c: Context, node: ast.expr, counter: str) -> tuple[str, Callable[[], Value]]:
     """The range of the loop's `counter`, and a function that gives the item of one iteration."""
-    if _iterator(c, node) in ("range", "prange"):
+    if _iterator(c, node) != "range":
+        count, item = _sequence(c, node)
+    else:
         start, stop, step = _range(c, node)
-        if step.constant:
+        if step.constant and start.dtype == I64:
             least = start.least if step.constant > 0 else None
             if step.constant < 0 and stop.least is not None:
                 least = stop.least + 1
@@ -281,34 +316,54 @@ def _iteration(c: Context, node: ast.expr, counter: str) -> tuple[str, Callable[
                 c.limits[counter] = stop.text
             variable = Scalar(counter, I64, stable=True, least=least, modest=True)
             return f"{start.text}..{stop.text} step {step.constant}", lambda: variable
-    count, item = _sequence(c, node)
+        count, item = _progression(c, start, stop, step)
     c.limits[counter] = count.text
     return f"0..{count.text}", lambda: item(Scalar(counter, I64, stable=True, least=0, modest=True))
 
 
 def _iterator(c: Context, node: ast.expr) -> str:
+    """The name of what `node` calls, unless that is a function which the user compiles."""
     if not isinstance(node, ast.Call) or node.keywords:
         return ""
     _, callee = c.capture(lambda: expressions.evaluate(c, node.func))
-    return str(getattr(callee.value, "__name__", "")) if isinstance(callee, Static) else ""
+    if not isinstance(callee, Static) or hasattr(callee.value, "_definition"):
+        return ""
+    name = str(getattr(callee.value, "__name__", ""))
+    return "range" if name == "prange" else name
 
 
 def _range(c: Context, node: ast.expr) -> tuple[Scalar, Scalar, Scalar]:
-    args = expressions.evaluate_all(c, getattr(node, "args"))
+    """The start, the stop and the step. The first two stay `uint64` if both are."""
+    args = [scalar(arg) for arg in expressions.evaluate_all(c, getattr(node, "args"))]
     if not 1 <= len(args) <= 3:
         raise Refusal("`range` takes one to three integers")
-    bounds = [integer(0)] * (len(args) == 1) + [arrays.as_index(arg) for arg in args]
-    return bounds[0], bounds[1], (*bounds, integer(1))[2]
+    start, stop, step = [*[integer(0)] * (len(args) == 1), *args, integer(1)][:3]
+    step = arrays.as_bound(c, step)
+    if start.dtype == stop.dtype == U64:
+        return start, stop, step
+    stop = arrays.as_bound(c, stop) if start.is_natural else arrays.as_index(stop)
+    return arrays.as_index(start), stop, step
 
 
-def _sequence(c: Context, node: ast.expr) -> tuple[Scalar, Callable[[Scalar], Value]]:
+Items = tuple[Scalar, Callable[[Scalar], Value]]
+
+
+def _progression(c: Context, *bounds: Scalar) -> Items:
+    start, stop, step = map(c.pin, bounds)
+    if not step.constant:
+        c.require(f"{step.text} != 0", ValueError, "range() arg 3 must not be zero")
+
+    def item(k: Scalar) -> Scalar:
+        return numbers.binary(c, "+", start, cast(numbers.binary(c, "*", k, step), start.dtype))
+
+    return routines.call(c, "range_length", I64, start, stop, step), item
+
+
+def _sequence(c: Context, node: ast.expr) -> Items:
     """The length of something that a loop can run over, and its items by position."""
     kind, args = _iterator(c, node), getattr(node, "args", [])
-    if kind in ("range", "prange"):
-        start, stop, step = map(c.pin, _range(c, node))
-        c.require(f"{step.text} != 0", ValueError, "range() arg 3 must not be zero")
-        count = Scalar(f"(-floor_div({start.text} - {stop.text}, {step.text}))", I64)
-        return count, lambda k: numbers.binary(c, "+", start, numbers.binary(c, "*", k, step))
+    if kind == "range":
+        return _progression(c, *_range(c, node))
     if kind == "enumerate" and len(args) == 1:
         count, item = _sequence(c, args[0])
         return count, lambda k: (k, item(k))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from . import arrays, statements
+from .._subclasses import check_class
+from . import records, statements
 from .context import MARKS, Context, Lessons
 from .definition import Definition
 from .numbers import cast
@@ -23,16 +24,21 @@ from .values import (
     Value,
     View,
     describe,
+    is_none,
+    make_tuple,
+    tuple_class,
     type_name,
 )
 
 # How a returned value is put together: `None`, the index of a scalar result, the name of an array
-# with the index of the results that slice it, or a list of those for a tuple.
+# with the index of the results that slice it, or for a tuple a list of its class and then those.
 Plan = Any
 
 
 def type_of(name: str, value: Any) -> Hashable:
     """All of an argument that a specialization depends on."""
+    if isinstance(value, np.ndarray | np.void | tuple):
+        check_class(name, value)
     if isinstance(value, np.ndarray | np.void):
         return "array", value.dtype, value.ndim
     if isinstance(value, np.generic):
@@ -40,7 +46,7 @@ def type_of(name: str, value: Any) -> Hashable:
     if isinstance(value, int | float):
         return "number", BOOL if isinstance(value, bool) else I64 if isinstance(value, int) else F64
     if isinstance(value, tuple):
-        return "tuple", *(type_of(name, part) for part in value)
+        return "tuple", tuple_class(value), *(type_of(name, part) for part in value)
     if value is None:
         return ("none",)
     found = type(value).__name__
@@ -56,7 +62,7 @@ def flatten(values: tuple[Any, ...]) -> Iterator[Any]:
 
 
 class Translation:
-    def __init__(self, definition: Definition, types: tuple[Any, ...]) -> None:
+    def __init__(self, definition: Definition, types: tuple[Any, ...], fastmath: bool) -> None:
         lessons = Lessons()
         while True:
             self.context = c = Context(definition, lessons)
@@ -68,16 +74,17 @@ class Translation:
                 values = {n: self._parameter(n, t) for n, t in zip(definition.parameters, types)}
             except Refusal as refusal:
                 raise TypeError(f"{definition.path}:{definition.tree.lineno}: {refusal}") from None
-            statements.function(c, definition, (), values, self._return)
+            statements.function(c, definition, fastmath, (), values, self._return)
             if not c.learnt:
                 break
         self.source, self.original = self._unmark(self._kernel())
 
     def _parameter(self, wish: str, kind: tuple[Any, ...]) -> Value:
         c = self.context
-        if kind[0] in ("tuple", "none"):
-            parts = tuple(self._parameter(wish, part) for part in kind[1:])
-            return parts if kind[0] == "tuple" else Static(None)
+        if kind[0] == "none":
+            return Static(None)
+        if kind[0] == "tuple":
+            return make_tuple(kind[1], (self._parameter(wish, part) for part in kind[2:]))
         name, dtype = c.fresh(wish), kind[1]
         if kind[0] == "number":
             self._declarations.append((name, None, type_name(dtype)))
@@ -89,7 +96,7 @@ class Translation:
             c.fresh(f"{name}_shape{k}" if kind[2] > 1 else f"len_{name}") for k in range(kind[2])
         ]
         memory, shape = Memory(name, is_parameter=True), f"[{', '.join(sizes)}]" if sizes else ""
-        self._declarations.append((name, memory, arrays.element_name(c, dtype) + shape))
+        self._declarations.append((name, memory, records.element_name(c, dtype) + shape))
         return View(
             memory, dtype, tuple(Axis(Scalar(n, I64, None, True, 0, n, True)) for n in sizes)
         )
@@ -110,11 +117,11 @@ class Translation:
     def _plan(self, value: Value, results: list[Scalar]) -> Plan:
         c = self.context
         if isinstance(value, tuple):
-            return [self._plan(part, results) for part in value]
+            return [type(value), *(self._plan(part, results) for part in value)]
         if isinstance(value, Scalar):
             results.append(value)
             return len(results) - 1
-        if value == Static(None):
+        if is_none(value):
             return None
         if not isinstance(value, View) or value.memory.is_constant:
             raise Refusal(f"{describe(value)} that is a constant cannot be returned")
@@ -184,4 +191,4 @@ class Translation:
 
 
 def _outline(plan: Plan) -> Any:
-    return [_outline(part) for part in plan] if isinstance(plan, list) else type(plan)
+    return [_outline(part) for part in plan[1:]] if isinstance(plan, list) else type(plan)

@@ -1,5 +1,6 @@
 """What a Python expression stands for while it is translated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,8 +18,12 @@ class Refusal(Exception):
     """Why a function cannot be compiled. The innermost expression or statement adds its line."""
 
 
+def is_supported(dtype: Dtype) -> bool:
+    return dtype.kind in "biuf" and dtype.isnative and dtype.char not in "eg"
+
+
 def type_name(dtype: Dtype) -> str:
-    if dtype.kind not in "biuf" or not dtype.isnative or dtype.char in "eg":
+    if not is_supported(dtype):
         raise Refusal(f"the type {dtype} is not supported")
     return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
@@ -38,6 +43,10 @@ class Scalar:
     formula: str | None = None
     # A small constant, an extent, a counter, or made of those. Other integers may well wrap.
     modest: bool = False
+    # Made from `int()` of an integer. Programs write that to get Python's signs whatever the type.
+    from_int: bool = False
+    # For a variable that only some paths assign, the flag that they set.
+    assigned_flag: str | None = None
 
     @property
     def is_natural(self) -> bool:
@@ -84,11 +93,11 @@ class Axis:
 
 @dataclass(frozen=True)
 class View:
-    """An array or a part of one. Each step is an open axis, or text such as `[i]` or `.mass`."""
+    """An array or a part of one. Each step is an open axis, a subscript, or the name of a field."""
 
     memory: Memory
     dtype: Dtype
-    steps: tuple[Axis | str, ...]
+    steps: tuple[Axis | Scalar | str, ...]
     transposed: bool = False
     # The subscripts and extents that nothing has checked, as no element was touched yet.
     unchecked: tuple[tuple[Scalar, Scalar], ...] = field(default=(), compare=False)
@@ -103,7 +112,7 @@ class View:
         return tuple(axis.extent for _, axis in self.open_steps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Static:
     """An object that is known when compiling, such as a module, a function or a dtype."""
 
@@ -111,6 +120,20 @@ class Static:
 
 
 Value = Scalar | View | Static | tuple["Value", ...]
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Static) and value.value is None
+
+
+def tuple_class(value: tuple[Any, ...]) -> type[tuple[Any, ...]]:
+    """A named tuple keeps its class. Any other counts as a plain one."""
+    return type(value) if hasattr(value, "_fields") else tuple
+
+
+def make_tuple(kind: type[tuple[Any, ...]], parts: Iterable[Any]) -> tuple[Any, ...]:
+    """This skips the constructor of `kind`, which may check or change what it is given."""
+    return tuple.__new__(kind, parts)
 
 
 def describe(value: Value) -> str:
