@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Convention, Module};
 use stripmine_ir::{Source, loops};
-use stripmine_passes::analysis;
 use stripmine_passes::{Lowered, Optimized};
 
 use crate::report::{Explanation, cycles};
@@ -51,7 +50,7 @@ impl Plan {
 
     /// The search for mistakes in the source is only made for those who ask.
     pub fn warnings(&self) -> Diagnostics {
-        let mut warnings = analysis::warnings(&self.kernel);
+        let mut warnings = stripmine_passes::warnings(&self.kernel);
         warnings.extend_from_slice(&self.optimized.warnings);
         Diagnostics::new(&self.source, warnings)
     }

@@ -33,6 +33,10 @@ pub struct Options {
     pub constants: Vec<(String, String)>,
     /// Lower only this kernel. The whole file is still checked.
     pub kernel: Option<String>,
+    /// For C, pairs of a kernel and a parameter that it is to have beside its usual ones: `p_at` for the
+    /// position of `p` in its array, `x_len` for an array that is longer than declared, and `t_v` for
+    /// the array `v` at the end of `*t`. Other names are passed over.
+    pub parameters: Vec<(String, String)>,
     /// Gives kernels that are good only for printing in another language. A math function stays a
     /// call, which has the form of a load from a scalar of its name, with the arguments as
     /// subscripts. Every float expression under `@fast` is marked, not only `+`, `-` and `*`.

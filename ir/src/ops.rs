@@ -181,6 +181,15 @@ impl BinOp {
         })
     }
 
+    /// Whether `x op known` is `x` for every integer or `bool` `x`.
+    pub fn is_right_identity(self, known: Value) -> bool {
+        match self {
+            BinOp::Div | BinOp::FloorDiv => known.as_i128() == 1,
+            _ if self == BinOp::Sub || self.is_shift() => known.bits() == 0,
+            _ => self.identity(known.ty()) == Some(known),
+        }
+    }
+
     /// Gives `None` for an integer division by zero.
     pub fn eval(self, a: Value, b: Value) -> Option<Value> {
         let ty = a.ty();

@@ -82,6 +82,17 @@ impl Scalar {
         }
     }
 
+    /// Whether every value of `narrow` is one of this type too, and both are floats or neither is.
+    pub fn holds_all(self, narrow: Scalar) -> bool {
+        match (self.is_float(), narrow.is_float()) {
+            (true, true) => self.bits() >= narrow.bits(),
+            (false, false) => {
+                self.range().0 <= narrow.range().0 && narrow.range().1 <= self.range().1
+            }
+            _ => false,
+        }
+    }
+
     /// The bits that a value of this type may have set.
     pub fn mask(self) -> u64 {
         if self == Bool { 1 } else { u64::MAX >> (64 - self.bits()) }

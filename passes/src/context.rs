@@ -1,5 +1,6 @@
 //! What a pass is given beside the kernel.
 
+use stripmine_ir::loops::Kernel;
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Span};
 
@@ -36,10 +37,14 @@ impl Options {
 pub struct Context<'a> {
     pub options: &'a Options,
     pub(crate) written: Written<'a>,
+    /// Whether there is a version to fall back on, so that `simplify` may rely on tests at run time.
+    pub(crate) speculates: bool,
     pub assumptions: Assumptions,
     pub remarks: Vec<Remark>,
     /// Warnings, and the errors of directives that cannot be obeyed.
     pub diagnostics: Vec<Diagnostic>,
+    /// The kernel with its loops counted, before any optional pass.
+    pub(crate) tidied: Option<Kernel>,
     pub(crate) spaces: Vec<TiledSpace>,
     /// Why threads could not share the loops with these origins.
     pub(crate) unshared: Vec<(Span, String)>,
@@ -51,9 +56,11 @@ impl<'a> Context<'a> {
         Context {
             options,
             written: Written::default(),
+            speculates: true,
             assumptions,
             remarks: Vec::new(),
             diagnostics: Vec::new(),
+            tidied: None,
             spaces: Vec::new(),
             unshared: Vec::new(),
         }

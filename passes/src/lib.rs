@@ -5,6 +5,7 @@
 pub mod analysis;
 mod assumptions;
 mod context;
+mod counted;
 pub mod legalize;
 mod lower;
 mod nest;
@@ -18,6 +19,7 @@ mod written;
 
 pub use assumptions::{Assumption, Assumptions};
 pub use context::{Context, Options};
+pub use counted::{arrays_indexed_below_zero, counted_as_usual, print_counted, warnings};
 pub use lower::{Lowered, lower};
 pub use nest::{TiledPoint, TiledSpace};
 pub use optimize::{Optimized, optimize};

@@ -37,12 +37,12 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
     let snapshots = transform::run(&mut fast, &mut context);
     // Planning comes last, because a plan holds only for the loop that it was made for.
     let plans = vectorize::plan(&mut fast, &mut context);
-    let Context { assumptions, remarks, diagnostics, spaces, unshared, .. } = context;
+    let Context { assumptions, remarks, diagnostics, spaces, unshared, tidied, .. } = context;
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         return Err(diagnostics);
     }
     let (checked, target) = (kernel.clone(), options.target.clone());
-    let tiny = tiny::conditions(kernel, &fast, &assumptions, options);
+    let tiny = tiny::conditions(tidied.as_ref().unwrap_or(kernel), &fast, &assumptions, options);
     Ok(Optimized {
         fast,
         checked,

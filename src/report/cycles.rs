@@ -13,6 +13,7 @@ const MAX_CYCLES: usize = 2;
 
 /// Visits the graph of each outermost statement that may hold loops, unless it is too large.
 pub fn for_each_nest(kernel: &Kernel, mut visit: impl FnMut(&DependenceGraph)) {
+    let kernel = &*stripmine_passes::counted_as_usual(kernel);
     let mut facts = Facts::with_modest_parameters(kernel);
     let query = Query { guards: true, obey_ivdep: true, ..Query::default() };
     for stmt in &kernel.body {

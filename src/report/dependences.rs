@@ -112,6 +112,7 @@ pub struct Witness {
 impl Dependences {
     #[doc(hidden)]
     pub fn new(source: &Source, kernel: &Kernel) -> Dependences {
+        let kernel = &*stripmine_passes::counted_as_usual(kernel);
         let name = |array| kernel.arrays[array].name.clone();
         let pairs = Effects::of(kernel, &kernel.body).overlapping_pairs(kernel, MOST_PAIRS);
         let names = |&(a, b): &(_, _)| (name(Ord::min(a, b)), name(Ord::max(a, b)));

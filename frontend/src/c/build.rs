@@ -153,22 +153,14 @@ fn simpler_integer(whole: &Expr, op: BinOp, a: &Expr, b: &Expr) -> Option<Expr> 
 /// What `expr` was converted from, if the conversion loses nothing.
 fn origin(expr: &Expr) -> Option<&Expr> {
     let ExprKind::Cast(inner) = &expr.kind else { return None };
-    holds_all(expr.ty, inner.ty).then_some(inner)
-}
-
-pub fn holds_all(wide: Scalar, narrow: Scalar) -> bool {
-    match (wide.is_float(), narrow.is_float()) {
-        (true, true) => wide.bits() >= narrow.bits(),
-        (false, false) => wide.range().0 <= narrow.range().0 && narrow.range().1 <= wide.range().1,
-        _ => false,
-    }
+    expr.ty.holds_all(inner.ty).then_some(inner)
 }
 
 /// The same number as a `ty`, if `expr` was widened from that or is a constant that fits it.
 fn exactly_as(expr: &Expr, ty: Scalar) -> Option<Expr> {
     if let Some(value) = expr.as_const() {
         let narrow = value.cast(ty);
-        let fits = holds_all(expr.ty, ty) && narrow.cast(expr.ty) == value;
+        let fits = expr.ty.holds_all(ty) && narrow.cast(expr.ty) == value;
         return fits.then(|| Expr::constant(narrow));
     }
     origin(expr).filter(|inner| inner.ty == ty).cloned()
@@ -200,7 +192,7 @@ fn simpler_cast(a: &Expr, to: Scalar) -> Option<Expr> {
     let both = |x: &Expr, y: &Expr| Some([exactly_as(x, to)?, exactly_as(y, to)?]);
     match &a.kind {
         ExprKind::Const(value) => Some(Expr::constant(value.cast(to))),
-        ExprKind::Cast(inner) if holds_all(a.ty, inner.ty) || (wraps && inner.ty.is_integer()) => {
+        ExprKind::Cast(inner) if a.ty.holds_all(inner.ty) || (wraps && inner.ty.is_integer()) => {
             Some(convert((**inner).clone(), to))
         }
         // A `double` has so many digits that one operation on `float`s, rounded twice, is the same.
@@ -249,7 +241,7 @@ fn simpler_select([condition, then, otherwise]: &[Expr; 3]) -> Option<Expr> {
     // `if c { 0 } else { x as u8 }` may be a `max` once the conversion is out of the way.
     if let (Some(limit), ExprKind::Cast(wide)) = (then.as_const(), &otherwise.kind)
         && then.ty.is_integer()
-        && holds_all(wide.ty, then.ty)
+        && wide.ty.holds_all(then.ty)
     {
         let limit = Expr::constant(limit.cast(wide.ty));
         let extremum = simpler_select(&[condition.clone(), limit, (**wide).clone()]);

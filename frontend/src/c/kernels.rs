@@ -15,6 +15,8 @@ pub struct Chooser<'a> {
     pub settings: Settings,
     /// The only kernel that the caller wants, if it has said.
     pub wanted: Option<&'a str>,
+    /// See [`Options::parameters`](crate::Options::parameters).
+    pub parameters: &'a [(String, String)],
     pub import: Import,
     pub names: FxHashSet<String>,
 }
@@ -69,6 +71,7 @@ fn is_loop(unit: &Unit, stmt: &Stmt) -> bool {
 
 /// The function that regions are being looked for in.
 struct Host<'a> {
+    id: FunctionId,
     name: &'a str,
     uses: Uses,
     /// Those of the loops around the current statement.
@@ -89,12 +92,11 @@ impl Chooser<'_> {
         if !is_wanted {
             return;
         }
-        if let Err(refusal) = self.add(function.name.clone(), |translator| translator.function(id))
-        {
+        if let Err(refusal) = self.add(id, function.name.clone(), |it| it.function()) {
             self.omit(OmissionKind::Function, &function.name, function.span, &refusal);
             let uses = Uses::of(&function.body, &mut Vec::new());
             self.regions(
-                &mut Host { name: &function.name, uses, counters: Vec::new() },
+                &mut Host { id, name: &function.name, uses, counters: Vec::new() },
                 &function.body,
             );
         }
@@ -139,18 +141,22 @@ impl Chooser<'_> {
         let numbered = (2..).map(|number| format!("{base}_{number}"));
         let name =
             [base.clone()].into_iter().chain(numbered).find(|name| !self.names.contains(name));
-        self.add(name.expect("the numbers do not run out"), |translator| {
+        self.add(host.id, name.expect("the numbers do not run out"), |translator| {
             translator.region(stmts, &is_needed)
         })
     }
 
     fn add(
         &mut self,
+        host: FunctionId,
         name: String,
         translate: impl Fn(Translator) -> Result<Outline>,
     ) -> Result<()> {
+        let own = self.parameters.iter().filter(|(kernel, _)| *kernel == name);
+        let requested: Vec<&str> = own.map(|(_, parameter)| parameter.as_str()).collect();
         let attempt = |for_printing| {
-            translate(Translator::new(self.unit, Settings { for_printing, ..self.settings }))
+            let settings = Settings { for_printing, ..self.settings };
+            translate(Translator::new(self.unit, settings, host, &requested))
         };
         let (mut kernel, warnings) = attempt(false)?;
         // The rest of the compiler trusts a kernel. C that is not valid, or that jumps into the
@@ -160,7 +166,7 @@ impl Chooser<'_> {
             |problem| Refusal::new(kernel.span, format!("its translation is not valid: {problem}"));
         verify(&kernel).map_err(invalid)?;
         if self.settings.for_printing {
-            kernel = Kernel { name, ..attempt(true)?.0 };
+            kernel = Kernel { name: name.clone(), ..attempt(true)?.0 };
         }
         self.names.insert(kernel.name.clone());
         self.import.program.kernels.push(kernel);

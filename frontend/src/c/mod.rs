@@ -2,8 +2,7 @@
 //!
 //! The caller runs the preprocessor. Then `syntax` parses each top-level declaration, `resolve`
 //! builds a typed `tree`, `kernels` chooses what to translate, `translate` does so literally, and
-//! `tidy` makes the result into counted loops over affine subscripts. Whatever has no exact
-//! translation is left out, with the reason.
+//! `tidy` removes the scaffolding. Whatever has no exact translation is left out, with the reason.
 
 mod build;
 mod kernels;
@@ -17,7 +16,7 @@ mod types;
 
 use std::thread;
 
-use stripmine_ir::loops::{Program, print};
+use stripmine_ir::loops::Program;
 use stripmine_ir::{Diagnostic, Source, Span};
 
 use crate::Options;
@@ -37,8 +36,6 @@ pub struct Import {
     /// In the order of the file.
     pub omissions: Vec<Omission>,
     pub warnings: Vec<Diagnostic>,
-    /// Empty unless it was asked for.
-    pub text: String,
 }
 
 /// Something that is in no kernel.
@@ -74,21 +71,7 @@ struct Refusal {
 }
 
 pub type Outcome = std::result::Result<Import, Vec<Diagnostic>>;
-pub type Importer = fn(&Source, &str, &Options) -> Outcome;
 type Result<T> = std::result::Result<T, Refusal>;
-
-/// Like [`import`], and also writes the kernels as `.loop` source.
-pub fn import_with_text(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
-    let mut import = import(source, preprocessed, options)?;
-    let printable = Options { for_printing: true, ..options.clone() };
-    let mut named = self::import(source, preprocessed, &printable)?.program;
-    let is_wanted = |name: &String| options.kernel.as_ref().is_none_or(|wanted| wanted == name);
-    named.kernels.retain(|kernel| is_wanted(&kernel.name));
-    // The printer adds the records that the kernels use.
-    named.records.clear();
-    import.text = print::program(&named);
-    Ok(import)
-}
 
 /// Translates `source`, which the preprocessor has turned into `preprocessed`, with line markers.
 /// Every span points into `source`.
@@ -97,8 +80,7 @@ pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome
     if source.text().len() > MAX_SOURCE_BYTES {
         return Err(fail(format!("a source file holds at most {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
-    let settings = Settings { fast_math: options.fast_math, for_printing: options.for_printing };
-    let work = || choose_kernels(source, preprocessed, settings, options.kernel.as_deref());
+    let work = || choose_kernels(source, preprocessed, options, options.kernel.as_deref());
     let mut import = thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let worker = worker
@@ -126,13 +108,15 @@ pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome
 fn choose_kernels(
     source: &Source,
     preprocessed: &str,
-    settings: Settings,
+    options: &Options,
     wanted: Option<&str>,
 ) -> Import {
+    let settings = Settings { fast_math: options.fast_math, for_printing: options.for_printing };
     let (unit, omissions) = resolve::file(&syntax::Stream::new(source, preprocessed));
     let names = unit.functions.values().map(|function| function.name.clone()).collect();
     let import = Import { omissions, ..Import::default() };
-    let mut chooser = Chooser { source, unit: &unit, settings, wanted, import, names };
+    let (unit, parameters) = (&unit, &options.parameters);
+    let mut chooser = Chooser { source, unit, settings, wanted, parameters, import, names };
     unit.functions
         .iter()
         .filter(|(_, function)| function.is_own)
@@ -145,7 +129,7 @@ fn choose_kernels(
         }
         // A name that means nothing deserves the list of all the kernels that there are.
         Some(name) if import.omissions.iter().all(|it| it.name != name) => {
-            return choose_kernels(source, preprocessed, settings, None);
+            return choose_kernels(source, preprocessed, options, None);
         }
         _ => {}
     }

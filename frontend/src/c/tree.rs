@@ -26,7 +26,6 @@ pub struct Variable {
     /// Whether it is global or `static`.
     pub is_static: bool,
     pub is_const: bool,
-    pub is_restrict: bool,
     /// Whether anything assigns it, or has its address and so could.
     pub is_modified: bool,
     pub origin: Origin,
@@ -148,6 +147,8 @@ pub enum StmtKind {
     Case(Option<[Value; 2]>),
     Label(String),
     Goto(String),
+    /// A directive such as `omp atomic`, without which the loops around it could not run in lanes.
+    Ordering,
     Break,
     Continue,
     Return(Option<Expr>),
@@ -226,6 +227,15 @@ impl<'a> Node<'a> {
             Node::Expr(Expr { kind: ExprKind::Refused(_, named), .. }) => named,
             _ => &[],
         }
+    }
+}
+
+impl Function {
+    /// Whether one of its parameters, or a variable that it uses, has this name.
+    pub fn has_variable(&self, unit: &Unit, name: &str) -> bool {
+        let is_named = |ids: &[VariableId]| ids.iter().any(|&id| unit.variables[id].name == name);
+        is_named(&self.params)
+            || self.body.iter().any(|it| Node::Stmt(it).any(&mut |node| is_named(node.variables())))
     }
 }
 

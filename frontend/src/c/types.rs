@@ -91,6 +91,11 @@ impl Unit {
         matches!(ty, Type::Struct(id) if self.structs[*id].is_union)
     }
 
+    /// Whether it is a struct that has no record, as one with a pointer among its members has not.
+    pub fn holds_pointers(&self, ty: &Type) -> bool {
+        matches!(ty, Type::Struct(_)) && self.element(ty).is_none()
+    }
+
     /// What an array of the loop IR would call this type.
     pub fn element(&self, ty: &Type) -> Option<Element> {
         match ty {

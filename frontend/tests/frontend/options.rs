@@ -13,7 +13,7 @@ const FILE: &str = "const TAPS: i32 = 3; const TWICE: i32 = 2 * TAPS; const TABL
 fn printed(kernel: &str, constants: &[(&str, &str)], fast_math: bool) -> String {
     let constants = constants.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let options =
-        Options { fast_math, constants, kernel: Some(kernel.to_owned()), for_printing: false };
+        Options { fast_math, constants, kernel: Some(kernel.to_owned()), ..Options::default() };
     try_compile(FILE, &options).map_or_else(|errors| errors, |program| print::program(&program))
 }
 

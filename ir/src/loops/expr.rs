@@ -185,14 +185,24 @@ impl Expr {
 
     /// Whether evaluating this might be a run-time error.
     pub fn can_fail(&self) -> bool {
-        self.any(&mut |expr| match &expr.kind {
+        self.any(&mut Expr::may_fail_itself)
+    }
+
+    /// Whether this operation might be a run-time error once its operands are evaluated.
+    pub fn may_fail_itself(&self) -> bool {
+        match &self.kind {
             ExprKind::Load(place) => !place.is_in_bounds(),
             ExprKind::Relation(_, places) => !places.iter().all(Place::is_in_bounds),
-            ExprKind::Binary(op, _, divisor) if op.divides_integers(expr.ty) => {
-                divisor.as_int().is_none_or(|divisor| divisor == 0)
+            ExprKind::Binary(op, _, divisor) if op.divides_integers(self.ty) => {
+                match &divisor.kind {
+                    ExprKind::Binary(BinOp::Max, _, least) => {
+                        least.as_int().is_none_or(|it| it < 1)
+                    }
+                    _ => divisor.as_int().is_none_or(|divisor| divisor == 0),
+                }
             }
             _ => false,
-        })
+        }
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Kernel {
     pub params: Vec<Param>,
     /// The `i64` sizes, in the order in which they first stand alone as an extent.
     pub sizes: Vec<VarId>,
+    /// The scalar parameters that stand for something about a pointer of imported C.
+    pub pointer_parts: Vec<(VarId, PointerPart)>,
     pub results: Vec<Scalar>,
     /// Every variable and local array is declared once, and used only in the rest of that block.
     pub vars: Arena<VarId, Var>,
@@ -43,6 +45,14 @@ pub enum Param {
     Scalar(VarId),
     /// An array, or a record as an array of rank 0.
     Array(ArrayId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PointerPart {
+    /// The subscript in this array at which the pointer lies.
+    Position(ArrayId),
+    /// Whether it is null. A pointer to a struct that is passed member by member has no array.
+    IsNull(Option<ArrayId>),
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +105,11 @@ impl Array {
         matches!(self.storage, Storage::Param { restrict: true, .. })
     }
 
+    /// Whether another parameter may have the same memory.
+    pub fn may_be_shared(&self) -> bool {
+        matches!(self.storage, Storage::Param { restrict: false, .. })
+    }
+
     pub fn is_writable(&self) -> bool {
         !matches!(self.storage, Storage::Param { access: Access::Read, .. } | Storage::Constant(_))
     }
@@ -121,6 +136,25 @@ impl Kernel {
         })
     }
 
+    /// The parameters, then the sizes.
+    pub fn inputs(&self) -> impl Iterator<Item = Param> {
+        self.params.iter().copied().chain(self.sizes.iter().copied().map(Param::Scalar))
+    }
+
+    /// The inputs that a caller in C passes, where a pointer itself says whether it is null.
+    pub fn c_inputs(&self) -> impl Iterator<Item = Param> {
+        self.inputs()
+            .filter(|&input| self.null_flags().all(|(flag, _)| input != Param::Scalar(flag)))
+    }
+
+    /// Each parameter that says whether an array is null, with that array.
+    pub fn null_flags(&self) -> impl Iterator<Item = (VarId, ArrayId)> {
+        self.pointer_parts.iter().filter_map(|&(var, part)| match part {
+            PointerPart::IsNull(array) => Some((var, array?)),
+            PointerPart::Position(_) => None,
+        })
+    }
+
     /// The scalar parameters, then the sizes.
     pub fn scalar_inputs(&self) -> impl Iterator<Item = VarId> {
         let params = self.params.iter().filter_map(|param| match param {
@@ -132,8 +166,10 @@ impl Kernel {
 
     /// Whether a write through one of two different arrays can show through the other.
     pub fn may_overlap(&self, a: ArrayId, b: ArrayId) -> bool {
-        let shared = |array: &Array| array.is_param() && !array.is_restrict();
         let (first, second) = (&self.arrays[a], &self.arrays[b]);
-        a != b && shared(first) && shared(second) && (first.is_writable() || second.is_writable())
+        a != b
+            && first.may_be_shared()
+            && second.may_be_shared()
+            && (first.is_writable() || second.is_writable())
     }
 }

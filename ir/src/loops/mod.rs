@@ -15,7 +15,9 @@ pub mod verify;
 mod walk;
 
 pub use expr::{Expr, ExprKind, Place, Relation, Subscript};
-pub use kernel::{Access, Array, ArrayId, Kernel, Label, Param, Program, Storage, Var, VarId};
+pub use kernel::{
+    Access, Array, ArrayId, Kernel, Label, Param, PointerPart, Program, Storage, Var, VarId,
+};
 pub use layout::{Dimension, Layout};
 pub use stmt::{Block, For, Hints, Requirement, Stmt, StmtKind, Vectorize, While};
 pub use walk::{walk_exprs, walk_exprs_mut, walk_stmts, walk_stmts_mut};

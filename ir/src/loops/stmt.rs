@@ -73,6 +73,8 @@ pub struct Hints {
     pub tile: Vec<i64>,
     /// Set by a pass: the iterations are independent, and this many threads are to share them.
     pub parallel: Option<u32>,
+    /// Set by a pass: the loop runs only if a test at run time rules out a faster version of it.
+    pub is_fallback: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,6 +117,14 @@ impl Stmt {
         match &self.kind {
             StmtKind::For(for_loop) => Some(&for_loop.hints),
             StmtKind::While(while_loop) => Some(&while_loop.hints),
+            _ => None,
+        }
+    }
+
+    pub fn hints_mut(&mut self) -> Option<&mut Hints> {
+        match &mut self.kind {
+            StmtKind::For(for_loop) => Some(&mut for_loop.hints),
+            StmtKind::While(while_loop) => Some(&mut while_loop.hints),
             _ => None,
         }
     }

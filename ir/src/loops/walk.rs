@@ -93,6 +93,11 @@ impl Expr {
         found
     }
 
+    /// Whether `part` is this very node or one below it, rather than just equal to one.
+    pub fn contains(&self, part: &Expr) -> bool {
+        self.any(&mut |own| std::ptr::eq(own, part))
+    }
+
     pub fn reads_var(&self, var: VarId) -> bool {
         self.any(&mut |expr| expr.as_var() == Some(var))
     }

@@ -31,6 +31,19 @@ impl Term {
         }
     }
 
+    /// In its own type.
+    pub fn as_written(&self) -> Expr {
+        if let Term::Opaque(expr) = self { Expr::clone(expr) } else { self.to_expr() }
+    }
+
+    /// The variable that it is, of whatever type.
+    pub fn as_var(&self) -> Option<VarId> {
+        match self {
+            Term::Var(var) => Some(*var),
+            Term::Opaque(expr) => expr.as_var(),
+        }
+    }
+
     pub fn reads_var(&self, var: VarId) -> bool {
         match self {
             Term::Var(own) => *own == var,
@@ -44,28 +57,26 @@ impl Term {
 /// The operators wrap, as `i64` arithmetic does, so they are always right modulo 2^64. The forms
 /// that [`Facts`](super::Facts) makes are small enough that the sum of a few is exact;
 /// [`Affine::checked_add_scaled`] is for everything else.
-#[derive(Clone, Debug, Default)]
-pub struct Affine {
+#[derive(Clone, Debug)]
+pub struct Form<T> {
     pub constant: i64,
     /// Each term once, with a coefficient that is not zero.
-    terms: Vec<(Term, i64)>,
+    terms: Vec<(T, i64)>,
 }
 
-impl Affine {
-    pub fn constant(constant: i64) -> Affine {
-        Affine { constant, terms: Vec::new() }
+/// A form whose terms are expressions.
+pub type Affine = Form<Term>;
+
+impl<T: Clone + PartialEq> Form<T> {
+    pub fn constant(constant: i64) -> Form<T> {
+        Form { constant, terms: Vec::new() }
     }
 
-    pub fn term(term: Term) -> Affine {
-        Affine { constant: 0, terms: vec![(term, 1)] }
+    pub fn term(term: T) -> Form<T> {
+        Form { constant: 0, terms: vec![(term, 1)] }
     }
 
-    /// A variable of type `i64`.
-    pub fn var(var: VarId) -> Affine {
-        Affine::term(Term::Var(var))
-    }
-
-    pub fn terms(&self) -> impl ExactSizeIterator<Item = (&Term, i64)> {
+    pub fn terms(&self) -> impl ExactSizeIterator<Item = (&T, i64)> {
         self.terms.iter().map(|(term, coefficient)| (term, *coefficient))
     }
 
@@ -73,51 +84,78 @@ impl Affine {
         self.terms.is_empty().then_some(self.constant)
     }
 
+    pub fn coefficient_of(&self, term: &T) -> i64 {
+        self.terms().find(|(own, _)| *own == term).map_or(0, |(_, coefficient)| coefficient)
+    }
+
+    pub fn without(&self, term: &T) -> Form<T> {
+        let terms = self.terms.iter().filter(|(own, _)| own != term).cloned().collect();
+        Form { constant: self.constant, terms }
+    }
+
+    /// The constant and the terms that pass `test`, and then the other terms.
+    pub fn partition(&self, mut test: impl FnMut(&T) -> bool) -> (Form<T>, Form<T>) {
+        let (passed, others) = self.terms.iter().cloned().partition(|(term, _)| test(term));
+        (Form { constant: self.constant, terms: passed }, Form { constant: 0, terms: others })
+    }
+
+    /// Puts `value` in the place of `term`, but not inside opaque terms. Gives `None` on overflow.
+    pub fn substitute(&self, term: &T, value: &Form<T>) -> Option<Form<T>> {
+        self.without(term).checked_add_scaled(value, self.coefficient_of(term))
+    }
+
+    /// `self + factor × other`, unless a coefficient overflows.
+    pub fn checked_add_scaled(mut self, other: &Form<T>, factor: i64) -> Option<Form<T>> {
+        (!self.add_scaled(other, factor)).then_some(self)
+    }
+
+    /// `self / divisor`, if that divides every coefficient and the constant.
+    pub fn divided_exactly(&self, divisor: i64) -> Option<Form<T>> {
+        let divide = |n: i64| (n.checked_rem(divisor)? == 0).then(|| n / divisor);
+        let terms = self.terms().map(|(term, c)| Some((term.clone(), divide(c)?)));
+        Some(Form { constant: divide(self.constant)?, terms: terms.collect::<Option<_>>()? })
+    }
+
+    /// Adds `factor × other` with wrapping, and tells whether anything wrapped.
+    fn add_scaled(&mut self, other: &Form<T>, factor: i64) -> bool {
+        let mut wrapped = false;
+        let mut accumulate = |sum: &mut i64, n: i64| {
+            let exact = i128::from(*sum) + i128::from(n) * i128::from(factor);
+            *sum = exact as i64;
+            wrapped |= i128::from(*sum) != exact;
+        };
+        accumulate(&mut self.constant, other.constant);
+        for (term, coefficient) in other.terms() {
+            let at = self.terms.iter().position(|(own, _)| own == term).unwrap_or_else(|| {
+                self.terms.push((term.clone(), 0));
+                self.terms.len() - 1
+            });
+            accumulate(&mut self.terms[at].1, coefficient);
+        }
+        self.terms.retain(|&(_, coefficient)| coefficient != 0);
+        wrapped
+    }
+}
+
+impl Affine {
+    /// A variable of type `i64`.
+    pub fn var(var: VarId) -> Affine {
+        Affine::term(Term::Var(var))
+    }
+
     /// The coefficient of `var` itself. An opaque term may read it too: see [`Affine::split`].
     pub fn coefficient(&self, var: VarId) -> i64 {
         self.coefficient_of(&Term::Var(var))
-    }
-
-    pub fn coefficient_of(&self, term: &Term) -> i64 {
-        self.terms().find(|(own, _)| *own == term).map_or(0, |(_, coefficient)| coefficient)
     }
 
     pub fn reads_var(&self, var: VarId) -> bool {
         self.terms().any(|(term, _)| term.reads_var(var))
     }
 
-    pub fn without(&self, term: &Term) -> Affine {
-        let terms = self.terms.iter().filter(|(own, _)| own != term).cloned().collect();
-        Affine { constant: self.constant, terms }
-    }
-
-    /// The constant and the terms that pass `test`, and then the other terms.
-    pub fn partition(&self, mut test: impl FnMut(&Term) -> bool) -> (Affine, Affine) {
-        let (passed, others) = self.terms.iter().cloned().partition(|(term, _)| test(term));
-        (Affine { constant: self.constant, terms: passed }, Affine { constant: 0, terms: others })
-    }
-
     /// The `c` and `rest` of `c × var + rest`, if `rest` does not read `var`.
     pub fn split(&self, var: VarId) -> Option<(i64, Affine)> {
         let rest = self.without(&Term::Var(var));
         (!rest.reads_var(var)).then(|| (self.coefficient(var), rest))
-    }
-
-    /// Puts `value` in the place of `term`, but not inside opaque terms. Gives `None` on overflow.
-    pub fn substitute(&self, term: &Term, value: &Affine) -> Option<Affine> {
-        self.without(term).checked_add_scaled(value, self.coefficient_of(term))
-    }
-
-    /// `self + factor × other`, unless a coefficient overflows.
-    pub fn checked_add_scaled(mut self, other: &Affine, factor: i64) -> Option<Affine> {
-        (!self.add_scaled(other, factor)).then_some(self)
-    }
-
-    /// `self / divisor`, if that divides every coefficient and the constant.
-    pub fn divided_exactly(&self, divisor: i64) -> Option<Affine> {
-        let divide = |n: i64| (n.checked_rem(divisor)? == 0).then(|| n / divisor);
-        let terms = self.terms().map(|(term, c)| Some((term.clone(), divide(c)?)));
-        Some(Affine { constant: divide(self.constant)?, terms: terms.collect::<Option<_>>()? })
     }
 
     /// An `i64` expression that equals this form modulo 2^64, written as a person would.
@@ -163,86 +201,72 @@ impl Affine {
             (false, _) => Expr::compare(CmpOp::Ge, left.to_expr(), right.to_expr()),
         }
     }
+}
 
-    /// Adds `factor × other` with wrapping, and tells whether anything wrapped.
-    fn add_scaled(&mut self, other: &Affine, factor: i64) -> bool {
-        let mut wrapped = false;
-        let mut accumulate = |sum: &mut i64, n: i64| {
-            let exact = i128::from(*sum) + i128::from(n) * i128::from(factor);
-            *sum = exact as i64;
-            wrapped |= i128::from(*sum) != exact;
-        };
-        accumulate(&mut self.constant, other.constant);
-        for (term, coefficient) in other.terms() {
-            let at = self.terms.iter().position(|(own, _)| own == term).unwrap_or_else(|| {
-                self.terms.push((term.clone(), 0));
-                self.terms.len() - 1
-            });
-            accumulate(&mut self.terms[at].1, coefficient);
-        }
-        self.terms.retain(|&(_, coefficient)| coefficient != 0);
-        wrapped
+impl<T> Default for Form<T> {
+    fn default() -> Form<T> {
+        Form { constant: 0, terms: Vec::new() }
     }
 }
 
-impl PartialEq for Affine {
-    fn eq(&self, other: &Affine) -> bool {
+impl<T: Clone + PartialEq> PartialEq for Form<T> {
+    fn eq(&self, other: &Form<T>) -> bool {
         self.constant == other.constant
             && self.terms.len() == other.terms.len()
             && self.terms().all(|(term, coefficient)| other.coefficient_of(term) == coefficient)
     }
 }
 
-impl Eq for Affine {}
+impl<T: Clone + Eq> Eq for Form<T> {}
 
-impl Add<&Affine> for Affine {
-    type Output = Affine;
+impl<T: Clone + PartialEq> Add<&Form<T>> for Form<T> {
+    type Output = Form<T>;
 
-    fn add(mut self, other: &Affine) -> Affine {
+    fn add(mut self, other: &Form<T>) -> Form<T> {
         self.add_scaled(other, 1);
         self
     }
 }
 
-impl Sub<&Affine> for Affine {
-    type Output = Affine;
+impl<T: Clone + PartialEq> Sub<&Form<T>> for Form<T> {
+    type Output = Form<T>;
 
-    fn sub(mut self, other: &Affine) -> Affine {
+    fn sub(mut self, other: &Form<T>) -> Form<T> {
         self.add_scaled(other, -1);
         self
     }
 }
 
-impl Add<i64> for Affine {
-    type Output = Affine;
+impl<T: Clone + PartialEq> Add<i64> for Form<T> {
+    type Output = Form<T>;
 
-    fn add(self, constant: i64) -> Affine {
-        self + &Affine::constant(constant)
+    fn add(self, constant: i64) -> Form<T> {
+        self + &Form::constant(constant)
     }
 }
 
-impl Sub<i64> for Affine {
-    type Output = Affine;
+impl<T: Clone + PartialEq> Sub<i64> for Form<T> {
+    type Output = Form<T>;
 
-    fn sub(self, constant: i64) -> Affine {
-        self - &Affine::constant(constant)
+    fn sub(self, constant: i64) -> Form<T> {
+        self - &Form::constant(constant)
     }
 }
 
-impl Mul<i64> for Affine {
-    type Output = Affine;
+impl<T: Clone + PartialEq> Mul<i64> for Form<T> {
+    type Output = Form<T>;
 
-    fn mul(self, factor: i64) -> Affine {
-        let mut product = Affine::default();
+    fn mul(self, factor: i64) -> Form<T> {
+        let mut product = Form::default();
         product.add_scaled(&self, factor);
         product
     }
 }
 
-impl Neg for Affine {
-    type Output = Affine;
+impl<T: Clone + PartialEq> Neg for Form<T> {
+    type Output = Form<T>;
 
-    fn neg(self) -> Affine {
+    fn neg(self) -> Form<T> {
         self * -1
     }
 }

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stripmine_ir::loops::{
-    Array, ArrayId, Expr, ExprKind, Kernel, Label, Place, Stmt, StmtKind, VarId,
-};
+use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Label, Place, Stmt, StmtKind, VarId};
 
 use super::{Affine, Term};
 
@@ -78,8 +76,8 @@ impl Effects {
         kernel: &Kernel,
         most: usize,
     ) -> Option<Vec<(ArrayId, ArrayId)>> {
-        let is_shared = |array: &Array| array.is_param() && !array.is_restrict();
-        let params = self.arrays_written.iter().filter(|&&array| is_shared(&kernel.arrays[array]));
+        let params =
+            self.arrays_written.iter().filter(|&&array| kernel.arrays[array].may_be_shared());
         let pairs = params.flat_map(|&written| {
             let touched = self.arrays_read.union(&self.arrays_written);
             touched.map(move |&other| (written, other))

@@ -213,7 +213,9 @@ impl Facts {
         }
         let only_var = match form.terms().next().filter(|_| form.terms().len() == 1) {
             Some((Term::Var(var), coefficient)) => Some((*var, coefficient)),
-            Some((Term::Opaque(expr), coefficient)) if expr.ty != Scalar::U64 => {
+            Some((Term::Opaque(expr), coefficient))
+                if expr.ty != Scalar::U64 || self.range(expr).fits(Scalar::I64) =>
+            {
                 expr.as_var().zip(Some(coefficient))
             }
             _ => None,
@@ -232,6 +234,11 @@ impl Facts {
     /// The `for` loops around this point, outermost first.
     pub fn loops(&self) -> &[LoopFacts] {
         &self.loops
+    }
+
+    /// Whether `var` belongs to one of those loops.
+    pub fn is_loop_var(&self, var: VarId) -> bool {
+        self.loops.iter().any(|each| each.var == var)
     }
 
     /// Whether `expr` reads no memory and no variable that can change.
@@ -384,11 +391,27 @@ impl Facts {
             }
             ExprKind::Compare(op, a, b) => {
                 let op = if holds { Some(*op) } else { op.negated(a.ty) };
+                match op {
+                    Some(CmpOp::Lt | CmpOp::Le) => self.learn_below(a, b),
+                    Some(CmpOp::Gt | CmpOp::Ge) => self.learn_below(b, a),
+                    _ => {}
+                }
                 if let Some((op, difference)) = op.zip(self.difference(a, b)) {
                     self.learn_sign(op, difference);
                 }
             }
             _ => {}
+        }
+    }
+
+    /// A `u64` that is no greater than some `i64` is an `i64` itself.
+    fn learn_below(&mut self, low: &Expr, high: &Expr) {
+        if low.ty != Scalar::U64 || !self.is_stable(low) || self.true_value(high).is_none() {
+            return;
+        }
+        match self.inline(low).as_var() {
+            Some(var) => self.narrow(var, Interval::new(0, i64::MAX)),
+            None => self.assume_not_negative(self.exact(low)),
         }
     }
 

@@ -40,15 +40,18 @@ impl Facts {
 
     /// `a - b` as a true integer, if they are integers that `i64` can hold.
     pub fn difference(&self, a: &Expr, b: &Expr) -> Option<Affine> {
-        let fits = |side: &Expr| match side.ty {
-            Scalar::U64 => self.range(side).fits(Scalar::I64),
-            ty => ty.is_integer(),
-        };
-        (fits(a) && fits(b)).then(|| self.exact(a) - &self.exact(b))
+        Some(self.true_value(a)? - &self.true_value(b)?)
+    }
+
+    /// A form that equals `expr` as a true integer, if it is an integer that `i64` can hold.
+    pub fn true_value(&self, expr: &Expr) -> Option<Affine> {
+        let form = expr.ty.is_integer().then(|| self.exact(expr))?;
+        (expr.ty != Scalar::U64 || self.range(expr).fits(Scalar::I64) || self.proves(&form))
+            .then_some(form)
     }
 
     /// A form that equals `expr` modulo 2 to the width of its type.
-    fn modular(&self, expr: &Expr) -> Affine {
+    pub fn modular(&self, expr: &Expr) -> Affine {
         let is_small = |form: &Affine| {
             form.terms().len() <= MAX_TERMS
                 && form.constant.unsigned_abs() <= MAX_NUMBER

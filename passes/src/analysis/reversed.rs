@@ -11,7 +11,7 @@ use super::Facts;
 const ORDINARY_SIZE: i64 = 2;
 
 /// One warning for each loop that starts past its end, judging by constants and sizes alone.
-pub(super) fn warnings(kernel: &Kernel) -> Vec<Diagnostic> {
+pub fn warnings(kernel: &Kernel) -> Vec<Diagnostic> {
     let mut facts = Facts::new(kernel);
     for &size in &kernel.sizes {
         let excess = facts.exact(&kernel.read(size)) - ORDINARY_SIZE;

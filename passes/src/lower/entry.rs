@@ -1,10 +1,10 @@
 //! The way into a kernel and out of it: arguments, the guard, and results.
 
-use stripmine_ir::loops::{Block, Expr, Param, StmtKind};
+use stripmine_ir::loops::{ArrayId, Block, Expr, Param, StmtKind, VarId};
 use stripmine_ir::vector::{
     Address, Callee, Convention, FuncId, Function, Op, Type, Val, spill_long_lived,
 };
-use stripmine_ir::{FaultSite, Scalar};
+use stripmine_ir::{CmpOp, FaultSite, Scalar};
 
 use super::{Data, Emitted, Job, Lowerer, Shape};
 use crate::Assumption;
@@ -36,8 +36,10 @@ pub(super) fn function(
     name: String,
 ) -> (Function, Emitted) {
     let kernel = job.kernel;
-    let sizes = kernel.sizes.iter().map(|&size| Param::Scalar(size));
-    let inputs: Vec<Param> = kernel.params.iter().copied().chain(sizes).collect();
+    let inputs: Vec<Param> = match convention {
+        Convention::C => kernel.c_inputs().collect(),
+        Convention::Frame => kernel.inputs().collect(),
+    };
     let type_of = |input: &Param| match *input {
         Param::Scalar(var) => Type::from(kernel.vars[var].ty),
         Param::Array(_) => Type::I64,
@@ -53,6 +55,7 @@ pub(super) fn function(
     match convention {
         Convention::C => {
             inputs.iter().zip(&arguments).for_each(|(&input, &value)| lowerer.bind(input, value));
+            kernel.null_flags().for_each(|(flag, array)| lowerer.test_for_null(flag, array));
             lowerer.interface.results =
                 arguments[inputs.len()..].iter().copied().map(Address::new).collect();
         }
@@ -82,6 +85,18 @@ impl Lowerer<'_> {
             Param::Scalar(var) => _ = self.vars.insert(var, Shape::Uniform(value)),
             Param::Array(array) => _ = self.bases.insert(array, value),
         }
+    }
+
+    /// Binds `flag`. A null pointer has no elements, whatever length comes with it.
+    fn test_for_null(&mut self, flag: VarId, array: ArrayId) {
+        let is_null = self.b.compare_with(CmpOp::Eq, self.bases[&array], 0);
+        self.bind(Param::Scalar(flag), is_null);
+        let length = &self.kernel.arrays[array].shape[0];
+        let (size, given) =
+            (length.as_var().expect("it has a size of its own"), self.uniform(length));
+        let none = self.b.int(0);
+        let length = self.b.select(is_null, none, given);
+        self.bind(Param::Scalar(size), length);
     }
 
     /// The entry checks, and the guard if there is a `next` version to fall back on. The last one

@@ -3,7 +3,7 @@
 use stripmine_ir::loops::{Expr, For};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
-use super::edit::plus;
+use super::edit::{divided_by_positive, plus};
 use super::moderate;
 use crate::analysis::{Affine, Facts};
 
@@ -55,14 +55,17 @@ impl Counted {
 
     /// The number of iterations, modulo 2^64.
     pub fn trips(&self, facts: &Facts) -> Expr {
-        let stride = self.step.abs();
-        let rounded_up = plus(self.distance_to(self.end.clone()), stride - 1);
         if moderate::holds(facts, &self.span(facts)) {
-            let trips = Expr::binary(BinOp::Div, rounded_up, Expr::int(stride));
-            return Expr::binary(BinOp::Max, trips, Expr::int(0));
+            return Expr::binary(BinOp::Max, self.trips_or_less(), Expr::int(0));
         }
         let later = self.steps_in(plus(self.distance_to(self.end.clone()), -1));
         Expr::select(self.runs(), plus(later, 1), Expr::int(0))
+    }
+
+    /// The number of iterations if there are any, and else no more than zero. The span must be moderate.
+    pub fn trips_or_less(&self) -> Expr {
+        let rounded_up = plus(self.distance_to(self.end.clone()), self.step.abs() - 1);
+        Expr::binary(BinOp::Div, rounded_up, Expr::int(self.step.abs()))
     }
 
     /// The number of iterations before the one in which the variable is `value`, modulo 2^64.
@@ -93,6 +96,24 @@ impl Counted {
             1 => distance,
             stride => Expr::binary(BinOp::Div, distance.cast(Scalar::U64), Expr::constant(stride))
                 .cast(Scalar::I64),
+        }
+    }
+}
+
+/// The first value of the variable for which the body does not run, modulo 2^64. The loop has stable
+/// bounds and an exclusive end.
+pub fn stop(facts: &Facts, for_loop: &For) -> Expr {
+    let For { start, end, step, .. } = for_loop;
+    match (step.as_int(), Counted::of(facts, for_loop)) {
+        (Some(1), _) => Expr::binary(BinOp::Max, start.clone(), end.clone()),
+        (Some(-1), _) => Expr::binary(BinOp::Min, start.clone(), end.clone()),
+        (_, Some(range)) => range.after(range.trips(facts)),
+        _ => {
+            let last = plus(Expr::binary(BinOp::Sub, end.clone(), start.clone()), -1);
+            let steps = divided_by_positive(last.cast(Scalar::U64), step.clone().cast(Scalar::U64));
+            let advance = Expr::binary(BinOp::Mul, plus(steps.cast(Scalar::I64), 1), step.clone());
+            let runs = Expr::compare(CmpOp::Lt, start.clone(), end.clone());
+            Expr::select(runs, Expr::binary(BinOp::Add, start.clone(), advance), start.clone())
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
-    ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId, walk_exprs,
-    walk_exprs_mut, walk_stmts, walk_stmts_mut,
+    ArrayId, Block, Expr, ExprKind, For, Hints, Kernel, Label, Place, Stmt, StmtKind, VarId,
+    Vectorize, walk_exprs, walk_exprs_mut, walk_stmts, walk_stmts_mut,
 };
-use stripmine_ir::{BinOp, Scalar, Span, UnOp};
+use stripmine_ir::{BinOp, Scalar, Span, UnOp, Value};
 
 use crate::analysis::{Effects, Facts, certain_loads};
 
@@ -159,6 +159,13 @@ pub fn plus(expr: Expr, constant: i64) -> Expr {
     }
 }
 
+/// `a / b` for a `b` that is known to be positive, in a form that is seen not to fail.
+pub fn divided_by_positive(a: Expr, b: Expr) -> Expr {
+    let one = Expr::constant(Value::integer(b.ty, 1));
+    let divisor = if b.as_const().is_some() { b } else { Expr::binary(BinOp::Max, b, one) };
+    Expr::binary(BinOp::Div, a, divisor)
+}
+
 /// The `e` and the operation of `var + e`, `e + var` or `var - e`.
 pub fn as_increment(var: VarId, value: &Expr) -> Option<(BinOp, &Expr)> {
     match &value.kind {
@@ -190,6 +197,17 @@ pub fn assign(var: VarId, value: Expr, span: Span) -> Stmt {
 
 pub fn if_then(condition: Expr, then: Block, span: Span) -> Stmt {
     Stmt::new(StmtKind::If { condition, then, otherwise: Vec::new() }, span)
+}
+
+/// `if condition { fast } else { plain }`, where the loops in a copy of `plain` are fallbacks.
+pub fn versioned(kernel: &mut Kernel, condition: Expr, fast: Block, plain: &[Stmt]) -> Stmt {
+    let mut otherwise = kernel.duplicate(plain);
+    walk_stmts_mut(&mut otherwise, &mut |stmt| {
+        if let Some(hints) = stmt.hints_mut() {
+            *hints = Hints { vectorize: Vectorize::Never, is_fallback: true, ..Hints::default() };
+        }
+    });
+    Stmt::new(StmtKind::If { condition, then: fast, otherwise }, plain[0].span)
 }
 
 pub fn for_stmt(for_loop: For, origin: Span) -> Stmt {

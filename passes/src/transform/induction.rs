@@ -1,200 +1,188 @@
-//! Computes secondary induction variables from the loop variable.
+//! Computes induction variables from the loop variable.
 //!
-//! One iteration is executed symbolically. A variable that ends as its own first value plus an
-//! invariant is *linear*: `k += 2` makes it `k0 + 2 * i`. One that ends as a function of the loop
-//! variable *wraps around*: `previous = i` makes it `i - 1`, in all but the first iteration. Either
-//! way each iteration gets a variable of its own, and the loop no longer carries a dependence on it.
+//! [Scalar evolution](crate::analysis::ScalarEvolution) finds them. `k += 2` makes `k` linear:
+//! `k0 + 2 * i`. `previous = i` makes it *wrap around*: it is `i - 1` in all but the first iteration.
+//! Either way each iteration gets a variable of its own, and the loop carries no dependence on it.
 
-use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId};
-use stripmine_ir::{BinOp, CmpOp, Span, UnOp, Value};
+use stripmine_ir::loops::{Block, Expr, For, Kernel, Stmt, StmtKind, VarId};
+use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::counted::Counted;
 use super::edit::{self, plus};
+use super::moderate;
 use super::rewriter::{Rewriter, rewrite_loops};
 use crate::Context;
-use crate::analysis::Effects;
+use crate::analysis::values::{Def, ValueId};
+use crate::analysis::{Affine, Effects, ScalarEvolution, Term};
 
-/// The largest body, the most variables in it, and the largest closed form.
+/// The largest body, and the most variables that it may carry.
 const MAX_BODY_NODES: usize = 4000;
-const MAX_VARIABLES: usize = 16;
-const MAX_NODES: usize = 48;
+const MAX_VARIABLES: usize = 32;
+
+/// How the value at the top of an iteration follows from the number of that iteration.
+enum ClosedForm {
+    /// With its step, an `i64`.
+    Linear(Expr),
+    /// With the value that an iteration leaves, in terms of the loop variable.
+    WrapAround(Expr),
+}
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_loops(kernel, context, |rewriter, stmt| {
-        let original = stmt.as_for()?;
-        let mut candidates = edit::assigned_vars(&original.body);
-        candidates.retain(|&var| !rewriter.kernel.vars[var].ty.is_float());
-        (1..=MAX_VARIABLES).contains(&candidates.len()).then_some(())?;
-        (edit::size(&original.body) <= MAX_BODY_NODES).then_some(())?;
-        let range = Counted::of(&rewriter.facts, original)?;
+    rewrite_loops(kernel, context, close_all)
+}
 
-        // Closing one variable may give the form of another.
-        let (mut block, mut closed) = (Vec::new(), None::<For>);
-        while let Some((var, form)) =
-            find(rewriter, closed.as_ref().unwrap_or(original), &candidates)
-        {
-            candidates.retain(|&other| other != var);
-            let for_loop = closed.get_or_insert_with(|| original.clone());
-            close(rewriter, &mut block, for_loop, &range, var, form, stmt.span);
+fn close_all(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    let original = stmt.as_for()?;
+    Counted::of(&rewriter.facts, original)?;
+    (edit::size(&original.body) <= MAX_BODY_NODES).then_some(())?;
+
+    // Closing one variable may give the form of another.
+    let (mut block, mut latest, mut closed) = (Vec::new(), None, Vec::new());
+    loop {
+        let current = latest.as_ref().unwrap_or(stmt);
+        let forms = find(rewriter, current, &closed);
+        if forms.is_empty() {
+            block.push(latest?);
+            return Some(block);
         }
-        block.push(edit::for_stmt(closed?, stmt.span));
-        Some(block)
-    })
-}
-
-/// `base + offset`, where `base` is the value of a variable at the top of the iteration.
-#[derive(Clone, PartialEq)]
-struct Form {
-    base: Option<VarId>,
-    /// It reads only the loop variable and invariants, and cannot fail.
-    offset: Expr,
-}
-
-/// One of `candidates` that has a closed form, with its value at the end of an iteration.
-fn find(rewriter: &Rewriter, for_loop: &For, candidates: &[VarId]) -> Option<(VarId, Form)> {
-    let effects = Effects::of(rewriter.kernel, &for_loop.body);
-    if effects.continues.contains(&for_loop.label) {
-        return None;
-    }
-    let start = |&var: &VarId| {
-        let offset = Expr::constant(Value::zero(rewriter.kernel.vars[var].ty));
-        (var, Form { base: Some(var), offset })
-    };
-    let carried = || candidates.iter().filter(|var| !effects.vars_declared.contains(var));
-    let mut state = State { effects: &effects, forms: carried().map(start).collect() };
-    state.block(&for_loop.body);
-    carried().find_map(|&var| {
-        let form = state.forms.get(&var)?;
-        let is_closed = match form.base {
-            Some(base) => {
-                base == var && form.offset.ty.is_integer() && !form.offset.reads_var(for_loop.var)
+        let mut for_loop = current.as_for()?.clone();
+        let renumbers = forms.iter().any(|(_, form)| needs_trip_number(&for_loop, form));
+        if !(renumbers && number_trips(rewriter, &mut for_loop, stmt.span)) {
+            for (var, form) in forms {
+                close(rewriter, &mut block, &mut for_loop, var, form, stmt.span);
+                closed.push(var);
             }
-            None => is_read_first(&for_loop.body, var),
+        }
+        latest = Some(edit::for_stmt(for_loop, stmt.span));
+    }
+}
+
+/// The variables that have a closed form and gain by it, other than those that are `closed` already.
+fn find(rewriter: &Rewriter, stmt: &Stmt, closed: &[VarId]) -> Vec<(VarId, ClosedForm)> {
+    let effects = Effects::of_stmt(rewriter.kernel, stmt);
+    let mut open = Vec::from_iter(&effects.vars_assigned - &effects.vars_declared);
+    open.retain(|var| !closed.contains(var));
+    if open.is_empty() || open.len() > MAX_VARIABLES {
+        return Vec::new();
+    }
+    let mut evolution = ScalarEvolution::of(rewriter.kernel, stmt);
+    let mut closed_form = |var: VarId| {
+        let (header, next) = (evolution.iteration.header(var), evolution.next(var));
+        let Some(step) = evolution.inductions.get(&var) else {
+            let left = in_terms_of_counter(rewriter.kernel, &evolution, next)?;
+            let gains = !left.ty.is_float() && evolution.iteration.is_read(header);
+            return gains.then_some(ClosedForm::WrapAround(left));
         };
-        is_closed.then(|| (var, form.clone()))
-    })
+        // One that is assigned only on the way out of the loop is not carried at all.
+        (evolution.iteration.next[&var] != header).then_some(())?;
+        let step =
+            step.terms().try_fold(Affine::constant(step.constant), |sum, (&term, factor)| {
+                let term = in_terms_of_counter(rewriter.kernel, &evolution, term)?;
+                Some(sum + &(Affine::term(Term::new(term)) * factor))
+            });
+        Some(ClosedForm::Linear(step?.to_expr()))
+    };
+    open.into_iter().filter_map(|var| Some((var, closed_form(var)?))).collect()
 }
 
-fn is_read_first(body: &[Stmt], var: VarId) -> bool {
-    let first = body.iter().position(|it| edit::assigns(it, var)).map_or(body.len(), |at| at + 1);
-    edit::uses_of(&body[..first], var).0 > 0
+/// An expression of the loop variable and of invariants, which cannot fail.
+fn in_terms_of_counter(
+    kernel: &Kernel,
+    evolution: &ScalarEvolution,
+    value: ValueId,
+) -> Option<Expr> {
+    let values = evolution.values();
+    let counter = &mut |part| match *values.def(part) {
+        Def::Counter(label, var) if label == evolution.iteration.label => Some(kernel.read(var)),
+        _ => None,
+    };
+    values.to_expr(value, counter).filter(|expr| !expr.can_fail())
 }
 
-/// Gives each iteration its own copy of `var`. What must run first goes to the end of `before`.
+/// Whether `form` is simpler in terms of the number of the iteration than of the loop variable.
+fn needs_trip_number(for_loop: &For, form: &ClosedForm) -> bool {
+    let (ClosedForm::Linear(own), Some(step)) = (form, for_loop.step.as_int()) else {
+        return false;
+    };
+    let only_counts = step != 1 && edit::uses_of(&for_loop.body, for_loop.var).0 == 0;
+    own.as_int() != Some(0) && (only_counts || step.abs() > 1)
+}
+
+/// Makes the loop count its iterations from 0, unless it takes them in strips for a loop inside it.
+fn number_trips(rewriter: &mut Rewriter, for_loop: &mut For, origin: Span) -> bool {
+    let range = Counted::of(&rewriter.facts, for_loop).expect("it was checked");
+    let is_read = edit::uses_of(&for_loop.body, for_loop.var).0 > 0;
+    if (is_read && edit::has_loops(&for_loop.body))
+        || !moderate::holds(&rewriter.facts, &range.span(&rewriter.facts))
+    {
+        return false;
+    }
+    let kernel = &mut *rewriter.kernel;
+    let trip = kernel.new_var("trip", for_loop.start.ty, false, kernel.vars[for_loop.var].span);
+    let value = StmtKind::Let(for_loop.var, range.after(kernel.read(trip)));
+    for_loop.body.insert(0, Stmt::new(value, origin));
+    (for_loop.var, for_loop.start, for_loop.step) = (trip, Expr::int(0), Expr::int(1));
+    for_loop.end = range.trips_or_less();
+    true
+}
+
+/// What must run before the loop goes to the end of `before`.
 fn close(
     rewriter: &mut Rewriter,
     before: &mut Block,
     for_loop: &mut For,
-    range: &Counted,
     var: VarId,
-    form: Form,
+    form: ClosedForm,
     origin: Span,
 ) {
     let (kernel, facts) = (&mut *rewriter.kernel, &rewriter.facts);
-    let (name, ty) = (kernel.vars[var].name.clone(), kernel.vars[var].ty);
+    let range = Counted::of(facts, for_loop).expect("it was checked");
+    let name = kernel.vars[var].name.clone();
     let initial = edit::declare(kernel, before, &name, false, kernel.read(var));
     let (initial, index) = (kernel.read(initial), kernel.read(for_loop.var));
-    let after = |start: Expr, trips: Expr| {
-        let advance = Expr::binary(BinOp::Mul, form.offset.clone(), trips.cast(ty));
-        Expr::binary(BinOp::Add, start, advance)
-    };
-    let value = match form.base {
-        Some(_) => {
-            before.push(edit::assign(var, after(kernel.read(var), range.trips(facts)), origin));
-            after(initial, range.trips_before(facts, index))
+    match form {
+        ClosedForm::Linear(step) if step.as_int() == Some(0) => {
+            privatize(kernel, for_loop, var, initial, origin);
+            return;
         }
-        None => {
-            let earlier =
-                edit::substituted(&form.offset, for_loop.var, &plus(index.clone(), -range.step));
+        ClosedForm::Linear(step) => {
+            let last = advanced(initial.clone(), &step, range.trips(facts));
+            before.push(edit::assign(var, last, origin));
+            let value = advanced(initial, &step, range.trips_before(facts, index));
+            privatize(kernel, for_loop, var, value, origin);
+        }
+        ClosedForm::WrapAround(left) => {
+            let earlier = edit::substituted(&left, for_loop.var, &plus(index.clone(), -range.step));
             let is_first = Expr::compare(CmpOp::Eq, index, range.first.clone());
-            Expr::select(is_first, initial, earlier)
+            let value = Expr::select(is_first, initial, earlier);
+            privatize(kernel, for_loop, var, value, origin);
+            for_loop.body.insert(1, edit::assign(var, left, origin));
         }
-    };
-
-    let mut body = Vec::new();
-    let own = edit::declare(kernel, &mut body, &name, true, value);
-    edit::rename(kernel, &mut for_loop.body, var, own);
-    body.append(&mut for_loop.body);
-    let (effects, save) = (Effects::of(kernel, &body), edit::assign(var, kernel.read(own), origin));
-    edit::before_exits(&mut body, &effects, &save);
-    body.extend(form.base.is_none().then_some(save));
-    for_loop.body = body;
+    }
     let text = format!("`{name}` is computed from `{}`", kernel.vars[for_loop.var].name);
     rewriter.remark(origin, "induction", text);
 }
 
-/// The forms of the variables at one point of an iteration. Those that are missing are unknown.
-#[derive(Clone)]
-struct State<'a> {
-    effects: &'a Effects,
-    forms: FxHashMap<VarId, Form>,
+/// `start + step × trips`, in the type of `start`.
+fn advanced(start: Expr, step: &Expr, trips: Expr) -> Expr {
+    let (op, size) = match step.as_int() {
+        Some(step @ ..0) => (BinOp::Sub, Expr::int(step.wrapping_neg())),
+        _ => (BinOp::Add, step.clone()),
+    };
+    let advance = Expr::binary(BinOp::Mul, size.cast(start.ty), trips.cast(start.ty));
+    Expr::binary(op, start, advance)
 }
 
-impl State<'_> {
-    fn block(&mut self, block: &[Stmt]) {
-        for stmt in block {
-            match &stmt.kind {
-                StmtKind::Let(var, value) | StmtKind::Assign(var, value) => {
-                    match self.form(value).filter(|form| edit::expr_size(&form.offset) <= MAX_NODES)
-                    {
-                        Some(form) => self.forms.insert(*var, form),
-                        None => self.forms.remove(var),
-                    };
-                }
-                StmtKind::If { condition, then, otherwise } => {
-                    let mut other = self.clone();
-                    self.learn(condition, true);
-                    other.learn(condition, false);
-                    self.block(then);
-                    other.block(otherwise);
-                    self.forms.retain(|var, form| other.forms.get(var) == Some(form));
-                }
-                _ => {
-                    for var in edit::assigned_vars(std::slice::from_ref(stmt)) {
-                        self.forms.remove(&var);
-                    }
-                }
-            }
-        }
-    }
-
-    /// This is how `if first { first = false; }` is seen to leave the flag false.
-    fn learn(&mut self, condition: &Expr, holds: bool) {
-        match &condition.kind {
-            ExprKind::Unary(UnOp::Not, inner) => self.learn(inner, !holds),
-            ExprKind::Var(var) if self.effects.changes_var(*var) => {
-                self.forms.insert(*var, Form { base: None, offset: Expr::constant(holds) });
-            }
-            _ => {}
-        }
-    }
-
-    fn form(&self, expr: &Expr) -> Option<Form> {
-        match &expr.kind {
-            _ if expr.ty.is_float() => None,
-            ExprKind::Var(var) if self.effects.changes_var(*var) => self.forms.get(var).cloned(),
-            ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) => {
-                let (a, b) = (self.form(a)?, self.form(b)?);
-                let base = match (a.base, b.base, op) {
-                    (base, None, _) | (None, base, BinOp::Add) => base,
-                    _ => return None,
-                };
-                let offset = Expr::binary(*op, a.offset, b.offset);
-                Some(Form { base, offset: super::simplify::fold(&offset).unwrap_or(offset) })
-            }
-            _ => {
-                let mut offset = expr.clone();
-                offset.walk_mut(&mut |part| {
-                    if let Some(form) = part.as_var().and_then(|var| self.forms.get(&var))
-                        && form.base.is_none()
-                    {
-                        *part = form.offset.clone();
-                    }
-                });
-                let is_known = self.effects.is_invariant(&offset) && !offset.reads_memory();
-                (is_known && !offset.can_fail()).then_some(Form { base: None, offset })
-            }
-        }
-    }
+/// Gives each iteration a copy of `var` that starts as `value`. An iteration that leaves the loop
+/// assigns the copy to `var`.
+pub fn privatize(kernel: &mut Kernel, for_loop: &mut For, var: VarId, value: Expr, origin: Span) {
+    let (mut body, name) = (Vec::new(), kernel.vars[var].name.clone());
+    let own = edit::declare(kernel, &mut body, &name, true, value);
+    kernel.vars[own].span = kernel.vars[var].span;
+    edit::rename(kernel, &mut for_loop.body, var, own);
+    body.append(&mut for_loop.body);
+    let mut effects = Effects::of(kernel, &body);
+    effects.continues.remove(&for_loop.label);
+    edit::before_exits(&mut body, &effects, &edit::assign(var, kernel.read(own), origin));
+    for_loop.body = body;
 }

@@ -10,7 +10,7 @@ mod distribute;
 pub(crate) mod edit;
 mod fuse;
 mod induction;
-mod moderate;
+pub(crate) mod moderate;
 mod modular;
 mod order;
 mod promote;
@@ -152,6 +152,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
             record(name, kernel, context);
         }
     }
+    context.tidied = Some(kernel.clone());
     for &(name, entry) in selected {
         if options.enables(name) && apply(name, entry, kernel, context) {
             for &(name, entry) in TIDYING {
@@ -161,6 +162,14 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
         }
     }
     snapshots
+}
+
+/// Only the steps that come before every pass.
+pub(crate) fn tidy(kernel: &mut Kernel, context: &mut Context) {
+    if exact_beyond_inputs(kernel).is_none() {
+        simplify::run(kernel, context);
+        _ = context.speculates && bounds::run(kernel, context);
+    }
 }
 
 /// An `exact` that is no guard. Passes put values in the place of variables and the reverse, which

@@ -7,17 +7,17 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
     Expr, ExprKind, Kernel, MAX_EXTENT, StmtKind, VarId, walk_exprs, walk_stmts,
 };
-use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use super::edit::{any_stmt, as_increment, is_jump, reads_only, walk_places};
-use crate::analysis::{Affine, Facts, Interval, Term};
+use crate::analysis::{Affine, Facts, Interval};
 use crate::{Assumption, Assumptions, Context};
 
 /// A few values of this range can be added without wrapping.
-const MODERATE: Interval = Interval { least: -(1 << 60), greatest: 1 << 60 };
+pub const RANGE: Interval = Interval { least: -(1 << 60), greatest: 1 << 60 };
 
 pub fn holds(facts: &Facts, form: &Affine) -> bool {
-    facts.form_range(form).is_within(MODERATE)
+    facts.form_range(form).is_within(RANGE)
 }
 
 /// Makes `form` moderate by assuming that its parameters are, if that is enough.
@@ -29,7 +29,9 @@ pub fn ensure(kernel: &Kernel, context: &mut Context, facts: &mut Facts, form: &
     for (term, _) in form.terms() {
         if !holds(facts, &Affine::term(term.clone())) {
             match term {
-                Term::Var(var) if is_input(kernel, *var) => conditions.push(limit(kernel, *var)),
+                _ if term.as_var().is_some_and(|var| is_input(kernel, var)) => {
+                    conditions.push(is_small(term.as_written()))
+                }
                 _ => return false,
             }
         }
@@ -43,7 +45,8 @@ pub fn ensure(kernel: &Kernel, context: &mut Context, facts: &mut Facts, form: &
 
 /// Adds the assumptions that the index arithmetic of `kernel` needs, and tells whether any is new.
 pub fn assume(kernel: &Kernel, assumptions: &mut Assumptions) -> bool {
-    let mut conditions: Vec<Expr> = offsets(kernel).iter().map(|&var| limit(kernel, var)).collect();
+    let mut conditions: Vec<Expr> =
+        offsets(kernel).iter().map(|&var| is_small(kernel.read(var))).collect();
     if counts_in_32_bits(kernel) {
         let fits = |&size| Expr::compare(CmpOp::Lt, kernel.read(size), Expr::int(i32::MAX.into()));
         conditions.extend(kernel.sizes.iter().map(fits));
@@ -61,9 +64,24 @@ pub fn reads_only_inputs(kernel: &Kernel, expr: &Expr) -> bool {
     reads_only(expr, |var| is_input(kernel, var))
 }
 
-fn limit(kernel: &Kernel, var: VarId) -> Expr {
-    let least = Expr::compare(CmpOp::Ge, kernel.read(var), Expr::int(-MAX_EXTENT));
-    least.and(Expr::compare(CmpOp::Le, kernel.read(var), Expr::int(MAX_EXTENT)))
+/// Whether `expr` depends only on the inputs and on the variables of the loops around it.
+pub fn is_geometric(kernel: &Kernel, facts: &Facts, expr: &Expr) -> bool {
+    reads_only(expr, |var| is_input(kernel, var) || facts.is_loop_var(var))
+}
+
+/// Whether `expr` is geometric, and changes from one iteration to another.
+pub fn follows_a_loop(kernel: &Kernel, facts: &Facts, expr: &Expr) -> bool {
+    is_geometric(kernel, facts, expr) && !reads_only_inputs(kernel, expr)
+}
+
+/// The test that a 64-bit number is no larger than an extent can be.
+pub fn is_small(number: Expr) -> Expr {
+    let limit = |limit: i64| Expr::constant(Value::integer(number.ty, limit.into()));
+    let at_most = Expr::compare(CmpOp::Le, number.clone(), limit(MAX_EXTENT));
+    match number.ty.is_signed() {
+        true => Expr::compare(CmpOp::Ge, number.clone(), limit(-MAX_EXTENT)).and(at_most),
+        false => at_most,
+    }
 }
 
 /// The parameters that are added to a loop variable or a size where the true sum matters.

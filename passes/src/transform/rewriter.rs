@@ -154,6 +154,13 @@ impl Rewriter<'_, '_> {
         effects.arrays_written.iter().for_each(|&written| self.assume_disjoint(array, written));
     }
 
+    /// Like [`Rewriter::assume_unwritten`], but fails if that takes an assumption and none may be made.
+    pub fn ensure_unwritten(&mut self, array: ArrayId, effects: &Effects) -> Option<()> {
+        let mut written = effects.arrays_written.iter();
+        (self.context.speculates || written.all(|&it| !self.kernel.may_overlap(array, it)))
+            .then(|| self.assume_unwritten(array, effects))
+    }
+
     /// Assumes what it takes for two blocks to run in either order, as far as their arrays differ.
     pub fn assume_apart(&mut self, a: &[Stmt], b: &[Stmt]) {
         let [a, b] = [a, b].map(|block| Effects::of(self.kernel, block));

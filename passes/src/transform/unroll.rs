@@ -125,7 +125,8 @@ fn unroll_for(rewriter: &mut Rewriter, for_loop: &For, factor: i64, origin: Span
     let body = iterations(kernel, &remainder, values, origin);
     let mut main = For::new(kernel.new_label(), var, range.first.clone(), middle.clone(), body);
     main.step = Expr::int(range.step * factor);
-    main.hints = remainder.hints.clone();
+    // What pointed forwards from one iteration to another may point backwards between the copies.
+    main.hints = Hints { ivdep: false, ..remainder.hints.clone() };
     remainder.start = middle;
     let loops = [main, remainder].map(|each| edit::for_stmt(each, origin));
     Some(edit::labelled(exit, loops.into(), origin))

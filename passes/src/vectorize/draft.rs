@@ -174,6 +174,7 @@ impl<'a> Draft<'a> {
         speculable: &FxHashSet<Place>,
     ) -> Result<Legal, Refusal> {
         let source = self.source;
+        self.widen_subscripts();
         stores::merge_arms(self.kernel, &mut self.body.stmts);
         if !self.outliving.is_empty() || self.has_exits {
             stores::forward(self.kernel, &mut self.body.stmts, &self.effects);

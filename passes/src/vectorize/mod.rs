@@ -19,6 +19,7 @@ mod events;
 mod exact;
 mod extremes;
 mod jumps;
+mod no_wrap;
 mod order;
 mod plan;
 pub(crate) mod recurrence;

@@ -202,10 +202,15 @@ fn identical_arrays_are_one() {
 }
 
 #[test]
-fn ivdep_drops_only_what_is_assumed() {
+fn ivdep_drops_only_what_is_assumed_and_points_backwards() {
     let query = Query { obey_ivdep: true, ..Query::default() };
     let body = "@ivdep for i in 1..n { a[idx[i]] += a[i + d]; y[i] = y[i - 1]; }";
-    assert_eq!(lines(body, &query), ["RAW y[i] -> y[i - 1] (1)"]);
+    let forwards = [
+        "WAR a[i + d] -> a[idx[i]] (<)?",
+        "WAR a[idx[i]] -> a[idx[i]] (<)?",
+        "WAW a[idx[i]] -> a[idx[i]] (<)?",
+    ];
+    assert_eq!(lines(body, &query), [&["RAW y[i] -> y[i - 1] (1)"], &forwards[..]].concat());
 }
 
 #[test]

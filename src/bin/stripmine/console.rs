@@ -44,6 +44,11 @@ pub fn report(failure: Failure) -> ExitCode {
             diagnostics(&errors);
             return ExitCode::FAILURE;
         }
+        Failure::Fault(error, help) => {
+            diagnostics(&error.diagnostics());
+            help.into_iter().for_each(|help| labelled("help", AnsiColor::BrightCyan, help));
+            return ExitCode::FAILURE;
+        }
         Failure::ClosedPipe => return ExitCode::SUCCESS,
     };
     labelled("error", AnsiColor::BrightRed, message.text);

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use stripmine::{ArgumentError, Diagnostics, Error};
+use stripmine::{ArgumentError, Diagnostics, Error, RuntimeError};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -16,6 +16,8 @@ pub enum Failure {
     Error(Message),
     /// Something is wrong at these places in the source.
     Source(Diagnostics),
+    /// The run failed. There may be advice.
+    Fault(RuntimeError, Option<String>),
     /// The reader of standard output has seen enough, which is no error.
     ClosedPipe,
 }
@@ -67,7 +69,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error {
             Error::Compile(errors) => Failure::Source(errors),
-            Error::Runtime(error) => Failure::Source(error.diagnostics()),
+            Error::Runtime(error) => Failure::Fault(error, None),
             Error::UnknownPass(_) => Failure::usage(error),
             Error::NotOneKernel { ref kernels } if kernels.is_empty() => {
                 Failure::new("the file has no kernel")

@@ -11,13 +11,14 @@ use stripmine::raw::Plan;
 use stripmine::{Diagnostics, Options, Program, Simd};
 use stripmine_frontend::{MAX_SOURCE_BYTES, c};
 use stripmine_ir::Source;
+use stripmine_ir::loops::Kernel;
 use stripmine_ir::vector::Convention;
 
 use crate::arguments::assignment;
 use crate::console;
 use crate::data::format::has_extension;
 use crate::failure::{Failure, Result};
-use crate::import::{Omissions, Preprocessor};
+use crate::import::{Omissions, Preprocessor, pointers};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for compiling")]
@@ -58,6 +59,10 @@ pub struct Input {
     /// The number of threads that a call may use
     #[arg(long, value_name = "N|auto", default_value = "1", value_parser = threads)]
     threads: NonZeroUsize,
+
+    /// For C, add a parameter such as `p_at`, the position of the pointer `p` in its array
+    #[arg(long = "param", value_name = "NAME")]
+    parameters: Vec<String>,
 
     #[command(flatten)]
     preprocessor: Preprocessor,
@@ -119,16 +124,23 @@ impl Input {
 
     /// The program in the file. What is left out of a C file is noted on standard error.
     pub fn load(&self) -> Result<Program> {
-        let (program, omissions) = self.load_quietly()?;
-        omissions.inspect(|omissions| omissions.note(program.source()));
+        self.load_for(&[])
+    }
+
+    /// Like [`Input::load`], for a call with these arguments, which may name optional parameters.
+    pub fn load_for(&self, arguments: &[(String, String)]) -> Result<Program> {
+        if !self.is_c() {
+            return Ok(self.load_quietly()?.0);
+        }
+        let (program, omissions) = self.load_c(arguments)?;
+        omissions.note(program.source());
         Ok(program)
     }
 
     /// The program in the file, and for a C file what is left out of it.
     pub fn load_quietly(&self) -> Result<(Program, Option<Omissions>)> {
         if self.is_c() {
-            let (program, omissions, _) = self.load_c(c::import)?;
-            return Ok((program, Some(omissions)));
+            return self.load_c(&[]).map(|(program, omissions)| (program, Some(omissions)));
         }
         Ok((Program::parse(read_source(&self.file)?, &self.options())?, None))
     }
@@ -150,6 +162,17 @@ impl Input {
         Ok(())
     }
 
+    /// Adds advice to a fault of `kernel` that its C may not be to blame for.
+    pub fn advised(&self, kernel: &Kernel, failure: Failure) -> Failure {
+        match failure {
+            Failure::Fault(error, None) if self.is_c() => {
+                let advice = pointers::advice(kernel, &error);
+                Failure::Fault(error, advice)
+            }
+            other => other,
+        }
+    }
+
     pub fn is_c(&self) -> bool {
         has_extension(&self.file, "c") || has_extension(&self.file, "h")
     }
@@ -157,32 +180,52 @@ impl Input {
     /// A program that was loaded from here, in the form that is
     /// [for printing](stripmine_frontend::Options::for_printing).
     pub fn for_printing(&self, program: &Program) -> Result<Program> {
+        if self.is_c() {
+            return self.c_for_printing(program);
+        }
         let source = Source::clone(program.source());
-        let preprocessed =
-            self.is_c().then(|| self.preprocessor.run(&source, &self.file)).transpose()?;
         Ok(Program::translate(source, &self.options(), |source, options| {
             let options = stripmine_frontend::Options { for_printing: true, ..options.clone() };
-            match &preprocessed {
-                Some(text) => c::import(source, text, &options).map(|import| import.program),
-                None => stripmine_frontend::parse(source, &options),
-            }
+            stripmine_frontend::parse(source, &options)
         })?)
     }
 
-    /// Reads the file as C, whatever its name. Also gives the text that `import` made, if any.
-    pub fn load_c(&self, import: c::Importer) -> Result<(Program, Omissions, String)> {
+    /// Like [`Input::for_printing`], for a file that was read as C.
+    pub fn c_for_printing(&self, program: &Program) -> Result<Program> {
+        let source = Source::clone(program.source());
+        let preprocessed = self.preprocessor.run(&source, &self.file)?;
+        let parameters = program.kernels().iter().flat_map(|kernel| {
+            pointers::input_names(kernel).map(|name| (kernel.name.clone(), name.to_owned()))
+        });
+        Ok(Program::translate(source, &self.options(), |source, options| {
+            let (for_printing, parameters) = (true, parameters.collect());
+            let options =
+                stripmine_frontend::Options { for_printing, parameters, ..options.clone() };
+            c::import(source, &preprocessed, &options).map(|import| import.program)
+        })?)
+    }
+
+    /// Reads the file as C, whatever its name.
+    pub fn load_c(&self, arguments: &[(String, String)]) -> Result<(Program, Omissions)> {
         let source = read_source(&self.file)?;
         let preprocessed = self.preprocessor.run(&source, &self.file)?;
+        let given = arguments.iter().map(|(name, _)| name);
+        let names: Vec<&str> = given.chain(&self.parameters).map(String::as_str).collect();
         let mut rest = c::Import::default();
         let program = Program::translate(source.clone(), &self.options(), |source, options| {
-            rest = import(source, &preprocessed, options)?;
+            rest = pointers::import_with_parameters(source, &preprocessed, options, &names)?;
             Ok(std::mem::take(&mut rest.program))
         });
         let omissions = Omissions(rest.omissions);
         // They may be why the kernel that was asked for is missing.
         let program = program.inspect_err(|_| omissions.note(&source))?;
         console::diagnostics(&Diagnostics::new(program.source(), rest.warnings));
-        Ok((program, omissions, rest.text))
+        let inputs = || program.kernels().iter().flat_map(|kernel| pointers::input_names(kernel));
+        match self.parameters.iter().find(|&wanted| inputs().all(|name| name != wanted)) {
+            Some(name) => Err(Failure::new(format!("no kernel can have a parameter `{name}`"))
+                .with_help("for a pointer `p` there are `p_at` and `p_len`, and `p_v` for an array `v` that ends its struct")),
+            None => Ok((program, omissions)),
+        }
     }
 }
 
@@ -229,7 +272,7 @@ pub fn plan_all(program: &Program, convention: Convention) -> Result<Vec<Plan>> 
 /// Prints the warnings about kernels that are not being compiled.
 pub fn warn(program: &Program) {
     for kernel in program.kernels() {
-        let warnings = stripmine_passes::analysis::warnings(kernel);
+        let warnings = stripmine_passes::warnings(kernel);
         console::diagnostics(&Diagnostics::new(program.source(), warnings));
     }
 }

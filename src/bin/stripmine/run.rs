@@ -84,7 +84,7 @@ pub fn is_fast(kernel: &Kernel) -> bool {
 
 impl Run {
     pub fn execute(&self) -> Result<()> {
-        let program = self.input.load()?;
+        let program = self.input.load_for(&self.inputs.values)?;
         let kernel = program.only_kernel()?;
         let signature = Signature::new(kernel);
         let singles = self.single_files(&signature)?;
@@ -101,11 +101,12 @@ impl Run {
         if !call.defaulted.is_empty() {
             console::note(format!("from `// args:` {}", call.defaulted.join(" ")));
         }
-        match &compiled {
-            None => interpret(&program, kernel, &mut call)?,
-            Some(compiled) if self.verify => self.verify(&program, kernel, compiled, &mut call)?,
-            Some(compiled) => call.run(compiled)?,
-        }
+        let outcome = match &compiled {
+            None => interpret(&program, kernel, &mut call).map_err(Failure::from),
+            Some(compiled) if self.verify => self.verify(&program, kernel, compiled, &mut call),
+            Some(compiled) => call.run(compiled).map_err(Failure::from),
+        };
+        outcome.map_err(|failure| self.input.advised(kernel, failure))?;
 
         let outputs = call.outputs();
         let mut files = Files::new();

@@ -3,7 +3,7 @@
 use crate::support::{Folder, Outcome, STRIPMINE, installed, repository};
 
 /// Runs `test` in a folder that holds `k.c`, if there is a preprocessor.
-fn with_c(text: &str, test: impl FnOnce(&Folder)) {
+pub fn with_c(text: &str, test: impl FnOnce(&Folder)) {
     if installed("cc") {
         let folder = Folder::new("");
         folder.write("k.c", text);
@@ -136,7 +136,10 @@ fn what_has_no_translation_is_refused_with_the_reason() {
             "void f(int *a, int *b) { int *p = a; for (;;) { *p = 1; p = b; } }",
             "moves from one array",
         ),
-        ("int f(int *a, int c) { int *p = 0; if (c) p = a; return p ? 1 : 2; }", "may be null"),
+        (
+            "int f(int *a, int c) { int *p = 0; if (c) p = a; return p ? 1 : 2; }",
+            "may have set to null",
+        ),
         ("long f(int *a, int *b) { return a - b; }", "different arrays"),
         ("long f(int *a) { return (long)a; }", "converts a pointer to `i64`"),
         ("int f(double *a) { return *(char *)a; }", "views `a` as"),
@@ -244,9 +247,11 @@ fn structs_that_hold_pointers_become_one_parameter_for_each_member() {
     with_c(text, |folder| {
         let parts = [
             "kernel add(g_rows: i32, g_cols: i32, g_data: u8[g_data_len], g_total: i64) -> i64 {",
-            "kernel clear(s: restrict size[s_len], bytes: mut i8[bytes_len]) {\n    for i in 0..s[0].n {",
+            "kernel clear(s: size[s_len], bytes: mut i8[bytes_len]) {",
         ];
         assert_has(&folder.stripmine("import k.c").ok().replace("u8[bytes", "i8[bytes"), &parts);
+        let report = folder.stripmine("explain k.c --kernel clear").ok();
+        assert_has(&report, &["1 vectorized", "`s` and `bytes` do not overlap"]);
         // The first store changes the bound.
         assert_has(
             &folder.stripmine("run k.c --kernel stop_early a=3,0,0 n=@a n_len=1").ok(),

@@ -13,6 +13,7 @@ mod limits;
 mod manual;
 mod output;
 mod page;
+mod pointers;
 mod process;
 mod reports;
 mod support;

@@ -23,7 +23,6 @@ const MAX_TYPE_DEPTH: usize = 32;
 pub struct Declared {
     pub ty: Type,
     pub is_const: bool,
-    pub is_restrict: bool,
     /// Whether a `typedef` has changed its alignment, which matters to a struct that holds it.
     pub is_realigned: bool,
 }
@@ -37,7 +36,7 @@ pub struct Specifiers {
 
 impl From<Type> for Declared {
     fn from(ty: Type) -> Declared {
-        Declared { ty, is_const: false, is_restrict: false, is_realigned: false }
+        Declared { ty, is_const: false, is_realigned: false }
     }
 }
 
@@ -45,7 +44,6 @@ impl Declared {
     fn qualify(&mut self, qualifier: &Node<TypeQualifier>) {
         match qualifier.node {
             TypeQualifier::Const => self.is_const = true,
-            TypeQualifier::Restrict => self.is_restrict = true,
             TypeQualifier::Volatile => self.ty = Type::Foreign("a `volatile` object"),
             TypeQualifier::Atomic => self.ty = Type::Foreign("an atomic object"),
             _ => {}
@@ -146,8 +144,6 @@ impl Resolver<'_> {
                 DerivedDeclarator::Array(array) => {
                     let name = declared_name(syntax).unwrap_or("array");
                     declared.ty = Type::Array(Rc::new(declared.ty), self.extent(&array.node, name));
-                    let is_restrict = |q: &Node<_>| q.node == TypeQualifier::Restrict;
-                    declared.is_restrict = array.node.qualifiers.iter().any(is_restrict);
                 }
                 _ => declared = Type::Function(Rc::new(declared.ty)).into(),
             }

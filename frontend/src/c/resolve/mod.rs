@@ -169,7 +169,6 @@ impl<'a> Resolver<'a> {
             ty: declared.ty,
             is_static: false,
             is_const: declared.is_const,
-            is_restrict: declared.is_restrict,
             is_modified: false,
             origin: Origin::Source,
             declared_as: None,

@@ -68,6 +68,10 @@ impl Resolver<'_> {
 
     fn statement(&mut self, syntax: &Node<Statement>, block: &mut Vec<Stmt>) {
         let mut span = self.span(syntax);
+        let first = self.text.range(syntax.span).start;
+        if self.text.marks(first..first + 1).any(|mark| *mark == Mark::Pragma(Pragma::Ordering)) {
+            block.push(Stmt { kind: StmtKind::Ordering, span });
+        }
         let kind = match &syntax.node {
             Statement::Labeled(labeled) => {
                 let ast::LabeledStatement { label, statement } = &labeled.node;
@@ -170,6 +174,12 @@ impl Resolver<'_> {
         }
     }
 
+    /// Whether `name` is a number or a pointer, whose dependences need no promise.
+    fn is_plain_variable(&self, name: &str) -> bool {
+        matches!(self.lookup(name), Some(Meaning::Variable(id))
+            if matches!(self.unit.variables[*id].ty, Type::Scalar(_) | Type::Pointer(_)))
+    }
+
     fn repetition(
         &mut self,
         whole: &Node<Statement>,
@@ -181,6 +191,9 @@ impl Resolver<'_> {
         for mark in self.text.marks(first..first + 1) {
             match mark {
                 Mark::Pragma(Pragma::Ivdep) => hints.ivdep = true,
+                Mark::Pragma(Pragma::Simd { private }) => {
+                    hints.ivdep |= private.iter().all(|name| self.is_plain_variable(name))
+                }
                 Mark::Pragma(Pragma::NoVector) => hints.vectorize = Vectorize::Never,
                 Mark::Pragma(Pragma::Unroll(factor)) => hints.unroll = Some(*factor),
                 Mark::Pragma(Pragma::Reduction(name)) => {

@@ -6,6 +6,7 @@
 mod items;
 mod lexer;
 mod limits;
+mod openmp;
 mod origins;
 mod pragmas;
 mod stream;

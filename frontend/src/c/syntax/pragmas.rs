@@ -5,6 +5,12 @@ pub enum Pragma {
     Scop,
     EndScop,
     Ivdep,
+    /// The promise of `omp simd`, which holds if these variables are plain numbers or pointers.
+    Simd {
+        private: Vec<String>,
+    },
+    /// Any other directive of OpenMP. Inside a `simd` loop it puts some statements in order.
+    Ordering,
     NoVector,
     Unroll(u32),
     /// A variable of an `omp simd reduction`, whose updates may be regrouped.
@@ -29,16 +35,7 @@ pub fn parse(words: &[&str]) -> Vec<Pragma> {
             });
             pragmas
         }
-        ["omp", clauses @ ..] if clauses.contains(&"simd") && !clauses.contains(&"declare") => {
-            let lists = (0..clauses.len()).filter(|&at| clauses[at] == "reduction");
-            let reductions =
-                lists.flat_map(|at| arguments(&clauses[at..], "reduction").iter().skip(2));
-            let mut pragmas: Vec<_> =
-                reductions.map(|&name| Pragma::Reduction(name.into())).collect();
-            // With `safelen`, iterations are independent only up to a distance.
-            pragmas.extend((!clauses.contains(&"safelen")).then_some(Pragma::Ivdep));
-            pragmas
-        }
+        ["omp", rest @ ..] => super::openmp::parse(rest),
         _ => Vec::new(),
     }
 }

@@ -1,20 +1,15 @@
-//! Turns a literal translation into the kernel that a person would have written.
+//! Removes the translation's own scaffolding, and declares the variables.
 //!
-//! That is more than looks: the optimizer needs `for` loops, immutable variables and subscripts
-//! that are affine in `i64`. Until [`declare`] has run, no variable has a `let`.
+//! Every step keeps the meaning exactly, and the loops stay `while` loops. Until [`declare`] has run,
+//! no variable has a `let`.
 
-mod counted;
 mod declare;
 mod flow;
-mod inductions;
 mod liveness;
 mod polish;
 mod propagate;
-mod range;
-mod widen;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::Scalar;
 use stripmine_ir::loops::{Kernel, MAX_EXPR_DEPTH, Stmt, VarId, walk_stmts};
 
 use super::{Refusal, Result, build};
@@ -39,15 +34,13 @@ struct Tidy<'a> {
     kernel: &'a mut Kernel,
     /// Has every variable but the inputs and the counters.
     roles: Roles,
-    /// Each `i64` that has taken the place of a C variable and has its value, with that one's type.
-    counters: FxHashMap<VarId, Scalar>,
 }
 
 pub fn run(kernel: &mut Kernel, roles: Roles) -> Result<()> {
     let mut body = std::mem::take(&mut kernel.body);
-    let mut tidy = Tidy { kernel, roles, counters: FxHashMap::default() };
-    // Recovering a loop leaves copies and dead values behind, and removing those can free another.
-    for _ in 0..3 {
+    let mut tidy = Tidy { kernel, roles };
+    // A value that is replaced may leave a branch decided, and that other values known.
+    for _ in 0..2 {
         flow::simplify(&mut body);
         tidy.propagate(&mut body);
         liveness::remove_dead_code(tidy.kernel, &mut body);
@@ -55,9 +48,7 @@ pub fn run(kernel: &mut Kernel, roles: Roles) -> Result<()> {
     flow::simplify(&mut body);
     tidy.declare(&mut body);
     polish::inline_temporaries(&tidy.roles, &mut body);
-    tidy.widen(&mut body);
     polish::drop_nan_tests(&mut body);
-    polish::widen_inputs_once(tidy.kernel, &mut body);
     kernel.body = body;
     check_depth(kernel)
 }

@@ -181,7 +181,7 @@ impl Translator<'_> {
                 _ => self.refuse_type(expr.span, &array.ty),
             },
             ExprKind::Offset(op, pair) => {
-                let (pointer, mut count) = (self.pointer(&pair[0])?, self.scalar(&pair[1])?);
+                let (pointer, mut count) = (self.pointer(&pair[0])?, self.subscript(&pair[1])?);
                 if *op == BinOp::Sub {
                     count = build::subtract(Expr::int(0), count);
                 }
@@ -189,6 +189,27 @@ impl Translator<'_> {
             }
             _ => Ok(Pointer::Null),
         }
+    }
+
+    /// A signed integer as an `i64`. C leaves it undefined when a sum or a product of `int`s overflows,
+    /// so those of a subscript are computed in `i64`, where they are affine. One that is made of loaded
+    /// values alone is left narrow, as more of them fit a vector.
+    fn subscript(&mut self, expr: &tree::Expr) -> Result<Expr> {
+        let is_signed = |expr: &tree::Expr| [Type::INT, Type::LONG].contains(&expr.ty);
+        let wide = match &expr.kind {
+            ExprKind::Convert { operand, .. } if expr.ty == Type::LONG && is_signed(operand) => {
+                self.step(expr.span, |this| this.subscript(operand))?
+            }
+            ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), pair)
+                if has_variable_term(expr) =>
+            {
+                let [a, b] =
+                    pair.each_ref().map(|it| self.step(it.span, |this| this.subscript(it)));
+                build::binary(*op, a?, b?).at(self.span(expr.span))
+            }
+            _ => return Ok(build::convert(self.scalar(expr)?, Scalar::I64)),
+        };
+        Ok(if build::depth(&wide) > DEEPEST { self.hold("part", wide, Role::User) } else { wide })
     }
 
     fn conversion(
@@ -206,16 +227,14 @@ impl Translator<'_> {
             (pointer, Type::Pointer(to)) => {
                 Value::Pointer(self.recast(pointer.into_pointer(), to, explicit, span)?)
             }
-            (pointer, _) => {
-                Value::Scalar(Expr::constant(self.is_not_null(&pointer.into_pointer(), span)))
-            }
+            (pointer, _) => Value::Scalar(build::not(self.is_null(&pointer.into_pointer(), span))),
         })
     }
 
     fn comparison(&mut self, op: CmpOp, pair: &[tree::Expr; 2], span: Span) -> Result<Expr> {
         let [a, b] = match (self.value(&pair[0])?, self.value(&pair[1])?) {
             (Value::Pointer(a), Value::Pointer(b)) if a == Pointer::Null || b == Pointer::Null => {
-                [a, b].map(|pointer| Expr::int(self.is_not_null(&pointer, span).into()))
+                [a, b].map(|it| build::convert(build::not(self.is_null(&it, span)), Scalar::I32))
             }
             (Value::Pointer(a), Value::Pointer(b)) => self.positions(&a, &b, span)?,
             (a, b) => [a.into_scalar(), b.into_scalar()],
@@ -353,6 +372,15 @@ fn is_update(source: &tree::Expr) -> bool {
         ExprKind::Convert { operand, .. } => is_update(operand),
         ExprKind::Binary(_, pair) | ExprKind::Offset(_, pair) => is_update(&pair[0]),
         kind => matches!(kind, ExprKind::Current),
+    }
+}
+
+/// Whether a sum or a product has an operand that is neither loaded nor a constant.
+fn has_variable_term(expr: &tree::Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Binary(_, pair) => pair.iter().any(has_variable_term),
+        ExprKind::Convert { operand, .. } => has_variable_term(operand),
+        kind => !matches!(kind, ExprKind::Const(_) | ExprKind::Deref(_)),
     }
 }
 

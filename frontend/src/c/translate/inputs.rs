@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{
-    self, Access, Array, ArrayId, Expr, Kernel, Param, StmtKind, Storage, VarId, walk_exprs,
-    walk_stmts, walk_stmts_mut,
+    self, Access, Array, ArrayId, Expr, Kernel, Param, PointerPart, StmtKind, Storage, VarId,
+    walk_exprs, walk_stmts, walk_stmts_mut,
 };
 use stripmine_ir::{Diagnostic, Element, Scalar, Span};
 
 use super::objects::{Composite, Object};
-use super::pointers::{CellId, Cursor, Pointer};
+use super::pointers::{CellId, Cursor};
 use super::{Exit, Translator, rows};
 use crate::c::tidy::{self, Role};
-use crate::c::tree::{FunctionId, Node, Origin, Stmt, VariableId};
+use crate::c::tree::{Node, Origin, Stmt, VariableId};
 use crate::c::types::{Extent, Type};
 use crate::c::{Result, build};
 use crate::limits::MAX_RANK;
@@ -42,6 +42,11 @@ pub struct Input {
 }
 
 impl Outsider {
+    /// What it points to.
+    pub fn shared(&self) -> Outsider {
+        Outsider { is_shared: true, ..self.clone() }
+    }
+
     pub fn member(&self, index: usize, name: &str) -> Outsider {
         let members = [&self.members[..], &[index]].concat();
         Outsider { members, name: format!("{}_{name}", self.name), ..self.clone() }
@@ -51,11 +56,11 @@ impl Outsider {
 impl Translator<'_> {
     /// The kernel for a whole function. It returns the function's value, then the global numbers
     /// that it assigns.
-    pub fn function(mut self, id: FunctionId) -> Result<Outline> {
-        let function = &self.unit.functions[id];
+    pub fn function(mut self) -> Result<Outline> {
+        let function = &self.unit.functions[self.host];
         self.is_whole_function = true;
         self.frame.exit = Exit::Kernel;
-        self.callers.push(id);
+        self.callers.push(self.host);
         self.kernel.results = self.leaf_types(&function.result, function.span)?;
         self.statements(&function.body)?;
         for &param in &function.params {
@@ -207,8 +212,6 @@ impl Translator<'_> {
     ) -> Result<Object> {
         let variable = &self.unit.variables[outsider.variable];
         let (name, home) = (outsider.name.clone(), variable.span);
-        let holds_pointers =
-            |ty: &Type| matches!(ty, Type::Struct(_)) && self.unit.element(ty).is_none();
         match ty {
             _ if self.unit.is_union(ty) => self.refuse_type(span, ty),
             &Type::Scalar(scalar) => {
@@ -223,33 +226,20 @@ impl Translator<'_> {
             }
             Type::Pointer(pointee) => {
                 let outlives_function = self.is_whole_function && outsider.is_shared;
-                let target = if holds_pointers(pointee) {
-                    let object = self.outside(
-                        Outsider { is_shared: true, ..outsider },
-                        None,
-                        pointee,
-                        span,
-                    )?;
-                    Pointer::Object(Box::new(object), (**pointee).clone())
-                } else {
-                    let open_ended = Type::Array(pointee.clone(), Extent::Unknown);
-                    let ty = declared_as.unwrap_or(&open_ended);
-                    let array = self.array_param(outsider, ty, span)?;
-                    Pointer::Element(Cursor::whole(array, ty).first_element())
-                };
+                let first_new = self.inputs.len();
+                let target = self.outer_pointer(outsider, declared_as, pointee, span)?;
                 let cell = self.in_prologue(|this| {
                     let cell = this.new_cell(&name, home);
                     this.assign_pointer(cell, target, home).map(|()| cell)
                 })?;
                 self.cells[cell].outlives_function = outlives_function;
-                if let (Some(_), Some(input)) =
-                    (self.cells[cell].position(), self.inputs.last_mut())
-                {
+                let mut new = self.inputs[first_new..].iter_mut();
+                if let Some(input) = new.find(|input| matches!(input.param, Param::Array(_))) {
                     input.pointer = Some(cell);
                 }
                 Ok(Object::Pointer(cell))
             }
-            _ if holds_pointers(ty) => {
+            _ if self.unit.holds_pointers(ty) => {
                 let members = vec![None; self.unit.parts(ty) as usize];
                 Ok(Object::Struct(
                     self.composites.push(Composite { members, outsider: Some(outsider) }),
@@ -288,25 +278,39 @@ impl Translator<'_> {
             .into_iter()
             .map(|extent| self.entry_extent(extent, &size))
             .collect::<Result<_>>()?;
-        let variable = &self.unit.variables[outsider.variable];
-        let restrict = variable.is_restrict && outsider.members.is_empty();
-        let storage = Storage::Param { access: Access::Read, restrict };
-        let array =
-            Array { name: outsider.name.clone(), element, shape, storage, span: variable.span };
+        // C's `restrict` is about the elements that are touched, and the language's about whole arrays.
+        let storage = Storage::Param { access: Access::Read, restrict: false };
+        let array = Array {
+            name: outsider.name.clone(),
+            element,
+            shape,
+            storage,
+            span: self.home(&outsider),
+        };
         let array = self.kernel.arrays.push(array);
-        self.inputs.push(Input { outsider, param: Param::Array(array), copy: None, pointer: None });
+        self.add_input(outsider, Param::Array(array));
         Ok(array)
+    }
+
+    pub(super) fn add_input(&mut self, outsider: Outsider, param: Param) {
+        self.inputs.push(Input { outsider, param, copy: None, pointer: None });
+    }
+
+    /// Where the variable of `outsider` is declared.
+    pub(super) fn home(&self, outsider: &Outsider) -> Span {
+        self.unit.variables[outsider.variable].span
+    }
+
+    pub(super) fn new_size(&mut self, name: &str) -> Expr {
+        let size = self.kernel.new_var(name, Scalar::I64, false, Span::default());
+        self.kernel.read(size)
     }
 
     /// An extent in terms of the scalar parameters, or else a new size called `name`.
     fn entry_extent(&mut self, extent: Extent, name: &str) -> Result<Expr> {
-        let new_size = |this: &mut Self| {
-            let size = this.kernel.new_var(name, Scalar::I64, false, Span::default());
-            this.kernel.read(size)
-        };
         let id = match extent {
             Extent::Const(count) => return Ok(Expr::int(count as i64)),
-            Extent::Unknown => return Ok(new_size(self)),
+            Extent::Unknown => return Ok(self.new_size(name)),
             Extent::Variable(id) => id,
         };
         if let Some(Object::Known(known)) = self.frame.variables.get(&id) {
@@ -338,7 +342,7 @@ impl Translator<'_> {
                 effects.is_empty() && !value.reads_memory() && !value.any(&mut { is_local });
             spelled = is_plain.then_some(value);
         }
-        let value = spelled.unwrap_or_else(|| new_size(self));
+        let value = spelled.unwrap_or_else(|| self.new_size(name));
         self.frame.variables.insert(id, Object::known(value.clone()));
         Ok(value)
     }
@@ -443,6 +447,12 @@ fn keep_used_params(kernel: &mut Kernel, kept: Vec<Param>) {
             }
             stays
         }
+    });
+    kernel.pointer_parts.retain_mut(|(var, part)| {
+        if let PointerPart::IsNull(array) = part {
+            array.take_if(|array| !params.contains(&Param::Array(*array)));
+        }
+        params.contains(&Param::Scalar(*var))
     });
     (kernel.params, kernel.sizes) = (params, sizes);
 }

@@ -12,6 +12,7 @@ mod exprs;
 mod inputs;
 mod memory;
 mod objects;
+mod outer_pointers;
 mod pointers;
 mod rows;
 mod stmts;
@@ -31,6 +32,7 @@ use super::{MAX_TREE_DEPTH, Refusal, Result};
 use crate::limits::{MAX_NESTING, MAX_OPERATIONS};
 use inputs::Input;
 use objects::{Composite, CompositeId, Object, Value};
+use outer_pointers::{Nulls, OuterPointer};
 use pointers::{Cell, CellId};
 
 #[derive(Clone, Copy)]
@@ -42,6 +44,10 @@ pub struct Settings {
 pub struct Translator<'a> {
     unit: &'a Unit,
     settings: Settings,
+    /// The function that is translated, or a part of which is.
+    host: FunctionId,
+    /// The [optional parameters](outer_pointers) that the kernel is to have.
+    requested: &'a [&'a str],
     kernel: Kernel,
     roles: Roles,
     warnings: Vec<Diagnostic>,
@@ -63,7 +69,8 @@ pub struct Translator<'a> {
     composites: Arena<CompositeId, Composite>,
     /// What each `void *` parameter has turned out to point to.
     revealed: FxHashMap<ArrayId, Type>,
-    nulls: pointers::Nulls,
+    outer_pointers: Vec<OuterPointer>,
+    nulls: Nulls,
     rows: Vec<rows::Row>,
 
     /// Each `++` and `--` that waits for the next sequence point, so that it need not be named.
@@ -72,6 +79,8 @@ pub struct Translator<'a> {
     current: Vec<Value>,
     /// The variables whose updates may be regrouped.
     reductions: FxHashSet<VariableId>,
+    /// The number of [`Ordering`](super::tree::StmtKind::Ordering) directives so far.
+    orderings: usize,
     callers: Vec<FunctionId>,
     depth: usize,
     operations: usize,
@@ -107,10 +116,17 @@ enum Exit {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(unit: &'a Unit, settings: Settings) -> Translator<'a> {
+    pub fn new(
+        unit: &'a Unit,
+        settings: Settings,
+        host: FunctionId,
+        requested: &'a [&'a str],
+    ) -> Translator<'a> {
         Translator {
             unit,
             settings,
+            host,
+            requested,
             kernel: Kernel::default(),
             roles: Roles::default(),
             warnings: Vec::new(),
@@ -125,11 +141,13 @@ impl<'a> Translator<'a> {
             cells: Arena::default(),
             composites: Arena::default(),
             revealed: FxHashMap::default(),
-            nulls: pointers::Nulls::default(),
+            outer_pointers: Vec::new(),
+            nulls: Nulls::default(),
             rows: Vec::new(),
             deferred: Vec::new(),
             current: Vec::new(),
             reductions: FxHashSet::default(),
+            orderings: 0,
             callers: Vec::new(),
             depth: 0,
             operations: 0,

@@ -204,7 +204,10 @@ impl Translator<'_> {
                 Ok(self.composites[*composite].members[index].insert(member).clone())
             }
             (Object::Memory(cursor), Type::Struct(id)) => {
-                self.member(cursor, *id, index as usize, span).map(Object::Memory)
+                match self.trailing_array(cursor, *id, index as usize, span)? {
+                    Some(array) => Ok(array),
+                    None => self.member(cursor, *id, index as usize, span).map(Object::Memory),
+                }
             }
             (Object::Memory(cursor), Type::Array(element, _)) => {
                 let first = Pointer::Element(cursor.clone().decayed(ty));

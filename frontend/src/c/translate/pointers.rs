@@ -7,7 +7,7 @@ use super::objects::Object;
 use super::{OpenBlock, Translator};
 use crate::c::tidy::Role;
 use crate::c::types::{Extent, StructId, Type};
-use crate::c::{Refusal, Result, build};
+use crate::c::{Result, build};
 
 define_id!(CellId);
 
@@ -53,23 +53,6 @@ pub struct Cell {
     assigned_in: OpenBlock,
     /// A loop that uses the pointer as it was on entry.
     used_in: Option<OpenBlock>,
-}
-
-/// A pointer that comes from outside is never null, so a test can be decided unless the kernel
-/// makes null pointers of its own.
-#[derive(Default)]
-pub struct Nulls {
-    stored: bool,
-    tested: Option<Span>,
-}
-
-impl Nulls {
-    pub fn check(&self) -> Result<()> {
-        match self.tested.filter(|_| self.stored) {
-            Some(test) => Err(Refusal::new(test, "it tests a pointer that may be null")),
-            None => Ok(()),
-        }
-    }
 }
 
 impl Cell {
@@ -434,11 +417,5 @@ impl Translator<'_> {
         let [x, y] = self.positions(a, b, span)?;
         let Pointer::Element(cursor) = a else { unreachable!("only elements have positions") };
         Ok(build::divide_evenly(build::subtract(x, y), self.elements_in(cursor, pointee, span)?))
-    }
-
-    /// Whether a pointer points to something.
-    pub(super) fn is_not_null(&mut self, pointer: &Pointer, span: Span) -> bool {
-        self.nulls.tested = Some(self.span(span));
-        *pointer != Pointer::Null
     }
 }

@@ -10,9 +10,8 @@ use stripmine_ir::{BinOp, Span};
 use super::Translator;
 use super::inputs::Outsider;
 use super::objects::{Composite, Object, Value};
-use super::pointers::{Cursor, Pointer};
 use crate::c::tree::{self, ExprKind, Node};
-use crate::c::types::{Extent, Type};
+use crate::c::types::Type;
 use crate::c::{Refusal, Result};
 
 pub struct Row {
@@ -47,9 +46,8 @@ impl Translator<'_> {
         }
         let Some(at) = self.find_row(address)? else { return Ok(None) };
         if self.rows[at].object.is_none() {
-            let ty = Type::Array(pointee.clone(), Extent::Unknown);
-            let array = self.array_param(self.rows[at].outsider.clone(), &ty, expr.span)?;
-            let pointer = Pointer::Element(Cursor::whole(array, &ty).first_element());
+            let pointer =
+                self.outer_pointer(self.rows[at].outsider.clone(), None, pointee, expr.span)?;
             self.rows[at].object = Some(Object::Known(Box::new(Value::Pointer(pointer))));
         }
         Ok(self.rows[at].object.clone())

@@ -53,6 +53,10 @@ impl Translator<'_> {
             StmtKind::Loop(repeat) => return self.repetition(repeat, span),
             StmtKind::Switch(value, body) => return self.switch(value, body, span),
             StmtKind::Return(value) => return self.leave(value.as_ref(), span),
+            StmtKind::Ordering => {
+                self.orderings += 1;
+                return Ok(());
+            }
             StmtKind::Case(_) => {
                 return self.refuse(span, "it has a `case` inside another statement");
             }
@@ -123,7 +127,7 @@ impl Translator<'_> {
             if has_epilogue { Emitted::Break(next) } else { Emitted::Continue(label) };
         let outer =
             (self.frame.break_to.replace(done), self.frame.continue_with.replace(continue_with));
-        let reductions = self.reductions.clone();
+        let (reductions, orderings) = (self.reductions.clone(), self.orderings);
         self.reductions.extend(&repeat.reductions);
 
         let runs_once =
@@ -155,12 +159,9 @@ impl Translator<'_> {
         let whole = match runs_once {
             true => body,
             false => {
-                let kind = Emitted::While(Box::new(While {
-                    label,
-                    condition,
-                    hints: repeat.hints.clone(),
-                    body,
-                }));
+                let mut hints = repeat.hints.clone();
+                hints.ivdep &= self.orderings == orderings;
+                let kind = Emitted::While(Box::new(While { label, condition, hints, body }));
                 [loops::Stmt::new(kind, self.span(span))]
                     .into_iter()
                     .chain(last_increments)

@@ -140,7 +140,9 @@ impl<'r, 'a> Builder<'r, 'a> {
             else {
                 continue;
             };
-            if proven || !self.is_promised(&question) {
+            // Lanes keep a dependence that points forwards in an innermost body, so it may well exist.
+            let is_forward = from <= to && level == question.common.len();
+            if proven || is_forward || !self.is_promised(&question) {
                 let dependence = Dependence {
                     kind,
                     from,

@@ -35,7 +35,7 @@ mod witness;
 use petgraph::graph::{DiGraph, NodeIndex};
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind};
 
-pub use out_of_bounds::out_of_bounds_warnings;
+pub use out_of_bounds::{out_of_bounds_warnings, underruns};
 pub use region::{Accessed, Loop, LoopId, Reference, ReferenceId, Region, Statement};
 pub use roles::Role;
 pub use space::IterationSpace;
@@ -60,7 +60,7 @@ pub struct Query {
     pub identical: Option<(ArrayId, ArrayId)>,
     /// Whether the graph may rely on conditions, which the caller must then add to the assumptions.
     pub guards: bool,
-    /// Leave out the assumed dependences that are carried by a loop with `@ivdep`.
+    /// Leave out the assumed dependences that a loop with `@ivdep` carries backwards.
     pub obey_ivdep: bool,
     /// Also check the dependences that the quick tests find against all bounds and conditions,
     /// follow counters, and allow far more work.

@@ -4,7 +4,7 @@
 //! `y[i]` for `i < n` in an array of `m` elements is not: that is the caller's business.
 
 use stripmine_ir::Diagnostic;
-use stripmine_ir::loops::{Expr, ExprKind, Kernel, Place, StmtKind};
+use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, StmtKind};
 
 use super::encode::Encoder;
 use super::region::{ReferenceId, Region};
@@ -17,6 +17,16 @@ const MAX_SUSPECTS: usize = 32;
 
 /// One warning, with a witness, for each such reference. It is one quick walk if there are none.
 pub fn out_of_bounds_warnings(kernel: &Kernel) -> Vec<Diagnostic> {
+    convictions(kernel).into_iter().map(|(_, warning)| warning).collect()
+}
+
+/// The arrays of those references whose first subscript is sure to be negative.
+pub fn underruns(kernel: &Kernel) -> Vec<ArrayId> {
+    let suspects = convictions(kernel).into_iter().map(|(suspect, _)| suspect);
+    suspects.filter(|it| it.dimension == 0 && !it.past_end).map(|it| it.place.array).collect()
+}
+
+fn convictions(kernel: &Kernel) -> Vec<(Suspect<'_>, Diagnostic)> {
     let start = Facts::new(kernel);
     let mut search = Search { kernel, suspects: Vec::new() };
     start.clone().walk(kernel, &kernel.body, &mut |stmt, facts| {
@@ -29,19 +39,19 @@ pub fn out_of_bounds_warnings(kernel: &Kernel) -> Vec<Diagnostic> {
         return Vec::new();
     }
     let region = Region::new(kernel, &start, &kernel.body);
-    let mut warnings: Vec<Diagnostic> = Vec::new();
-    for suspect in &search.suspects {
+    let mut warnings: Vec<(Suspect, Diagnostic)> = Vec::new();
+    for suspect in search.suspects {
         let is_suspect = |&id: &ReferenceId| {
             region.references[id]
                 .accessed
                 .place()
                 .is_some_and(|own| std::ptr::eq(own, suspect.place))
         };
-        if warnings.iter().all(|warning| warning.span != suspect.place.span)
+        if warnings.iter().all(|(_, warning)| warning.span != suspect.place.span)
             && let Some(id) = region.references.ids().find(is_suspect)
-            && let Ok(Some(warning)) = region.convict(id, suspect)
+            && let Ok(Some(warning)) = region.convict(id, &suspect)
         {
-            warnings.push(warning);
+            warnings.push((suspect, warning));
         }
     }
     warnings

@@ -9,7 +9,7 @@ use stripmine_ir::loops::{Expr, ExprKind, For, Kernel, VarId, interpret};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use super::polynomial::Polynomial;
-use crate::analysis::{Affine, Facts, Term, avoid_zero_divisor};
+use crate::analysis::{Affine, Facts, Interval, Term, avoid_zero_divisor};
 use crate::transform::{edit, moderate};
 
 /// A system that grows beyond this is given up.
@@ -65,23 +65,39 @@ impl<'a> Domain<'a> {
         let (index, extent) = (self.facts.affine(index), self.facts.exact(extent));
         let is_bare = index.constant == 0
             && index.terms().all(|(term, n)| n == 1 && matches!(term, Term::Var(_)));
-        if index.terms().any(|(term, _)| !self.is_geometric(&term.to_expr()))
-            || !self.is_input_form(&extent)
-            || (self.precision == Precision::Rough && !(is_bare && index.terms().len() <= 1))
-        {
+        if self.precision == Precision::Rough && !(is_bare && index.terms().len() <= 1) {
+            return None;
+        }
+        let conditions = self.confine(index, &extent)?;
+        let is_usual = |condition| self.holds_at(condition, 1001, 1);
+        (self.precision == Precision::Exact || conditions.iter().all(is_usual))
+            .then_some(conditions)
+    }
+
+    /// What to assume so that the `i64` `value` lies in `range`, if calls of ordinary sizes meet that.
+    pub fn conditions_against_wrapping(&self, value: &Expr, range: Interval) -> Option<Vec<Expr>> {
+        let (least, greatest) = (range.least as i64, range.greatest as i64);
+        let extent = Affine::constant(greatest - least + 1);
+        let conditions = self.confine(self.facts.affine(value) - least, &extent)?;
+        conditions.iter().all(|condition| self.holds_at(condition, 101, 101)).then_some(conditions)
+    }
+
+    /// The conditions on the inputs under which `0 <= index < extent` in every iteration.
+    fn confine(&self, index: Affine, extent: &Affine) -> Option<Vec<Expr>> {
+        let is_geometric = index.terms().all(|(term, _)| self.is_geometric(&term.to_expr()));
+        if !is_geometric || !self.is_input_form(extent) {
             return None;
         }
         // Both ends must be shown for the same true integer, which products may keep from the facts.
         let expanded = Polynomial::expand(self.facts, &index, &|expr| self.is_input(expr));
         let mut conditions = Vec::new();
-        for excess in [-index.clone() - 1, index - &extent] {
+        for excess in [-index.clone() - 1, index - extent] {
             if expanded.as_affine().is_none() || !self.facts.proves(&(-excess.clone() - 1)) {
                 let excess = Polynomial::expand(self.facts, &excess, &|expr| self.is_input(expr));
                 conditions.extend(self.rule_out(excess)?);
             }
         }
-        (self.precision == Precision::Exact || conditions.iter().all(|each| self.is_usual(each)))
-            .then_some(conditions)
+        Some(conditions)
     }
 
     /// Whether `expr` depends only on the sizes and the scalar parameters.
@@ -93,13 +109,24 @@ impl<'a> Domain<'a> {
         form.terms().all(|(term, _)| self.is_input(&term.to_expr()))
     }
 
-    /// Whether `expr` depends only on the inputs and the loop variables.
-    fn is_geometric(&self, expr: &Expr) -> bool {
-        edit::reads_only(expr, |var| moderate::is_input(self.kernel, var) || self.is_loop_var(var))
+    pub fn is_geometric(&self, expr: &Expr) -> bool {
+        moderate::is_geometric(self.kernel, self.facts, expr)
     }
 
-    fn is_loop_var(&self, var: VarId) -> bool {
-        self.facts.loops().iter().any(|each| each.var == var)
+    /// `expr` with the value of each variable that has a geometric one.
+    pub fn inline(&self, expr: &Expr) -> Expr {
+        let mut expr = expr.clone();
+        expr.walk_mut(&mut |part| {
+            let value = part.as_var().map(|_| self.facts.inline(part));
+            if let Some(value) = value.filter(|value| self.is_geometric(value)) {
+                *part = value;
+            }
+        });
+        expr
+    }
+
+    pub fn follows_a_loop(&self, expr: &Expr) -> bool {
+        moderate::follows_a_loop(self.kernel, self.facts, expr)
     }
 
     fn blur(&mut self, precision: Precision) {
@@ -168,7 +195,7 @@ impl<'a> Domain<'a> {
 
     fn add_inequality(&mut self, form: Affine) {
         let is_understood = |term: &Term| {
-            matches!(term, Term::Var(var) if self.is_loop_var(*var))
+            matches!(term, Term::Var(var) if self.facts.is_loop_var(*var))
                 || self.is_input(&term.to_expr())
         };
         let Some((term, coefficient)) = form.terms().find(|(term, _)| !is_understood(term)) else {
@@ -326,11 +353,12 @@ impl<'a> Domain<'a> {
         Some(Some(condition))
     }
 
-    /// Whether `condition` holds when all sizes are alike and the parameters are small.
-    fn is_usual(&self, condition: &Expr) -> bool {
+    /// Whether `condition` holds when all sizes have one value, and all parameters another.
+    fn holds_at(&self, condition: &Expr, size: i64, parameter: i64) -> bool {
         let usual = |var: VarId| {
             let input = &self.kernel.vars[var];
-            let value = Value::from(if self.kernel.sizes.contains(&var) { 1001i64 } else { 1 });
+            let value =
+                Value::from(if self.kernel.sizes.contains(&var) { size } else { parameter });
             (var, input.fixed.unwrap_or(value.cast(input.ty)))
         };
         let inputs: Vec<_> = self.kernel.scalar_inputs().map(usual).collect();

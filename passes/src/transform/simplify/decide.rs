@@ -14,6 +14,11 @@ pub fn by_facts(facts: &Facts, expr: &Expr) -> Option<Expr> {
         ExprKind::Compare(_, a, b) if is_plain(a) && is_plain(b) => {
             facts.decide(expr).map(|holds| Expr::constant(holds).at(expr.span))
         }
+        ExprKind::Cast(narrow) if expr.ty.is_float() && is_plain(narrow) => {
+            let ExprKind::Cast(whole) = &narrow.kind else { return None };
+            let fits = whole.ty == Scalar::I64 && facts.range(whole).fits(narrow.ty);
+            fits.then(|| Expr::clone(whole).cast(expr.ty).at(expr.span))
+        }
         _ if !matches!(expr.ty, Scalar::I64 | Scalar::I32) => None,
         ExprKind::Unary(UnOp::Abs, a) if is_plain(a) => {
             let (value, a) = (facts.exact(a), Expr::clone(a));

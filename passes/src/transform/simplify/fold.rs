@@ -23,7 +23,7 @@ pub fn fold(expr: &Expr) -> Option<Expr> {
                 (Some(known), _) if op.is_commutative(expr.ty) => (b, known),
                 _ => return None,
             };
-            if leaves_unchanged(*op, known) {
+            if op.is_right_identity(known) {
                 return Some((**other).clone());
             }
             absorbs(*op, known).filter(|_| !other.can_fail()).map(constant)
@@ -39,6 +39,12 @@ pub fn fold(expr: &Expr) -> Option<Expr> {
             }
         }
         ExprKind::Cast(operand) if operand.ty == expr.ty => Some((**operand).clone()),
+        ExprKind::Cast(operand) if expr.ty.is_integer() && operand.ty.is_integer() => {
+            let ExprKind::Cast(inner) = &operand.kind else { return None };
+            let keeps_enough =
+                operand.ty.bits() >= expr.ty.bits() || operand.ty.holds_all(inner.ty);
+            (inner.ty.is_integer() && keeps_enough).then(|| (**inner).clone().cast(expr.ty))
+        }
         ExprKind::Select(parts) => {
             let [condition, then, otherwise] = &**parts;
             if let Some(known) = condition.as_const() {
@@ -67,16 +73,6 @@ fn evaluate(expr: &Expr) -> Option<Value> {
             Some(fma(parts[0].as_const()?, parts[1].as_const()?, parts[2].as_const()?))
         }
         _ => None,
-    }
-}
-
-/// Whether `x op known` is `x` for every integer or `bool` `x`.
-fn leaves_unchanged(op: BinOp, known: Value) -> bool {
-    match op {
-        BinOp::Sub => known.bits() == 0,
-        BinOp::Div | BinOp::FloorDiv => known.as_i128() == 1,
-        _ if op.is_shift() => known.bits() == 0,
-        _ => op.identity(known.ty()) == Some(known),
     }
 }
 

@@ -3,7 +3,7 @@
 //! `if c { a; continue; } b` becomes `if c { a } else { b }`. The early `return`s of an inlined
 //! function are `break`s of the same shape.
 
-use stripmine_ir::loops::{Block, Label, Stmt, StmtKind};
+use stripmine_ir::loops::{Block, Label, Stmt, StmtKind, walk_stmts_mut};
 
 /// Each jump that goes nests the rest one deeper, so a long run of them stays.
 const MAX_NESTING: usize = 8;
@@ -13,7 +13,19 @@ pub fn remove_continues(body: &mut Block, label: Label) -> bool {
 }
 
 pub fn remove_breaks(body: &mut Block, label: Label) -> bool {
-    remove(body, &|stmt| matches!(stmt.kind, StmtKind::Break(own) if own == label), MAX_NESTING)
+    let is_break = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Break(own) if own == label);
+    let mut changed = remove(body, &is_break, MAX_NESTING);
+    // A loop that ends the block has the same end.
+    if let Some(last) = body.last_mut()
+        && let Some(inner) = last.label()
+    {
+        walk_stmts_mut(std::slice::from_mut(last), &mut |stmt| {
+            if is_break(stmt) {
+                (stmt.kind, changed) = (StmtKind::Break(inner), true);
+            }
+        });
+    }
+    changed
 }
 
 /// Control goes to the same place from the end of `block` as from a statement that `skips`.

@@ -3,21 +3,20 @@
 //! It propagates constants and index arithmetic forwards, decides what the facts decide, gives
 //! `for` loops stable bounds with an exclusive end, and removes dead code. Every fault is kept.
 
-mod arms;
 mod counting;
 mod dead;
 mod decide;
 mod flags;
 mod fold;
 mod jumps;
-mod limits;
 mod skips;
+mod trips;
+mod webs;
 mod wrapping;
 
 use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, While,
-    walk_stmts,
 };
 use stripmine_ir::{Scalar, Span, Value};
 
@@ -39,9 +38,9 @@ const MAX_VALUE_NODES: usize = 32;
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     let mut changed = flags::retype(kernel) | wrapping::unmask(kernel);
     for _ in 0..MAX_ROUNDS {
-        freeze_unassigned(kernel);
+        changed |= webs::split(kernel);
         let simplified = rewrite(kernel, context, block) | dead::remove(kernel);
-        let assumed = moderate::assume(kernel, &mut context.assumptions);
+        let assumed = context.speculates && moderate::assume(kernel, &mut context.assumptions);
         changed |= simplified;
         if !simplified && !assumed {
             break;
@@ -67,19 +66,12 @@ pub fn bounds(rewriter: &mut Rewriter, for_loop: &mut For) {
     simplifier.expr(&mut for_loop.end, Use::Index);
 }
 
-fn freeze_unassigned(kernel: &mut Kernel) {
-    let assigned = assigned_vars(&kernel.body);
-    walk_stmts(&kernel.body, &mut |stmt| {
-        if let StmtKind::Let(var, _) = stmt.kind {
-            kernel.vars[var].mutable = assigned.binary_search(&var).is_ok();
-        }
-    });
-}
-
 /// Constants and copies are substituted everywhere, and arithmetic only where it makes an index.
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Data,
+    /// Of numbers other than `i64`s, which may be data or positions.
+    Comparison,
     Index,
 }
 
@@ -135,12 +127,7 @@ impl Simplifier<'_, '_, '_> {
             }
             StmtKind::While(each) => {
                 self.rewriter.changed |= jumps::remove_continues(&mut each.body, each.label);
-                self.rewriter.changed |= limits::gather_exits(each);
-                let counted = self.counted(each, stmt.span).or_else(|| {
-                    let mut straight = arms::straightened(each)?;
-                    limits::gather_exits(&mut straight);
-                    self.counted(&straight, stmt.span)
-                });
+                let counted = self.counted(each, stmt.span);
                 let counted = counted.or_else(|| self.counted_with_skips(each, stmt.span));
                 if counted.is_some() {
                     return counted;
@@ -174,11 +161,7 @@ impl Simplifier<'_, '_, '_> {
 
     /// The `for` loop that does the same, if this loop counts.
     fn counted(&mut self, while_loop: &While, origin: Span) -> Option<Block> {
-        counting::as_for(self.rewriter, &self.values, while_loop, origin).or_else(|| {
-            let condition = limits::explicit(self.rewriter, &self.values, while_loop)?;
-            let limited = While { condition, ..while_loop.clone() };
-            counting::as_for(self.rewriter, &self.values, &limited, origin)
-        })
+        counting::as_for(self.rewriter, &self.values, while_loop, origin)
     }
 
     fn counted_with_skips(&mut self, while_loop: &While, origin: Span) -> Option<Block> {
@@ -225,10 +208,11 @@ impl Simplifier<'_, '_, '_> {
         self.inside(stmt, 1);
         for (var, then) in assigned.into_iter().zip(after_then) {
             let otherwise = self.values.remove(&var);
-            let (Some(condition), Some(then), Some(otherwise)) = (&stable, then, otherwise) else {
-                continue;
+            let joined = match (&stable, then, otherwise) {
+                (_, Some(then), Some(otherwise)) if then == otherwise => then,
+                (Some(condition), Some(a), Some(b)) => Expr::select(condition.clone(), a, b),
+                _ => continue,
             };
-            let joined = Expr::select(condition.clone(), then, otherwise);
             let declares = |inner: &Stmt| inner.declared_var().is_some_and(|v| joined.reads_var(v));
             if is_cheap_index(&joined) && !any_stmt(std::slice::from_ref(stmt), &declares) {
                 self.values.insert(var, joined);
@@ -311,6 +295,16 @@ impl Simplifier<'_, '_, '_> {
         (is_cheap_index(&value) && self.rewriter.facts.is_stable(&value)).then_some(value)
     }
 
+    /// Whether `value` is a loop variable in the type that the counter of a `while` loop had.
+    fn is_narrowed_counter(&self, value: &Expr) -> bool {
+        let ExprKind::Cast(counter) = &value.kind else { return false };
+        counter.as_var().is_some_and(|var| self.rewriter.facts.is_loop_var(var))
+    }
+
+    fn follows_a_loop(&self, value: &Expr) -> bool {
+        moderate::follows_a_loop(self.rewriter.kernel, &self.rewriter.facts, value)
+    }
+
     /// Gives the old value.
     fn set(&mut self, var: VarId, value: Option<Expr>) -> Option<Expr> {
         match value {
@@ -328,8 +322,11 @@ impl Simplifier<'_, '_, '_> {
             // Inside `exact` it matters which sums are evaluated.
             ExprKind::Const(_) | ExprKind::Exact(_) => return,
             ExprKind::Var(var) => {
-                let known =
-                    self.values.get(var).filter(|each| usage == Use::Index || is_atom(each));
+                let known = self.values.get(var).filter(|value| match usage {
+                    Use::Index => true,
+                    Use::Comparison => is_atom(value) || self.follows_a_loop(value),
+                    Use::Data => is_atom(value) || self.is_narrowed_counter(value),
+                });
                 if let Some(value) = known {
                     *expr =
                         if is_atom(value) { value.clone().at(expr.span) } else { value.clone() };
@@ -353,6 +350,7 @@ impl Simplifier<'_, '_, '_> {
                 let usage = match kind {
                     ExprKind::Load(_) | ExprKind::Relation(..) => Use::Index,
                     ExprKind::Compare(_, a, _) if a.ty == Scalar::I64 => Use::Index,
+                    ExprKind::Compare(..) if usage == Use::Data => Use::Comparison,
                     _ => usage,
                 };
                 expr.for_each_operand_mut(|operand| self.expr(operand, usage));

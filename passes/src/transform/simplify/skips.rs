@@ -15,7 +15,6 @@
 use stripmine_ir::loops::{Block, Expr, ExprKind, Kernel, Stmt, StmtKind, VarId, Vectorize, While};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
 
-use super::counting::constant_increment;
 use crate::analysis::{Effects, Facts};
 use crate::transform::edit;
 use crate::transform::rewriter::Rewriter;
@@ -97,4 +96,9 @@ fn take_step(kernel: &Kernel, block: &mut Block, counter: VarId, skip: &Stmt) ->
         _ => return None,
     }
     Some(())
+}
+
+fn constant_increment(counter: VarId, value: &Expr) -> Option<i64> {
+    let (op, amount) = edit::as_increment(counter, value)?;
+    amount.as_int().map(|amount| if op == BinOp::Add { amount } else { amount.wrapping_neg() })
 }

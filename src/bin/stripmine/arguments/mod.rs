@@ -12,7 +12,7 @@ mod misalign;
 use std::path::{Path, PathBuf};
 
 use stripmine::raw::Binding;
-use stripmine::{Access, Scalar, Signature};
+use stripmine::{Access, Scalar, Signature, Value};
 
 pub use call::Call;
 pub use defaults::Defaults;
@@ -90,6 +90,7 @@ impl Inputs {
         let has_data = gathered.forms.iter().flatten().any(Form::is_data);
         let defaulted = gathered.take_defaults(defaults)?;
         gathered.complete_arrays(self.random || (defaults.are_present() && !has_data))?;
+        gathered.complete_pointers(defaults)?;
         gathered.binding.resolve()?;
 
         let misalign = self.misalign.as_ref().or(defaults.misalign.as_ref());
@@ -138,6 +139,14 @@ impl Gathered<'_> {
                 let value = given.scalar(name, ty.expect("a record is an array")).map_err(about)?;
                 self.binding.set_scalar(index, value)?;
             }
+            Slot::Array(index) if matches!(given, Given::Text("null", _)) => {
+                let flag = signature.position(&format!("{name}_is_null")).ok_or_else(|| {
+                    Failure::new(format!("`{name}` cannot be null, as the kernel never tests that"))
+                })?;
+                self.binding.set_scalar(flag, true.into())?;
+                self.binding.set_length(index, 0)?;
+                self.forms[index] = Some(Form::Generated(Generator::Zeros));
+            }
             Slot::Array(index) => {
                 let form = given.array(signature, index).map_err(about)?;
                 form.state_extent(&mut self.binding, index)?;
@@ -173,6 +182,24 @@ impl Gathered<'_> {
             }
         }
         Ok(used)
+    }
+
+    /// Unless it is said otherwise, a C pointer lies at the start of its array, and is null only if that
+    /// has no elements.
+    fn complete_pointers(&mut self, defaults: &Defaults) -> Result<()> {
+        let signature = self.binding.signature();
+        self.binding.infer();
+        for (name, array) in &defaults.optional {
+            let index = signature.position(name).expect("it is a parameter");
+            let ty = signature.parameters()[index].element().as_scalar().expect("it is a scalar");
+            let length = array.as_ref().and_then(|it| slot(signature, &format!("{it}_len")));
+            let is_empty =
+                matches!(length, Some(Slot::Size(it)) if self.binding.size(it) == Some(0));
+            if !self.binding.is_given(index) {
+                self.binding.set_scalar(index, Value::from(is_empty).cast(ty))?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives a form to each array that has none.

@@ -94,7 +94,7 @@ impl Bench {
         {
             return Err(Failure::usage("`--plot` draws SVG").with_help("name a `.svg` file"));
         }
-        let program = self.input.load()?;
+        let program = self.input.load_for(&self.inputs.values)?;
         let kernel = program.only_kernel()?;
         let vector = program.compile(&kernel.name)?;
         console::diagnostics(&vector.warnings());
@@ -124,7 +124,8 @@ impl Bench {
             let mut inputs = self.inputs.clone();
             inputs.random = true;
             sweep.apply(step, &mut inputs.values);
-            runs.push(self.measure(&mut field, &title, inputs.call(&signature, &defaults)?)?);
+            let run = self.measure(&mut field, &title, inputs.call(&signature, &defaults)?);
+            runs.push(run.map_err(|failure| self.input.advised(kernel, failure))?);
         }
 
         let text = match output::format(self.format, self.output.as_deref()).unwrap_or(Format::Text)

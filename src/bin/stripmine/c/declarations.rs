@@ -54,9 +54,7 @@ fn element(element: &Element) -> String {
 /// `int32_t dot(const float *x, const float *y, int64_t n, float *return0)`
 pub fn prototype(kernel: &Kernel, names: &Names, pointers: Pointers) -> String {
     let restrict = if pointers.restrict { "restrict " } else { "" };
-    let params =
-        kernel.params.iter().copied().chain(kernel.sizes.iter().copied().map(Param::Scalar));
-    let params = params.map(|param| match param {
+    let params = kernel.c_inputs().map(|param| match param {
         Param::Scalar(var) => format!("{} {}", scalar(kernel.vars[var].ty), names.vars[var]),
         Param::Array(id) => {
             format!("{} *{restrict}{}", pointers.element(&kernel.arrays[id]), names.arrays[id])

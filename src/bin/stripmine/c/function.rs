@@ -84,6 +84,9 @@ impl Function<'_> {
                 self.constant(id, bytes);
             }
         }
+        for (flag, array) in kernel.null_flags() {
+            self.line(format!("bool {} = !{};", self.names.vars[flag], self.names.arrays[array]));
+        }
         for (id, name) in matrices {
             let flat = std::mem::replace(&mut self.names.arrays[id], name);
             self.rows(id, &flat);

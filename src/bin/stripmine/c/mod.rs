@@ -68,18 +68,25 @@ pub fn with_frame_entry(
 ) -> (String, String) {
     // Under its own name, it might lose to a function of any library when it is loaded.
     let kernel = renamed(kernel, "kernel_under_test".to_owned());
-    let inputs =
-        kernel.params.iter().copied().chain(kernel.sizes.iter().copied().map(Param::Scalar));
-    let mut types: Vec<_> = inputs
-        .map(|param| match param {
-            Param::Scalar(var) => scalar(kernel.vars[var].ty),
-            Param::Array(_) => "void *".to_owned(),
-        })
-        .collect();
-    let mut values: Vec<_> =
-        types.iter().enumerate().map(|(k, ty)| format!("*({ty} *)&frame[{k}]")).collect();
-    for _ in &kernel.results {
-        values.push(format!("&frame[{}]", types.len()));
+    let slot = |input| kernel.inputs().position(|own| own == input).expect("it is an input");
+    let argument = |input| match input {
+        Param::Scalar(var) => {
+            let ty = scalar(kernel.vars[var].ty);
+            (ty.clone(), format!("*({ty} *)&frame[{}]", slot(input)))
+        }
+        Param::Array(array) => {
+            let flag = kernel.null_flags().find(|&(_, own)| own == array);
+            let test = flag
+                .map(|(flag, _)| format!("*(bool *)&frame[{}] ? 0 : ", slot(Param::Scalar(flag))));
+            (
+                "void *".to_owned(),
+                format!("{}*(void **)&frame[{}]", test.unwrap_or_default(), slot(input)),
+            )
+        }
+    };
+    let (mut types, mut values): (Vec<_>, Vec<_>) = kernel.c_inputs().map(argument).unzip();
+    for result in 0..kernel.results.len() {
+        values.push(format!("&frame[{}]", kernel.inputs().count() + result));
         types.push("void *".to_owned());
     }
     let (name, types, values) = (&kernel.name, types.join(", "), values.join(", "));

@@ -1,5 +1,6 @@
 //! `stripmine import`, and what the other commands say about a C file.
 
+pub mod pointers;
 mod preprocessor;
 
 use std::collections::HashMap;
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use stripmine::report::Explanation;
-use stripmine_frontend::c::{self, Omission, OmissionKind};
+use stripmine_frontend::c::{Omission, OmissionKind};
 use stripmine_ir::Source;
 
 pub use preprocessor::Preprocessor;
@@ -30,7 +31,7 @@ pub struct Import {
 impl Import {
     pub fn execute(&self) -> Result<()> {
         self.input.refuse_to_replace(&self.output)?;
-        let (program, omissions, text) = self.input.load_c(c::import_with_text)?;
+        let (program, omissions) = self.input.load_c(&[])?;
         omissions.note(program.source());
         if program.kernels().is_empty() {
             return Err(Failure::new(format!(
@@ -38,6 +39,8 @@ impl Import {
                 program.source().name()
             )));
         }
+        let named = self.input.c_for_printing(&program)?;
+        let text = stripmine_passes::print_counted(named.kernels().iter().map(|kernel| &**kernel));
         output::write(self.output.as_deref(), text)
     }
 }

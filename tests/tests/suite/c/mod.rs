@@ -1,31 +1,32 @@
 //! Imported C gives what gcc makes of it: in the interpreter, compiled, and written out by
 //! `import`.
 
+mod corners;
 mod generate;
 mod peer;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use stripmine_frontend::{Options, c};
 use stripmine_ir::loops::Kernel;
-use stripmine_ir::{Scalar, Source, Value};
+use stripmine_ir::{Diagnostic, Scalar, Source, Value};
 use stripmine_tests::case::Settings;
 use stripmine_tests::run::linked::have;
 use stripmine_tests::{Call, Machine, Recipe, Subject, Trial, test_each};
 
 /// The length of an array that no `// args:` comment speaks of.
-const USUAL_LENGTH: usize = 400;
+const USUAL_LENGTH: &str = "400";
 
 #[test]
 fn every_function_of_the_corpus_agrees_with_gcc() {
     if !have(&["gcc"]) {
         return;
     }
-    let compared = std::sync::atomic::AtomicUsize::new(0);
+    let compared = AtomicUsize::new(0);
     test_each(corpus(), |source| {
-        check(&source)
-            .map(|count| _ = compared.fetch_add(count, std::sync::atomic::Ordering::Relaxed))
+        check(&source).map(|count| _ = compared.fetch_add(count, Ordering::Relaxed))
     });
     assert!(compared.into_inner() > 80);
 }
@@ -38,6 +39,21 @@ fn random_functions_agree_with_gcc() {
     test_each(seeds("0..2"), |seed| {
         check(&Source::new(format!("seed {seed}"), generate::file(seed, 40))).map(drop)
     });
+}
+
+#[test]
+fn integers_that_wrap_agree_with_gcc() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    let compared = AtomicUsize::new(0);
+    test_each(seeds("0..3"), |seed| {
+        let source = Source::new(format!("seed {seed}"), corners::file(seed, 300));
+        check(&source).map(|count| _ = compared.fetch_add(count, Ordering::Relaxed))
+    });
+    let compared = compared.into_inner();
+    println!("{compared} functions were compared");
+    assert!(compared > 30 * seeds("0..3").count());
 }
 
 /// The parser accepts much that is not C, and the rest of the importer must survive that.
@@ -54,13 +70,24 @@ fn mangled_c_never_panics() {
         for seed in seeds("0..3") {
             let mangled =
                 Source::new("mangled.c", TYPES.to_owned() + &generate::mangle(seed, &text));
-            let import = || c::import_with_text(&mangled, mangled.text(), &Options::default());
+            let import = || import_with_text(&mangled, mangled.text());
             let outcome = std::panic::catch_unwind(import)
                 .map_err(|_| format!("seed {seed} of {}", source.name()))?;
-            kernels += outcome.map_or(0, |import| import.program.kernels.len());
+            kernels += outcome.map_or(0, |(import, _)| import.program.kernels.len());
         }
         if kernels > 0 { Ok(()) } else { Err(format!("nothing of {} is left", source.name())) }
     });
+}
+
+/// Also gives what the command `import` writes.
+fn import_with_text(
+    source: &Source,
+    preprocessed: &str,
+) -> Result<(c::Import, String), Vec<Diagnostic>> {
+    let named =
+        c::import(source, preprocessed, &Options { for_printing: true, ..Options::default() })?;
+    let text = stripmine_passes::print_counted(&named.program.kernels);
+    Ok((c::import(source, preprocessed, &Options::default())?, text))
 }
 
 fn corpus() -> impl Iterator<Item = Source> {
@@ -81,8 +108,7 @@ fn seeds(usual: &str) -> std::ops::Range<u64> {
 /// Gives the number of functions that it compared.
 fn check(source: &Source) -> Result<usize, String> {
     let render = |errors: Vec<_>| stripmine_frontend::render(source, &errors, false);
-    let import = c::import_with_text(source, &peer::preprocess(source), &Options::default())
-        .map_err(render)?;
+    let (import, text) = import_with_text(source, &peer::preprocess(source)).map_err(render)?;
     if let Some(omission) = import.omissions.first() {
         let line = source.position(omission.cause).line;
         return Err(format!(
@@ -92,7 +118,7 @@ fn check(source: &Source) -> Result<usize, String> {
             omission.reason
         ));
     }
-    let text = Source::new("the imported text", import.text);
+    let text = Source::new("the imported text", text);
     let reread = stripmine_frontend::parse(&text, &Options::default())
         .map_err(|errors| stripmine_frontend::render(&text, &errors, false))?;
 
@@ -158,10 +184,11 @@ fn call(kernel: &Kernel, recipe: &Recipe) -> Result<Call, String> {
     let mut words: Vec<String> =
         recipe.iter().map(|(name, form)| format!("{name}={form}")).collect();
     for var in kernel.scalar_inputs().filter(|&var| recipe.get(&kernel.vars[var].name).is_none()) {
-        let usual = match kernel.vars[var].ty.is_float() {
-            _ if kernel.sizes.contains(&var) => USUAL_LENGTH as f64,
-            true => 0.75,
-            false => 5.0,
+        let usual = match kernel.vars[var].ty {
+            _ if kernel.sizes.contains(&var) => USUAL_LENGTH,
+            Scalar::F32 | Scalar::F64 => "0.75",
+            Scalar::Bool => "false",
+            _ => "5",
         };
         words.push(format!("{}={usual}", kernel.vars[var].name));
     }

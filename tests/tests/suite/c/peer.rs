@@ -26,6 +26,17 @@ pub fn preprocess(source: &Source) -> String {
     String::from_utf8(output(Command::new("gcc").args(["-E", "subject.c"]), folder.path())).unwrap()
 }
 
+/// What a program prints.
+pub fn run_program(text: &str, flags: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("main.c"), text).unwrap();
+    output(
+        Command::new("gcc").args(["-w", "main.c", "-o", "main"]).args(flags.split(' ')),
+        folder.path(),
+    );
+    String::from_utf8(output(&mut Command::new(folder.path().join("main")), folder.path())).unwrap()
+}
+
 /// One program makes all the calls. It reads the memory of each, and writes that and the results.
 pub fn run(source: &Source, calls: &[(&Kernel, &Call)]) -> Vec<Outcome> {
     let mut program = "#include \"subject.c\"\n#include <stdio.h>\n#include <string.h>\n\
@@ -72,6 +83,11 @@ fn write_call(out: &mut String, kernel: &Kernel, call: &Call) -> std::fmt::Resul
         };
         let is_global = span.start < kernel.span.start;
         match *argument {
+            // It follows its pointer.
+            Argument::Scalar(value) if name.ends_with("_is_null") => {
+                let pointer = arguments.pop();
+                arguments.extend(if value.is_true() { Some("0".to_owned()) } else { pointer });
+            }
             Argument::Scalar(value) if is_global => {
                 writeln!(out, "{name} = {};", literal(value))?;
                 results.extend(assigned.contains(&span).then(|| name.clone()));
