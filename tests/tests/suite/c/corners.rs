@@ -82,11 +82,14 @@ pub fn file(seed: u64, count: usize) -> String {
         let values = values.map(|value| format!("{}ul", value as u64)).join(", ");
         screen += &format!("TRY({index}, f{index}(x, y, {values}))\n");
     }
-    let flags = "-fsanitize=signed-integer-overflow -fsanitize-undefined-trap-on-error";
-    let passed = peer::run_program(&(screen + "}\n"), flags);
+    screen += "}\n";
+    // gcc folds some overflows away before its sanitizer sees them, so the run that wraps must pass too.
+    let trapping = "-fsanitize=signed-integer-overflow -fsanitize-undefined-trap-on-error";
+    let [trapping, wrapping] = [trapping, "-fwrapv"].map(|flags| peer::run_program(&screen, flags));
+    let passed = trapping.lines().filter(|index| wrapping.lines().any(|other| other == *index));
 
     let mut file = "#define T\n#define S(e) (e)\n\n".to_owned();
-    for index in passed.lines() {
+    for index in passed {
         let Function { text, values: [a, b, c, d, s] } =
             &functions[index.parse::<usize>().unwrap()];
         file += &format!(
