@@ -148,7 +148,7 @@ impl Options {
             keep_snapshots: self.keep_snapshots,
             ..stripmine_passes::Options::new(target)
         };
-        stripmine_passes::transform::check_names(&options).map_err(Error::UnknownPass)?;
+        stripmine_passes::pipeline::check_names(&options).map_err(Error::UnknownPass)?;
         Ok(options)
     }
 

@@ -4,12 +4,15 @@
 
 use std::borrow::Cow;
 
-use stripmine_ir::loops::{ArrayId, Kernel, Program, Stmt, StmtKind, VarId, print, walk_stmts};
+use stripmine_analysis::Options;
+use stripmine_ir::loops::{
+    ArrayId, Kernel, Program, Stmt, StmtKind, VarId, edit, print, walk_stmts,
+};
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Value};
+use stripmine_loops::Context;
 
-use crate::transform::{self, edit};
-use crate::{Context, Options, analysis};
+use crate::pipeline;
 
 /// The kernels as `.loop` source. A loop that needs a test at run time to be counted stays a `while`.
 pub fn print_counted<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
@@ -41,7 +44,7 @@ fn counted(source: &Kernel, speculates: bool) -> Cow<'_, Kernel> {
 fn tidied(mut kernel: Kernel, speculates: bool) -> Kernel {
     // No step of tidying asks about the target, other than whether it has vectors.
     let options = Options::new(Target::aarch64().with_vector_bits(0));
-    transform::tidy(&mut kernel, &mut Context { speculates, ..Context::new(&options) });
+    pipeline::tidy(&mut kernel, &mut Context { speculates, ..Context::new(&options) });
     let is_fallback = |stmt: &Stmt| stmt.hints().is_some_and(|hints| hints.is_fallback);
     edit::rewrite(&mut kernel.body, &mut |stmt, block| match stmt.kind {
         StmtKind::If { then, otherwise, .. } if otherwise.first().is_some_and(is_fallback) => {
@@ -69,7 +72,7 @@ pub fn arrays_indexed_below_zero(kernel: &Kernel) -> Vec<ArrayId> {
                 (kernel.vars[var].ty, if Some(var) == largest { LARGE } else { ORDINARY });
             sample.vars[var].fixed = Some(Value::integer(ty, value.min(ty.range().1)));
         }
-        analysis::underruns(&tidied(sample, true))
+        stripmine_analysis::underruns(&tidied(sample, true))
     };
     let mut arrays = with_largest(None);
     for &largest in &parameters {
@@ -78,7 +81,7 @@ pub fn arrays_indexed_below_zero(kernel: &Kernel) -> Vec<ArrayId> {
             arrays.retain(|array| again.contains(array));
         }
     }
-    arrays.extend(analysis::underruns(&counted_as_usual(kernel)));
+    arrays.extend(stripmine_analysis::underruns(&counted_as_usual(kernel)));
     arrays.retain(|&array| kernel.arrays[array].is_param());
     arrays.sort_unstable();
     arrays.dedup();
@@ -87,7 +90,7 @@ pub fn arrays_indexed_below_zero(kernel: &Kernel) -> Vec<ArrayId> {
 
 /// What is probably a mistake in a kernel as written.
 pub fn warnings(kernel: &Kernel) -> Vec<Diagnostic> {
-    let mut warnings = analysis::out_of_bounds_warnings(&counted_as_usual(kernel));
-    warnings.extend(analysis::reversed_range_warnings(kernel));
+    let mut warnings = stripmine_analysis::out_of_bounds_warnings(&counted_as_usual(kernel));
+    warnings.extend(stripmine_analysis::reversed_range_warnings(kernel));
     warnings
 }

@@ -1,26 +1,20 @@
 //! The middle of stripmine: from the loop IR to legal vector IR.
 //!
-//! [`optimize`] restructures a kernel and plans its vector loops. [`lower`] emits that plan.
+//! [`optimize`] takes a kernel through the [`pipeline`] and plans its vector loops. [`lower`] emits
+//! that plan. The work is done by the crates in the folders beside this one.
 
-pub mod analysis;
-mod assumptions;
-mod context;
 mod counted;
-pub mod legalize;
-mod lower;
-mod nest;
+mod emit;
 mod optimize;
-mod ranges;
+pub mod pipeline;
 mod report;
-pub mod sets;
-pub mod transform;
-mod vectorize;
-mod written;
+mod tiny;
 
-pub use assumptions::{Assumption, Assumptions};
-pub use context::{Context, Options};
 pub use counted::{arrays_indexed_below_zero, counted_as_usual, print_counted, warnings};
-pub use lower::{Lowered, lower};
-pub use nest::{TiledPoint, TiledSpace};
+pub use emit::{Lowered, lower};
 pub use optimize::{Optimized, optimize};
-pub use report::{AccessMode, AccessReport, LoopReport, Remark, VectorReport};
+pub use report::LoopReport;
+pub use stripmine_analysis::{self as analysis, Assumption, Assumptions, Options, Remark};
+pub use stripmine_codegen::legalize;
+pub use stripmine_loops::{Context, TiledPoint, TiledSpace};
+pub use stripmine_vectorize::{AccessMode, AccessReport, VectorReport};

@@ -1,14 +1,17 @@
 //! The pipeline from a kernel as written to a plan for its code.
 
-use stripmine_ir::loops::{Expr, Kernel, Stmt, StmtKind};
+use rustc_hash::FxHashMap;
+use stripmine_analysis::{Assumptions, Options, Remark, Written};
+use stripmine_ir::loops::build::conjunction;
+use stripmine_ir::loops::{Kernel, Stmt, StmtKind, walk_stmts};
 use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Severity, Span};
+use stripmine_loops::{Context, TiledSpace};
+use stripmine_vectorize::plan::Plans;
+use stripmine_vectorize::{Planning, plan_kernel};
 
-use crate::nest::tiny;
-use crate::transform::{self, Snapshot};
-use crate::vectorize::{self, Plans};
-use crate::written::Written;
-use crate::{Assumptions, Context, Options, Remark, TiledSpace};
+use crate::pipeline::Snapshot;
+use crate::{pipeline, tiny};
 
 /// A kernel in two versions, and what chooses between them.
 #[derive(Clone, Debug)]
@@ -25,6 +28,8 @@ pub struct Optimized {
     pub target: Target,
     /// If there are any and they all hold, a call is so small that it runs the kernel as written.
     pub(crate) tiny: Assumptions,
+    /// The name of the variable of each loop that has one once it is counted.
+    pub(crate) counters: FxHashMap<Span, String>,
     pub(crate) remarks: Vec<Remark>,
     pub(crate) unshared: Vec<(Span, String)>,
     pub(crate) plans: Plans,
@@ -34,9 +39,12 @@ pub struct Optimized {
 pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Diagnostic>> {
     let mut context = Context { written: Written::new(kernel), ..Context::new(options) };
     let mut fast = kernel.clone();
-    let snapshots = transform::run(&mut fast, &mut context);
-    // Planning comes last, because a plan holds only for the loop that it was made for.
-    let plans = vectorize::plan(&mut fast, &mut context);
+    let snapshots = pipeline::run(&mut fast, &mut context);
+    let Context { written, assumptions, remarks, diagnostics, .. } = &mut context;
+    let plans = plan_kernel(
+        &mut fast,
+        &mut Planning { options, written, assumptions, remarks, diagnostics },
+    );
     let Context { assumptions, remarks, diagnostics, spaces, unshared, tidied, .. } = context;
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
         return Err(diagnostics);
@@ -52,10 +60,26 @@ pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Dia
         spaces,
         target,
         tiny,
+        counters: counters(kernel, tidied.as_ref()),
         remarks,
         unshared,
         plans,
     })
+}
+
+fn counters(written: &Kernel, tidied: Option<&Kernel>) -> FxHashMap<Span, String> {
+    let mut names = FxHashMap::default();
+    for kernel in [written].into_iter().chain(tidied) {
+        walk_stmts(&kernel.body, &mut |stmt| {
+            // The number of a trip is no variable of the source, and has the span of its loop.
+            if let Some(var) =
+                stmt.as_for().map(|it| &kernel.vars[it.var]).filter(|it| it.span != stmt.span)
+            {
+                names.entry(stmt.span).or_insert_with(|| var.name.clone());
+            }
+        });
+    }
+    names
 }
 
 impl Optimized {
@@ -79,14 +103,4 @@ impl Optimized {
         }
         kernel
     }
-}
-
-/// `a && b && …`, as a tree that stays shallow however many tests there are.
-pub(crate) fn conjunction(mut tests: Vec<Expr>) -> Option<Expr> {
-    const CHAIN: usize = 16;
-    if tests.len() <= CHAIN {
-        return tests.into_iter().reduce(Expr::and);
-    }
-    let second = tests.split_off(tests.len() / 2);
-    Some(conjunction(tests)?.and(conjunction(second)?))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use fastrand::Rng;
 use stripmine_ir::loops::{Hints, Kernel, Vectorize, walk_stmts};
-use stripmine_passes::transform;
+use stripmine_passes::pipeline;
 
 use crate::case::Case;
 use crate::generate::generate;
@@ -105,7 +105,7 @@ fn trials(rng: &mut Rng) -> Vec<Trial> {
     trials.swap(0, native.unwrap_or(0));
     let mut passes = vec!["parallelize", "vectorize"];
     passes.extend(some_passes(rng).into_iter().filter(|_| rng.bool()));
-    let passes = transform::names().into_iter().filter(|name| passes.contains(name));
+    let passes = pipeline::names().into_iter().filter(|name| passes.contains(name));
     trials[0].passes = Some(passes.map(str::to_owned).collect());
     trials.iter_mut().skip(2).for_each(|trial| draw_pipeline(trial, rng));
     trials
@@ -113,7 +113,7 @@ fn trials(rng: &mut Rng) -> Vec<Trial> {
 
 /// Mostly without `unroll`, which when it is named leaves the others several times the work.
 fn some_passes(rng: &mut Rng) -> Vec<&'static str> {
-    transform::names().into_iter().filter(|&name| name != "unroll" || rng.u32(..4) == 0).collect()
+    pipeline::names().into_iter().filter(|&name| name != "unroll" || rng.u32(..4) == 0).collect()
 }
 
 /// A pass that is named runs wherever it is legal, whatever the cost.

@@ -3,18 +3,22 @@
 //! It is the source with the names resolved, the types checked and the calls inlined. It prints as
 //! valid `.loop` source, so the output of any pass can be read, parsed again and interpreted.
 
+pub mod build;
 mod checks;
 mod duplicate;
+pub mod edit;
 mod expr;
+mod fold;
 pub mod interpret;
 mod kernel;
 mod layout;
 pub mod print;
 mod stmt;
 pub mod verify;
-mod walk;
+pub mod walk;
 
 pub use expr::{Expr, ExprKind, Place, Relation, Subscript};
+pub use fold::fold;
 pub use kernel::{
     Access, Array, ArrayId, Kernel, Label, Param, PointerPart, Program, Storage, Var, VarId,
 };

@@ -1,6 +1,7 @@
-//! Traversals of the tree, all in source order.
+//! Traversals of the tree, all in source order, and the small questions that they answer.
 
-use super::{Block, Expr, ExprKind, Place, Stmt, StmtKind, VarId};
+use super::{ArrayId, Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
+use crate::{BinOp, Scalar};
 
 /// Defines the direct children of each node once, for shared and for mutable access.
 macro_rules! children {
@@ -129,4 +130,175 @@ pub fn walk_exprs<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Expr)) {
 
 pub fn walk_exprs_mut(block: &mut [Stmt], visit: &mut impl FnMut(&mut Expr)) {
     walk_stmts_mut(block, &mut |stmt| stmt.for_each_expr_mut(|expr| expr.walk_mut(visit)));
+}
+
+/// The number of nodes, which is how growth is measured.
+pub fn size(block: &[Stmt]) -> usize {
+    let mut nodes = 0;
+    walk_stmts(block, &mut |_| nodes += 1);
+    walk_exprs(block, &mut |_| nodes += 1);
+    nodes
+}
+
+pub fn expr_size(expr: &Expr) -> usize {
+    let mut nodes = 0;
+    expr.walk(&mut |_| nodes += 1);
+    nodes
+}
+
+/// Whether `test` holds for a statement at any depth.
+pub fn any_stmt(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
+    block.iter().any(|stmt| test(stmt) || stmt.blocks().any(|inner| any_stmt(inner, test)))
+}
+
+/// Whether `test` holds for any part of an expression of `stmt` itself.
+pub fn any_own_expr(stmt: &Stmt, mut test: impl FnMut(&Expr) -> bool) -> bool {
+    let mut found = false;
+    stmt.for_each_expr(|expr| found = found || expr.any(&mut test));
+    found
+}
+
+/// How often `var` is read, and how often it is declared or assigned.
+pub fn uses_of(block: &[Stmt], var: VarId) -> (usize, usize) {
+    let (mut reads, mut writes) = (0, 0);
+    walk_exprs(block, &mut |expr| reads += usize::from(expr.as_var() == Some(var)));
+    walk_stmts(block, &mut |stmt| {
+        writes += usize::from(assigns(stmt, var) || stmt.declared_var() == Some(var))
+    });
+    (reads, writes)
+}
+
+pub fn assigns(stmt: &Stmt, var: VarId) -> bool {
+    matches!(stmt.kind, StmtKind::Assign(own, _) if own == var)
+}
+
+pub fn has_loops(block: &[Stmt]) -> bool {
+    any_stmt(block, &Stmt::is_loop)
+}
+
+/// Whether `block` declares `array`, which then exists neither before it nor after it.
+pub fn allocates(block: &[Stmt], array: ArrayId) -> bool {
+    any_stmt(block, &|stmt| matches!(stmt.kind, StmtKind::Alloc { array: it, .. } if it == array))
+}
+
+pub fn is_jump(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Break(_) | StmtKind::Continue(_) | StmtKind::Return(_))
+}
+
+/// The variables that are assigned at any depth, each once.
+pub fn assigned_vars(block: &[Stmt]) -> Vec<VarId> {
+    let mut vars = Vec::new();
+    walk_stmts(block, &mut |stmt| {
+        if let StmtKind::Assign(var, _) = stmt.kind {
+            vars.push(var);
+        }
+    });
+    vars.sort_unstable();
+    vars.dedup();
+    vars
+}
+
+/// Visits every load and store, and tells which are stores.
+pub fn walk_places<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Place, bool)) {
+    walk_stmts(block, &mut |stmt| own_places(stmt, &mut |place, _, stores| visit(place, stores)));
+}
+
+/// Every load and store, each with whether it is a store.
+pub fn references(block: &[Stmt]) -> Vec<(&Place, bool)> {
+    let mut references = Vec::new();
+    walk_places(block, &mut |place, stores| references.push((place, stores)));
+    references
+}
+
+/// Visits the loads and the store of `stmt` itself in the order of evaluation, with their types.
+pub fn own_places<'a>(stmt: &'a Stmt, visit: &mut impl FnMut(&'a Place, Scalar, bool)) {
+    stmt.for_each_expr(|expr| {
+        expr.walk(&mut |part| {
+            if let ExprKind::Load(place) = &part.kind {
+                visit(place, part.ty, false);
+            }
+        })
+    });
+    if let StmtKind::Store(place, value) = &stmt.kind {
+        visit(place, value.ty, true);
+    }
+}
+
+pub fn arrays_read(expr: &Expr) -> Vec<ArrayId> {
+    let mut arrays = Vec::new();
+    expr.walk(&mut |part| {
+        if let ExprKind::Load(place) = &part.kind {
+            arrays.push(place.array);
+        }
+    });
+    arrays
+}
+
+/// The extent against which each subscript of `place` is checked.
+pub fn extents(kernel: &Kernel, place: &Place) -> Vec<Expr> {
+    match place.fields.is_empty() {
+        true => kernel.arrays[place.array].shape.clone(),
+        false => kernel.layout(place).dimensions.into_iter().map(|each| each.extent).collect(),
+    }
+}
+
+/// The operands of a chain of `&&`, in order.
+pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
+}
+
+/// `expr` without the integer conversions around it.
+pub fn uncast(expr: &Expr) -> &Expr {
+    match &expr.kind {
+        ExprKind::Cast(inner) if expr.ty.is_integer() && inner.ty.is_integer() => uncast(inner),
+        _ => expr,
+    }
+}
+
+/// The `e` and the operation of `var + e`, `e + var` or `var - e`.
+pub fn as_increment(var: VarId, value: &Expr) -> Option<(BinOp, &Expr)> {
+    match &value.kind {
+        ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) if a.as_var() == Some(var) => {
+            Some((*op, b))
+        }
+        ExprKind::Binary(BinOp::Add, a, b) if b.as_var() == Some(var) => Some((BinOp::Add, a)),
+        _ => None,
+    }
+}
+
+/// Whether `expr` reads no memory, and only these variables.
+pub fn reads_only(expr: &Expr, allowed: impl Fn(VarId) -> bool) -> bool {
+    !expr.any(&mut |part| match part.kind {
+        ExprKind::Var(var) => !allowed(var),
+        ExprKind::Load(_) | ExprKind::Relation(..) => true,
+        _ => false,
+    })
+}
+
+/// Whether `disjoint` or `identical` asks for the address of `array`.
+pub fn is_related(block: &[Stmt], array: ArrayId) -> bool {
+    let mut found = false;
+    walk_exprs(block, &mut |expr| {
+        if let ExprKind::Relation(_, places) = &expr.kind {
+            found |= places.iter().any(|each| each.array == array);
+        }
+    });
+    found
+}
+
+/// Whether two places differ in their array, a field or a constant subscript.
+pub fn are_apart(a: &Place, b: &Place) -> bool {
+    let differ = |(a, b): (&Expr, &Expr)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b);
+    a.array != b.array || a.fields != b.fields || a.indices().zip(b.indices()).any(differ)
+}
+
+/// Whether every path to the end of `block` stores to `place`.
+pub fn always_stores(block: &[Stmt], place: &Place) -> bool {
+    block.iter().any(|stmt| match &stmt.kind {
+        StmtKind::Store(own, _) => own == place,
+        StmtKind::If { then, otherwise, .. } => {
+            always_stores(then, place) && always_stores(otherwise, place)
+        }
+        _ => false,
+    })
 }

@@ -129,3 +129,6 @@ impl Target {
         if self.arch == Arch::Aarch64 || self.has_mask_registers() { 32 } else { 16 }
     }
 }
+
+/// The most elements from one lane to the next for which wide loads and shuffles beat single ones.
+pub const WIDEST_INTERLEAVING: i64 = 8;

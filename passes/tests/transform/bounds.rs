@@ -1,7 +1,7 @@
 //! Which subscripts lose their checks, and under what guard.
 
 use stripmine_ir::loops::{ExprKind, Place, StmtKind, print, walk_exprs, walk_stmts};
-use stripmine_passes::{Context, transform};
+use stripmine_passes::{Context, pipeline};
 
 use crate::{only, parse};
 
@@ -10,7 +10,7 @@ fn bounds(signature: &str, body: &str) -> (Vec<String>, Vec<String>) {
     let options = only("vectorize");
     let mut kernel = parse(&format!("kernel test({signature}) {{ {body} }}"));
     let mut context = Context::new(&options);
-    transform::run(&mut kernel, &mut context);
+    pipeline::run(&mut kernel, &mut context);
     let mut checked = Vec::new();
     let mut note = |place: &Place| {
         checked.extend((!place.is_in_bounds()).then(|| print::place(&kernel, place)))

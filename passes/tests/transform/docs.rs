@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use stripmine_ir::loops::print;
-use stripmine_passes::{Context, transform};
+use stripmine_passes::{Context, pipeline};
 
 use crate::{only, parse};
 
@@ -33,7 +33,7 @@ fn every_before_and_after_is_true() {
 fn before_and_after(example: &str) -> [String; 2] {
     let options = only(example.lines().find_map(|line| line.strip_prefix("// passes: ")).unwrap());
     let (mut kernel, mut context) = (parse(example), Context::new(&options));
-    transform::run(&mut kernel, &mut context);
+    pipeline::run(&mut kernel, &mut context);
     let mut after = String::from("\n");
     for assumption in context.assumptions.iter() {
         after += &format!("// assumes {}\n", print::expr(&kernel, &assumption.condition(&kernel)));

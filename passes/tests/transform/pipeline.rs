@@ -1,7 +1,7 @@
 //! The table of passes, and the budget that they share.
 
 use stripmine_ir::loops::{Kernel, print, walk_exprs};
-use stripmine_passes::{Context, Options, transform};
+use stripmine_passes::{Context, Options, pipeline};
 
 use crate::{default_options, only, parse};
 
@@ -11,7 +11,7 @@ const STENCIL: &str = "kernel stencil(flag: bool, x: f32[n], y: mut f32[n]) {
 
 fn passes_that_change(text: &str, options: Options) -> Vec<&'static str> {
     let options = Options { keep_snapshots: true, ..options };
-    let snapshots = transform::run(&mut parse(text), &mut Context::new(&options));
+    let snapshots = pipeline::run(&mut parse(text), &mut Context::new(&options));
     snapshots.iter().map(|snapshot| snapshot.pass).collect()
 }
 
@@ -29,7 +29,7 @@ fn the_options_choose_the_passes_and_their_order() {
 
 #[test]
 fn an_unknown_name_is_refused_with_the_list() {
-    let message = transform::check_names(&only("split,unrol")).unwrap_err();
+    let message = pipeline::check_names(&only("split,unrol")).unwrap_err();
     assert!(message.starts_with("unknown pass `unrol`; the passes are induction, "), "{message}");
     assert!(message.ends_with("vectorize, peel"), "{message}");
 }
@@ -38,7 +38,7 @@ fn an_unknown_name_is_refused_with_the_list() {
 fn passes_that_keep_the_order_assume_nothing() {
     let options = only("induction,reroll,split,unswitch,unroll");
     let (mut kernel, mut context) = (parse(STENCIL), Context::new(&options));
-    transform::run(&mut kernel, &mut context);
+    pipeline::run(&mut kernel, &mut context);
     assert!(context.assumptions.is_empty(), "{}", print::kernel(&kernel));
 }
 
@@ -56,7 +56,7 @@ fn growth_has_a_budget() {
     let original = parse(&format!("kernel grows(k: i64, y: mut i32[n]) {{ {nest} }}"));
     for pass in ["unroll", "unswitch", "split"] {
         let mut kernel = original.clone();
-        transform::run(&mut kernel, &mut Context::new(&only(pass)));
+        pipeline::run(&mut kernel, &mut Context::new(&only(pass)));
         let growth = nodes(&kernel) - nodes(&original);
         // Unrolling is two steps, each with a budget of its own.
         let budget = if pass == "unroll" { 4000 } else { 2000 };
@@ -68,7 +68,7 @@ fn growth_has_a_budget() {
 fn a_long_row_of_loops_is_fused_in_groups() {
     let loops = "for i in 0..n { y[i] += x[i]; }".repeat(40);
     let mut kernel = parse(&format!("kernel row(x: f32[n], y: mut f32[n]) {{ {loops} }}"));
-    transform::run(&mut kernel, &mut Context::new(&only("fuse")));
+    pipeline::run(&mut kernel, &mut Context::new(&only("fuse")));
     let bodies = kernel.body.iter().map(|stmt| stmt.as_for().unwrap().body.len());
     assert_eq!(bodies.collect::<Vec<_>>(), [16, 16, 8]);
 }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use stripmine_ir::Value;
 use stripmine_ir::loops::interpret::{Argument, Observer, run_observed};
 use stripmine_ir::loops::{Expr, Kernel, Place, Stmt, StmtKind, print};
-use stripmine_passes::transform::{self, Snapshot};
+use stripmine_passes::pipeline::{self, Snapshot};
 use stripmine_passes::{Context, Options};
 
 use crate::{default_options, only, parse};
@@ -162,7 +162,7 @@ fn every_pass_keeps_the_meaning() {
         let options = Options { keep_snapshots: true, ..options };
         let original = parse(&text);
         let expected: Vec<_> = (0..12).map(|trial| call(&original, seed * 12 + trial)).collect();
-        let snapshots = transform::run(&mut original.clone(), &mut Context::new(&options));
+        let snapshots = pipeline::run(&mut original.clone(), &mut Context::new(&options));
         fired.extend(snapshots.iter().map(|snapshot| snapshot.pass));
         let difference = |snapshot: &Snapshot| {
             let changed = guarded(&original, snapshot);

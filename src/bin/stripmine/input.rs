@@ -82,7 +82,7 @@ enum Width {
 
 /// An empty name lets `--passes ''` ask for none.
 fn pass_name() -> impl TypedValueParser<Value = String> {
-    let names = stripmine_passes::transform::names().into_iter().map(Into::into);
+    let names = stripmine_passes::pipeline::names().into_iter().map(Into::into);
     PossibleValuesParser::new(names.chain([clap::builder::PossibleValue::new("").hide(true)]))
 }
 

@@ -115,7 +115,7 @@ impl<'a> Mark<'a> {
         if !WORDS.contains(&word) || (matches!(word, "vectorized" | "scalar") && !text.is_empty()) {
             return Err(format!("`{rest}` is no expectation"));
         }
-        if word == "skipped" && !stripmine_passes::transform::names().contains(&text) {
+        if word == "skipped" && !stripmine_passes::pipeline::names().contains(&text) {
             return Err(format!("`{text}` is no pass"));
         }
         Ok(Mark { line, machines, word, text, used: false })

@@ -83,7 +83,7 @@ fn restrict_pointers_may_share_an_array() {
             .prints("re: f32[4] = [2.0, 1.0, 4.0, 3.0]\nim: f32[3] = [1.0, 4.0, 3.0]");
         run("fold_down pool=0,0,4,8 upper=@pool+2 upper_len=2")
             .prints("pool: f64[4] = [3.0, 6.0, 4.0, 8.0]");
-        run("advance_23 line=1,2,3 ahead=@line ahead_len=3").prints("line: i32[3] = [10, 15, 3]");
+        run("advance_22 line=1,2,3 ahead=@line ahead_len=3").prints("line: i32[3] = [10, 15, 3]");
     });
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use stripmine_passes::transform;
+use stripmine_passes::pipeline;
 use stripmine_tests::case::Case;
 use stripmine_tests::fuzz::{Tally, check_seed};
 use stripmine_tests::generate::{generate, kinds};
@@ -26,7 +26,7 @@ fn random_kernels_keep_their_meaning_and_every_pass_fires() {
         }
     });
     let total = total.into_inner().unwrap();
-    for pass in transform::names() {
+    for pass in pipeline::names() {
         let count = total.get(&format!("fired {pass}"));
         assert!(count > 0, "`{pass}` never applied, so the generator needs a kind for it\n{total}");
     }

@@ -1,0 +1,4 @@
+//! From vector IR to vector IR: legalizing it for a target, and pricing the result.
+
+pub mod legalize;
+pub mod ranges;

@@ -1,0 +1,381 @@
+//! The condition on the inputs under which a subscript stays in bounds.
+//!
+//! The iterations in which it does not are a system of inequalities. For `x[i + 2]` of `x: f32[m]`
+//! in `for i in 0..n` they are `i >= 0`, `n - 1 - i >= 0` and `i + 2 - m >= 0`. Fourier-Motzkin
+//! elimination of the loop variables leaves `n >= 1` and `n + 1 >= m`, and the guard is that one of
+//! these is false. It is no stronger than it must be, so an empty loop always passes it.
+
+use stripmine_analysis::{Affine, Facts, Interval, Term, avoid_zero_divisor, magnitude};
+use stripmine_ir::loops::{Expr, ExprKind, For, Kernel, VarId, build, interpret};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
+
+use super::polynomial::Polynomial;
+
+/// A system that grows beyond this is given up.
+const MAX_INEQUALITIES: usize = 32;
+
+/// One of the things that decide whether a statement runs.
+pub enum Frame {
+    /// Only the header.
+    Loop(For),
+    Condition(Expr, bool),
+    /// A jump may have skipped it.
+    Chance,
+}
+
+/// How well the inequalities describe the iterations that run. A guard that fails sends the whole
+/// kernel to its checked version, so the less they do, the likelier a condition has to be.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Precision {
+    Exact,
+    /// The data decide which of them run.
+    UpToData,
+    /// A test of the indices was not understood, and may be what keeps the subscript in bounds.
+    Rough,
+}
+
+pub struct Domain<'a> {
+    kernel: &'a Kernel,
+    entry: &'a Facts,
+    facts: &'a Facts,
+    /// Forms over the inputs and the loop variables that are not negative.
+    inequalities: Vec<Affine>,
+    /// Other conditions on the inputs, under each of which the statement does not run.
+    excuses: Vec<Expr>,
+    precision: Precision,
+}
+
+impl<'a> Domain<'a> {
+    pub fn new(kernel: &'a Kernel, entry: &'a Facts, facts: &'a Facts, frames: &[Frame]) -> Self {
+        let (inequalities, excuses, precision) = (Vec::new(), Vec::new(), Precision::Exact);
+        let mut domain = Domain { kernel, entry, facts, inequalities, excuses, precision };
+        for frame in frames {
+            match frame {
+                Frame::Loop(for_loop) => domain.add_loop(for_loop),
+                Frame::Condition(test, holds) => domain.add_condition(&facts.inline(test), *holds),
+                Frame::Chance => domain.blur(Precision::UpToData),
+            }
+        }
+        domain
+    }
+
+    /// What to assume so that `0 <= index < extent`, if there is something worth assuming.
+    pub fn conditions_for(&self, index: &Expr, extent: &Expr) -> Option<Vec<Expr>> {
+        let (index, extent) = (self.facts.affine(index), self.facts.exact(extent));
+        let is_bare = index.constant == 0
+            && index.terms().all(|(term, n)| n == 1 && matches!(term, Term::Var(_)));
+        if self.precision == Precision::Rough && !(is_bare && index.terms().len() <= 1) {
+            return None;
+        }
+        let conditions = self.confine(index, &extent)?;
+        let is_usual = |condition| self.holds_at(condition, 1001, 1);
+        (self.precision == Precision::Exact || conditions.iter().all(is_usual))
+            .then_some(conditions)
+    }
+
+    /// What to assume so that the `i64` `value` lies in `range`, if calls of ordinary sizes meet that.
+    pub fn conditions_against_wrapping(&self, value: &Expr, range: Interval) -> Option<Vec<Expr>> {
+        let (least, greatest) = (range.least as i64, range.greatest as i64);
+        let extent = Affine::constant(greatest - least + 1);
+        let conditions = self.confine(self.facts.affine(value) - least, &extent)?;
+        conditions.iter().all(|condition| self.holds_at(condition, 101, 101)).then_some(conditions)
+    }
+
+    /// The conditions on the inputs under which `0 <= index < extent` in every iteration.
+    fn confine(&self, index: Affine, extent: &Affine) -> Option<Vec<Expr>> {
+        let is_geometric = index.terms().all(|(term, _)| self.is_geometric(&term.to_expr()));
+        if !is_geometric || !self.is_input_form(extent) {
+            return None;
+        }
+        // Both ends must be shown for the same true integer, which products may keep from the facts.
+        let expanded = Polynomial::expand(self.facts, &index, &|expr| self.is_input(expr));
+        let mut conditions = Vec::new();
+        for excess in [-index.clone() - 1, index - extent] {
+            if expanded.as_affine().is_none() || !self.facts.proves(&(-excess.clone() - 1)) {
+                let excess = Polynomial::expand(self.facts, &excess, &|expr| self.is_input(expr));
+                conditions.extend(self.rule_out(excess)?);
+            }
+        }
+        Some(conditions)
+    }
+
+    /// Whether `expr` depends only on the sizes and the scalar parameters.
+    pub fn is_input(&self, expr: &Expr) -> bool {
+        magnitude::reads_only_inputs(self.kernel, expr)
+    }
+
+    fn is_input_form(&self, form: &Affine) -> bool {
+        form.terms().all(|(term, _)| self.is_input(&term.to_expr()))
+    }
+
+    pub fn is_geometric(&self, expr: &Expr) -> bool {
+        magnitude::is_geometric(self.kernel, self.facts, expr)
+    }
+
+    /// `expr` with the value of each variable that has a geometric one.
+    pub fn inline(&self, expr: &Expr) -> Expr {
+        let mut expr = expr.clone();
+        expr.walk_mut(&mut |part| {
+            let value = part.as_var().map(|_| self.facts.inline(part));
+            if let Some(value) = value.filter(|value| self.is_geometric(value)) {
+                *part = value;
+            }
+        });
+        expr
+    }
+
+    pub fn follows_a_loop(&self, expr: &Expr) -> bool {
+        magnitude::follows_a_loop(self.kernel, self.facts, expr)
+    }
+
+    fn blur(&mut self, precision: Precision) {
+        if precision > self.precision {
+            self.precision = precision;
+        }
+    }
+
+    fn add_loop(&mut self, for_loop: &For) {
+        let direction = if for_loop.counts_down() { -1 } else { 1 };
+        let (var, first) = (Affine::var(for_loop.var), self.facts.exact(&for_loop.start));
+        let mut last =
+            self.facts.exact(&for_loop.end) - if for_loop.inclusive { 0 } else { direction };
+        if for_loop.step.as_int() != Some(direction) {
+            match self.shortfall((last.clone() - &first) * direction, &for_loop.step) {
+                Some(shortfall) => last = last - &(shortfall * direction),
+                None => self.blur(Precision::UpToData),
+            }
+        }
+        self.add_inequality((var.clone() - &first) * direction);
+        self.add_inequality((last - &var) * direction);
+    }
+
+    /// By how much whole steps fall short of `span`.
+    fn shortfall(&self, span: Affine, step: &Expr) -> Option<Affine> {
+        let stride = match step.as_int() {
+            Some(step) => Expr::int(step.checked_abs()?),
+            None => Expr::binary(BinOp::Max, self.facts.inline(step), Expr::int(1)),
+        };
+        if let Some(stride) = stride.as_int().filter(|n| span.terms().all(|(_, c)| c % n == 0)) {
+            return Some(Affine::constant(span.constant.rem_euclid(stride)));
+        }
+        let is_known = self.is_input_form(&span) && self.is_input(&stride);
+        (is_known && self.entry.form_range(&span).fits(Scalar::I64))
+            .then(|| Affine::term(Term::new(Expr::binary(BinOp::FloorRem, span.to_expr(), stride))))
+    }
+
+    fn add_condition(&mut self, condition: &Expr, holds: bool) {
+        if let Some((a, b)) = if holds { condition.as_and() } else { condition.as_or() } {
+            self.add_condition(a, holds);
+            return self.add_condition(b, holds);
+        }
+        if let ExprKind::Unary(UnOp::Not, inner) = &condition.kind {
+            return self.add_condition(inner, !holds);
+        }
+        if let ExprKind::Compare(op, a, b) = &condition.kind
+            && self.is_geometric(condition)
+            && let Some(op) = if holds { Some(*op) } else { op.negated(a.ty) }
+            && let Some(excess) = self.facts.difference(a, b).filter(|_| op != CmpOp::Ne)
+        {
+            if matches!(op, CmpOp::Ge | CmpOp::Gt | CmpOp::Eq) {
+                self.add_inequality(excess.clone() - i64::from(op == CmpOp::Gt));
+            }
+            if matches!(op, CmpOp::Le | CmpOp::Lt | CmpOp::Eq) {
+                self.add_inequality(-excess - i64::from(op == CmpOp::Lt));
+            }
+        } else if self.is_input(condition) {
+            self.excuses.push(if holds {
+                build::not(condition.clone())
+            } else {
+                condition.clone()
+            });
+        } else {
+            let tests_indices = condition.any(&mut |part| {
+                matches!(part.kind, ExprKind::Compare(..)) && self.is_geometric(part)
+            });
+            self.blur(if tests_indices { Precision::Rough } else { Precision::UpToData });
+        }
+    }
+
+    fn add_inequality(&mut self, form: Affine) {
+        let is_understood = |term: &Term| {
+            matches!(term, Term::Var(var) if self.facts.is_loop_var(*var))
+                || self.is_input(&term.to_expr())
+        };
+        let Some((term, coefficient)) = form.terms().find(|(term, _)| !is_understood(term)) else {
+            return self.inequalities.push(form);
+        };
+        let expr = term.to_expr();
+        match &expr.kind {
+            // `i < min(a, b)` is two inequalities.
+            ExprKind::Binary(op, a, b)
+                if *op == if coefficient > 0 { BinOp::Min } else { BinOp::Max }
+                    && self.inequalities.len() < MAX_INEQUALITIES =>
+            {
+                let both = [a, b].map(|operand| form.substitute(term, &self.facts.exact(operand)));
+                both.into_iter().flatten().for_each(|form| self.add_inequality(form));
+            }
+            _ if self.is_geometric(&expr) => self.blur(Precision::Rough),
+            _ => self.blur(Precision::UpToData),
+        }
+    }
+
+    /// The condition that `excess` is negative in every iteration, or none if that is certain.
+    fn rule_out(&self, excess: Polynomial) -> Option<Option<Expr>> {
+        let mut system = System {
+            inequalities: self.inequalities.clone(),
+            excesses: vec![excess],
+            premises: Vec::new(),
+        };
+        let is_operation =
+            |term: &&Term| matches!(term, Term::Opaque(expr) if !self.is_input(expr));
+        let operations: Vec<Term> =
+            system.excesses[0].terms().filter(is_operation).cloned().collect();
+        for term in &operations {
+            let [least, greatest] = [false, true].map(|upper| self.extreme(term, upper));
+            self.eliminate(&mut system, term, least.as_slice(), greatest.as_slice())?;
+        }
+        for each in self.facts.loops().iter().rev() {
+            let term = Term::Var(each.var);
+            let (least, greatest) = self.take_bounds(&mut system.inequalities, &term)?;
+            self.eliminate(&mut system, &term, &least, &greatest)?;
+        }
+        self.negate(system)
+    }
+
+    /// A bound of an operation such as `i / 2` or `i % n`, in terms of the inputs.
+    fn extreme(&self, term: &Term, upper: bool) -> Option<Affine> {
+        let facts = self.facts;
+        let (form, expr) = (Affine::term(term.clone()), term.to_expr());
+        let bound = match &expr.kind {
+            ExprKind::Binary(op @ (BinOp::Rem | BinOp::FloorRem | BinOp::And), a, b)
+                if self.is_input(b) && facts.range(a).least >= 0 && facts.range(b).least >= 0 =>
+            {
+                let dividend = facts
+                    .greatest(&facts.exact(a), 0)
+                    .filter(|form| magnitude::cannot_wrap(facts, form))?;
+                let limit = build::plus(Expr::clone(b), if *op == BinOp::And { 0 } else { -1 });
+                let greatest = Expr::binary(BinOp::Min, dividend.to_expr(), limit);
+                if upper { Affine::term(Term::new(greatest)) } else { Affine::default() }
+            }
+            _ if upper => facts.greatest(&form, 0)?,
+            _ => facts.least(&form, 0)?,
+        };
+        self.is_input_form(&bound).then_some(bound)
+    }
+
+    /// Eliminates a loop variable from `inequalities`, and gives its lower and its upper bounds.
+    fn take_bounds(
+        &self,
+        inequalities: &mut Vec<Affine>,
+        var: &Term,
+    ) -> Option<(Vec<Affine>, Vec<Affine>)> {
+        let (mut least, mut greatest) = (Vec::new(), Vec::new());
+        for form in inequalities.extract_if(.., |form| form.coefficient_of(var) != 0) {
+            let (coefficient, mut rest) = (form.coefficient_of(var), form.without(var));
+            if coefficient.abs() != 1 {
+                (self.is_input_form(&rest) && magnitude::cannot_wrap(self.entry, &rest))
+                    .then_some(())?;
+                let whole =
+                    Expr::binary(BinOp::FloorDiv, rest.to_expr(), Expr::int(coefficient.abs()));
+                rest = self.entry.exact(&whole);
+            }
+            if coefficient > 0 { least.push(-rest) } else { greatest.push(rest) }
+        }
+        for (low, high) in least.iter().flat_map(|low| greatest.iter().map(move |high| (low, high)))
+        {
+            inequalities.push(high.clone().checked_add_scaled(low, -1)?);
+        }
+        (inequalities.len() <= MAX_INEQUALITIES).then_some((least, greatest))
+    }
+
+    /// Replaces `term` in each excess by the bounds at which that is largest.
+    fn eliminate(
+        &self,
+        system: &mut System,
+        term: &Term,
+        least: &[Affine],
+        greatest: &[Affine],
+    ) -> Option<()> {
+        for excess in std::mem::take(&mut system.excesses) {
+            let slope = excess.slope(term);
+            let slopes = self.entry.range(&slope);
+            let either;
+            let rises = || Expr::compare(CmpOp::Ge, slope.clone(), Expr::int(0));
+            let bounds = match (least, greatest) {
+                _ if slope.as_int() == Some(0) => &[Affine::default()],
+                _ if slopes.least >= 0 => greatest,
+                _ if slopes.greatest <= 0 => least,
+                ([low], [high]) if self.is_input_form(low) && self.is_input_form(high) => {
+                    either = [Affine::term(Term::new(Expr::select(
+                        rises(),
+                        high.to_expr(),
+                        low.to_expr(),
+                    )))];
+                    &either[..]
+                }
+                _ => {
+                    system.premises.push(rises());
+                    greatest
+                }
+            };
+            for bound in bounds {
+                system.excesses.push(excess.substitute(term, bound)?);
+            }
+        }
+        (1..=MAX_INEQUALITIES).contains(&system.excesses.len()).then_some(())
+    }
+
+    /// The condition that the system has no solution, as [`Domain::rule_out`] gives it.
+    fn negate(&self, mut system: System) -> Option<Option<Expr>> {
+        let is_certain =
+            |excess: &Polynomial| excess.as_affine().is_some_and(|form| self.facts.proves(form));
+        if system.excesses.iter().all(is_certain) {
+            return None;
+        }
+        // Each inequality is left out if those before it imply it.
+        system.excesses.sort_by_key(|excess| excess.as_affine().map(|form| form.constant));
+        let mut known = self.entry.clone();
+        let mut alternatives = Vec::new();
+        let excesses = system.excesses.len();
+        let others = system.inequalities.into_iter().map(Polynomial::from);
+        for (position, form) in system.excesses.into_iter().chain(others).enumerate() {
+            let premises = if position < excesses { &system.premises[..] } else { &[] };
+            if let Some(form) = form.as_affine().filter(|_| premises.is_empty()) {
+                if known.proves(&(-form.clone() - 1)) {
+                    return Some(None);
+                } else if known.proves(form) {
+                    continue;
+                }
+                known.assume_not_negative(form.clone());
+            }
+            let premises = premises.iter().cloned().map(Expr::exact);
+            alternatives.extend(premises.chain([form.is_negative(self.entry)]).reduce(Expr::and));
+        }
+        let mut condition =
+            alternatives.into_iter().chain(self.excuses.clone()).reduce(Expr::or)?;
+        condition.walk_mut(&mut avoid_zero_divisor);
+        Some(Some(condition))
+    }
+
+    /// Whether `condition` holds when all sizes have one value, and all parameters another.
+    fn holds_at(&self, condition: &Expr, size: i64, parameter: i64) -> bool {
+        let usual = |var: VarId| {
+            let input = &self.kernel.vars[var];
+            let value =
+                Value::from(if self.kernel.sizes.contains(&var) { size } else { parameter });
+            (var, input.fixed.unwrap_or(value.cast(input.ty)))
+        };
+        let inputs: Vec<_> = self.kernel.scalar_inputs().map(usual).collect();
+        let outcome = interpret::evaluate(self.kernel, condition, &inputs);
+        matches!(outcome, Some(Ok(holds)) if holds.is_true())
+    }
+}
+
+/// All of these forms are not negative in an iteration that is out of bounds.
+struct System {
+    inequalities: Vec<Affine>,
+    /// What has become of the amount by which the subscript is out of bounds.
+    excesses: Vec<Polynomial>,
+    /// What was taken for granted to get the excesses.
+    premises: Vec<Expr>,
+}

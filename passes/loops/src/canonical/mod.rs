@@ -1,0 +1,10 @@
+//! The passes that give loops a count, and make their subscripts affine.
+
+pub mod bounds;
+pub mod induction;
+pub mod modular;
+pub mod reroll;
+pub mod rings;
+pub mod simplify;
+pub mod unit_step;
+pub mod weighted;

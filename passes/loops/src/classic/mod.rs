@@ -1,0 +1,11 @@
+//! The textbook transformations of a single loop, or of two neighbours.
+
+mod components;
+pub mod copy;
+pub mod distribute;
+pub mod fuse;
+pub mod promote;
+pub mod reorder;
+pub mod split;
+pub mod unroll;
+pub mod unswitch;

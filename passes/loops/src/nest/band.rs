@@ -1,0 +1,254 @@
+//! A band: perfectly nested loops that count up by one, between affine bounds.
+
+use stripmine_analysis::{Affine, Effects, Facts, Interval, Term, access, endless};
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, For, Hints, Kernel, Stmt, StmtKind, VarId, build, walk,
+};
+use stripmine_ir::{BinOp, Scalar, Span};
+
+use super::domain;
+use super::domain::Range;
+use crate::rewriter::Rewriter;
+
+const MAX_DEPTH: usize = 8;
+
+/// A loop of up to this many empty iterations is soon over.
+const NEAR_CONSTANT: u64 = 1 << 16;
+
+/// With bounds in this range, no sum that a new bound takes can wrap.
+const SAFE_BOUNDS: Interval = Interval { least: -(1 << 54), greatest: 1 << 54 };
+
+/// The header of one loop.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub var: VarId,
+    pub range: Range,
+    pub step: i64,
+    pub hints: Hints,
+    pub origin: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Band {
+    /// Outermost first. There is at least one.
+    pub axes: Vec<Axis>,
+    /// It is left only by its end.
+    pub body: Block,
+}
+
+impl Axis {
+    /// That of a loop that counts up or down by one, if the variables of `outer` are plain terms of
+    /// its bounds.
+    pub fn of(facts: &Facts, stmt: &Stmt, outer: &[Axis]) -> Option<Axis> {
+        let For { var, start, end, inclusive, step, hints, .. } = stmt.as_for()?;
+        let is_plain = |bound: &Expr| facts.is_stable(bound) && !bound.can_fail();
+        let step = step.as_int().filter(|step| matches!(step, 1 | -1) && !inclusive)?;
+        (is_plain(start) && is_plain(end)).then_some(())?;
+        let (lower, upper, offset) = if step == 1 { (start, end, 0) } else { (end, start, 1) };
+        let side =
+            |op, bound| operands(facts, op, bound).into_iter().map(|it| it + offset).collect();
+        let range = Range { starts: side(BinOp::Max, lower), ends: side(BinOp::Min, upper) };
+        let is_affine = |form: &Affine| {
+            outer.iter().all(|axis| form.split(axis.var).is_some_and(|(slope, _)| slope.abs() <= 2))
+        };
+        let all_affine = range.forms().all(is_affine);
+        all_affine.then(|| Axis { var: *var, range, step, hints: hints.clone(), origin: stmt.span })
+    }
+
+    /// A form that rises by one with each iteration, if the step is 1 or -1.
+    pub fn position(&self) -> Affine {
+        Affine::var(self.var) * self.step
+    }
+
+    /// A loop that stands for none of the source, with a new variable named after that of `self`.
+    pub fn helper(&self, kernel: &mut Kernel, suffix: &str, range: Range, step: i64) -> Axis {
+        let name = format!("{}_{suffix}", kernel.vars[self.var].name);
+        let var = kernel.new_var(&name, Scalar::I64, false, self.origin);
+        Axis { var, range, step, hints: Hints::default(), origin: Span::default() }
+    }
+
+    /// The loop over the first values of the tiles of this one.
+    pub fn tiles(&self, kernel: &mut Kernel, size: i64) -> Axis {
+        self.helper(kernel, "tile", self.range.clone(), size)
+    }
+
+    /// The part of this loop in the current one of `tiles`.
+    pub fn within(&self, tiles: &Axis) -> Axis {
+        self.over(self.range.clip(tiles.var, tiles.step))
+    }
+
+    pub fn over(&self, range: Range) -> Axis {
+        Axis { range, ..self.clone() }
+    }
+
+    pub fn with_hints(&self, hints: Hints) -> Axis {
+        Axis { hints, ..self.clone() }
+    }
+
+    /// The iterations that fill groups of `size`, by their first values, and then the others.
+    pub fn groups(&self, size: i64) -> [Axis; 2] {
+        let trips = Expr::binary(BinOp::Max, self.range.trips(), Expr::int(0));
+        let spare = Affine::term(Term::new(Expr::binary(BinOp::Rem, trips, Expr::int(size))));
+        let ends = self.range.ends.iter().map(|end| end.clone() - &spare).collect();
+        let whole = Range { starts: self.range.starts.clone(), ends };
+        let middle = Affine::term(Term::new(self.range.end())) - &spare;
+        let rest = Range { starts: vec![middle], ends: self.range.ends.clone() };
+        [Axis { step: size, ..self.over(whole) }, self.over(rest)]
+    }
+
+    pub fn around(&self, kernel: &mut Kernel, body: Block) -> Stmt {
+        let (start, end) = match self.step {
+            1.. => (self.range.start(), self.range.end()),
+            _ => (build::plus(self.range.end(), -1), build::plus(self.range.start(), -1)),
+        };
+        let mut for_loop = For::new(kernel.new_label(), self.var, start, end, body);
+        (for_loop.step, for_loop.hints) = (Expr::int(self.step), self.hints.clone());
+        build::for_stmt(for_loop, self.origin)
+    }
+}
+
+/// `body` inside all of `axes`, of which the first is outermost.
+pub fn nest(kernel: &mut Kernel, axes: &[Axis], body: Block) -> Block {
+    axes.iter().rev().fold(body, |body, axis| vec![axis.around(kernel, body)])
+}
+
+/// The forms that are not negative exactly in the iterations of `axes`.
+pub fn constraints(axes: &[Axis]) -> Vec<Affine> {
+    axes.iter().flat_map(|axis| axis.range.constraints(axis.var)).collect()
+}
+
+/// The variables of `axes`, as in `(i, j)`.
+pub fn names<'a>(kernel: &Kernel, axes: impl IntoIterator<Item = &'a Axis>) -> String {
+    let names: Vec<&str> = axes.into_iter().map(|axis| &*kernel.vars[axis.var].name).collect();
+    format!("({})", names.join(", "))
+}
+
+impl Band {
+    /// The deepest band that starts with `stmt`. A `let` between two of its loops moves inwards.
+    pub fn of(kernel: &Kernel, facts: &Facts, stmt: &Stmt) -> Option<Band> {
+        let mut facts = facts.clone();
+        let (mut axes, mut lets, mut body) = (Vec::new(), Vec::new(), std::slice::from_ref(stmt));
+        while let Some((inner, before)) = body.split_last()
+            && let Some(for_loop) = inner.as_for().filter(|_| axes.len() < MAX_DEPTH)
+            && can_sink(kernel, lets.iter().copied().chain(before), inner)
+            && let Some(axis) = Axis::of(&facts, inner, &axes).filter(|axis| axis.step == 1)
+        {
+            axes.push(axis);
+            facts.enter_loop(for_loop);
+            lets.extend(before);
+            body = &for_loop.body;
+        }
+        let is_band = !axes.is_empty() && !Effects::of(kernel, body).exits();
+        is_band.then(|| Band { axes, body: lets.into_iter().chain(body).cloned().collect() })
+    }
+
+    pub fn to_stmt(&self, kernel: &mut Kernel) -> Stmt {
+        nest(kernel, &self.axes, self.body.clone()).remove(0)
+    }
+
+    /// The same iterations, with the loops at these positions from the outside in.
+    pub fn permuted(&self, order: &[usize]) -> Option<Vec<Axis>> {
+        if order.is_sorted() { Some(self.axes.clone()) } else { self.scanned(order) }
+    }
+
+    /// Like [`Band::permuted`], but even in the order of the source a loop loses the iterations in
+    /// which those inside it are empty.
+    pub fn scanned(&self, order: &[usize]) -> Option<Vec<Axis>> {
+        let vars: Vec<VarId> = order.iter().map(|&at| self.axes[at].var).collect();
+        let ranges = domain::scan(constraints(&self.axes), &vars)?;
+        Some(order.iter().zip(ranges).map(|(&at, range)| self.axes[at].over(range)).collect())
+    }
+
+    /// `block`, whose outer loops are those at these positions, for the calls that reach them in the
+    /// source. A loop that has moved out of an empty one would go round for nothing, and a bound
+    /// that is no extent of an array may be far too large for that.
+    pub fn unless_empty(&self, rewriter: &Rewriter, outer: &[usize], block: Block) -> Block {
+        let (kernel, facts) = (&*rewriter.kernel, &rewriter.facts);
+        let extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
+        let mut near: Vec<VarId> = extents.filter_map(|it| walk::uncast(it).as_var()).collect();
+        // A loop variable is as near as its own bounds.
+        for around in facts.loops() {
+            let mut bounds = [&around.first, &around.limit].into_iter();
+            let is_bounded = bounds.all(|it| it.as_ref().is_some_and(|it| is_near(it, &near)));
+            near.extend(is_bounded.then_some(around.var));
+        }
+        for axis in &self.axes {
+            near.extend(axis.range.forms().all(|it| is_near(it, &near)).then_some(axis.var));
+        }
+        let has_moved = |depth: usize| (0..outer[depth]).any(|at| !outer[..depth].contains(&at));
+        let moved = (0..outer.len()).filter(|&depth| has_moved(depth)).map(|depth| outer[depth]);
+        let loose = moved.filter(|&at| !near.contains(&self.axes[at].var)).max();
+        let passed = &self.axes[..loose.unwrap_or(0)];
+        let vars: Vec<VarId> = passed.iter().map(|axis| axis.var).collect();
+        let forms = domain::shadow(constraints(passed), &vars).unwrap_or_default();
+        let open = forms.iter().filter(|form| !facts.proves(form));
+        match open.map(Affine::is_not_negative).reduce(Expr::and) {
+            Some(condition) => vec![build::if_then(condition, block, Span::default())],
+            None => block,
+        }
+    }
+}
+
+/// Whether `bound` is made of these variables and of small constants.
+fn is_near(bound: &Affine, near: &[VarId]) -> bool {
+    !bound.to_expr().any(&mut |part| match part.kind {
+        ExprKind::Var(var) => !near.contains(&var),
+        ExprKind::Load(_) => true,
+        _ => part.as_int().is_some_and(|it| it.unsigned_abs() > NEAR_CONSTANT),
+    })
+}
+
+/// The axes of loops that lie inside each other, whatever else their bodies hold.
+pub fn headers(rewriter: &Rewriter, chain: &[&Stmt]) -> Option<Vec<Axis>> {
+    let bare = chain.iter().rev().try_fold(Vec::new(), |body, each| {
+        Some(vec![build::for_stmt(build::with_body(each.as_for()?, body), each.span)])
+    })?;
+    let axes = Band::of(rewriter.kernel, &rewriter.facts, bare.first()?)?.axes;
+    (axes.len() == chain.len()).then_some(axes)
+}
+
+/// Whether nothing but dependences keeps the statements of `block` in their order.
+pub fn may_reorder(kernel: &Kernel, block: &[Stmt]) -> bool {
+    !walk::any_stmt(block, &access::may_stop) && !endless::may_hide_fault(kernel, block)
+}
+
+/// Whether `block` has no loop, and may be copied and moved.
+pub fn is_flat(block: &[Stmt]) -> bool {
+    !walk::any_stmt(block, &|stmt| stmt.is_loop() || access::may_stop(stmt))
+}
+
+/// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.
+pub fn ensure_safe_bounds(rewriter: &mut Rewriter, axes: &[Axis]) -> Option<()> {
+    let is_axis = |term: &Term| axes.iter().any(|axis| *term == Term::Var(axis.var));
+    for form in axes.iter().flat_map(|axis| axis.range.forms()) {
+        let (fixed, _) = form.partition(|term| !is_axis(term));
+        let is_safe = rewriter.ensure_cannot_wrap(&fixed)
+            && rewriter.facts.form_range(&fixed).is_within(SAFE_BOUNDS);
+        is_safe.then_some(())?;
+    }
+    Some(())
+}
+
+/// Whether these are `let`s that give the same in each iteration of `inner`, and may be left out.
+fn can_sink<'a>(kernel: &Kernel, lets: impl Iterator<Item = &'a Stmt>, inner: &Stmt) -> bool {
+    let mut effects = None;
+    lets.into_iter().all(|stmt| match &stmt.kind {
+        StmtKind::Let(var, value) if !kernel.vars[*var].mutable && !value.can_fail() => {
+            let mut bounds_read_it = false;
+            inner.for_each_expr(|bound| bounds_read_it |= bound.reads_var(*var));
+            let effects = effects.get_or_insert_with(|| Effects::of_stmt(kernel, inner));
+            !bounds_read_it && effects.is_invariant(value) && access::weight(value) < 8
+        }
+        _ => false,
+    })
+}
+
+/// The operands of a tree of `min`s or of `max`es.
+fn operands(facts: &Facts, op: BinOp, bound: &Expr) -> Vec<Affine> {
+    match &bound.kind {
+        ExprKind::Binary(own, a, b) if *own == op => {
+            [operands(facts, op, a), operands(facts, op, b)].concat()
+        }
+        _ => vec![facts.exact(bound)],
+    }
+}

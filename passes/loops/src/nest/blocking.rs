@@ -1,0 +1,419 @@
+//! Emits a contraction in tiles for the registers and the caches, after Goto and van de Geijn,
+//! "Anatomy of high-performance matrix multiplication" (2008).
+//!
+//! ```text
+//! for each tile of rows, of columns, and of the inner loop {
+//!     copy the operands that the rows share into panels, which stay in the second cache
+//!     for each few rows {                   their own operands stay in the first cache
+//!         for each panel {
+//!             for column in the panel {     in lanes
+//!                 the few rows, jammed      with their accumulators in registers
+//! ```
+//!
+//! An accumulator that is a variable waits in a scratch array between the tiles of the inner loop.
+//! The rows at the end, and those that a diagonal crosses, run one at a time.
+
+use stripmine_analysis::{Affine, Term, access};
+use stripmine_ir::loops::{
+    Block, Expr, ExprKind, Place, Stmt, StmtKind, build, print, walk_exprs_mut,
+};
+use stripmine_ir::{BinOp, CmpOp, Span};
+
+use super::band::{Axis, nest};
+use super::contraction::{Contraction, Schedule};
+use super::domain::Range;
+use super::registers::{Feed, Tile};
+use super::scratch::store;
+use super::stride::Stride;
+use super::{band, domain, jam, registers, scratch, stride, transpose};
+use crate::rewriter::Rewriter;
+
+/// Fewer iterations than this do not repay scratch memory.
+const MIN_ITERATIONS: i64 = 4096;
+
+/// The register tiles down one cache tile, over which the cost of packing is spread.
+const TILES_PER_COLUMN: i64 = 96;
+
+/// In a narrower window of columns, most register tiles would be cut by one of its two diagonals.
+const PANELS_PER_WINDOW: i64 = 8;
+
+/// The rows of a streamed operand that are read side by side, which a prefetcher can follow.
+const STREAMS: i64 = 8;
+
+/// The iterations of the row, the column and the inner loop in one cache tile.
+#[derive(Clone, Copy)]
+struct Sizes {
+    rows: i64,
+    columns: i64,
+    depth: i64,
+}
+
+struct Emitter<'a, 'k, 'o> {
+    rewriter: &'a mut Rewriter<'k, 'o>,
+    contraction: &'a Contraction,
+    tile: &'a Tile,
+    /// The declarations of the scratch arrays.
+    scratch: Block,
+    /// The loop over the first row of each register tile, if there is a row.
+    first: Option<Axis>,
+}
+
+pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
+    (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
+    let contraction = &Contraction::of(rewriter, stmt)?;
+    let tile = &registers::choose(rewriter, contraction)?;
+    let Schedule { positions, outer, inner, as_written, .. } = &tile.schedule;
+    band::ensure_safe_bounds(rewriter, &[&contraction.band.axes[..], inner].concat())?;
+    contraction.order.rely_on(rewriter, stmt);
+
+    let first = tile.schedule.row.as_ref();
+    let first = first.map(|row| row.helper(rewriter.kernel, "first", row.range.clone(), tile.rows));
+    let mut emitter = Emitter { rewriter, contraction, tile, scratch: Vec::new(), first };
+    let sizes = emitter.sizes();
+    let tiled = match sizes {
+        Some(sizes) => emitter.cache_tiles(sizes),
+        None => emitter.register_tiles(),
+    };
+    emitter.explain(sizes);
+    let (condition, then) = (emitter.is_large(), [emitter.scratch, tiled].concat());
+    let body = if tile.is_lone_row() && contraction.cells.is_empty() && !tile.has_rival {
+        then
+    } else {
+        let otherwise = nest(rewriter.kernel, as_written, contraction.band.body.clone());
+        vec![Stmt::new(StmtKind::If { condition, then, otherwise }, stmt.span)]
+    };
+    let block = nest(rewriter.kernel, outer, body);
+    Some(contraction.band.unless_empty(rewriter, &positions[..outer.len()], block))
+}
+
+impl Emitter<'_, '_, '_> {
+    /// The columns of a register tile.
+    fn width(&self) -> i64 {
+        self.tile.lanes * self.tile.vectors
+    }
+
+    fn sizes(&self) -> Option<Sizes> {
+        let (&Tile { rows, bytes, .. }, width) = (self.tile, self.width());
+        let [first, second, _] = self.rewriter.context.options.target.caches.map(|it| it as i64);
+        let (columns, depth) = match &self.tile.feed {
+            Feed::Direct | Feed::Transposed(_) => return None,
+            _ if self.rewriter.is_eager() => {
+                return Some(Sizes { rows: 2 * rows + 1, columns: 2 * width, depth: 3 });
+            }
+            Feed::Streamed => (first / 4 / bytes, STREAMS),
+            Feed::Packed(operands) => {
+                let depth = (first / 2 / (width * bytes)).clamp(256, 512);
+                (second.min(1 << 20) / 2 / (depth * bytes * operands.len() as i64), depth)
+            }
+        };
+        Some(Sizes {
+            rows: TILES_PER_COLUMN * rows,
+            columns: (columns / width).max(1) * width,
+            depth,
+        })
+    }
+
+    /// The condition under which the tiles run. No loop of theirs is empty then.
+    fn is_large(&self) -> Expr {
+        let Schedule { row, all_columns, inner, .. } = &self.tile.schedule;
+        let is_eager = self.rewriter.is_eager();
+        let mut least = vec![(all_columns, if is_eager { 1 } else { self.tile.lanes })];
+        least.extend(row.iter().map(|row| (&row.range, self.tile.rows)));
+        least.extend(inner.iter().map(|axis| (&axis.range, 1)));
+        let mut tests: Vec<Expr> =
+            least.iter().map(|(it, count)| it.has_at_least(*count)).collect();
+        let narrowest = if is_eager { 1 } else { PANELS_PER_WINDOW * self.width() };
+        tests.extend(self.tile.schedule.windows().map(|it| (it - narrowest).is_not_negative()));
+        if !self.scratch.is_empty() && !is_eager {
+            let cap =
+                |range: &Range| Expr::binary(BinOp::Min, range.trips(), Expr::int(MIN_ITERATIONS));
+            let work =
+                least.iter().map(|it| cap(it.0)).reduce(|a, b| Expr::binary(BinOp::Mul, a, b));
+            tests
+                .extend(work.map(|work| Expr::compare(CmpOp::Ge, work, Expr::int(MIN_ITERATIONS))));
+        }
+        tests.into_iter().reduce(Expr::and).expect("there is a column")
+    }
+
+    /// The columns that the rows in the current one of `tiles` may have. To pass over all others
+    /// would take quadratic time in a band matrix.
+    fn columns_of(&self, tiles: &Axis) -> Range {
+        let Schedule { row, column, all_columns, .. } = &self.tile.schedule;
+        let own = row.as_ref().filter(|row| column.range.reads(row.var)).and_then(|row| {
+            let tile = [row.over(Range::tile(tiles.var, tiles.step)), column.clone()];
+            domain::project(band::constraints(&tile), &[row.var], column.var)
+        });
+        own.map_or_else(|| all_columns.clone(), |own| all_columns.intersect(&own))
+    }
+
+    /// The nest with register tiles alone.
+    fn register_tiles(&mut self) -> Block {
+        let Schedule { row, all_columns, inner, .. } = &self.tile.schedule;
+        let Contraction { before, core, after, .. } = self.contraction;
+        let body = [before.clone(), self.fold(inner, core.clone()), after.clone()].concat();
+        let (Some(row), Some(first)) = (row, self.first.clone()) else {
+            return vec![self.in_lanes(all_columns, body)];
+        };
+        let block = if self.tile.schedule.column.range.reads(row.var) {
+            let panels = self.tile.schedule.column.over(self.columns_of(&first));
+            let width = self.width();
+            let panels = panels.tiles(self.rewriter.kernel, width);
+            let rows = self.rows(row, &first, &all_columns.clip(panels.var, width), body);
+            vec![panels.around(self.rewriter.kernel, rows)]
+        } else {
+            self.rows(row, &first, all_columns, body)
+        };
+        vec![first.around(self.rewriter.kernel, block)]
+    }
+
+    fn cache_tiles(&mut self, sizes: Sizes) -> Block {
+        let Schedule { row, column, all_columns, inner, .. } = &self.tile.schedule;
+        let row_tiles = row.as_ref().map(|row| row.tiles(self.rewriter.kernel, sizes.rows));
+        let all_columns = &row_tiles.as_ref().map_or(all_columns.clone(), |it| self.columns_of(it));
+        let column_tiles =
+            column.over(all_columns.clone()).tiles(self.rewriter.kernel, sizes.columns);
+        let inner_tiles = inner[0].tiles(self.rewriter.kernel, sizes.depth);
+        let columns = all_columns.clip(column_tiles.var, sizes.columns);
+        let piece = inner[0].within(&inner_tiles);
+        let offset = |axis: &Axis, tiles: &Axis| {
+            (Affine::var(axis.var) - &Affine::var(tiles.var), tiles.step)
+        };
+        let mut position: Vec<_> =
+            row.iter().zip(&row_tiles).map(|(it, tiles)| offset(it, tiles)).collect();
+        position.push(offset(column, &column_tiles));
+
+        let mut core = self.contraction.core.clone();
+        let body = match (row.as_ref().zip(row_tiles.as_ref()), &self.tile.feed) {
+            (Some((row, row_tiles)), Feed::Packed(operands)) => {
+                let width = self.width();
+                let rounded_up = build::plus(columns.trips(), width - 1);
+                let count = Term::new(Expr::binary(BinOp::Div, rounded_up, Expr::int(width)));
+                let panels = Range::new(Affine::constant(0), Affine::term(count));
+                let panels = column.helper(self.rewriter.kernel, "panel", panels, 1);
+                let start = Affine::var(column_tiles.var) + &(Affine::var(panels.var) * width);
+                let mut panel = Range::new(start.clone(), start.clone() + width);
+                panel.ends.extend(all_columns.ends.iter().cloned());
+                let slot = [
+                    (Affine::var(panels.var), sizes.columns / width),
+                    offset(&piece, &inner_tiles),
+                    (Affine::var(column.var) - &start, width),
+                ];
+                let pack =
+                    |operand| self.pack(operand, &slot, [&panels, &piece], &panel, &mut core);
+                let mut block: Block = operands.iter().flat_map(pack).collect();
+                let body = self.resumed(&piece, &inner_tiles, &position, core);
+                let row = row.within(row_tiles);
+                let first = self.first.as_ref().expect("there is a row").over(row.range.clone());
+                let rows = self.rows(&row, &first, &panel, body);
+                block.extend(nest(self.rewriter.kernel, &[first, panels], rows));
+                block
+            }
+            _ => {
+                let body = self.resumed(&piece, &inner_tiles, &position, core);
+                vec![self.in_lanes(&columns, body)]
+            }
+        };
+        let tiles: Vec<Axis> = row_tiles.into_iter().chain([column_tiles, inner_tiles]).collect();
+        nest(self.rewriter.kernel, &tiles, body)
+    }
+
+    /// The loops that copy `operand` to its `slot` in a new array, from where `core` then reads it.
+    fn pack(
+        &mut self,
+        operand: &Place,
+        slot: &[(Affine, i64)],
+        [panels, piece]: [&Axis; 2],
+        panel: &Range,
+        core: &mut Block,
+    ) -> Block {
+        let source = access::certain_access(core, operand).expect("it is always read").clone();
+        let ty = self.rewriter.kernel.layout(operand).element.as_scalar().expect("it is loaded");
+        let name = format!("{}_packed", self.rewriter.kernel.arrays[operand.array].name);
+        let slot =
+            scratch::declare(self.rewriter.kernel, &mut self.scratch, name, ty, operand.span, slot);
+        walk_exprs_mut(core, &mut |expr| {
+            if matches!(&expr.kind, ExprKind::Load(place) if **place == *operand) {
+                *expr = Expr::load(Place { span: expr.span, ..slot.clone() }, ty);
+            }
+        });
+        let copy = vec![store(slot, Expr::load(Place { span: Span::default(), ..source }, ty))];
+        let bytes = i64::from(ty.bytes());
+        let lanes = jam::lanes(self.rewriter, bytes).min(self.width());
+        let anonymous = |axis: &Axis| Axis { origin: Span::default(), ..axis.clone() };
+        let (column, piece) =
+            (anonymous(&self.tile.schedule.column.over(panel.clone())), anonymous(piece));
+        let column = column.with_hints(jam::in_lanes(self.rewriter, lanes, 1));
+        let stride = stride::accesses(self.rewriter, &copy)[0].stride(self.rewriter, column.var);
+        if stride != Stride::Far {
+            return nest(self.rewriter.kernel, &[piece, panels.clone(), column], copy);
+        }
+        let copy =
+            jam::unrolled(self.rewriter.kernel, &piece, transpose::block_columns(bytes), copy);
+        nest(self.rewriter.kernel, &[panels.clone(), column], copy)
+    }
+
+    /// The body for one `piece` of the inner loop, which goes on from where the last one stopped.
+    fn resumed(
+        &mut self,
+        piece: &Axis,
+        tiles: &Axis,
+        position: &[(Affine, i64)],
+        core: Block,
+    ) -> Block {
+        let Contraction { before, after, carried, .. } = self.contraction;
+        let (start, span) = (self.rewriter.kernel.read(tiles.var), piece.origin);
+        let is_first = Expr::compare(CmpOp::Eq, start.clone(), tiles.range.start());
+        let is_last = Expr::compare(CmpOp::Ge, build::plus(start, tiles.step), tiles.range.end());
+        let once = |stmt: &Stmt| match stmt.kind {
+            StmtKind::Store(..) => build::if_then(is_first.clone(), vec![stmt.clone()], span),
+            _ => stmt.clone(),
+        };
+        let mut block: Block = before.iter().map(once).collect();
+        let (mut resume, mut pause) = (Vec::new(), Vec::new());
+        for &var in carried {
+            let value = self.rewriter.kernel.read(var);
+            let slot =
+                scratch::for_variable(self.rewriter.kernel, &mut self.scratch, var, position);
+            resume.push(build::assign(var, Expr::load(slot.clone(), value.ty), span));
+            pause.push(store(slot, value));
+        }
+        block.push(build::if_then(build::not(is_first), resume, span));
+        block.extend(self.fold(std::slice::from_ref(piece), core));
+        let finish = StmtKind::If { condition: is_last, then: after.clone(), otherwise: pause };
+        block.push(Stmt::new(finish, span));
+        block
+    }
+
+    /// The inner loops, with the cells in variables.
+    fn fold(&mut self, inner: &[Axis], core: Block) -> Block {
+        let mut inner: Vec<Axis> =
+            inner.iter().map(|axis| axis.with_hints(jam::scalar())).collect();
+        let core = match self.tile.feed {
+            Feed::Transposed(columns) => {
+                let innermost = inner.pop().expect("there is an inner loop");
+                jam::unrolled(self.rewriter.kernel, &innermost, columns, core)
+            }
+            _ => core,
+        };
+        let (mut block, mut stores) = (Vec::new(), Vec::new());
+        for (cell, var) in &self.contraction.cells {
+            let value = self.rewriter.kernel.read(*var);
+            block.push(Stmt::new(
+                StmtKind::Let(*var, Expr::load(cell.clone(), value.ty)),
+                cell.span,
+            ));
+            stores.push(store(cell.clone(), value));
+        }
+        let kernel = &mut *self.rewriter.kernel;
+        match self.tile.schedule.slant.as_ref().zip(self.first.as_ref()) {
+            Some((slant, first)) => {
+                let parts = slant.parts(&inner[0].range, first);
+                block.extend(parts.map(|part| inner[0].over(part).around(kernel, core.clone())));
+            }
+            None => block.extend(nest(kernel, &inner, core)),
+        }
+        [block, stores].concat()
+    }
+
+    /// The rows from `first` on, in the columns of `panel`: jammed if they all have all of those.
+    fn rows(&mut self, row: &Axis, first: &Axis, panel: &Range, body: Block) -> Block {
+        let (count, own) = (self.tile.rows, &self.tile.schedule.column.range);
+        let corners = [0, count - 1].map(|offset| Affine::var(first.var) + offset);
+        let at_corners = |forms: &[Affine]| -> Vec<Expr> {
+            let slanted = forms.iter().filter(|form| form.reads_var(row.var));
+            let at = |form: &Affine, corner: &Affine| {
+                form.without(&Term::Var(row.var)) + &(corner.clone() * form.coefficient(row.var))
+            };
+            slanted.flat_map(|form| corners.iter().map(move |it| at(form, it).to_expr())).collect()
+        };
+        let covers = |op, bound: Expr| move |corner| Expr::compare(op, corner, bound.clone());
+        let starts = at_corners(&own.starts).into_iter().map(covers(CmpOp::Le, panel.start()));
+        let ends = at_corners(&own.ends).into_iter().map(covers(CmpOp::Ge, panel.end()));
+        let has_rows = Expr::compare(CmpOp::Lt, corners[1].to_expr(), row.range.end());
+        let condition = starts.chain(ends).fold(has_rows, Expr::and);
+
+        let mut shared = own.clone();
+        shared.starts.retain(|form| !form.reads_var(row.var));
+        shared.ends.retain(|form| !form.reads_var(row.var));
+        let jammed = jam::jammed(
+            self.rewriter.kernel,
+            &body,
+            row.var,
+            first.var,
+            count,
+            self.tile.takes_turns,
+        );
+        let then = vec![self.in_lanes(&self.narrowed(panel, &shared), jammed)];
+        let single = vec![self.in_lanes(&self.narrowed(panel, own), body)];
+        let otherwise = vec![row.within(first).around(self.rewriter.kernel, single)];
+        vec![Stmt::new(StmtKind::If { condition, then, otherwise }, row.origin)]
+    }
+
+    /// The part of `panel` within those of `bounds` that do not hold for all columns anyway.
+    fn narrowed(&self, panel: &Range, bounds: &Range) -> Range {
+        let (all, mut bounds) = (&self.tile.schedule.all_columns, bounds.clone());
+        bounds.starts.retain(|form| !all.starts.contains(form));
+        panel.intersect(&bounds)
+    }
+
+    fn in_lanes(&mut self, columns: &Range, body: Block) -> Stmt {
+        let mut hints = jam::in_lanes(self.rewriter, self.tile.lanes, self.tile.vectors);
+        hints.unroll.take_if(|_| self.tile.is_lone_row());
+        self.tile
+            .schedule
+            .column
+            .over(columns.clone())
+            .with_hints(hints)
+            .around(self.rewriter.kernel, body)
+    }
+
+    fn explain(&mut self, sizes: Option<Sizes>) {
+        let Tile { schedule, rows, vectors, feed, .. } = self.tile;
+        let Schedule { positions, row, column, inner, .. } = schedule;
+        let (Contraction { band, order, .. }, kernel) = (self.contraction, &*self.rewriter.kernel);
+        let plural = if *vectors == 1 { "" } else { "s" };
+        let mut remarks = vec![(
+            column.origin,
+            match self.tile.is_lone_row() {
+                true => {
+                    "the accumulators of its iterations lie side by side in registers".to_owned()
+                }
+                false => format!("a register tile spans {vectors} vector{plural} of it"),
+            },
+        )];
+        remarks.extend(row.iter().map(|it| {
+            (it.origin, format!("unrolled by {rows} and jammed into the register tile"))
+        }));
+        if let Some(Sizes { rows, columns, depth }) = sizes {
+            let tiled =
+                row.iter().map(|row| (row, rows)).chain([(column, columns), (&inner[0], depth)]);
+            remarks.extend(tiled.map(|(it, size)| {
+                (it.origin, format!("tiled by {size} for the caches, unless the nest is small"))
+            }));
+        }
+        let fed = match feed {
+            Feed::Packed(operands) => operands
+                .iter()
+                .map(|it| {
+                    format!("`{}` is copied into contiguous panels", print::place(kernel, it))
+                })
+                .collect(),
+            Feed::Transposed(count) => {
+                vec![format!("unrolled by {count}, so that blocks are transposed in registers")]
+            }
+            Feed::Direct | Feed::Streamed => Vec::new(),
+        };
+        remarks.extend(fed.into_iter().map(|text| (inner[inner.len() - 1].origin, text)));
+        if !positions.is_sorted() {
+            let before = band::names(kernel, &band.axes);
+            let after = band::names(kernel, positions.iter().map(|&at| &band.axes[at]));
+            let (old, new) =
+                (order.distances(0..positions.len()), order.distances(positions.iter().copied()));
+            remarks.push((
+                band.axes[0].origin,
+                format!("schedule {before} → {after}; distances {old} → {new}"),
+            ));
+        }
+        remarks.into_iter().for_each(|(origin, text)| self.rewriter.remark(origin, "tile", text));
+    }
+}

@@ -1,0 +1,209 @@
+//! Finds contractions: nests in which parallel loops pick an element, and other loops fold values
+//! into it. Products over any semiring, convolutions and sums of columns are all of this shape:
+//!
+//! ```text
+//! for outer… { for row { for column {
+//!     before;
+//!     for inner… { core; }
+//!     after;
+//! } } }
+//! ```
+//!
+//! The loops of the source may come in any order. Those that are not parallel keep theirs, so each
+//! element sees the same operations in the same order.
+
+use stripmine_analysis::{Affine, Effects, access};
+use stripmine_ir::Scalar;
+use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId, edit, walk};
+
+use super::band::{Axis, Band};
+use super::domain::Range;
+use super::legality::Order;
+use super::slant::Slant;
+use crate::rewriter::Rewriter;
+
+pub struct Contraction {
+    pub band: Band,
+    pub order: Order,
+    /// The positions in the band of the loops that go inside the tile, if its body has no loop.
+    sunk: Vec<usize>,
+    /// Otherwise, the loops of its body.
+    nested: Vec<Axis>,
+    pub before: Block,
+    /// Has no loop and no store.
+    pub core: Block,
+    pub after: Block,
+    /// The elements that the source's core stores to, and the variables that stand for them.
+    pub cells: Vec<(Place, VarId)>,
+    /// The variables of `before` that the core assigns.
+    pub carried: Vec<VarId>,
+}
+
+/// The loops of a contraction, once its row and its column are chosen.
+pub struct Schedule {
+    /// The positions in the band, from the outside in.
+    pub positions: Vec<usize>,
+    pub outer: Vec<Axis>,
+    pub row: Option<Axis>,
+    pub column: Axis,
+    /// The columns of all rows together, and no others, since their operands may be copied. That
+    /// holds only where [`Schedule::windows`] are not empty.
+    pub all_columns: Range,
+    /// Their bounds depend on neither the row nor the column.
+    pub inner: Vec<Axis>,
+    /// Present if each row takes only a part of the one inner loop.
+    pub slant: Option<Slant>,
+    /// The loops of the band that are inside `outer`, in the order of the source.
+    pub as_written: Vec<Axis>,
+}
+
+impl Schedule {
+    /// The widths to which the columns of every row are limited, although they move with it. For
+    /// `j in i..i + w` that is `w`.
+    pub fn windows(&self) -> impl Iterator<Item = Affine> {
+        self.column.range.spans().filter(|span| {
+            self.row.as_ref().is_some_and(|row| !span.reads_var(row.var))
+                && self.all_columns.spans().all(|whole| whole != *span)
+        })
+    }
+}
+
+impl Contraction {
+    pub fn of(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Contraction> {
+        let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+        (!walk::any_stmt(&band.body, &access::may_stop)).then_some(())?;
+        let (before, nested, mut core, after) = take_apart(rewriter, &band)?;
+        let mut stored: Vec<Place> = Vec::new();
+        walk::walk_places(&core, &mut |place, stores| {
+            stored.extend((stores && !stored.contains(place)).then(|| place.clone()))
+        });
+        let picks =
+            |axis: &Axis| stored.iter().any(|it| it.indices().any(|i| i.reads_var(axis.var)));
+        let folds = |&at: &usize| nested.is_empty() && !picks(&band.axes[at]);
+        let sunk: Vec<usize> = (0..band.axes.len()).filter(folds).collect();
+        let has_both = !nested.is_empty() || (1..band.axes.len()).contains(&sunk.len());
+        (has_both && !nested.iter().any(picks)).then_some(())?;
+
+        let whole = band.to_stmt(rewriter.kernel);
+        let order = Order::of(rewriter, &whole)?;
+        // A loop may sink only past parallel ones.
+        let passed = sunk.first().map_or(0..0, |&first| first..band.axes.len());
+        passed.filter(|at| !sunk.contains(at)).all(|at| order.is_parallel(at)).then_some(())?;
+        let effects = Effects::of(rewriter.kernel, &core);
+        let carried = effects.vars_assigned.difference(&effects.vars_declared).copied().collect();
+        let cell = |place| keep_in_variable(rewriter.kernel, &mut core, &effects, &order, place);
+        let cells = stored.iter().map(cell).collect::<Option<_>>()?;
+        Some(Contraction { band, order, sunk, nested, before, core, after, cells, carried })
+    }
+
+    /// The positions of the loops that may be the row or the column.
+    pub fn parallel_loops(&self) -> Vec<usize> {
+        let is_free = |at: &usize| !self.sunk.contains(at) && self.order.is_parallel(*at);
+        (0..self.band.axes.len()).filter(is_free).collect()
+    }
+
+    /// The variables of the inner loops, outermost first.
+    pub fn inner_vars(&self) -> Vec<VarId> {
+        let sunk = self.sunk.iter().map(|&at| &self.band.axes[at]);
+        sunk.chain(&self.nested).map(|axis| axis.var).collect()
+    }
+
+    pub fn accumulators(&self) -> impl Iterator<Item = VarId> {
+        self.cells.iter().map(|(_, var)| *var).chain(self.carried.iter().copied())
+    }
+
+    pub fn schedule(&self, row: Option<usize>, column: usize) -> Option<Schedule> {
+        let is_outer = |at: &usize| Some(*at) != row && *at != column && !self.sunk.contains(at);
+        let (mut outer, rest): (Vec<usize>, Vec<usize>) =
+            (0..self.band.axes.len()).partition(is_outer);
+        let ordered = |middle: &[usize]| [&outer, middle, &self.sunk].concat();
+        let tile: Vec<usize> = row.into_iter().chain([column]).collect();
+        let (positions, depth) = (ordered(&tile), outer.len());
+        let mut axes = self.band.permuted(&positions)?;
+        let turned: Vec<usize> = tile.iter().rev().copied().collect();
+        let by_columns = match row {
+            Some(row) if self.band.axes[row].range.reads(self.band.axes[column].var) => {
+                self.band.scanned(&ordered(&turned))
+            }
+            _ => self.band.permuted(&ordered(&turned)),
+        };
+        let all_columns = by_columns?.swap_remove(depth).range;
+        let mut inner = axes.split_off(depth + tile.len());
+        inner.extend(self.nested.iter().cloned());
+        let mut varying: Vec<VarId> = axes[depth..].iter().chain(&inner).map(|it| it.var).collect();
+        varying.extend(self.before.iter().filter_map(Stmt::declared_var));
+        let slant = match (&mut inner[..], &axes[depth..]) {
+            ([inner], [row, column]) if !column.range.reads(row.var) => {
+                Slant::take_from(&mut inner.range, row, self.cells.is_empty())
+            }
+            _ => None,
+        };
+        let is_fixed = |axis: &Axis| !varying.iter().any(|&var| axis.range.reads(var));
+        inner.iter().all(is_fixed).then_some(())?;
+
+        outer.extend(rest);
+        // Both orders must agree on the outer loops, which they are to share.
+        let mut written = self.band.permuted(&outer)?;
+        let as_written = written.split_off(depth);
+        let (column, row) = (axes.pop()?, row.and_then(|_| axes.pop()));
+        let same = |(a, b): (&Axis, &Axis)| a.over(a.range.intersect(&b.range));
+        let outer = axes.iter().zip(&written).map(same).collect();
+        Some(Schedule { positions, outer, row, column, all_columns, inner, slant, as_written })
+    }
+
+    /// Whether the outermost inner loop may be cut into pieces, between which other elements run.
+    /// Each piece then evaluates the `let`s of `before` again.
+    pub fn can_pause(&self, kernel: &Kernel) -> bool {
+        let mut written = Effects::of(kernel, &self.before).arrays_written;
+        written.extend(self.cells.iter().map(|(place, _)| place.array));
+        let repeats = |stmt: &Stmt| match &stmt.kind {
+            StmtKind::Let(_, value) => {
+                !walk::arrays_read(value).iter().any(|it| written.contains(it))
+            }
+            StmtKind::Store(..) => true,
+            _ => false,
+        };
+        self.before.iter().all(repeats)
+            && self.carried.iter().all(|&var| kernel.vars[var].ty != Scalar::Bool)
+    }
+}
+
+/// What comes before the loops in the body of `band`, those loops, their body, and the rest.
+fn take_apart(rewriter: &Rewriter, band: &Band) -> Option<(Block, Vec<Axis>, Block, Block)> {
+    let Some(at) = band.body.iter().position(Stmt::is_loop) else {
+        let is_flat = !walk::has_loops(&band.body);
+        return is_flat.then(|| (Vec::new(), Vec::new(), band.body.clone(), Vec::new()));
+    };
+    let (before, after) = (&band.body[..at], &band.body[at + 1..]);
+    let mut facts = rewriter.facts.clone();
+    for axis in &band.axes {
+        let (start, end) = (axis.range.start(), axis.range.end());
+        let label = band.body[at].label()?;
+        facts.enter_loop(&For::new(label, axis.var, start, end, Vec::new()));
+    }
+    let Band { axes, body } = Band::of(rewriter.kernel, &facts, &band.body[at])?;
+    let is_flat = ![before, &body, after].into_iter().any(walk::has_loops);
+    is_flat.then(|| (before.to_vec(), axes, body, after.to_vec()))
+}
+
+/// Makes `core` use a new variable for `cell`, which it must reach always and by no other name.
+fn keep_in_variable(
+    kernel: &mut Kernel,
+    core: &mut Block,
+    effects: &Effects,
+    order: &Order,
+    cell: &Place,
+) -> Option<(Place, VarId)> {
+    let ty = kernel.layout(cell).element.as_scalar().filter(|&ty| ty != Scalar::Bool)?;
+    let is_fixed = |index: &Expr| walk::reads_only(index, |var| !effects.changes_var(var));
+    let is_alone = order.touching(cell).all(|[from, to]| from == to);
+    let certain = access::certain_access(core, cell)?.clone();
+    let is_apart = |other: &Place| other == cell || walk::are_apart(other, cell);
+    let mut is_only_store = true;
+    walk::walk_places(core, &mut |place, stores| is_only_store &= !stores || is_apart(place));
+    (is_alone && is_only_store && cell.indices().all(is_fixed)).then_some(())?;
+    let name = kernel.arrays[cell.array].name.clone();
+    let var = kernel.new_var(&name, ty, true, cell.span);
+    edit::keep_in_variable(kernel, core, cell, var);
+    Some((certain, var))
+}

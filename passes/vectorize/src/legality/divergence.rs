@@ -1,0 +1,112 @@
+//! Finds the variables that may differ between the lanes.
+//!
+//! A variable varies if it is given a varying value, or is assigned under a varying condition that is
+//! not also around its declaration. A `for` loop with varying bounds becomes a `while` loop.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId};
+
+use super::Legality;
+use super::jumps::as_while;
+use super::syntax::{count_assignments, count_reads, count_stmts};
+use crate::plan::{Carried, LaneBody};
+
+struct Divergence<'a> {
+    kernel: &'a mut Kernel,
+    /// Its statements are taken out. So far only the counters of inner loops are `dead_on_exit`, and
+    /// the lanes that are still in a loop have all counted equally far.
+    body: &'a mut LaneBody,
+    /// The number of varying conditions around each declaration.
+    declared_under: FxHashMap<VarId, usize>,
+    has_divergent_loop: bool,
+}
+
+impl Legality<'_> {
+    /// Returns whether lanes leave some inner loop at different times.
+    pub fn find_varying(&mut self) -> bool {
+        let (kernel, body) = (&mut *self.kernel, &mut self.body);
+        let cursors: Vec<VarId> = body.cursors().map(|cursor| cursor.var).collect();
+        let carried = body.carried.iter().flat_map(Carried::vars);
+        body.varying = carried.filter(|var| !cursors.contains(var)).collect();
+        body.varying.extend([self.source.var].into_iter().chain(body.position));
+        let mut blocks: Vec<Block> = body.blocks_mut().map(std::mem::take).collect();
+        let declared_under = FxHashMap::default();
+        let mut divergence = Divergence { kernel, body, declared_under, has_divergent_loop: false };
+        let mut known = 0;
+        while known < divergence.body.varying.len() {
+            known = divergence.body.varying.len();
+            blocks.iter_mut().for_each(|block| divergence.block(block, 0));
+        }
+        let Divergence { body, has_divergent_loop, .. } = divergence;
+        body.blocks_mut().zip(blocks).for_each(|(place, block)| *place = block);
+        body.dead_on_exit.extend(dead_on_exit(&body.stmts));
+        has_divergent_loop
+    }
+}
+
+impl Divergence<'_> {
+    /// Whether an expression of `stmt` itself may differ between the lanes.
+    fn diverges(&self, stmt: &Stmt) -> bool {
+        let mut varies = false;
+        stmt.for_each_expr(|expr| varies |= self.body.varies(expr));
+        varies
+    }
+
+    fn block(&mut self, block: &mut Block, conditions: usize) {
+        for stmt in std::mem::take(block) {
+            let diverges = self.diverges(&stmt);
+            let mut stmts = Vec::new();
+            let kind = match stmt.kind {
+                StmtKind::For(for_loop) if diverges => StmtKind::While(Box::new(as_while(
+                    self.kernel,
+                    *for_loop,
+                    &mut stmts,
+                    &mut self.body.dead_on_exit,
+                ))),
+                kind => kind,
+            };
+            stmts.push(Stmt::new(kind, stmt.span));
+            stmts.iter_mut().for_each(|stmt| self.stmt(stmt, conditions));
+            block.append(&mut stmts);
+        }
+    }
+
+    fn stmt(&mut self, stmt: &mut Stmt, conditions: usize) {
+        let varies = self.diverges(stmt);
+        match stmt.kind {
+            StmtKind::Let(var, _) | StmtKind::Assign(var, _) => {
+                if stmt.declared_var().is_some() {
+                    self.declared_under.insert(var, conditions);
+                }
+                let is_conditional =
+                    self.declared_under.get(&var).is_none_or(|&outer| outer < conditions);
+                if varies || (is_conditional && !self.body.dead_on_exit.contains(&var)) {
+                    self.body.varying.insert(var);
+                }
+            }
+            _ => {
+                self.has_divergent_loop |= varies && stmt.is_loop();
+                stmt.blocks_mut()
+                    .for_each(|inner| self.block(inner, conditions + usize::from(varies)));
+            }
+        }
+    }
+}
+
+/// The variables that are declared beside an innermost `while` loop and read only by it.
+fn dead_on_exit(block: &[Stmt]) -> FxHashSet<VarId> {
+    let mut dead: FxHashSet<VarId> =
+        block.iter().flat_map(Stmt::blocks).flat_map(|inner| dead_on_exit(inner)).collect();
+    for (at, stmt) in block.iter().enumerate() {
+        let own = std::slice::from_ref(stmt);
+        if matches!(stmt.kind, StmtKind::While(_)) && count_stmts(own, Stmt::is_loop) == 1 {
+            let declared = block[..at].iter().filter_map(Stmt::declared_var);
+            let is_private = |&var: &VarId| {
+                count_reads(block, var) == count_reads(own, var)
+                    && count_assignments(block, var) == count_assignments(own, var)
+            };
+            dead.extend(declared.filter(is_private));
+        }
+    }
+    dead
+}

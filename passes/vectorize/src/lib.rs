@@ -1,0 +1,23 @@
+//! The vectorizer, and lowering from the loop IR to the vector IR.
+//!
+//! Each module uses only those before it:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`plan`] | How a loop is to run in lanes, as data |
+//! | `legality` | Whether it can: the body that the lanes would run, and its recurrences |
+//! | [`lower`] | Emits a kernel according to its plans |
+//! | `cost_model` | Prices the plans for one loop by lowering them |
+//! | `planner` | Chooses the loop of each nest that gets the lanes |
+
+mod coalesce;
+mod cost_model;
+mod legality;
+pub mod lower;
+pub mod plan;
+mod planner;
+mod reloads;
+mod report;
+
+pub use planner::{Planning, plan_kernel};
+pub use report::{AccessMode, AccessReport, VectorReport};

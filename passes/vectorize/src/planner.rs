@@ -1,0 +1,271 @@
+//! Decides which loops run in vector lanes, and how.
+//!
+//! There are three steps, and only the last changes anything: [`legality`] finds what is legal,
+//! [`cost_model`](crate::cost_model) finds which plan is cheapest, and lowering emits it. Loops are visited from the inside
+//! out, and an outer loop takes the lanes from those inside it if that is cheaper.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written, entry_facts};
+use stripmine_ir::loops::walk::{any_stmt, walk_places};
+use stripmine_ir::loops::{
+    ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
+};
+use stripmine_ir::{BinOp, Diagnostic};
+
+use crate::coalesce::{Coalesced, absorbed, coalesce};
+use crate::cost_model::{Chooser, price};
+use crate::plan::{Carried, Plans, Refusal, VectorPlan, scalar_copies};
+use crate::{legality, reloads};
+
+/// Vector code must be this much cheaper, to make up for what the prices leave out.
+const MARGIN: f32 = 0.9;
+/// Taking lanes apart for updates in memory costs more than its instructions suggest.
+const SERIAL_MARGIN: f32 = 0.5;
+/// The deepest nest whose outer loop is tried without being asked.
+const DEEPEST_NEST: usize = 3;
+const SERVED_INSIDE: &str = "a loop inside it is vectorized instead";
+
+/// What planning is given, and what it has to say.
+pub struct Planning<'a> {
+    pub options: &'a Options,
+    pub written: &'a Written<'a>,
+    pub assumptions: &'a mut Assumptions,
+    pub remarks: &'a mut Vec<Remark>,
+    /// The errors of directives that cannot be obeyed.
+    pub diagnostics: &'a mut Vec<Diagnostic>,
+}
+
+/// A plan holds only for the loop that it was made for, so nothing may change the kernel afterwards.
+pub fn plan_kernel(kernel: &mut Kernel, context: &mut Planning) -> Plans {
+    let mut facts = entry_facts(kernel, context.assumptions);
+    let body = std::mem::take(&mut kernel.body);
+    let (plans, assumptions) = Default::default();
+    let mut planner = Planner { kernel, context, plans, assumptions };
+    planner.block(&body, &mut facts);
+    let Planner { plans, mut assumptions, .. } = planner;
+    walk_stmts(&body, &mut |stmt| {
+        let needed = stmt.label().and_then(|label| assumptions.remove(&label));
+        needed.into_iter().flatten().for_each(|assumption| context.assumptions.add(assumption));
+        // Not before now, since a loop around the nest may have taken the lanes from it.
+        if stmt.label().is_some_and(|label| plans.coalesced.contains_key(&label)) {
+            let text = "the rows lie end to end in memory, so the nest runs as one long loop";
+            let remark = |origin| Remark { origin, pass: "coalesce", text: text.to_owned() };
+            context.remarks.extend(absorbed(stmt).map(remark));
+        }
+    });
+    kernel.body = body;
+    plans
+}
+
+struct Planner<'a, 'o> {
+    kernel: &'a mut Kernel,
+    context: &'a mut Planning<'o>,
+    plans: Plans,
+    /// What each plan relies on.
+    assumptions: FxHashMap<Label, Vec<Assumption>>,
+}
+
+/// What became of the loops in a block.
+#[derive(Clone, Copy, Default)]
+struct Inside {
+    depth: usize,
+    /// One of them might do better with the lanes on a loop around it.
+    wants_help: bool,
+    has_vector_loop: bool,
+    /// A directive put the lanes on one of them.
+    is_directed: bool,
+}
+
+impl Planner<'_, '_> {
+    fn block(&mut self, block: &[Stmt], facts: &mut Facts) -> Inside {
+        let mut all = Inside::default();
+        for stmt in block {
+            all = all.and(self.as_one_loop(stmt, facts).unwrap_or_else(|| self.stmt(stmt, facts)));
+            facts.pass(self.kernel, stmt);
+        }
+        all
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, facts: &mut Facts) -> Inside {
+        let mut inside = Inside::default();
+        for (index, inner) in stmt.blocks().enumerate() {
+            let mark = facts.enter(stmt, index);
+            inside = inside.and(self.block(inner, facts));
+            facts.rewind(mark);
+        }
+        if stmt.is_loop() { self.visit_loop(stmt, facts, inside) } else { inside }
+    }
+
+    /// Plans a nest as one long loop, if it can be one and that loop gets lanes.
+    fn as_one_loop(&mut self, stmt: &Stmt, facts: &Facts) -> Option<Inside> {
+        (self.is_on() && self.context.options.enables("coalesce")).then_some(())?;
+        let Coalesced { long, speculable } = coalesce(self.kernel, facts, stmt)?;
+        let wants_help = self.try_loop(&long, facts, Inside::default(), speculable).ok()?;
+        let refusals = absorbed(stmt).map(|origin| (origin, Refusal::new(SERVED_INSIDE)));
+        self.plans.refusals.extend(refusals);
+        self.plans.coalesced.insert(stmt.label()?, long);
+        let depth = absorbed(stmt).count() + 1;
+        Some(Inside { depth, wants_help, has_vector_loop: true, is_directed: false })
+    }
+
+    fn is_on(&self) -> bool {
+        self.context.options.target.vector_bits > 0 && self.context.options.enables("vectorize")
+    }
+
+    fn visit_loop(&mut self, stmt: &Stmt, facts: &Facts, inside: Inside) -> Inside {
+        let directive = stmt.hints().map_or(Vectorize::Auto, |hints| hints.vectorize);
+        let is_on = self.is_on();
+        let is_directed = is_on && asks_for_lanes(directive);
+        let outcome = match stmt.as_for() {
+            _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
+            _ if directive == Vectorize::Never => {
+                self.unroll_if_scalar(stmt, inside);
+                return Inside {
+                    depth: inside.depth + 1,
+                    wants_help: inside.wants_help || inside.depth == 0,
+                    ..inside
+                };
+            }
+            Some(_) => self.try_loop(stmt, facts, inside, FxHashSet::default()),
+            None => Err(Refusal::new("the number of its iterations is not known when it starts")
+                .with_help(
+                    "count them with a variable that goes up by a constant to a fixed limit",
+                )),
+        };
+        self.unroll_if_scalar(stmt, inside);
+        let depth = inside.depth + 1;
+        match outcome {
+            Ok(wants_help) => Inside { depth, wants_help, has_vector_loop: true, is_directed },
+            Err(refusal) => {
+                if is_on && matches!(directive, Vectorize::Always { .. }) {
+                    let message = format!("cannot vectorize this loop: {}", refusal.reason);
+                    let help = refusal.help.clone();
+                    self.context
+                        .diagnostics
+                        .push(Diagnostic { help, ..Diagnostic::error(stmt.span, message) });
+                }
+                if let Some(source) = stmt.as_for().filter(|_| inside.depth == 0 && is_on) {
+                    let needed = reloads::assumptions(self.kernel, &source.body);
+                    self.assumptions.insert(source.label, needed);
+                }
+                self.plans.refusals.push((stmt.span, refusal));
+                Inside { depth, wants_help: inside.wants_help || inside.depth == 0, ..inside }
+            }
+        }
+    }
+
+    /// Plans a `for` loop for lanes, given some places that are known to exist in every iteration.
+    /// Returns whether a loop around it might still do better.
+    fn try_loop(
+        &mut self,
+        stmt: &Stmt,
+        facts: &Facts,
+        inside: Inside,
+        speculable: FxHashSet<Place>,
+    ) -> Result<bool, Refusal> {
+        let (options, source) = (self.context.options, stmt.as_for().expect("it is a `for` loop"));
+        let is_directed = asks_for_lanes(source.hints.vectorize);
+        let ignores_cost = is_directed || options.passes.is_some();
+        let is_served = inside.has_vector_loop && (!inside.wants_help || options.passes.is_some());
+        if inside.is_directed || (is_served && !is_directed) {
+            return Err(Refusal::new(SERVED_INSIDE));
+        }
+        if inside.depth >= DEEPEST_NEST && !is_directed {
+            return Err(Refusal::new("the loops inside it are nested too deeply"));
+        }
+        let mut legal =
+            legality::legal(self.kernel, self.context.written, facts, stmt, source, &speculable)?;
+        let assumptions = std::mem::take(&mut legal.assumptions);
+        let wants_help = self.has_costly_lanes(source, &legal);
+        let is_nested = !facts.loops().is_empty();
+        let (plan, cycles) =
+            Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
+        if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
+            self.unroll_if_scalar(stmt, inside);
+            let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
+            let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
+            if cycles > as_it_is * margin {
+                if inside.has_vector_loop {
+                    return Err(Refusal::new(SERVED_INSIDE));
+                }
+                let reason = format!(
+                    "{} lanes would not clearly win: \
+                     about {cycles:.1} cycles per iteration, against {as_it_is:.1}",
+                    plan.lanes
+                );
+                return Err(Refusal::new(reason).with_help("`@vectorize` overrides this estimate"));
+            }
+        }
+        walk_stmts(std::slice::from_ref(stmt), &mut |inner| {
+            if let Some(label) = inner.label() {
+                self.plans.vector.remove(&label);
+                self.plans.unrolled.remove(&label);
+                self.plans.coalesced.remove(&label);
+                self.assumptions.remove(&label);
+            }
+        });
+        self.plans.vector.insert(source.label, plan);
+        self.assumptions.insert(source.label, assumptions);
+        Ok(wants_help)
+    }
+
+    /// Whether some access is neither consecutive nor invariant, or the loop is known to be short.
+    fn has_costly_lanes(&self, source: &For, legal: &legality::Legal) -> bool {
+        let mut is_costly = false;
+        walk_places(&legal.body.stmts, &mut |place, _| {
+            let varies = |index| legal.body.varies(index);
+            is_costly |= place.indices().any(varies)
+                && !legal.body.is_consecutive(self.kernel, source, place);
+        });
+        let range = legal.facts.range(&self.kernel.read(source.var));
+        is_costly || range.greatest.saturating_sub(range.least) < 32
+    }
+
+    /// Plans several copies per step of a small innermost loop that has no plan for lanes.
+    fn unroll_if_scalar(&mut self, stmt: &Stmt, inside: Inside) {
+        let options = self.context.options;
+        let Some(source) = stmt.as_for().filter(|_| inside.depth == 0) else { return };
+        let is_free =
+            source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
+        let copies = scalar_copies(&source.body);
+        if is_free && copies > 1 && !self.plans.vector.contains_key(&source.label) {
+            self.plans.unrolled.insert(source.label, copies);
+        }
+    }
+}
+
+fn asks_for_lanes(directive: Vectorize) -> bool {
+    matches!(directive, Vectorize::Always { .. } | Vectorize::Preferred { .. })
+}
+
+impl Inside {
+    fn and(self, other: Inside) -> Inside {
+        Inside {
+            depth: self.depth.max(other.depth),
+            wants_help: self.wants_help || other.wants_help,
+            has_vector_loop: self.has_vector_loop || other.has_vector_loop,
+            is_directed: self.is_directed || other.is_directed,
+        }
+    }
+}
+
+/// Whether the lanes do just what scalar code would, one instruction for one, so that they must win.
+fn is_plain(plan: &VectorPlan) -> bool {
+    let body = &plan.body;
+    let mut is_arithmetic = true;
+    walk_exprs(&body.stmts, &mut |expr| {
+        let is_slow = match expr.kind {
+            ExprKind::Binary(op, ..) => op.divides_integers(expr.ty) || op == BinOp::MulHi,
+            ExprKind::Cast(ref from) => from.ty.is_float() != expr.ty.is_float(),
+            ExprKind::Unary(..) | ExprKind::Fma(_) => true,
+            _ => false,
+        };
+        is_arithmetic &= !is_slow;
+    });
+    let is_branch = |stmt: &Stmt| matches!(stmt.kind, StmtKind::If { .. });
+    is_arithmetic
+        && plan.lanes >= 4
+        && body.recent_stores.is_empty()
+        && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }))
+        && !any_stmt(&body.stmts, &is_branch)
+}
