@@ -110,3 +110,28 @@ fn a_caller_in_c_passes_such_pointers_as_they_are() {
         folder.tool("./main", "").prints("0 2 5");
     });
 }
+
+#[test]
+fn a_struct_that_is_passed_by_value_is_a_copy() {
+    const SOURCE: &str = "
+        typedef struct { float re, im; } pair;
+        void square(pair a, pair *to) { to->re = a.re * a.re - a.im * a.im; to->im = 2 * a.re * a.im; }
+        typedef struct { int v[100000]; } row;
+        void shift(row a, row *to) { for (int i = 1; i < 100000; i++) to->v[i] = a.v[i - 1]; }";
+    const MAIN: &str = r#"
+        #include <stdio.h>
+        #include "k.h"
+        int main(void) {
+            static row r = {{1, 2, 3}};
+            pair z = {3, 2};
+            int status = square(&z, &z, 1) + shift(&r, &r, 1);
+            printf("%d %g %g %d\n", status, z.re, z.im, r.v[3]);
+        }"#;
+    with_c(SOURCE, |folder| {
+        folder.write("main.c", MAIN);
+        folder.stripmine("compile k.c -o k.o").ok();
+        folder.stripmine("compile k.c -o k.h").ok();
+        folder.tool("cc", "main.c k.o -lm -o main").ok();
+        folder.tool("./main", "").prints("0 5 12 3");
+    });
+}

@@ -246,8 +246,8 @@ impl Translator<'_> {
                 ))
             }
             _ => {
-                let by_value =
-                    self.is_whole_function && !outsider.is_shared && variable.is_modified;
+                // A store through a pointer may reach the caller's struct, but never the copy.
+                let by_value = self.is_whole_function && !outsider.is_shared;
                 let memory =
                     Object::Memory(Cursor::whole(self.array_param(outsider, ty, span)?, ty));
                 if !by_value {

@@ -120,14 +120,26 @@ impl Translator<'_> {
         if count.as_int() == Some(1) {
             return self.transfer_one(to, from, &unit, Expr::int(0), span);
         }
+        self.transfer_each(to, from, &unit, [Expr::int(0), count], span)
+    }
+
+    /// A loop that copies or fills the elements from `start` to `end`.
+    pub(super) fn transfer_each(
+        &mut self,
+        to: Pointer,
+        from: Value,
+        ty: &Type,
+        [start, end]: [Expr; 2],
+        span: Span,
+    ) -> Result<()> {
         let (label, var) = (
             self.kernel.new_label(),
             self.kernel.new_var("i", Scalar::I64, false, self.span(span)),
         );
         let index = self.kernel.read(var);
         let (body, ()) =
-            self.nested(true, span, |this| this.transfer_one(to, from, &unit, index, span))?;
-        self.emit(StmtKind::For(Box::new(For::new(label, var, Expr::int(0), count, body))), span);
+            self.nested(true, span, |this| this.transfer_one(to, from, ty, index, span))?;
+        self.emit(StmtKind::For(Box::new(For::new(label, var, start, end, body))), span);
         Ok(())
     }
 

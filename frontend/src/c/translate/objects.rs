@@ -261,13 +261,31 @@ impl Translator<'_> {
     /// Copies a struct number by number.
     pub(super) fn copy(&mut self, to: &Object, from: &Object, ty: &Type, span: Span) -> Result<()> {
         let (to, from) = (self.pinned(to.clone()), self.pinned(from.clone()));
-        for ((to, ty), (from, _)) in
-            self.leaves(&to, ty, span)?.into_iter().zip(self.leaves(&from, ty, span)?)
-        {
-            let value = self.load(&from, &ty, span)?;
-            self.store(&to, &ty, value, span)?;
+        self.copy_parts(&to, &from, ty, span)
+    }
+
+    fn copy_parts(&mut self, to: &Object, from: &Object, ty: &Type, span: Span) -> Result<()> {
+        const LONGEST_WITHOUT_LOOP: u64 = 16;
+        if self.unit.parts(ty) == 0 {
+            let value = self.load(from, ty, span)?;
+            return self.store(to, ty, value, span);
         }
-        Ok(())
+        if let (Object::Memory(to), Object::Memory(from)) = (to, from)
+            && let &Type::Array(ref element, Extent::Const(count)) = ty
+            && count > LONGEST_WITHOUT_LOOP
+        {
+            let [to, from] = [to, from].map(|array| Pointer::Element(array.clone().decayed(ty)));
+            let range = [Expr::int(0), Expr::int(count as i64)];
+            return self.transfer_each(to, Value::Pointer(from), element, range, span);
+        }
+        (0..self.unit.parts(ty)).try_for_each(|index| {
+            self.step(span, |this| {
+                let to = this.part(to, ty, index, span)?;
+                let from = this.part(from, ty, index, span)?;
+                let inner = this.unit.part(ty, index).expect("the index is in range");
+                this.copy_parts(&to, &from, inner, span)
+            })
+        })
     }
 
     /// The numbers and pointers in an object, in order.
