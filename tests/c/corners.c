@@ -178,3 +178,11 @@ int wrapped_starts(const int *a, unsigned n)
     }
     return sum;
 }
+
+static int overwrite(int *p) { return *p = 7; }
+
+static int difference(int a, int b) { return a - b; }
+
+int value_of_assignment(int a, int b) {
+    return 100 * ((a = 3) + overwrite(&a)) + difference(b = 20, overwrite(&b));
+}

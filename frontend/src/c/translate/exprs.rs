@@ -322,7 +322,12 @@ impl Translator<'_> {
         self.store(&object, &target.ty, value.clone(), target.span)?;
         let span = self.span(span);
         self.block[first..].iter_mut().for_each(|stmt| stmt.span = span);
-        if is_used && is_local { self.load(&object, &target.ty, span) } else { Ok(value) }
+        if !(is_used && is_local) {
+            return Ok(value);
+        }
+        // A call beside the assignment may change the variable again.
+        let assigned = self.load(&object, &target.ty, span)?;
+        Ok(self.held(assigned))
     }
 
     /// `postfix` is `None` if the value is not used.
