@@ -135,3 +135,21 @@ fn a_struct_that_is_passed_by_value_is_a_copy() {
         folder.tool("./main", "").prints("0 5 12 3");
     });
 }
+
+#[test]
+fn a_pointer_that_was_set_to_null_equals_no_other() {
+    const SOURCE: &str = "
+        int chosen(int *x, int c) { int *p = x; if (c) p = 0; return p == x; }
+        int copied(int *x, int c) { int *p = 0; if (c) p = x; int *q = p; return q != x; }
+        int later(int *x) { int *p = x, s = 0; for (int i = 0; i < 2; i++) { s += p == x; p = 0; } return s; }
+        int above(int *x) { int *last = 0; for (int *p = x; p != x + 2; p++) if (*p > 1) last = p; return *last; }
+        int walk(int *x, int n) { int *p = 0, *end = 0, s = 0; end = x + n; for (p = x; p != end; p++) s += *p; p = 0; return s; }";
+    with_c(SOURCE, |folder| {
+        let run = |line: &str| folder.stripmine(&format!("run k.c x=1,2 --kernel {line}"));
+        for line in ["chosen c=1", "copied c=0", "later"] {
+            run(line).fails("it tests a pointer that it may have set to null");
+        }
+        run("above").prints("return0: i32 = 2");
+        run("walk n=2").prints("return0: i32 = 3");
+    });
+}

@@ -61,6 +61,16 @@ impl Translator<'_> {
         self.value(expr).map(Value::into_pointer)
     }
 
+    /// A pointer in a use that C leaves undefined for a null one.
+    fn valid_pointer(&mut self, expr: &tree::Expr) -> Result<Pointer> {
+        let doubts = self.nulls.doubtful.len();
+        let pointer = self.pointer(expr)?;
+        if matches!(expr.kind, ExprKind::Variable(_)) {
+            self.nulls.doubtful.truncate(doubts);
+        }
+        Ok(pointer)
+    }
+
     /// Evaluates an expression whose value is not used.
     pub(super) fn effect(&mut self, expr: &tree::Expr) -> Result<()> {
         match &expr.kind {
@@ -132,7 +142,7 @@ impl Translator<'_> {
             }
             ExprKind::Compare(op, pair) => self.comparison(*op, pair, span)?,
             ExprKind::Distance(pair) => {
-                let (a, b) = (self.pointer(&pair[0])?, self.pointer(&pair[1])?);
+                let (a, b) = (self.valid_pointer(&pair[0])?, self.valid_pointer(&pair[1])?);
                 self.distance(&a, &b, pointee(&pair[0]), span)?
             }
         };
@@ -156,7 +166,7 @@ impl Translator<'_> {
         match &expr.kind {
             ExprKind::Variable(id) => self.variable(*id, expr.span),
             ExprKind::Deref(pointer) => {
-                let pointer = self.pointer(pointer)?;
+                let pointer = self.valid_pointer(pointer)?;
                 self.deref(pointer, &expr.ty, expr.span)
             }
             ExprKind::Member(whole, index) => {
@@ -181,7 +191,8 @@ impl Translator<'_> {
                 _ => self.refuse_type(expr.span, &array.ty),
             },
             ExprKind::Offset(op, pair) => {
-                let (pointer, mut count) = (self.pointer(&pair[0])?, self.subscript(&pair[1])?);
+                let (pointer, mut count) =
+                    (self.valid_pointer(&pair[0])?, self.subscript(&pair[1])?);
                 if *op == BinOp::Sub {
                     count = build::subtract(Expr::int(0), count);
                 }
@@ -236,7 +247,12 @@ impl Translator<'_> {
             (Value::Pointer(a), Value::Pointer(b)) if a == Pointer::Null || b == Pointer::Null => {
                 [a, b].map(|it| build::convert(build::not(self.is_null(&it, span)), Scalar::I32))
             }
-            (Value::Pointer(a), Value::Pointer(b)) => self.positions(&a, &b, span)?,
+            (Value::Pointer(a), Value::Pointer(b)) => {
+                if matches!(op, CmpOp::Eq | CmpOp::Ne) {
+                    self.nulls.note_equality(&a, self.span(span));
+                }
+                self.positions(&a, &b, span)?
+            }
             (a, b) => [a.into_scalar(), b.into_scalar()],
         };
         Ok(build::compare(op, a, b))

@@ -35,11 +35,24 @@ pub struct OuterPointer {
 pub struct Nulls {
     pub stored: bool,
     tested: Option<Span>,
+    /// A null pointer keeps its old position. These arrays may have such a pointer into them.
+    pub doubtful: Vec<ArrayId>,
+    /// Each `==` and `!=` of two pointers into an array.
+    compared: Vec<(ArrayId, Span)>,
 }
 
 impl Nulls {
+    pub fn may_stand_for(&mut self, pointer: &Pointer) {
+        self.doubtful.extend(pointer.array().filter(|array| !self.doubtful.contains(array)));
+    }
+
+    pub fn note_equality(&mut self, pointer: &Pointer, span: Span) {
+        self.compared.extend(pointer.array().map(|array| (array, span)));
+    }
+
     pub fn check(&self) -> Result<()> {
-        match self.tested.filter(|_| self.stored) {
+        let compared = self.compared.iter().find(|(array, _)| self.doubtful.contains(array));
+        match self.tested.filter(|_| self.stored).or(compared.map(|&(_, span)| span)) {
             Some(test) => {
                 Err(Refusal::new(test, "it tests a pointer that it may have set to null"))
             }
@@ -50,7 +63,7 @@ impl Nulls {
 
 impl OuterPointer {
     fn array(&self) -> Option<ArrayId> {
-        if let Pointer::Element(cursor) = &self.target { Some(cursor.array) } else { None }
+        self.target.array()
     }
 }
 

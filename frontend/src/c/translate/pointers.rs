@@ -53,6 +53,16 @@ pub struct Cell {
     assigned_in: OpenBlock,
     /// A loop that uses the pointer as it was on entry.
     used_in: Option<OpenBlock>,
+    /// Whether it has been set to null.
+    is_nulled: bool,
+    /// The block of an assignment that has certainly made up for that, for as long as it is open.
+    restored_in: Option<OpenBlock>,
+}
+
+impl Pointer {
+    pub fn array(&self) -> Option<ArrayId> {
+        if let Pointer::Element(cursor) = self { Some(cursor.array) } else { None }
+    }
 }
 
 impl Cell {
@@ -124,6 +134,8 @@ impl Translator<'_> {
             outlives_function: false,
             assigned_in,
             used_in: None,
+            is_nulled: false,
+            restored_in: None,
         })
     }
 
@@ -143,6 +155,9 @@ impl Translator<'_> {
         if !cell.used_in.is_some_and(|block| self.open.contains(&block)) {
             cell.used_in = entered_since.iter().copied().find(|block| block.repeats);
         }
+        if cell.is_nulled && !cell.restored_in.is_some_and(|block| self.open.contains(&block)) {
+            self.nulls.may_stand_for(&cell.target);
+        }
         Ok(cell.target.clone())
     }
 
@@ -156,6 +171,11 @@ impl Translator<'_> {
         let is_same_array = match (&cell.target, &pointer) {
             (_, Pointer::Null) if !cell.outlives_function => {
                 self.nulls.stored = true;
+                // The next iteration may read it.
+                if cell.used_in.is_some_and(|block| self.open.contains(&block)) {
+                    self.nulls.may_stand_for(&cell.target);
+                }
+                (self.cells[id].is_nulled, self.cells[id].restored_in) = (true, None);
                 return Ok(());
             }
             (Pointer::Element(old), Pointer::Element(new)) => old.is_like(new),
@@ -186,6 +206,9 @@ impl Translator<'_> {
             (cell.target, cell.assigned_in) = (target, here);
         } else if !self.open.contains(&cell.assigned_in) {
             self.cells[id].assigned_in = here;
+        }
+        if !self.cells[id].restored_in.is_some_and(|block| self.open.contains(&block)) {
+            self.cells[id].restored_in = Some(here);
         }
 
         let (Pointer::Element(target), Pointer::Element(mut new)) =
