@@ -1,6 +1,7 @@
 /* Where C's rules are easy to get wrong. */
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 // args: n=100
 unsigned promotions(const signed char *a, const unsigned short *b, long *out, int n)
@@ -185,4 +186,21 @@ static int difference(int a, int b) { return a - b; }
 
 int value_of_assignment(int a, int b) {
     return 100 * ((a = 3) + overwrite(&a)) + difference(b = 20, overwrite(&b));
+}
+
+// args: n=4611686018427387907 from=9223372036854775809 to=3
+void sizes_that_wrap(int *x, const int *y, size_t n, size_t from, size_t to) {
+    memset(x, 1, n * sizeof *x);
+    memcpy(x + 10, y, (to - from) * sizeof *x);
+}
+
+// args: n=6 m=5 rows=3 at=2
+void several_rows(int n, int m, int a[n][m], const int b[8][3], int rows, int at) {
+    int cube[2][3][4] = {0};
+    memset(a[0], 1, 2 * sizeof a[0]);
+    memcpy(a[2], b[1], rows * m * sizeof(int));
+    memcpy(&cube[0][at][1], &b[0][at], 13 * sizeof(int));
+    memcpy(cube[0], b[at], at * sizeof(int));
+    memcpy(a[5], &cube[1][0][3], m * sizeof(int));
+    a[0][0] = cube[0][0][1] ^ cube[0][2][3];
 }

@@ -54,6 +54,16 @@ impl<'a> Linear<'a> {
         (self.terms.len() + usize::from(self.constant != 0)).max(1) < self.summands
     }
 
+    /// Whether it is a sum of small multiples of 32-bit numbers, and so far from wrapping in 64 bits.
+    pub fn is_small(&self) -> bool {
+        let is_narrow = |term: &Expr| match &term.kind {
+            ExprKind::Cast(inner) => !inner.ty.is_float() && inner.ty.bits() <= 32,
+            _ => false,
+        };
+        self.constant.unsigned_abs() <= 1 << 40
+            && self.terms.iter().all(|(term, n)| is_narrow(term) && n.unsigned_abs() <= 1 << 8)
+    }
+
     /// The quotient, if `divisor` divides every coefficient and the constant.
     pub fn divided(mut self, divisor: i64) -> Option<Linear<'a>> {
         let numbers = self.terms.iter_mut().map(|(_, coefficient)| coefficient);

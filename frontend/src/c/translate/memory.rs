@@ -1,7 +1,7 @@
 //! Reads and writes numbers in arrays, also as another type than the arrays have.
 
 use stripmine_ir::loops::{Access, Expr, ExprKind, For, StmtKind, Storage};
-use stripmine_ir::{BinOp, Scalar, Span};
+use stripmine_ir::{BinOp, Element, Scalar, Span};
 
 use super::Translator;
 use super::objects::{Object, Value};
@@ -104,8 +104,7 @@ impl Translator<'_> {
             (Pointer::Null, _) => Type::Void,
         };
         let size = self.unit.element(&unit).map_or(0, |element| element.size() as i64);
-        let count = Linear::of(&bytes).and_then(|bytes| Some(bytes.divided(size)?.to_expr()));
-        let Some(count) = count.map(|count| build::convert(count, Scalar::I64)) else {
+        let Some(count) = element_count(&bytes, size) else {
             return self.refuse(span, "it copies or fills bytes that may not be whole elements");
         };
 
@@ -120,7 +119,70 @@ impl Translator<'_> {
         if count.as_int() == Some(1) {
             return self.transfer_one(to, from, &unit, Expr::int(0), span);
         }
-        self.transfer_each(to, from, &unit, [Expr::int(0), count], span)
+
+        // Each subscript is checked by itself, so what goes on into the next row needs other ones.
+        let mut rooms = Vec::new();
+        let flat_to = self.across_rows(&to, &count, &unit, &mut rooms, span)?;
+        let flat_from = match &from {
+            Value::Pointer(from) => {
+                Value::Pointer(self.across_rows(from, &count, &unit, &mut rooms, span)?)
+            }
+            byte => byte.clone(),
+        };
+        let Some(room) = rooms.into_iter().reduce(|a, b| build::binary(BinOp::Min, a, b)) else {
+            return self.transfer_each(to, from, &unit, [Expr::int(0), count], span);
+        };
+        let count = self.hold("count", count, Role::Position);
+        let room = build::binary(BinOp::Max, room, Expr::int(0));
+        let in_row = build::binary(BinOp::Min, count.clone(), room.clone());
+        self.transfer_each(to, from, &unit, [Expr::int(0), in_row], span)?;
+        self.transfer_each(flat_to, flat_from, &unit, [room, count], span)
+    }
+
+    /// If `count` of `unit` may not fit the rest of the row that `pointer` is in, adds how many do to
+    /// `rooms`, and gives a pointer that runs through all the rows.
+    fn across_rows(
+        &mut self,
+        pointer: &Pointer,
+        count: &Expr,
+        unit: &Type,
+        rooms: &mut Vec<Expr>,
+        span: Span,
+    ) -> Result<Pointer> {
+        let Pointer::Element(cursor @ Cursor { index: Some(index), .. }) = pointer else {
+            return Ok(pointer.clone());
+        };
+        let mut extents = self.innermost_shape(cursor);
+        let mut flat = cursor.clone();
+        extents.truncate(extents.len().saturating_sub(flat.flattened.len()));
+        let [_, .., row] = &extents[..] else { return Ok(pointer.clone()) };
+        let length = flat.flattened.iter().cloned().fold(row.clone(), build::multiply);
+        let rest = build::subtract(length, index.clone());
+        let room = build::binary(BinOp::Div, rest, self.elements_in(cursor, unit, span)?);
+        if build::subtract(room.clone(), count.clone()).as_int().is_some_and(|spare| spare >= 0) {
+            return Ok(pointer.clone());
+        }
+        rooms.push(room);
+        for extent in extents.into_iter().skip(1).rev() {
+            flat.flattened.insert(0, extent);
+            let row = flat.outer.pop().expect("each dimension has a subscript");
+            let start = flat.flattened.iter().cloned().fold(row, build::multiply);
+            flat = self.moved(flat, start, span)?;
+        }
+        Ok(Pointer::Element(flat))
+    }
+
+    /// The extents of the array, or of the member of a struct, that `cursor` is in.
+    fn innermost_shape(&self, cursor: &Cursor) -> Vec<Expr> {
+        let array = &self.kernel.arrays[cursor.array];
+        let (mut element, mut shape) = (&array.element, array.shape.clone());
+        for &field in &cursor.fields {
+            let Element::Record(record) = element else { unreachable!("a number has no fields") };
+            let field = &record.fields[field];
+            element = &field.element;
+            shape = field.shape.iter().map(|&extent| Expr::int(extent as i64)).collect();
+        }
+        shape
     }
 
     /// A loop that copies or fills the elements from `start` to `end`.
@@ -170,4 +232,17 @@ impl Translator<'_> {
         }
         Ok(())
     }
+}
+
+/// `bytes / size` as an `i64`, if the form of `bytes` shows that it is whole.
+fn element_count(bytes: &Expr, size: i64) -> Option<Expr> {
+    let quotient = Linear::of(bytes)?.divided(size)?;
+    let count = quotient.to_expr();
+    let count = match size.trailing_zeros() {
+        _ if size == 1 || quotient.is_small() => count,
+        0 => build::binary(BinOp::Min, count, Expr::constant(i64::MAX as u64)),
+        // The product has lost these bits of the count.
+        lost => build::binary(BinOp::And, count, Expr::constant(u64::MAX >> lost)),
+    };
+    Some(build::convert(count, Scalar::I64))
 }

@@ -321,7 +321,7 @@ impl Translator<'_> {
     }
 
     /// How many of the cursor's elements a `ty` covers.
-    fn elements_in(&mut self, cursor: &Cursor, ty: &Type, span: Span) -> Result<Expr> {
+    pub(super) fn elements_in(&mut self, cursor: &Cursor, ty: &Type, span: Span) -> Result<Expr> {
         if cursor.element.is_compatible(ty) && *ty != Type::Void {
             return Ok(Expr::int(1));
         }
