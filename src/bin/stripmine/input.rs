@@ -14,7 +14,7 @@ use stripmine_ir::Source;
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::vector::Convention;
 
-use crate::arguments::assignment;
+use crate::arguments::{Inputs, assignment};
 use crate::console;
 use crate::data::format::has_extension;
 use crate::failure::{Failure, Result};
@@ -124,11 +124,15 @@ impl Input {
 
     /// The program in the file. What is left out of a C file is noted on standard error.
     pub fn load(&self) -> Result<Program> {
-        self.load_for(&[])
+        self.load_with(&[])
     }
 
     /// Like [`Input::load`], for a call with these arguments, which may name optional parameters.
-    pub fn load_for(&self, arguments: &[(String, String)]) -> Result<Program> {
+    pub fn load_for(&self, arguments: &Inputs) -> Result<Program> {
+        if self.is_c() { self.load_with(&arguments.names()?) } else { self.load() }
+    }
+
+    fn load_with(&self, arguments: &[String]) -> Result<Program> {
         if !self.is_c() {
             return Ok(self.load_quietly()?.0);
         }
@@ -195,7 +199,7 @@ impl Input {
         let source = Source::clone(program.source());
         let preprocessed = self.preprocessor.run(&source, &self.file)?;
         let parameters = program.kernels().iter().flat_map(|kernel| {
-            pointers::input_names(kernel).map(|name| (kernel.name.clone(), name.to_owned()))
+            pointers::optional_names(kernel).map(|name| (kernel.name.clone(), name.to_owned()))
         });
         Ok(Program::translate(source, &self.options(), |source, options| {
             let (for_printing, parameters) = (true, parameters.collect());
@@ -206,11 +210,11 @@ impl Input {
     }
 
     /// Reads the file as C, whatever its name.
-    pub fn load_c(&self, arguments: &[(String, String)]) -> Result<(Program, Omissions)> {
+    pub fn load_c(&self, arguments: &[String]) -> Result<(Program, Omissions)> {
         let source = read_source(&self.file)?;
         let preprocessed = self.preprocessor.run(&source, &self.file)?;
-        let given = arguments.iter().map(|(name, _)| name);
-        let names: Vec<&str> = given.chain(&self.parameters).map(String::as_str).collect();
+        let names: Vec<&str> =
+            arguments.iter().chain(&self.parameters).map(String::as_str).collect();
         let mut rest = c::Import::default();
         let program = Program::translate(source.clone(), &self.options(), |source, options| {
             rest = pointers::import_with_parameters(source, &preprocessed, options, &names)?;

@@ -84,7 +84,7 @@ pub fn is_fast(kernel: &Kernel) -> bool {
 
 impl Run {
     pub fn execute(&self) -> Result<()> {
-        let program = self.input.load_for(&self.inputs.values)?;
+        let program = self.input.load_for(&self.inputs)?;
         let kernel = program.only_kernel()?;
         let signature = Signature::new(kernel);
         let singles = self.single_files(&signature)?;

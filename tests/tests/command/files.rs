@@ -14,7 +14,7 @@ fn one_two() -> Vec<u8> {
     npy("'<f4'", "(2,)", &floats(&[1.0, 2.0]))
 }
 
-fn npz(method: CompressionMethod, entries: &[(&str, Vec<u8>)]) -> Vec<u8> {
+pub fn npz(method: CompressionMethod, entries: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in entries {
         zip.start_file(

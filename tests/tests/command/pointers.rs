@@ -1,6 +1,10 @@
 //! Pointers of C that are null, lie inside their arrays, reach past a struct or are `restrict`.
 
+use zip::CompressionMethod;
+
+use crate::files::npz;
 use crate::import::with_c;
+use crate::support::npy;
 
 const POINTERS: &str = "
 struct table { int n; float v[1]; };
@@ -151,5 +155,48 @@ fn a_pointer_that_was_set_to_null_equals_no_other() {
         }
         run("above").prints("return0: i32 = 2");
         run("walk n=2").prints("return0: i32 = 3");
+    });
+}
+
+#[test]
+fn an_added_parameter_gives_way_to_a_variable_of_its_name() {
+    const SOURCE: &str = "
+        int before(const int *x, int x_at) { return x[-1] + x_at; }
+        int local(const int *x) { int x_at = x[0]; return x[-1] + x_at; }
+        int last(const int x[2], int x_len) { return x[x_len - 1]; }
+        int flag(const int *x, int x_is_null) { return x ? x[0] + x_is_null : 7; }";
+    with_c(SOURCE, |folder| {
+        let run = |line: &str| folder.stripmine(&format!("run k.c x=1,2,4 --kernel {line}"));
+        run("before x_at=10 x_at_2=2").prints("return0: i32 = 12");
+        run("local x_at=2").prints("return0: i32 = 6");
+        run("last x_len=3 x_len_2=3").prints("return0: i32 = 4");
+        run("flag x_is_null=1").prints("return0: i32 = 2");
+        folder.stripmine("run k.c --kernel last x=1,2 x_len=3").fails("add `x_len_2=LENGTH`");
+        let text = folder.stripmine("import k.c --kernel last").ok();
+        assert!(text.contains("x: i32[2], x_len: i32"), "{text}");
+    });
+}
+
+#[test]
+fn a_struct_that_holds_pointers_may_end_in_a_longer_array() {
+    const SOURCE: &str = "
+        struct one { const int *at; int v[1]; };
+        struct two { const int *at; int v[2]; };
+        int first(const struct one *t) { return t->v[*t->at]; }
+        int second(const struct two *t) { return t->v[*t->at]; }";
+    with_c(SOURCE, |folder| {
+        let run = |line: &str| folder.stripmine(&format!("run k.c t_at=2, t_v=1,2,4 {line}"));
+        run("--kernel first").prints("return0: i32 = 4");
+        run("--kernel second t_v_len=3").prints("return0: i32 = 4");
+    });
+}
+
+#[test]
+fn an_archive_of_inputs_may_name_an_added_parameter() {
+    const SOURCE: &str = "int at(const int *p, int i) { return p[i]; }";
+    with_c(SOURCE, |folder| {
+        let position = npy("'<i8'", "()", &2i64.to_le_bytes());
+        folder.write("all.npz", npz(CompressionMethod::Stored, &[("p_at", position)]));
+        folder.stripmine("run k.c p=1,2,4 i=0 --inputs all.npz").prints("return0: i32 = 4");
     });
 }

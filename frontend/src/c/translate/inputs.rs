@@ -29,7 +29,7 @@ pub struct Outsider {
     members: Vec<usize>,
     pub name: String,
     /// Whether it was reached through a pointer, so that the caller sees what happens to it.
-    is_shared: bool,
+    pub is_shared: bool,
 }
 
 pub struct Input {
@@ -383,11 +383,13 @@ fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
     vars
 }
 
-/// Arguments are given by name, and `f(float *a, int a_len)` has two that are called `a_len`.
+/// Arguments are given by name, and `f(float *a, int a_len)` has two that are called `a_len`. The
+/// variables of the C keep their names.
 fn name_inputs_apart(kernel: &mut Kernel) {
     let mut taken = FxHashSet::default();
-    let sizes = kernel.sizes.iter().map(|&size| Param::Scalar(size));
-    for input in kernel.params.iter().copied().chain(sizes) {
+    let mut inputs = Vec::from_iter(kernel.inputs());
+    inputs.sort_by_key(|&it| kernel.pointer_parts.iter().any(|part| it == Param::Scalar(part.0)));
+    for input in inputs {
         let name = match input {
             Param::Scalar(var) => &mut kernel.vars[var].name,
             Param::Array(array) => &mut kernel.arrays[array].name,

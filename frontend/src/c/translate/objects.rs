@@ -200,7 +200,10 @@ impl Translator<'_> {
                 }
                 let (name, ty) = &self.unit.structs[*id].members[index];
                 let outsider = outsider.as_ref().expect("a local struct has all its members");
-                let member = self.outside(outsider.member(index, name), None, ty, span)?;
+                let member = match index + 1 == members.len() {
+                    true => self.last_member(outsider.member(index, name), ty, span)?,
+                    false => self.outside(outsider.member(index, name), None, ty, span)?,
+                };
                 Ok(self.composites[*composite].members[index].insert(member).clone())
             }
             (Object::Memory(cursor), Type::Struct(id)) => {

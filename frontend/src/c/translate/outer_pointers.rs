@@ -155,9 +155,7 @@ impl Translator<'_> {
             return Ok(None);
         };
         let tail = self.outer_pointers[at].outsider.member(index, name);
-        let is_requested =
-            self.is_requested(&tail.name) || self.is_requested(&format!("{}_len", tail.name));
-        if !is_requested && !matches!(extent, Extent::Const(0 | 1)) {
+        if !self.may_be_longer(&tail, *extent) {
             return Ok(None);
         }
         let ty = Type::Array(element.clone(), Extent::Unknown);
@@ -187,10 +185,36 @@ impl Translator<'_> {
         })))
     }
 
-    /// Whether the caller wants a parameter of this name, which the C has no variable for.
+    /// Like [`Translator::trailing_array`], for the last member of a struct that is passed member by
+    /// member.
+    pub(super) fn last_member(
+        &mut self,
+        member: Outsider,
+        ty: &Type,
+        span: Span,
+    ) -> Result<Object> {
+        match ty {
+            Type::Array(element, extent)
+                if member.is_shared && self.may_be_longer(&member, *extent) =>
+            {
+                let open_ended = Type::Array(element.clone(), Extent::Unknown);
+                self.outside(member, None, &open_ended, span)
+            }
+            _ => self.outside(member, None, ty, span),
+        }
+    }
+
+    fn may_be_longer(&self, tail: &Outsider, declared: Extent) -> bool {
+        let is_taken = self.unit.functions[self.host].has_variable(self.unit, &tail.name);
+        matches!(declared, Extent::Const(0 | 1))
+            || (self.is_requested(&tail.name) && !is_taken)
+            || self.is_requested(&format!("{}_len", tail.name))
+    }
+
+    /// Whether the caller wants a parameter of this name, or of the one that it gets where a variable
+    /// of the C has that.
     fn is_requested(&self, name: &str) -> bool {
-        self.requested.contains(&name)
-            && !self.unit.functions[self.host].has_variable(self.unit, name)
+        self.requested.iter().any(|wanted| matches!(wanted.strip_prefix(name), Some("" | "_2")))
     }
 
     fn pointer_part(&mut self, outsider: Outsider, ty: Scalar, part: PointerPart) -> VarId {

@@ -9,6 +9,7 @@ mod defaults;
 mod form;
 mod misalign;
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use stripmine::raw::Binding;
@@ -33,6 +34,9 @@ pub struct Inputs {
     /// Take parameters from the arrays of the same names in this file
     #[arg(long, value_name = "FILE.npz")]
     inputs: Option<PathBuf>,
+
+    #[arg(skip)]
+    archive: OnceCell<Archive>,
 
     /// Generate every array that is missing
     #[arg(long)]
@@ -100,6 +104,22 @@ impl Inputs {
         Ok(call)
     }
 
+    /// The names that the command line and `--inputs` have values for.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::from_iter(self.values.iter().map(|(name, _)| name.clone()));
+        names.extend(self.archive()?.into_iter().flat_map(Archive::keys).map(str::to_owned));
+        Ok(names)
+    }
+
+    /// That of `--inputs`. It is opened only once, as it may be a pipe.
+    fn archive(&self) -> Result<Option<&Archive>> {
+        if let (Some(path), None) = (&self.inputs, self.archive.get()) {
+            let opened = Archive::open(path)?;
+            self.archive.get_or_init(|| opened);
+        }
+        Ok(self.archive.get())
+    }
+
     /// What the command line and `--inputs` give.
     fn explicit<'a>(&'a self, signature: &'a Signature) -> Result<Vec<(Slot, &'a str, Given<'a>)>> {
         let mut explicit: Vec<(Slot, &str, Given)> = Vec::new();
@@ -110,8 +130,7 @@ impl Inputs {
             }
             explicit.push((slot, name, Given::Text(text, Path::new(""))));
         }
-        if let Some(path) = &self.inputs {
-            let archive = Archive::open(path)?;
+        if let Some(archive) = self.archive()? {
             for name in names(signature).filter(|&name| archive.keys().any(|key| key == name)) {
                 if let Some(slot) = slot(signature, name)
                     && explicit.iter().all(|(taken, ..)| *taken != slot)

@@ -94,7 +94,7 @@ impl Bench {
         {
             return Err(Failure::usage("`--plot` draws SVG").with_help("name a `.svg` file"));
         }
-        let program = self.input.load_for(&self.inputs.values)?;
+        let program = self.input.load_for(&self.inputs)?;
         let kernel = program.only_kernel()?;
         let vector = program.compile(&kernel.name)?;
         console::diagnostics(&vector.warnings());

@@ -58,6 +58,7 @@ impl Contents {
 }
 
 /// A `.npz` file.
+#[derive(Clone)]
 pub struct Archive {
     contents: Contents,
     /// The name of each entry in the ZIP file.

@@ -21,7 +21,7 @@ pub fn import_with_parameters(
         wanted.extend(names.iter().map(|&name| name.to_owned()));
         for array in stripmine_passes::arrays_indexed_below_zero(kernel) {
             let array = &kernel.arrays[array];
-            let position = format!("{}_at", array.name);
+            let position = free_name(kernel, &array.name, "at");
             if !wanted.contains(&position) {
                 notes.push((kernel.name.clone(), position.clone(), array.span, array.name.clone()));
                 wanted.push(position);
@@ -40,7 +40,9 @@ pub fn import_with_parameters(
             let message = format!(
                 "`{kernel}` reaches the elements before `{array}`, so it takes `{position}`"
             );
-            import.warnings.push(Diagnostic::warning(span, message).with_help(inside(&array)));
+            import
+                .warnings
+                .push(Diagnostic::warning(span, message).with_help(inside(&array, &position)));
         }
     }
     Ok(import)
@@ -58,9 +60,23 @@ fn has_input(kernel: &Kernel, name: &str) -> bool {
     input_names(kernel).any(|own| own == name)
 }
 
-fn inside(array: &str) -> String {
+/// The names of the inputs that stand for no number of the C, and so may have been asked for.
+pub fn optional_names(kernel: &Kernel) -> impl Iterator<Item = &str> {
+    let arrays = kernel.array_params().map(|array| kernel.arrays[array].name.as_str());
+    let scalars = kernel.pointer_parts.iter().map(|(var, _)| var).chain(&kernel.sizes);
+    arrays.chain(scalars.map(|&var| kernel.vars[var].name.as_str()))
+}
+
+/// The name of the parameter `array_part`, which gives way to a variable of the C.
+fn free_name(kernel: &Kernel, array: &str, part: &str) -> String {
+    let name = format!("{array}_{part}");
+    let is_taken = has_input(kernel, &name) && optional_names(kernel).all(|own| own != name);
+    if is_taken { name + "_2" } else { name }
+}
+
+fn inside(array: &str, position: &str) -> String {
     format!(
-        "pass the whole array as `{array}`, and the subscript that it points at as `{array}_at`"
+        "pass the whole array as `{array}`, and the subscript that it points at as `{position}`"
     )
 }
 
@@ -70,7 +86,7 @@ pub fn advice(kernel: &Kernel, error: &stripmine::RuntimeError) -> Option<String
     let array =
         arrays.find(|it| error.kind() == FaultKind::OutOfBounds && it.name == error.subject())?;
     let [index, extent] = error.values();
-    let name = &array.name;
+    let (name, length) = (&array.name, free_name(kernel, &array.name, "len"));
     let last_field =
         if let Element::Record(record) = &array.element { record.fields.last() } else { None };
     match last_field.filter(|field| index >= 0 && field.shape.first() == Some(&(extent as u64))) {
@@ -79,10 +95,11 @@ pub fn advice(kernel: &Kernel, error: &stripmine::RuntimeError) -> Option<String
             field.name
         )),
         None if index < 0 => {
-            Some(format!("if `{name}` points into the middle of an array, {}", inside(name)))
+            let how = inside(name, &free_name(kernel, name, "at"));
+            Some(format!("if `{name}` points into the middle of an array, {how}"))
         }
-        None => (!has_input(kernel, &format!("{name}_len"))).then(|| {
-            format!("if `{name}` is a pointer to more than is declared, add `{name}_len=LENGTH`")
+        None => (!has_input(kernel, &length)).then(|| {
+            format!("if `{name}` is a pointer to more than is declared, add `{length}=LENGTH`")
         }),
     }
 }
