@@ -6,10 +6,10 @@ use std::borrow::Cow;
 
 use stripmine_analysis::Options;
 use stripmine_ir::loops::{
-    ArrayId, Kernel, Program, Stmt, StmtKind, VarId, edit, print, walk_stmts,
+    ArrayId, ExprKind, Kernel, Program, Stmt, StmtKind, VarId, edit, print, walk_exprs, walk_stmts,
 };
 use stripmine_ir::target::Target;
-use stripmine_ir::{Diagnostic, Value};
+use stripmine_ir::{BinOp, Diagnostic, Value};
 use stripmine_loops::Context;
 
 use crate::pipeline;
@@ -60,6 +60,9 @@ fn tidied(mut kernel: Kernel, speculates: bool) -> Kernel {
 pub fn arrays_indexed_below_zero(kernel: &Kernel) -> Vec<ArrayId> {
     const ORDINARY: i128 = 64;
     const LARGE: i128 = 1 << 14;
+    if !subtracts(kernel) {
+        return Vec::new();
+    }
     let is_free = |&var: &VarId| {
         let input = &kernel.vars[var];
         input.ty.is_integer() && input.fixed.is_none() && !kernel.sizes.contains(&var)
@@ -86,6 +89,16 @@ pub fn arrays_indexed_below_zero(kernel: &Kernel) -> Vec<ArrayId> {
     arrays.sort_unstable();
     arrays.dedup();
     arrays
+}
+
+/// Whether any integer in `kernel` is subtracted, negated or a negative constant.
+fn subtracts(kernel: &Kernel) -> bool {
+    let mut found = false;
+    walk_exprs(&kernel.body, &mut |expr| {
+        let lowers = matches!(expr.kind, ExprKind::Binary(BinOp::Sub, ..) | ExprKind::Unary(..));
+        found |= expr.ty.is_integer() && (lowers || expr.as_int().is_some_and(|it| it < 0));
+    });
+    found
 }
 
 /// What is probably a mistake in a kernel as written.

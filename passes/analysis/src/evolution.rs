@@ -86,6 +86,13 @@ impl<'a> ScalarEvolution<'a> {
         self.iteration.values.given(value, &mut self.goes_on)
     }
 
+    /// Whether the induction variable `var` takes its usual step even if the loop does not go on.
+    pub fn steps_in_last_iteration(&mut self, var: VarId) -> bool {
+        let [always, usually] = [self.iteration.next[&var], self.next(var)];
+        let bits = self.values().ty(always).bits();
+        self.sum(always, bits) == self.sum(usually, bits)
+    }
+
     fn find_step(&mut self, var: VarId) -> Option<Form<ValueId>> {
         let (header, next) = (self.iteration.header(var), self.next(var));
         let ty = self.values().ty(header);

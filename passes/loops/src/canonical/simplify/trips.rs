@@ -92,6 +92,7 @@ impl TripCounter<'_, '_, '_, '_> {
     /// The range of an induction variable that moves at the rate of all the limits.
     fn natural_range(&mut self, limits: &[Limit], one_more: bool) -> Option<Range> {
         let (counter, step) = self.counter_of(&limits[0])?;
+        (!one_more || self.evolution.steps_in_last_iteration(counter)).then_some(())?;
         let direction = if step == limits[0].rate { 1 } else { -1 };
         let first = self.start(self.evolution.iteration.header(counter))?;
         let first = self.rewriter.facts.exact(&first);
@@ -220,17 +221,24 @@ impl TripCounter<'_, '_, '_, '_> {
         // No call gets through 2^63 iterations: it leaves the loop or an array long before.
         (has_other_exits || self.evolution.walk().is_some()).then_some(())?;
         let at_most = |count| Expr::binary(BinOp::Min, count, Expr::constant(i64::MAX as u64));
-        let from = match op {
-            CmpOp::Ne => return Some(self.rewriter.facts.exact(&at_most(distance(high.clone())))),
-            _ if low_is_input || self.is_proven(|this| this.true_value(low)) => {
-                self.true_value(low)?
-            }
-            _ => {
-                let ahead = Expr::binary(BinOp::Max, high.clone(), low.clone());
-                return Some(self.rewriter.facts.exact(&at_most(distance(ahead))));
-            }
+        if op == CmpOp::Ne {
+            return Some(self.rewriter.facts.exact(&at_most(distance(high.clone()))));
+        }
+        let small_start = |this: &mut Self| {
+            let from = this.true_value(low)?;
+            this.require_small_terms(&from).map(|()| from)
         };
-        Some(self.rewriter.facts.exact(&at_most(high.clone())) - &from)
+        let from = match low_is_input || self.is_proven(small_start) {
+            true => self.attempt(small_start),
+            false => None,
+        };
+        Some(match from {
+            Some(from) => self.rewriter.facts.exact(&at_most(high.clone())) - &from,
+            None => {
+                let ahead = Expr::binary(BinOp::Max, high.clone(), low.clone());
+                self.rewriter.facts.exact(&at_most(distance(ahead)))
+            }
+        })
     }
 
     /// `while x[i] != 0 { i += 1; }` ends with a fault at the end of `x`, if not before.
