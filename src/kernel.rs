@@ -125,16 +125,31 @@ impl Kernel {
     #[expect(unsafe_code)]
     pub unsafe fn call_bound(&self, binding: &mut Binding) -> Result<(), RuntimeError> {
         // SAFETY: the frame has this kernel's layout, and the caller vouches for the arrays in it.
-        match unsafe { self.code.call(binding.frame()) } {
+        match unsafe { self.call_frame(binding.frame()) } {
             0 => Ok(()),
-            status => Err(self.fault(status, binding)),
+            status => Err(self.fault(status, binding.fault_values())),
         }
     }
 
+    /// Runs the kernel on a frame that the caller has laid out, and gives its status.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Code::call`].
+    #[doc(hidden)]
+    #[inline]
+    #[expect(unsafe_code)]
+    pub unsafe fn call_frame(&self, frame: *mut u64) -> i32 {
+        // SAFETY: the caller vouches for the frame.
+        unsafe { self.code.call(frame) }
+    }
+
+    /// The error of a call that gave a positive `status`, and left these values in its frame.
+    #[doc(hidden)]
     #[cold]
-    fn fault(&self, status: i32, binding: &Binding) -> RuntimeError {
+    pub fn fault(&self, status: i32, values: [i64; 2]) -> RuntimeError {
         let site = self.plan.lowered.module.faults[status as usize - 1].clone();
-        RuntimeError::new(&self.plan.source, Fault { site, values: binding.fault_values() })
+        RuntimeError::new(&self.plan.source, Fault { site, values })
     }
 }
 

@@ -56,6 +56,7 @@ pub struct Options {
     threads: usize,
     target: Option<Target>,
     keep_snapshots: bool,
+    pub(crate) interruptible: bool,
 }
 
 impl Options {
@@ -124,6 +125,14 @@ impl Options {
     #[doc(hidden)]
     pub fn keep_snapshots(mut self, keep: bool) -> Options {
         self.keep_snapshots = keep;
+        self
+    }
+
+    /// Makes the loops poll for an interrupt, as [`stripmine_jit::interrupt`] describes. Only a call
+    /// by [`Kernel::call_frame`] may be watched.
+    #[doc(hidden)]
+    pub fn interruptible(mut self) -> Options {
+        self.interruptible = true;
         self
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Convention, Module};
 use stripmine_ir::{Source, loops};
-use stripmine_passes::{Lowered, Optimized};
+use stripmine_passes::{Lowered, Optimized, poll};
 
 use crate::report::{Explanation, cycles};
 use crate::{Diagnostics, Error, Options};
@@ -32,12 +32,20 @@ impl Plan {
         parse_time: Duration,
     ) -> Result<Plan, Error> {
         let start = Instant::now();
-        let options = options.for_passes()?;
+        let interruptible = options.interruptible;
+        let options = match kernel.is_driver() {
+            true => options.clone().unoptimized().for_passes()?,
+            false => options.for_passes()?,
+        };
         let optimized = stripmine_passes::optimize(kernel, &options).map_err(|mut errors| {
             cycles::add_to_refusals(kernel, &mut errors);
             Diagnostics::new(source, errors)
         })?;
-        let lowered = stripmine_passes::lower(&optimized, convention);
+        let mut lowered = stripmine_passes::lower(&optimized, convention);
+        if interruptible {
+            let [flag, handler] = stripmine_jit::interrupt::addresses();
+            poll::insert(&mut lowered.module, poll::Poll { flag, handler });
+        }
         Ok(Plan {
             source: Arc::clone(source),
             kernel: Arc::clone(kernel),

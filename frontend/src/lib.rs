@@ -21,6 +21,8 @@ use stripmine_ir::{Diagnostic, Source};
 
 pub use decode::decode;
 pub use limits::MAX_SOURCE_BYTES;
+pub use lower::inline_math;
+pub use math::MathFunction;
 pub use render::render;
 pub use suggest::closest;
 pub use syntax::parse_value;

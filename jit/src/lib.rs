@@ -9,6 +9,7 @@ mod cpu_check;
 mod cranelift;
 mod float_mode;
 mod host;
+pub mod interrupt;
 mod library;
 mod link;
 mod listing;

@@ -1,4 +1,4 @@
-//! The functions that generated code may call: those of the C library, and one of our own.
+//! The functions that generated code may call: those of the C library, and two of our own.
 
 use cranelift_codegen::ir::LibCall;
 
@@ -7,8 +7,9 @@ pub(crate) enum Import {
     Calloc,
     Malloc,
     Free,
-    /// Only code for a frame calls this, and none of that goes into an object that users link.
+    /// Only code for a frame calls these two, and none of that goes into an object that users link.
     Parallel,
+    Host,
     /// A float operation for which the CPU has no instruction.
     Math(LibCall),
 }
@@ -20,6 +21,7 @@ impl Import {
             Import::Malloc => "malloc",
             Import::Free => "free",
             Import::Parallel => "stripmine.parallel",
+            Import::Host => "stripmine.host",
             Import::Math(LibCall::CeilF32) => "ceilf",
             Import::Math(LibCall::CeilF64) => "ceil",
             Import::Math(LibCall::FloorF32) => "floorf",
@@ -44,6 +46,14 @@ pub(crate) fn address(name: &str) -> Option<*const u8> {
         fn malloc(size: usize) -> *mut u8;
         fn free(memory: *mut u8);
     }
+    extern "C" fn host(
+        function: extern "C" fn(i64, i64, i64) -> i64,
+        a: i64,
+        b: i64,
+        c: i64,
+    ) -> i64 {
+        function(a, b, c)
+    }
     macro_rules! method {
         ($float:ident::$method:ident($first:ident $(, $rest:ident)*)) => {{
             extern "C" fn function($first: $float $(, $rest: $float)*) -> $float {
@@ -57,6 +67,7 @@ pub(crate) fn address(name: &str) -> Option<*const u8> {
         "malloc" => malloc as *const u8,
         "free" => free as *const u8,
         "stripmine.parallel" => crate::threads::parallel as *const u8,
+        "stripmine.host" => host as *const u8,
         "ceilf" => method!(f32::ceil(x)),
         "ceil" => method!(f64::ceil(x)),
         "floorf" => method!(f32::floor(x)),

@@ -49,6 +49,7 @@ impl From<Callee> for Symbol {
             Callee::Malloc => Symbol::Import(Import::Malloc),
             Callee::Free => Symbol::Import(Import::Free),
             Callee::Parallel => Symbol::Import(Import::Parallel),
+            Callee::Host => Symbol::Import(Import::Host),
         }
     }
 }

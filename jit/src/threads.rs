@@ -10,11 +10,15 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use stripmine_ir::vector::Module;
 
 use crate::float_mode::FloatMode;
+use crate::interrupt::{self, Role};
 
 /// The last pieces usually end together, and sleeping takes about this long by itself.
 const SPIN: Duration = Duration::from_micros(50);
+/// How long a waiting caller goes without a poll.
+const NAP: Duration = Duration::from_millis(1);
 
 /// Takes the address of a closure, its own number, and the place for the values of a fault.
 type Piece = unsafe extern "C" fn(usize, u64, *mut [u64; 2]) -> i32;
@@ -83,14 +87,16 @@ pub(crate) unsafe extern "C" fn parallel(
     });
     if let Some(pool) = Helpers::of(std::process::id()).and_then(|own| own.pool(threads - 1)) {
         // A piece must give the same bits whichever thread takes it.
-        let mode = FloatMode::current();
+        let (mode, role) = (FloatMode::current(), Role::of_helper());
         for _ in 1..count.min(threads as u64) {
             let job = Arc::clone(&job);
-            pool.spawn(move || mode.during(|| job.work()));
+            pool.spawn(move || mode.during(|| role.during(|| job.work())));
         }
     }
     job.work();
-    job.wait();
+    if job.wait() {
+        return Module::INTERRUPTED;
+    }
     job.failure().map_or(0, |failure| {
         // SAFETY: the caller vouches for `fault`.
         unsafe { fault.write(failure.values) };
@@ -150,11 +156,18 @@ impl Job {
         }
     }
 
-    fn wait(&self) {
-        let start = Instant::now();
+    /// Tells whether the call was interrupted meanwhile.
+    fn wait(&self) -> bool {
+        let (start, mut interrupted) = (Instant::now(), false);
         while self.ended.load(Ordering::Acquire) < self.count {
-            if start.elapsed() < SPIN { std::hint::spin_loop() } else { std::thread::park() }
+            if start.elapsed() < SPIN {
+                std::hint::spin_loop()
+            } else {
+                std::thread::park_timeout(NAP);
+                interrupted |= interrupt::poll();
+            }
         }
+        interrupted
     }
 
     fn failure(&self) -> Option<Failure> {

@@ -15,6 +15,6 @@ pub use emit::{Lowered, lower};
 pub use optimize::{Optimized, optimize};
 pub use report::LoopReport;
 pub use stripmine_analysis::{self as analysis, Assumption, Assumptions, Options, Remark};
-pub use stripmine_codegen::legalize;
+pub use stripmine_codegen::{legalize, poll};
 pub use stripmine_loops::{Context, TiledPoint, TiledSpace};
 pub use stripmine_vectorize::{AccessMode, AccessReport, VectorReport};

@@ -44,7 +44,7 @@ pub fn rewrite(kernel: &mut Kernel, parameter: usize, layout: Layout) -> Result<
         return Ok(());
     }
     let storage = Storage::Param { access: Access::Read, restrict: true };
-    let table = Array { name, element: Element::Scalar(Scalar::I64), shape: vec![], storage, span };
+    let table = Array::dense(name, Element::Scalar(Scalar::I64), vec![], storage, span);
     let tables: Vec<_> = (shape.into_iter())
         .map(|extent| kernel.arrays.push(Array { shape: vec![extent], ..table.clone() }))
         .collect();

@@ -148,7 +148,7 @@ impl<'s> Binding<'s> {
     }
 
     /// The values of the last call's fault.
-    pub(crate) fn fault_values(&self) -> [i64; 2] {
+    pub fn fault_values(&self) -> [i64; 2] {
         [0, 1].map(|k| self.slots[self.signature.result_slots().end + k] as i64)
     }
 

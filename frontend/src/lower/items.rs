@@ -133,6 +133,7 @@ impl<'s> Unit<'s> {
             name: name.text.to_owned(),
             element: self.element(ty),
             shape: shape.iter().map(|&extent| Expr::int(extent as i64)).collect(),
+            strides: None,
             storage: Storage::Constant(bytes.into()),
             span: name.span,
         })

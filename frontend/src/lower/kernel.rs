@@ -125,6 +125,7 @@ impl<'a> Lowering<'a> {
                 name: param.name.text.to_owned(),
                 element: unit.element(&param.ty),
                 shape: shape.collect::<Result<_>>()?,
+                strides: None,
                 storage: Storage::Param { access: param.access, restrict: param.restrict },
                 span: param.name.span,
             };

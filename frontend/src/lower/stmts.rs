@@ -88,6 +88,7 @@ impl<'a> Lowering<'a> {
             name: name.text.to_owned(),
             element,
             shape,
+            strides: None,
             storage: Storage::Local,
             span: self.locate(name.span),
         });

@@ -57,7 +57,7 @@ impl MathFunction {
     pub fn printed_call(self, kernel: &mut Kernel, args: Vec<Expr>, span: Span) -> Expr {
         let (name, ty) = (self.name().to_owned(), args[0].ty);
         let (element, storage) = (Element::Scalar(ty), Storage::Local);
-        let array = kernel.arrays.push(Array { name, element, shape: Vec::new(), storage, span });
+        let array = kernel.arrays.push(Array::dense(name, element, Vec::new(), storage, span));
         Expr::load(Place::new(array, args, span), ty)
     }
 

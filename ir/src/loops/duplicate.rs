@@ -4,7 +4,9 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::{ArrayId, Block, Expr, ExprKind, Kernel, Label, Stmt, StmtKind, VarId, walk_stmts_mut};
+use super::{
+    ArrayId, Block, Expr, ExprKind, Kernel, Label, Stmt, StmtKind, Storage, VarId, walk_stmts_mut,
+};
 
 impl Kernel {
     /// A copy of `block` with new names for all that it declares. It keeps its origins.
@@ -33,11 +35,17 @@ impl Renaming {
             self.labels.insert(label, kernel.labels.push(kernel.labels[label].clone()));
         }
         match &mut stmt.kind {
-            StmtKind::Let(var, _) | StmtKind::Assign(var, _) => rename(&self.vars, var),
+            StmtKind::Let(var, _) | StmtKind::Assign(var, _) | StmtKind::Call(var, _) => {
+                rename(&self.vars, var)
+            }
             StmtKind::Store(place, _) => rename(&self.arrays, &mut place.array),
             StmtKind::Alloc { array, .. } => {
                 let mut copy = kernel.arrays[*array].clone();
-                copy.shape.iter_mut().for_each(|extent| self.rename_uses(extent));
+                let geometry = copy.shape.iter_mut().chain(copy.strides.iter_mut().flatten());
+                geometry.for_each(|expr| self.rename_uses(expr));
+                if let Storage::View { address } = &mut copy.storage {
+                    rename(&self.vars, address);
+                }
                 self.arrays.insert(*array, kernel.arrays.push(copy));
                 rename(&self.arrays, array);
             }

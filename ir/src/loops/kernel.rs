@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Block, Expr, ExprKind};
+use super::{Block, Expr, ExprKind, Stmt, StmtKind, walk};
 use crate::{Arena, Element, Record, Scalar, Span, Value, define_id};
 
 define_id!(VarId);
@@ -74,6 +74,10 @@ pub struct Array {
     /// `i64` expressions of immutable variables and constants, so they never change while the array
     /// lives. Those of a local array cannot fail.
     pub shape: Vec<Expr>,
+    /// The bytes from one element to the next along each dimension, each a constant or an immutable
+    /// variable. `None` is dense and row-major, and only a parameter or a view can be otherwise.
+    /// The passes take the elements of an array that is written to share no byte.
+    pub strides: Option<Vec<Expr>>,
     pub storage: Storage,
     pub span: Span,
 }
@@ -84,6 +88,9 @@ pub enum Storage {
     Param { access: Access, restrict: bool },
     /// Declared by a [`StmtKind::Alloc`](super::StmtKind::Alloc).
     Local,
+    /// Memory that the host owns, at the address that this immutable variable holds. It is declared
+    /// like a local array, and may overlap any other view or parameter.
+    View { address: VarId },
     /// Read-only, with these bytes.
     Constant(Arc<[u8]>),
 }
@@ -97,6 +104,21 @@ pub enum Access {
 }
 
 impl Array {
+    pub fn dense(
+        name: impl Into<String>,
+        element: Element,
+        shape: Vec<Expr>,
+        storage: Storage,
+        span: Span,
+    ) -> Array {
+        Array { name: name.into(), element, shape, strides: None, storage, span }
+    }
+
+    /// The extents, then any strides.
+    pub fn geometry(&self) -> impl Iterator<Item = &Expr> {
+        self.shape.iter().chain(self.strides.iter().flatten())
+    }
+
     pub fn is_param(&self) -> bool {
         matches!(self.storage, Storage::Param { .. })
     }
@@ -105,9 +127,9 @@ impl Array {
         matches!(self.storage, Storage::Param { restrict: true, .. })
     }
 
-    /// Whether another parameter may have the same memory.
+    /// Whether another array may have the same memory.
     pub fn may_be_shared(&self) -> bool {
-        matches!(self.storage, Storage::Param { restrict: false, .. })
+        matches!(self.storage, Storage::Param { restrict: false, .. } | Storage::View { .. })
     }
 
     pub fn is_writable(&self) -> bool {
@@ -162,6 +184,19 @@ impl Kernel {
             Param::Array(_) => None,
         });
         params.chain(self.sizes.iter().copied())
+    }
+
+    /// Whether `stmt` itself is a [`StmtKind::Call`] or declares a view. The passes know neither,
+    /// so a kernel that has one, a *driver*, is lowered as it is written.
+    pub fn needs_host(&self, stmt: &Stmt) -> bool {
+        match stmt.kind {
+            StmtKind::Alloc { array, .. } => self.arrays[array].storage != Storage::Local,
+            _ => matches!(stmt.kind, StmtKind::Call(..)),
+        }
+    }
+
+    pub fn is_driver(&self) -> bool {
+        walk::any_stmt(&self.body, &|stmt| self.needs_host(stmt))
     }
 
     /// Whether a write through one of two different arrays can show through the other.

@@ -2,6 +2,7 @@
 //!
 //! It is the source with the names resolved, the types checked and the calls inlined. It prints as
 //! valid `.loop` source, so the output of any pass can be read, parsed again and interpreted.
+//! The exceptions are strides, views and calls of the host, which only the Python package makes.
 
 pub mod build;
 mod checks;
@@ -22,7 +23,7 @@ pub use fold::fold;
 pub use kernel::{
     Access, Array, ArrayId, Kernel, Label, Param, PointerPart, Program, Storage, Var, VarId,
 };
-pub use layout::{Dimension, Layout};
+pub use layout::{Dimension, Footprint, Layout};
 pub use stmt::{Block, For, Hints, Requirement, Stmt, StmtKind, Vectorize, While};
 pub use walk::{walk_exprs, walk_exprs_mut, walk_stmts, walk_stmts_mut};
 

@@ -38,6 +38,9 @@ pub enum StmtKind {
     Continue(Label),
     Return(Vec<Expr>),
     Require(Box<Requirement>),
+    /// Calls the C function at the first `i64` with the other three, and declares an immutable
+    /// variable for the `i64` that it returns. It may write any view or parameter.
+    Call(VarId, Box<[Expr; 4]>),
 }
 
 /// The bounds and the step are `i64`s, evaluated once on entry.
@@ -139,10 +142,10 @@ impl Stmt {
         }
     }
 
-    /// The variable that this `let` or `for` declares.
+    /// The variable that this `let`, `for` or call declares.
     pub fn declared_var(&self) -> Option<VarId> {
         match &self.kind {
-            StmtKind::Let(var, _) => Some(*var),
+            StmtKind::Let(var, _) | StmtKind::Call(var, _) => Some(*var),
             StmtKind::For(for_loop) => Some(for_loop.var),
             _ => None,
         }

@@ -7,6 +7,7 @@
 //! 3. Only a size or a scalar parameter has a fixed value, which is of its type.
 //! 4. Extents are `i64`s that read neither a mutable variable nor memory that can change. Those of
 //!    a local array cannot fail. A constant array has constant extents and exactly that many bytes.
+//!    Only a parameter or a view has strides. They and the address of a view cannot change either.
 //! 5. Every expression has the type that its operands give it, and every operation accepts its
 //!    type. Nothing converts to `bool`. A bitcast is between a float and its unsigned integer.
 //! 6. Only a float `+`, `-` or `*` is `fast`.
@@ -106,7 +107,17 @@ impl Verifier<'_> {
 
     fn declare_array(&mut self, id: ArrayId) -> Verdict {
         let (kernel, array) = (self.kernel, &self.kernel.arrays[id]);
-        for extent in &array.shape {
+        if let Some(strides) = &array.strides {
+            let is_owned = matches!(array.storage, Storage::Local | Storage::Constant(_));
+            let is_plain = |stride: &Expr| stride.as_var().is_some() || stride.as_int().is_some();
+            let fit = strides.len() == array.shape.len() && strides.iter().all(is_plain);
+            ensure!(fit && !is_owned, "`{}` cannot have these strides", array.name);
+        }
+        let address = match array.storage {
+            Storage::View { address } => Some(kernel.read(address)),
+            _ => None,
+        };
+        for extent in array.geometry().chain(&address) {
             self.typed(extent, Scalar::I64, "an extent")?;
             let can_change = extent.any(&mut |part| match &part.kind {
                 ExprKind::Var(var) => kernel.vars[*var].mutable,
@@ -131,11 +142,17 @@ impl Verifier<'_> {
         self.vars[id].open(&var.name)
     }
 
+    fn declare_immutable_i64(&mut self, id: VarId) -> Verdict {
+        let var = &self.kernel.vars[id];
+        ensure!(var.ty == Scalar::I64 && !var.mutable, "`{}` is no immutable i64", var.name);
+        self.declare_var(id)
+    }
+
     fn block(&mut self, block: &[Stmt]) -> Verdict {
         block.iter().try_for_each(|stmt| self.stmt(stmt))?;
         for stmt in block {
             match stmt.kind {
-                StmtKind::Let(var, _) => self.vars[var] = Scope::Closed,
+                StmtKind::Let(var, _) | StmtKind::Call(var, _) => self.vars[var] = Scope::Closed,
                 StmtKind::Alloc { array, .. } => self.arrays[array] = Scope::Closed,
                 _ => {}
             }
@@ -162,7 +179,11 @@ impl Verifier<'_> {
                 self.typed(value, self.scalar_place(place)?, &array.name)?;
             }
             StmtKind::Alloc { array, .. } => {
-                ensure!(kernel.arrays[*array].storage == Storage::Local, "{array:?} is not local");
+                let storage = &kernel.arrays[*array].storage;
+                ensure!(
+                    matches!(storage, Storage::Local | Storage::View { .. }),
+                    "{array:?} is not local"
+                );
                 self.declare_array(*array)?;
             }
             StmtKind::If { condition, then, otherwise } => {
@@ -175,13 +196,7 @@ impl Verifier<'_> {
                     self.typed(bound, Scalar::I64, "a bound or a step")?;
                 }
                 ensure!(for_loop.step.as_int() != Some(0), "a step is the constant 0");
-                let var = &kernel.vars[for_loop.var];
-                ensure!(
-                    var.ty == Scalar::I64 && !var.mutable,
-                    "`{}` is no immutable i64",
-                    var.name
-                );
-                self.declare_var(for_loop.var)?;
+                self.declare_immutable_i64(for_loop.var)?;
                 self.loop_body(for_loop.label, &for_loop.body)?;
                 self.vars[for_loop.var] = Scope::Closed;
             }
@@ -199,6 +214,10 @@ impl Verifier<'_> {
                 for (value, &ty) in values.iter().zip(&kernel.results) {
                     self.typed(value, ty, "a result")?;
                 }
+            }
+            StmtKind::Call(result, operands) => {
+                operands.iter().try_for_each(|it| self.typed(it, Scalar::I64, "a call"))?;
+                self.declare_immutable_i64(*result)?;
             }
             StmtKind::Require(requirement) => {
                 self.typed(&requirement.condition, Scalar::Bool, "a requirement")?;

@@ -45,6 +45,7 @@ macro_rules! children {
                     }
                     StmtKind::While(while_loop) => visit(&$($mut)? while_loop.condition),
                     StmtKind::Return(values) => values.$iter().for_each(visit),
+                    StmtKind::Call(_, operands) => operands.$iter().for_each(visit),
                     StmtKind::Require(requirement) => {
                         visit(&$($mut)? requirement.condition);
                         requirement.values.$iter().for_each(visit);

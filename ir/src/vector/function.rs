@@ -97,6 +97,8 @@ pub struct Edge {
 
 impl Module {
     pub const ENTRY: FuncId = FuncId(0);
+    /// The status of interruptible code that was told to stop.
+    pub const INTERRUPTED: i32 = -1;
 }
 
 impl Function {

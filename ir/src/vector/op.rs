@@ -176,6 +176,8 @@ pub enum Callee {
     /// once. If any gives a status other than 0, it gives one such, with the 16 bytes which that
     /// call left at its own `fault`. Other calls may then be left out.
     Parallel,
+    /// `host(function, a, b, c) -> i64`, all `i64`s. Calls the C function at `function` with the rest.
+    Host,
 }
 
 impl Address {

@@ -178,6 +178,7 @@ impl Display for Callee {
             Callee::Malloc => f.write_str("malloc"),
             Callee::Free => f.write_str("free"),
             Callee::Parallel => f.write_str("parallel"),
+            Callee::Host => f.write_str("host"),
         }
     }
 }

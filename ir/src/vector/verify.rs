@@ -276,6 +276,7 @@ impl Verifier<'_> {
             Callee::Malloc => takes(1) && ty == Type::I64,
             Callee::Free => takes(1) && ty == Function::RESULT.into(),
             Callee::Parallel => takes(5) && ty == Function::RESULT.into(),
+            Callee::Host => takes(4) && ty == Type::I64,
             Callee::Function(id) => {
                 self.module.functions.values().nth(id.index()).is_some_and(|callee| {
                     let params = callee.params().iter().map(|&param| callee.ty(param));

@@ -27,6 +27,7 @@ pub(super) fn callee(callee: Callee) -> UserExternalName {
         Callee::Malloc => UserExternalName::new(IMPORTS, 1),
         Callee::Free => UserExternalName::new(IMPORTS, 2),
         Callee::Parallel => UserExternalName::new(IMPORTS, 3),
+        Callee::Host => UserExternalName::new(IMPORTS, 4),
     }
 }
 
@@ -42,7 +43,7 @@ pub(super) fn relocation(
                 FUNCTIONS => Symbol::Function(FuncId(index)),
                 TABLES => Symbol::Table(TableId(index)),
                 _ => Symbol::Import(
-                    [Import::Calloc, Import::Malloc, Import::Free, Import::Parallel]
+                    [Import::Calloc, Import::Malloc, Import::Free, Import::Parallel, Import::Host]
                         [index as usize],
                 ),
             }

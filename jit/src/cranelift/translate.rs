@@ -72,6 +72,7 @@ fn signature(module: &Module, callee: Callee, like: &Signature) -> Signature {
         Callee::Calloc => (vec![types::I64; 2], Some(types::I64)),
         Callee::Malloc => (vec![types::I64], Some(types::I64)),
         Callee::Free => (vec![types::I64], None),
+        Callee::Host => (vec![types::I64; 4], Some(types::I64)),
         Callee::Parallel => (vec![types::I64; 5], Some(lane_type(Function::RESULT))),
     };
     Signature {

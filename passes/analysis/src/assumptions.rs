@@ -94,11 +94,15 @@ impl Assumption {
             Assumption::Holds(ref condition) => condition.clone(),
             Assumption::Disjoint(a, b) => test(Relation::Disjoint, [a, b]),
             Assumption::DisjointOrIdentical(a, b) => {
-                let row_extents =
-                    kernel.arrays[a].shape.iter().zip(&kernel.arrays[b].shape).skip(1);
-                let identical = row_extents
+                let is_dense = [a, b].iter().all(|&array| kernel.arrays[array].strides.is_none());
+                // What must agree for equal subscripts to reach one element.
+                let spacing = |array| match is_dense {
+                    true => kernel.arrays[array].shape.iter().skip(1).cloned().collect(),
+                    false => kernel.strides(array),
+                };
+                let identical = std::iter::zip(spacing(a), spacing(b))
                     .filter(|(a, b)| a != b)
-                    .map(|(a, b)| Expr::compare(CmpOp::Eq, a.clone(), b.clone()))
+                    .map(|(a, b)| Expr::compare(CmpOp::Eq, a, b))
                     .fold(test(Relation::Identical, [a, b]), Expr::and);
                 test(Relation::Disjoint, [a, b]).or(identical)
             }

@@ -112,6 +112,11 @@ impl Effects {
             StmtKind::Continue(label) => self.continues.extend([*label]),
             StmtKind::Return(_) => self.returns = true,
             StmtKind::Require(_) => self.may_fail = true,
+            StmtKind::Call(..) => {
+                let shared = kernel.arrays.iter().filter(|(_, array)| array.may_be_shared());
+                self.arrays_written.extend(shared.map(|(id, _)| id));
+                self.may_fail = true;
+            }
             StmtKind::Let(..) | StmtKind::If { .. } | StmtKind::While(_) | StmtKind::Block(..) => {}
         }
     }

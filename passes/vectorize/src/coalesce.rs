@@ -115,7 +115,8 @@ impl Nest<'_> {
     fn swept_from(&self, place: &Place) -> Option<usize> {
         let Nest { loops, outside, inside, .. } = self;
         let first = place.indices().position(|index| index.as_var() == Some(loops[0].var))?;
-        (first + loops.len() <= self.rank(place)).then_some(())?;
+        let is_dense = self.kernel.arrays[place.array].strides.is_none();
+        (is_dense && first + loops.len() <= self.rank(place)).then_some(())?;
         let extents = walk::extents(self.kernel, place);
         let subscripts = place.subscripts.get(first..first + loops.len())?;
         // This must hold for a loop that does not run too, or two negative counts could multiply.

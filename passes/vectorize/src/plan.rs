@@ -316,11 +316,10 @@ impl LaneBody {
 
     /// 1 or -1, if `place` plainly moves up or down by one element with each iteration of `source`.
     pub fn direction(&self, kernel: &Kernel, source: &For, place: &Place) -> Option<i64> {
-        let layout = kernel.layout(place);
         let (last, rows) = place.subscripts.split_last()?;
         let direction = self.slope(&last.index, source.var)?.checked_mul(source.step.as_int()?)?;
         let is_plain = matches!(direction, 1 | -1)
-            && layout.dimensions[rows.len()].stride.as_int() == Some(layout.element.size() as i64)
+            && kernel.layout(place).is_contiguous()
             && !rows.iter().any(|row| self.varies(&row.index));
         is_plain.then_some(direction)
     }

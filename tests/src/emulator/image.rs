@@ -60,7 +60,7 @@ impl Image {
                 Symbol::Callee(Callee::Malloc) => MALLOC,
                 Symbol::Callee(Callee::Calloc) => CALLOC,
                 Symbol::Callee(Callee::Free) => FREE,
-                Symbol::Callee(Callee::Parallel) => FOREIGN,
+                Symbol::Callee(Callee::Parallel | Callee::Host) => FOREIGN,
             };
             let slot = start as usize - SYSTEM + relocation.slot as usize;
             system[slot..slot + 8].copy_from_slice(&address.to_le_bytes());

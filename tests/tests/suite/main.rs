@@ -4,6 +4,7 @@ mod alignment;
 mod c;
 mod cases;
 mod harness;
+mod hosted;
 mod interpreter;
 mod objects;
 mod operations;

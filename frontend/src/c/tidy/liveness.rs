@@ -93,7 +93,10 @@ impl Liveness {
                 StmtKind::Break(label) => live.clone_from(&self.after[label]),
                 StmtKind::Continue(label) => live.clone_from(&self.heads[label]),
                 StmtKind::Return(_) => live.clone_from(&self.nothing),
-                StmtKind::Let(..) | StmtKind::Store(..) | StmtKind::Require(_) => {}
+                StmtKind::Let(..)
+                | StmtKind::Store(..)
+                | StmtKind::Require(_)
+                | StmtKind::Call(..) => {}
             }
             stmt.for_each_expr(|expr| live.add_reads(expr));
         }

@@ -284,6 +284,7 @@ impl Translator<'_> {
             name: outsider.name.clone(),
             element,
             shape,
+            strides: None,
             storage,
             span: self.home(&outsider),
         };
@@ -368,7 +369,7 @@ impl Translator<'_> {
         let shape = extents.into_iter().map(|extent| Expr::int(extent as i64)).collect();
         let (name, storage) = (variable.name.clone(), Storage::Constant(Arc::from(bytes)));
         let array =
-            self.kernel.arrays.push(Array { name, element, shape, storage, span: variable.span });
+            self.kernel.arrays.push(Array::dense(name, element, shape, storage, variable.span));
         Some(Object::Memory(Cursor::whole(array, &variable.ty)))
     }
 }

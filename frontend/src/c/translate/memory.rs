@@ -35,7 +35,7 @@ impl Translator<'_> {
         let (element, count) = self.covered(cursor, value.ty, span)?;
         match &mut self.kernel.arrays[cursor.array].storage {
             Storage::Param { access, .. } => *access = Access::Mut,
-            Storage::Local => {}
+            Storage::Local | Storage::View { .. } => {}
             Storage::Constant(_) => return self.refuse(span, "it writes to a constant"),
         }
         if count == 1 {

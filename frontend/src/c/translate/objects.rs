@@ -161,6 +161,7 @@ impl Translator<'_> {
             name: name.to_owned(),
             element,
             shape,
+            strides: None,
             storage: Storage::Local,
             span: self.span(span),
         };

@@ -1,9 +1,10 @@
 //! Arrays, and the places in them.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::{Machine, Region, Step, fault};
-use crate::loops::{ArrayId, Place, Relation, Storage};
+use crate::loops::{ArrayId, Footprint, Place, Relation, Storage};
 use crate::{FaultKind, Scalar, Value};
 
 /// What scratch memory starts as, so that reading it before writing it shows.
@@ -28,14 +29,15 @@ struct Geometry {
     /// The extent and the stride for each subscript.
     dimensions: Vec<(i64, i64)>,
     offset: usize,
-    bytes: usize,
+    /// The start and the bytes of the [`Footprint`].
+    footprint: (usize, usize),
 }
 
 impl Machine<'_> {
     pub(super) fn load(&mut self, place: &Place, ty: Scalar) -> Step<Value> {
         let (at, _) = self.locate(place)?;
         let bytes: &[u8] = match &self.kernel.arrays[place.array].storage {
-            Storage::Param { .. } => self.memory,
+            Storage::Param { .. } | Storage::View { .. } => self.memory,
             Storage::Local => &self.arrays[place.array].local,
             Storage::Constant(bytes) => bytes,
         };
@@ -46,7 +48,7 @@ impl Machine<'_> {
 
     pub(super) fn store(&mut self, place: &Place, value: Value) -> Step<()> {
         let (at, _) = self.locate(place)?;
-        match self.kernel.arrays[place.array].is_param() {
+        match self.region(place.array) == Region::Arguments {
             true => value.write(&mut self.memory[at..]),
             false => value.write(&mut self.arrays[place.array].local[at..]),
         }
@@ -57,16 +59,21 @@ impl Machine<'_> {
     pub(super) fn relates(&mut self, relation: Relation, [a, b]: &[Place; 2]) -> Step<bool> {
         let together = self.region(a.array) == self.region(b.array);
         let ((a, a_bytes), (b, b_bytes)) = (self.locate(a)?, self.locate(b)?);
-        let first_end = a.saturating_add(a_bytes).min(b.saturating_add(b_bytes));
+        let first_end = a_bytes.end.min(b_bytes.end);
         Ok(match relation {
-            Relation::Disjoint => !together || first_end <= a.max(b),
+            Relation::Disjoint => !together || first_end <= a_bytes.start.max(b_bytes.start),
             Relation::Identical => together && a == b,
         })
     }
 
-    /// Gives a local array new memory. Its extents have been checked.
+    /// Gives a local array new memory, or finds that of a view. The extents have been checked.
     pub(super) fn allocate(&mut self, id: ArrayId, zeroed: bool) -> Step<()> {
         let array = &self.kernel.arrays[id];
+        if let Storage::View { address } = array.storage {
+            self.arrays[id] =
+                Binding { start: self.vars[address].bits() as usize, ..Binding::default() };
+            return Ok(());
+        }
         let mut factors = vec![array.element.size() as i64];
         for extent in &array.shape {
             factors.push(self.int(extent)?);
@@ -89,14 +96,14 @@ impl Machine<'_> {
 
     pub(super) fn region(&self, array: ArrayId) -> Region {
         match self.kernel.arrays[array].storage {
-            Storage::Param { .. } => Region::Arguments,
+            Storage::Param { .. } | Storage::View { .. } => Region::Arguments,
             Storage::Local => Region::Local(array, self.arrays[array].generation),
             Storage::Constant(_) => Region::Constant(array),
         }
     }
 
-    /// Checks each subscript, and gives the offset of `place` in its region and its size.
-    fn locate(&mut self, place: &Place) -> Step<(usize, usize)> {
+    /// Checks each subscript, and gives the offset of `place` in its region and its footprint.
+    fn locate(&mut self, place: &Place) -> Step<(usize, Range<usize>)> {
         let geometry = self.geometry(place)?;
         let mut at = self.arrays[place.array].start + geometry.offset;
         for (subscript, &(extent, stride)) in place.subscripts.iter().zip(&geometry.dimensions) {
@@ -111,7 +118,8 @@ impl Machine<'_> {
             // This wraps only in an empty array, where a later subscript fails.
             at = at.wrapping_add(index.wrapping_mul(stride) as usize);
         }
-        Ok((at, geometry.bytes))
+        let first = at.wrapping_add(geometry.footprint.0);
+        Ok((at, first..first.saturating_add(geometry.footprint.1)))
     }
 
     fn geometry(&mut self, place: &Place) -> Step<Rc<Geometry>> {
@@ -135,8 +143,10 @@ impl Machine<'_> {
         for dimension in &layout.dimensions {
             dimensions.push((self.int(&dimension.extent)?, self.int(&dimension.stride)?));
         }
-        let (offset, bytes) = (layout.offset as usize, self.int(&layout.bytes)? as usize);
-        Ok(Geometry { fields: place.fields.clone(), dimensions, offset, bytes })
+        let Footprint { start, bytes } = self.kernel.footprint(place);
+        let footprint = (self.int(&start)? as usize, self.int(&bytes)? as usize);
+        let offset = layout.offset as usize;
+        Ok(Geometry { fields: place.fields.clone(), dimensions, offset, footprint })
     }
 }
 

@@ -28,7 +28,8 @@ pub enum Argument {
 ///
 /// # Panics
 ///
-/// If the arguments do not match the signature, or an array reaches past the end of `memory`.
+/// If the arguments do not match the signature, an array reaches past the end of `memory`, or the
+/// kernel calls its host. The address of a view is an offset in `memory`.
 pub fn run(
     kernel: &Kernel,
     arguments: &[Argument],

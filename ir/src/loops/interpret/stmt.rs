@@ -54,6 +54,7 @@ impl<'a> Machine<'a> {
                 self.allocate(*array, *zeroed)?;
             }
             StmtKind::Require(requirement) => self.require(requirement, stmt.span)?,
+            StmtKind::Call(..) => panic!("the interpreter has no host to call"),
             StmtKind::If { condition, then, otherwise } => {
                 let chosen = if self.holds(condition)? { then } else { otherwise };
                 return self.block(chosen);

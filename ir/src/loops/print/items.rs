@@ -213,5 +213,18 @@ impl Printer<'_> {
             array.shape.iter().map(|extent| self.aside(|this| this.expr(extent, Context::Index)));
         let shape: Vec<_> = shape.collect();
         self.put(ty(&array.element, &shape));
+        if let Some(strides) = &array.strides {
+            self.listed(" strides", strides);
+        }
+        if let Storage::View { address } = array.storage {
+            self.listed(" at", &[self.kernel.read(address)]);
+        }
+    }
+
+    /// `word(a, b, …)`, of `i64`s.
+    pub(super) fn listed(&mut self, word: &str, exprs: &[Expr]) {
+        let texts = exprs.iter().map(|expr| self.aside(|this| this.expr(expr, Context::Index)));
+        let texts: Vec<_> = texts.collect();
+        self.put(format_args!("{word}({})", texts.join(", ")));
     }
 }

@@ -90,7 +90,7 @@ impl Names {
             };
             stmt.for_each_expr(&mut record);
             match stmt.kind {
-                StmtKind::Alloc { array, .. } => kernel.arrays[array].shape.iter().for_each(record),
+                StmtKind::Alloc { array, .. } => kernel.arrays[array].geometry().for_each(record),
                 StmtKind::Assign(var, _) => last_uses[var] = Some(stmt),
                 _ => {}
             }

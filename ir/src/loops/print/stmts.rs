@@ -68,6 +68,12 @@ impl Printer<'_> {
                 self.put("let mut ");
                 self.array_declaration(*array);
             }
+            StmtKind::Call(result, operands) => {
+                self.put("let ");
+                self.var(*result);
+                self.put(" = ");
+                self.listed("call", &operands[..]);
+            }
             StmtKind::Break(label) => self.jump("break", *label),
             StmtKind::Continue(label) => self.jump("continue", *label),
             StmtKind::Return(values) => self.return_stmt(values),

@@ -136,6 +136,7 @@ impl<'a> Executor<'a, '_> {
                 self.jump(Target::Return);
             }
             StmtKind::Require(_) => stmt.for_each_expr(|expr| _ = self.expr(expr)),
+            StmtKind::Call(..) => unreachable!("no analysis sees a driver"),
         }
     }
 

@@ -253,6 +253,7 @@ fn emit(
             name,
             element,
             shape,
+            strides: None,
             storage: Storage::Local,
             span: origin,
         });

@@ -16,7 +16,7 @@ pub fn declare(
 ) -> Place {
     let shape = dimensions.iter().map(|(_, extent)| Expr::int(*extent)).collect();
     let (element, storage) = (Element::Scalar(ty), Storage::Local);
-    let array = kernel.arrays.push(Array { name, element, shape, storage, span });
+    let array = kernel.arrays.push(Array::dense(name, element, shape, storage, span));
     block.push(Stmt::new(StmtKind::Alloc { array, zeroed: false }, span));
     let indices = dimensions.iter().map(|(index, _)| index.to_expr());
     let mut place = Place::new(array, indices, Span::default());

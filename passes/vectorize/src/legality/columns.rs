@@ -29,6 +29,7 @@ impl Legality<'_> {
         loads.retain(|place| {
             place.is_in_bounds()
                 && place.fields.is_empty()
+                && self.kernel.layout(place).is_contiguous()
                 && !written.contains(&place.array)
                 && place.indices().all(is_fixed)
                 && place.indices().last().is_some_and(|last| last.reads_var(inner.var))

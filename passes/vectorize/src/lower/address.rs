@@ -76,6 +76,15 @@ impl Lowerer<'_> {
         self.flattened(address)
     }
 
+    /// The first byte of a place that is the same in all lanes, and how many bytes it spans.
+    pub(super) fn footprint(&mut self, place: &Place) -> [Val; 2] {
+        let (first_element, footprint) = (self.start_of(place), self.kernel.footprint(place));
+        let on_wrap = self.on_wrap.take();
+        let [start, bytes] = [&footprint.start, &footprint.bytes].map(|it| self.uniform(it));
+        self.on_wrap = on_wrap;
+        [self.b.binary(BinOp::Add, first_element, start), bytes]
+    }
+
     /// `a - b`, as a constant if they differ by one.
     pub(super) fn difference(&mut self, a: Val, b: Val) -> Val {
         let mut sum = Sum::default();

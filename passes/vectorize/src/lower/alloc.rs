@@ -1,6 +1,6 @@
 //! Local arrays.
 
-use stripmine_ir::loops::{ArrayId, Expr, MAX_EXTENT, Place};
+use stripmine_ir::loops::{ArrayId, Expr, MAX_EXTENT, Place, Storage};
 use stripmine_ir::vector::{Address, BlockId, Callee, Edge, Function, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, FaultKind, FaultSite};
 
@@ -23,6 +23,11 @@ impl Lowerer<'_> {
     pub(super) fn allocate(&mut self, array: ArrayId, zeroed: bool) {
         let kernel = self.kernel;
         kernel.extent_checks(array).for_each(|check| self.stmt(&check));
+        if let Storage::View { address } = kernel.arrays[array].storage {
+            let base = self.uniform(&kernel.read(address));
+            self.bases.insert(array, base);
+            return;
+        }
         let bytes = self.checked_size(array);
         let stack_used: u32 = self.b.function().slots.values().sum();
         let base = match self.b.as_const(bytes).map(|bytes| bytes.as_i64()) {

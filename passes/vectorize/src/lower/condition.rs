@@ -80,17 +80,15 @@ impl Lowerer<'_> {
         then: BlockId,
         otherwise: BlockId,
     ) {
-        let [a, b] = places.each_ref().map(|place| self.start_of(place));
         if relation == Relation::Identical {
+            let [a, b] = places.each_ref().map(|place| self.start_of(place));
             let identical = self.b.compare(CmpOp::Eq, a, b);
             return self.b.branch(identical, then, otherwise);
         }
-        let on_wrap = self.on_wrap.take();
-        let sizes = places.each_ref().map(|place| self.uniform(&self.kernel.layout(place).bytes));
-        self.on_wrap = on_wrap;
+        let [[a, a_bytes], [b, b_bytes]] = places.each_ref().map(|place| self.footprint(place));
         // Neither starts inside the other. As unsigned, the distance to an earlier start is huge.
         let starts_inside = self.b.new_cold_block(&[]);
-        for (from, to, bytes) in [(a, b, sizes[0]), (b, a, sizes[1])] {
+        for (from, to, bytes) in [(a, b, a_bytes), (b, a, b_bytes)] {
             let distance = self.b.binary(BinOp::Sub, to, from);
             let [distance, bytes] = [distance, bytes].map(|value| self.b.cast(value, Scalar::U64));
             let inside = self.b.compare(CmpOp::Lt, distance, bytes);
@@ -98,7 +96,7 @@ impl Lowerer<'_> {
         }
         self.b.jump(then);
         self.b.start(starts_inside);
-        let smaller = self.b.binary(BinOp::Min, sizes[0], sizes[1]);
+        let smaller = self.b.binary(BinOp::Min, a_bytes, b_bytes);
         let one_is_empty = self.b.compare_with(CmpOp::Eq, smaller, 0);
         self.b.branch(one_is_empty, then, otherwise);
     }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{Expr, ExprKind, Label, Stmt, StmtKind, VarId, walk_stmts};
-use stripmine_ir::vector::{BlockId, Edge, Type, Val};
+use stripmine_ir::vector::{BlockId, Callee, Edge, Op, Type, Val};
 
 use super::{Lowerer, Rounds, Shape};
 
@@ -73,6 +73,12 @@ impl Lowerer<'_> {
             StmtKind::Continue(label) => self.leave_by(*label, true),
             StmtKind::Return(values) => self.leave(values),
             StmtKind::Require(requirement) => self.require(requirement, stmt.span),
+            StmtKind::Call(result, operands) => {
+                let operands = operands.iter().map(|operand| self.uniform(operand)).collect();
+                let value = self.b.emit(Op::Call(Callee::Host, operands), Type::I64);
+                self.known.forget_loads(|_| true);
+                self.vars.insert(*result, Shape::Uniform(value));
+            }
         }
     }
 

@@ -27,8 +27,7 @@ impl Lowerer<'_> {
         let table = Address::new(self.stack_memory(offset(arrays.len()) as u32));
         for (index, &array) in arrays.iter().enumerate() {
             let whole = Place::new(array, [], kernel.arrays[array].span);
-            let (start, bytes) =
-                (self.start_of(&whole), self.uniform(&kernel.layout(&whole).bytes));
+            let [start, bytes] = self.footprint(&whole);
             let end = self.b.binary(BinOp::Add, start, bytes);
             self.b.store(table.advanced(offset(index)), start, None);
             self.b.store(table.advanced(offset(index) + WORD_BYTES), end, None);

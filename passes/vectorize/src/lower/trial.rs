@@ -66,7 +66,7 @@ fn inputs(job: Job, block: &[Stmt]) -> Vec<Param> {
         StmtKind::Alloc { array, .. } => _ = arrays.insert(*array),
         _ => {}
     });
-    for extent in arrays.iter().flat_map(|&array| &job.kernel.arrays[array].shape) {
+    for extent in arrays.iter().flat_map(|&array| job.kernel.arrays[array].geometry()) {
         extent.walk(&mut |part| vars.extend(part.as_var()));
     }
     vars.into_iter().map(Param::Scalar).chain(arrays.into_iter().map(Param::Array)).collect()

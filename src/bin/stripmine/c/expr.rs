@@ -304,8 +304,9 @@ impl Function<'_> {
             return Code::new(Level::Comparison, format!("{a} == {b}"));
         }
         let kernel = self.kernel;
-        let [m, n] =
-            places.each_ref().map(|place| self.expr(&kernel.layout(place).bytes).at(Level::Prefix));
+        let [m, n] = places
+            .each_ref()
+            .map(|place| self.expr(&kernel.footprint(place).bytes).at(Level::Prefix));
         Code::new(
             Level::Logical,
             format!("{m} == 0 || {n} == 0 || {a} + {m} <= {b} || {b} + {n} <= {a}"),

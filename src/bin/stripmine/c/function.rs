@@ -172,6 +172,7 @@ impl Function<'_> {
                 self.line("return 0;");
             }
             StmtKind::Require(_) => {}
+            StmtKind::Call(..) => unreachable!("no source file calls a host"),
         }
     }
 

@@ -154,6 +154,7 @@ impl Simplifier<'_, '_, '_> {
                 values.iter_mut().for_each(|each| self.expr(each, Use::Data))
             }
             StmtKind::Break(_) | StmtKind::Continue(_) => {}
+            StmtKind::Call(..) => unreachable!("no pass sees a driver"),
         }
         None
     }

@@ -197,7 +197,9 @@ impl Lowerer<'_> {
         let [extent] = &array.shape[..] else { return None };
         let extent = self.uniform(extent);
         let extent = self.b.as_const(extent)?.as_i64();
-        let is_table = place.fields.is_empty() && (2..=TABLE_BYTES / scale).contains(&extent);
+        let is_table = place.fields.is_empty()
+            && array.strides.is_none()
+            && (2..=TABLE_BYTES / scale).contains(&extent);
         if !is_table || !self.group().body.is_unchanged(place.array) {
             return None;
         }
