@@ -117,6 +117,7 @@ impl Options {
     /// Plans for another CPU. Such code can be explained and written out, but not called.
     #[doc(hidden)]
     pub fn target(mut self, target: Target) -> Options {
+        self.frontend.data_model = target.data_model();
         self.target = Some(target);
         self
     }

@@ -17,6 +17,7 @@ mod suggest;
 mod syntax;
 
 use stripmine_ir::loops::Program;
+use stripmine_ir::target::DataModel;
 use stripmine_ir::{Diagnostic, Source};
 
 pub use decode::decode;
@@ -39,6 +40,8 @@ pub struct Options {
     /// position of `p` in its array, `x_len` for an array that is longer than declared, and `t_v` for
     /// the array `v` at the end of `*t`. Other names are passed over.
     pub parameters: Vec<(String, String)>,
+    /// For C, what `char` and `long` are. The preprocessor must agree.
+    pub data_model: DataModel,
     /// Gives kernels that are good only for printing in another language. A math function stays a
     /// call, which has the form of a load from a scalar of its name, with the arguments as
     /// subscripts. Every float expression under `@fast` is marked, not only `+`, `-` and `*`.

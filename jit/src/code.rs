@@ -13,6 +13,7 @@ use stripmine_ir::vector::{FuncId, Module};
 
 use crate::cranelift::Compiler;
 use crate::machine::{self, Destination, MachineFunction};
+use crate::unwind::{self, Registration};
 use crate::{Error, host, library, link};
 
 type Entry = unsafe extern "C" fn(*mut u64) -> i32;
@@ -26,7 +27,7 @@ pub struct Code {
 }
 
 /// Frees what a `JITModule` would leak. Nothing locks the mutex, which only makes this `Sync`.
-struct Memory(Mutex<Option<JITModule>>);
+struct Memory(Mutex<Option<(JITModule, Registration)>>);
 
 impl Code {
     /// Compiles a legal module. Fails if this CPU lacks the instructions of `target`, or if the
@@ -35,7 +36,8 @@ impl Code {
         host::require(target)?;
         require_executable_memory()?;
         let mut compiler = Compiler::new(target, Destination::Memory);
-        let functions = machine::compile(module, &mut compiler)?;
+        let mut functions = machine::compile(module, &mut compiler)?;
+        functions.values_mut().for_each(unwind::prepare);
 
         // One reservation keeps everything within reach of a 32-bit displacement.
         let arena = ArenaMemoryProvider::new_with_size(reservation(module, &functions))
@@ -51,11 +53,14 @@ impl Code {
         let start = |id| linker.get_finalized_function(ids[id]);
         // SAFETY: the entry is finalized code, and `call` requires that it has this signature.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(start(Module::ENTRY)) };
-        let extent = |(id, function): (FuncId, &MachineFunction)| {
-            (function.name.clone(), start(id).addr()..start(id).addr() + function.bytes.len())
+        let placed: Vec<_> = functions.iter().map(|(id, code)| (code, start(id).addr())).collect();
+        // SAFETY: these are the functions' addresses, and `Memory` drops this before it frees them.
+        let registration = unsafe { Registration::new(&placed) };
+        let extent = |(function, address): (&MachineFunction, usize)| {
+            (function.name.clone(), address..address + function.bytes.len())
         };
-        let functions = functions.iter().map(extent).collect();
-        Ok(Code { entry, functions, _memory: Memory(Mutex::new(Some(linker))) })
+        let functions = placed.into_iter().map(extent).collect();
+        Ok(Code { entry, functions, _memory: Memory(Mutex::new(Some((linker, registration)))) })
     }
 
     /// Runs the entry, and returns its status.
@@ -87,7 +92,9 @@ impl std::fmt::Debug for Code {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let Some(linker) = self.0.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
+        let memory = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if let Some((linker, registration)) = memory.take() {
+            drop(registration);
             // SAFETY: a call borrows the `Code` that owns this, so none is running.
             unsafe { linker.free_memory() }
         }

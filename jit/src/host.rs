@@ -2,14 +2,13 @@
 
 use std::sync::LazyLock;
 
-use stripmine_ir::target::{Abi, Arch, Target, X86Level};
+use stripmine_ir::target::{Arch, Os, Target, X86Level};
 
 use crate::Error;
 
 /// This CPU under this operating system, at its full width.
 pub fn host() -> Target {
-    const ABI: Abi = if cfg!(windows) { Abi::Windows } else { Abi::Unix };
-    static HOST: LazyLock<Target> = LazyLock::new(|| detect().with_abi(ABI));
+    static HOST: LazyLock<Target> = LazyLock::new(|| detect().with_os(Os::HOST));
     HOST.clone()
 }
 
@@ -17,7 +16,7 @@ pub fn host() -> Target {
 pub(crate) fn require(target: &Target) -> Result<(), Error> {
     let host = host();
     let needs = match (target.arch, target.level) {
-        _ if target.abi != host.abi => "another operating system",
+        _ if target.os != host.os => "another operating system",
         (arch, level) if arch == host.arch && level <= host.level => return Ok(()),
         (Arch::Aarch64, _) => "AArch64",
         (_, X86Level::Sse2) => "x86-64",

@@ -1,12 +1,12 @@
 //! Machine code for stripmine's vector IR.
 //!
 //! Each function of a legal [`Module`](stripmine_ir::vector::Module) goes to one of two back ends:
-//! Cranelift, or [`wide`] for x86-64 vectors of more than 128 bits. Both give bytes and
-//! relocations, which become callable [`Code`], an [`object`] file or [`assembly`] text.
+//! Cranelift, or [`wide`] for x86-64 vectors of more than 128 bits. Both give bytes,
+//! relocations and a prologue, which become callable [`Code`], an [`object`] file or [`assembly`] text.
 
 mod code;
-mod cpu_check;
 mod cranelift;
+mod dispatch;
 mod float_mode;
 mod host;
 pub mod interrupt;
@@ -16,13 +16,14 @@ mod listing;
 mod machine;
 mod object;
 mod threads;
+mod unwind;
 pub mod wide;
 
 pub use code::Code;
 pub use host::host;
 pub use listing::{assembly, clif};
 pub use machine::generate;
-pub use object::object;
+pub use object::{Version, object};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

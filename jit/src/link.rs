@@ -13,22 +13,33 @@ use crate::machine::{self, MachineFunction, Symbol};
 
 const TABLE_ALIGNMENT: u64 = 64;
 
-/// Defines the functions and tables of one module. `exports` has the names that an object file
-/// makes public. In memory there are none, and functions go without names.
+/// How an object file names what one module defines.
+pub(crate) struct Names<'a> {
+    /// The public names of the whole object.
+    pub exports: &'a FxHashSet<&'a str>,
+    pub entry: Linkage,
+    /// Follows each name.
+    pub suffix: &'a str,
+}
+
+/// Defines the functions and tables of one module. In memory, functions go without names.
 pub(crate) fn define(
     linker: &mut dyn Linker,
     module: &Module,
     functions: &Arena<FuncId, MachineFunction>,
-    exports: Option<&FxHashSet<&str>>,
+    names: Option<&Names>,
 ) -> Result<Arena<FuncId, LinkedId>, Error> {
     // Calls are already encoded, so the linker has no use for signatures.
     let signature = linker.make_signature();
     let mut ids = Arena::default();
-    let is_exported = |name: &str| exports.is_some_and(|names| names.contains(name));
-    for MachineFunction { name, .. } in functions.values() {
-        let linkage = if is_exported(name) { Linkage::Export } else { Linkage::Local };
-        ids.push(match exports {
-            Some(_) => linker.declare_function(name, linkage, &signature)?,
+    let is_exported = |name: &str| names.is_some_and(|names| names.exports.contains(name));
+    let suffix = names.map_or("", |names| names.suffix);
+    for (id, MachineFunction { name, .. }) in functions.iter() {
+        ids.push(match names {
+            Some(names) => {
+                let linkage = if id == Module::ENTRY { names.entry } else { Linkage::Local };
+                linker.declare_function(&format!("{name}{suffix}"), linkage, &signature)?
+            }
             None => linker.declare_anonymous_function(&signature)?,
         });
     }
@@ -38,7 +49,12 @@ pub(crate) fn define(
         let mut data = DataDescription::new();
         data.define(bytes[..].into());
         data.set_align(TABLE_ALIGNMENT);
-        tables.push(define_data(linker, &machine::table_name(module, id), false, &data)?);
+        tables.push(define_data(
+            linker,
+            &(machine::table_name(module, id) + suffix),
+            false,
+            &data,
+        )?);
     }
 
     for (id, function) in functions.iter() {
@@ -53,7 +69,6 @@ pub(crate) fn define(
                 Symbol::Import(import) => {
                     linker.declare_function(import.name(), Linkage::Import, &signature)?.into()
                 }
-                Symbol::CpuChecked => cpu_checked(linker)?.into(),
             };
             relocations.push(ModuleReloc { offset, kind, name, addend });
         }
@@ -62,18 +77,7 @@ pub(crate) fn define(
     Ok(ids)
 }
 
-/// The one flag that all the kernels of an object share.
-fn cpu_checked(linker: &mut dyn Linker) -> Result<DataId, Error> {
-    const NAME: &str = "stripmine.cpu_checked";
-    if let Some(cranelift_module::FuncOrDataId::Data(id)) = linker.get_name(NAME) {
-        return Ok(id);
-    }
-    let mut data = DataDescription::new();
-    data.define_zeroinit(1);
-    define_data(linker, NAME, true, &data)
-}
-
-fn define_data(
+pub(crate) fn define_data(
     linker: &mut dyn Linker,
     name: &str,
     writable: bool,

@@ -83,7 +83,6 @@ fn disassemble(module: &Module, functions: &Arena<FuncId, MachineFunction>, id: 
             Symbol::Function(callee) => functions[callee].name.clone(),
             Symbol::Table(table) => machine::table_name(module, table),
             Symbol::Import(import) => import.name().to_owned(),
-            Symbol::CpuChecked => continue,
         };
         let index = instructions.partition_point(|i| i.next_ip() <= relocation.offset.into());
         labels.relocated.extend(instructions.get(index).map(|user| (user.ip(), name)));

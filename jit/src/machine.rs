@@ -1,12 +1,13 @@
 //! Machine code that has no address yet: what both back ends produce.
 
 use cranelift_codegen::binemit::Reloc;
-use stripmine_ir::target::Target;
+use stripmine_ir::target::{Os, Target};
 use stripmine_ir::vector::{Backend, Callee, FuncId, Function, Module, TableId};
 use stripmine_ir::{Arena, Id};
 
 use crate::cranelift::Compiler;
 use crate::library::Import;
+use crate::unwind::Prologue;
 use crate::{Error, wide};
 
 /// Where code will end up, which decides how it refers to other code and to data.
@@ -16,12 +17,21 @@ pub(crate) enum Destination {
     Object,
 }
 
+impl Destination {
+    /// Whether addresses come from a global offset table. Windows has none, and patches the code as
+    /// it loads it.
+    pub fn has_got(self, target: &Target) -> bool {
+        self == Destination::Object && target.os != Os::Windows
+    }
+}
+
 pub(crate) struct MachineFunction {
     /// Unique in the module. That of the entry is the module's.
     pub name: String,
     pub bytes: Vec<u8>,
     pub alignment: u64,
     pub relocations: Vec<Relocation>,
+    pub prologue: Prologue,
 }
 
 #[derive(Clone, Copy)]
@@ -37,8 +47,6 @@ pub(crate) enum Symbol {
     Function(FuncId),
     Table(TableId),
     Import(Import),
-    /// A byte of the object that is set once the CPU has been found to suffice.
-    CpuChecked,
 }
 
 impl From<Callee> for Symbol {
@@ -51,13 +59,6 @@ impl From<Callee> for Symbol {
             Callee::Parallel => Symbol::Import(Import::Parallel),
             Callee::Host => Symbol::Import(Import::Host),
         }
-    }
-}
-
-impl Relocation {
-    /// The 32-bit displacement at `offset`, which `trailing` bytes of its instruction follow.
-    pub fn relative(offset: usize, trailing: i64, kind: Reloc, symbol: Symbol) -> Relocation {
-        Relocation { offset: offset as u32, kind, symbol, addend: -4 - trailing }
     }
 }
 
@@ -113,15 +114,12 @@ fn compile_wide(
             wide::Symbol::Callee(callee) => callee.into(),
             wide::Symbol::Table(table) => Symbol::Table(table),
         };
-        match destination {
-            Destination::Memory => {
-                Relocation { offset: slot, kind: Reloc::Abs8, symbol, addend: 0 }
-            }
-            Destination::Object => {
-                Relocation::relative(field as usize, 0, Reloc::X86GOTPCRel4, symbol)
-            }
+        match destination.has_got(target) {
+            true => Relocation { offset: field, kind: Reloc::X86GOTPCRel4, symbol, addend: -4 },
+            false => Relocation { offset: slot, kind: Reloc::Abs8, symbol, addend: 0 },
         }
     };
     let relocations = code.relocations.iter().map(relocate).collect();
-    Ok(MachineFunction { name, bytes: code.bytes, alignment: code.alignment, relocations })
+    let wide::Code { bytes, alignment, prologue, .. } = code;
+    Ok(MachineFunction { name, bytes, alignment, relocations, prologue })
 }

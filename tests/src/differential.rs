@@ -6,7 +6,7 @@ use stripmine_ir::loops::verify::verify;
 use stripmine_ir::loops::{Kernel, print, walk_exprs, walk_stmts};
 use stripmine_ir::vector::{self, Backend, Convention, Module};
 use stripmine_ir::{Diagnostic, Source};
-use stripmine_jit::Code;
+use stripmine_jit::{Code, Version};
 use stripmine_passes::{Lowered, Optimized, lower, optimize};
 
 use crate::case::Settings;
@@ -209,8 +209,9 @@ impl<'a> Subject<'a> {
             self.emulate(trial, module)?;
         }
         self.step("the back end", trial, None, || {
-            let object = stripmine_jit::object(std::slice::from_ref(module), &trial.target());
-            object.map_err(|error| error.to_string())
+            let version =
+                Version { target: &trial.target(), modules: std::slice::from_ref(module) };
+            stripmine_jit::object(&[version]).map_err(|error| error.to_string())
         })?;
         Ok(lowered)
     }

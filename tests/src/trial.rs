@@ -43,9 +43,10 @@ impl Machine {
         }
     }
 
+    /// Under this machine's system if it has this machine's architecture, and else under Linux.
     pub fn target(self) -> Target {
         let host = stripmine_jit::host();
-        match self.0 {
+        let target = match self.0 {
             "O0" | "off" => host.with_vector_bits(0),
             "sse2" => Target::x86(X86Level::Sse2),
             "sse4" => Target::x86(X86Level::Sse4),
@@ -55,7 +56,8 @@ impl Machine {
             "avx512" => Target::x86(X86Level::Avx512),
             "avx512bytes" => Target::x86(X86Level::Avx512Bytes),
             _ => Target::aarch64(),
-        }
+        };
+        if target.arch == host.arch { target.with_os(host.os) } else { target }
     }
 
     /// Whether this CPU runs its code. That of the others runs in the vector IR interpreter.

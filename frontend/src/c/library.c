@@ -7,12 +7,12 @@ double round(double x) { return trunc(x + copysign(0x1.fffffffffffffp-2, x)); }
 float roundf(float x) { return truncf(x + copysignf(0x1.fffffep-2f, x)); }
 long lround(double x) { return round(x); }
 long lroundf(float x) { return roundf(x); }
-long llround(double x) { return round(x); }
-long llroundf(float x) { return roundf(x); }
+long long llround(double x) { return round(x); }
+long long llroundf(float x) { return roundf(x); }
 long lrint(double x) { return rint(x); }
 long lrintf(float x) { return rintf(x); }
-long llrint(double x) { return rint(x); }
-long llrintf(float x) { return rintf(x); }
+long long llrint(double x) { return rint(x); }
+long long llrintf(float x) { return rintf(x); }
 
 double fdim(double x, double y) { return x <= y ? 0 : x - y; }
 float fdimf(float x, float y) { return x <= y ? 0 : x - y; }
@@ -76,7 +76,7 @@ float erfcf(float x) { return erfc(x); }
 
 int __normal_exponent(int e) { return e < -1022 ? -1022 : e > 1023 ? 1023 : e; }
 double __power_of_two(int e) {
-    union { long bits; double value; } number = {(e + 1023L) << 52};
+    union { long long bits; double value; } number = {(e + 1023LL) << 52};
     return number.value;
 }
 // The largest factor comes last, so that a subnormal result is rounded only once.
@@ -90,7 +90,7 @@ double scalbn(double x, int e) { return ldexp(x, e); }
 float scalbnf(float x, int e) { return ldexp(x, e); }
 double frexp(double x, int *exponent) {
     int shift = fabs(x) < 0x1p-1022 ? 64 : 0;
-    union { double value; long bits; } normal = {x * __power_of_two(shift)};
+    union { double value; long long bits; } normal = {x * __power_of_two(shift)};
     int e = x != 0 && fabs(x) < __builtin_inf() ? (normal.bits >> 52 & 2047) - 1022 - shift : 0;
     *exponent = e;
     return ldexp(x, -e);
@@ -123,8 +123,8 @@ unsigned short __builtin_bswap16(unsigned short x) { return x << 8 | x >> 8; }
 unsigned __builtin_bswap32(unsigned x) {
     return x << 24 | (x & 0xff00) << 8 | (x >> 8 & 0xff00) | x >> 24;
 }
-unsigned long __builtin_bswap64(unsigned long x) {
-    return (unsigned long)__builtin_bswap32(x) << 32 | __builtin_bswap32(x >> 32);
+unsigned long long __builtin_bswap64(unsigned long long x) {
+    return (unsigned long long)__builtin_bswap32(x) << 32 | __builtin_bswap32(x >> 32);
 }
 long __builtin_expect(long value, long expected) { return value; }
-void *__builtin_assume_aligned(const void *pointer, unsigned long alignment) { return pointer; }
+void *__builtin_assume_aligned(const void *pointer, unsigned long long alignment) { return pointer; }

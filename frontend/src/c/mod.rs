@@ -112,7 +112,8 @@ fn choose_kernels(
     wanted: Option<&str>,
 ) -> Import {
     let settings = Settings { fast_math: options.fast_math, for_printing: options.for_printing };
-    let (unit, omissions) = resolve::file(&syntax::Stream::new(source, preprocessed));
+    let (unit, omissions) =
+        resolve::file(&syntax::Stream::new(source, preprocessed), options.data_model);
     let names = unit.functions.values().map(|function| function.name.clone()).collect();
     let import = Import { omissions, ..Import::default() };
     let (unit, parameters) = (&unit, &options.parameters);

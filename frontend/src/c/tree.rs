@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use stripmine_ir::loops::Hints;
+use stripmine_ir::target::DataModel;
 use stripmine_ir::{Arena, BinOp, CmpOp, Scalar, Span, UnOp, Value, define_id};
 
 use super::Refusal;
@@ -14,6 +15,7 @@ define_id!(FunctionId);
 
 #[derive(Default)]
 pub struct Unit {
+    pub data_model: DataModel,
     pub structs: Arena<StructId, Struct>,
     pub variables: Arena<VariableId, Variable>,
     pub functions: Arena<FunctionId, Function>,
@@ -91,7 +93,7 @@ pub enum ExprKind {
     Binary(BinOp, Box<[Expr; 2]>),
     /// Of two numbers of one type or of two pointers. It gives a `bool`.
     Compare(CmpOp, Box<[Expr; 2]>),
-    /// A pointer plus or minus a `long`.
+    /// A pointer plus or minus a `ptrdiff_t`.
     Offset(BinOp, Box<[Expr; 2]>),
     /// One pointer minus another.
     Distance(Box<[Expr; 2]>),

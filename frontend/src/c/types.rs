@@ -1,4 +1,4 @@
-//! C's types, as on a 64-bit Unix system.
+//! C's types, as on a 64-bit system.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -45,10 +45,8 @@ pub struct Struct {
 impl Type {
     pub const BOOL: Type = Type::Scalar(Scalar::Bool);
     pub const INT: Type = Type::Scalar(Scalar::I32);
-    pub const LONG: Type = Type::Scalar(Scalar::I64);
+    pub const PTRDIFF: Type = Type::Scalar(Scalar::I64);
     pub const SIZE: Type = Type::Scalar(Scalar::U64);
-    pub const CHAR: Type =
-        Type::Scalar(if std::ffi::c_char::MIN == 0 { Scalar::U8 } else { Scalar::I8 });
 
     pub fn pointer(self) -> Type {
         Type::Pointer(Rc::new(self))

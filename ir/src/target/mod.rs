@@ -1,12 +1,22 @@
 //! What a CPU offers, as data. Nothing else in the compiler asks the machine.
 
+mod abi;
+mod cpus;
 mod legal;
 mod processor;
 
+pub use abi::{DataModel, Os, X86Abi};
 pub use legal::{InstructionSet, Resize};
 pub use processor::Processor;
 
 use crate::vector::Backend;
+
+#[cfg(not(all(
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    target_endian = "little",
+    target_pointer_width = "64",
+)))]
+compile_error!("stripmine runs only on x86-64 and little-endian AArch64, with 64-bit pointers");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {
@@ -14,12 +24,9 @@ pub enum Arch {
     Aarch64,
 }
 
-/// The calling convention of an operating system.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Abi {
-    /// That of Linux and every other Unix: System V on x86-64, and AAPCS on AArch64.
-    Unix,
-    Windows,
+impl Arch {
+    /// The one that stripmine was built for.
+    pub const HOST: Arch = if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 };
 }
 
 /// The extensions of x86-64 that the code may use. Each level includes those before it.
@@ -36,10 +43,21 @@ pub enum X86Level {
     Avx512Bytes,
 }
 
+impl X86Level {
+    pub const ALL: [X86Level; 5] = {
+        use X86Level::*;
+        [Sse2, Sse4, Avx2, Avx512, Avx512Bytes]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vbmi2"][self as usize]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     pub arch: Arch,
-    pub abi: Abi,
+    pub os: Os,
     /// `Sse2` on other architectures.
     pub level: X86Level,
     /// The widest vectors to use: 128, 256 or 512, or 0 for none.
@@ -55,7 +73,7 @@ pub struct Target {
 impl Target {
     const USUAL_CACHES: [u64; 3] = [32 << 10, 512 << 10, 8 << 20];
 
-    /// An x86-64 CPU of this level, at its full width.
+    /// An x86-64 CPU of this level under Linux, at its full width.
     pub fn x86(level: X86Level) -> Target {
         let vector_bits = match level {
             X86Level::Sse2 | X86Level::Sse4 => 128,
@@ -65,7 +83,7 @@ impl Target {
         let fast_gather = level >= X86Level::Avx512;
         Target {
             arch: Arch::X86_64,
-            abi: Abi::Unix,
+            os: Os::Linux,
             level,
             vector_bits,
             caches: Self::USUAL_CACHES,
@@ -78,18 +96,15 @@ impl Target {
         Target { arch: Arch::Aarch64, ..Target::x86(X86Level::Sse2) }
     }
 
-    /// This CPU under a system with another calling convention.
-    pub fn with_abi(&self, abi: Abi) -> Target {
-        Target { abi, ..self.clone() }.with_vector_bits(self.vector_bits)
+    /// This CPU under another operating system.
+    pub fn with_os(&self, os: Os) -> Target {
+        Target { os, ..self.clone() }
     }
 
     /// This CPU with vectors of `bits` bits, and the extensions that they need if it lacks them.
-    ///
-    /// The wide back end knows only x86-64 with the System V convention, so every other target gets
-    /// at most the 128 bits of Cranelift.
+    /// AArch64 gets at most the 128 bits of NEON.
     pub fn with_vector_bits(&self, bits: u32) -> Target {
-        let has_wide_back_end = (self.arch, self.abi) == (Arch::X86_64, Abi::Unix);
-        let bits = if has_wide_back_end { bits } else { bits.min(128) };
+        let bits = if self.arch == Arch::X86_64 { bits } else { bits.min(128) };
         let needed = match bits {
             512 => X86Level::Avx512,
             256 => X86Level::Avx2,

@@ -1,6 +1,7 @@
 //! The back end for scalars and 128-bit vectors, on every architecture.
 
 mod byte_shuffle;
+mod prologue;
 mod scalar;
 mod settings;
 mod symbols;
@@ -93,6 +94,7 @@ impl<'a> Compiler<'a> {
             bytes: code.code_buffer().to_vec(),
             alignment: code.buffer.alignment.max(isa.function_alignment().preferred).into(),
             relocations: code.buffer.relocs().iter().map(decode).collect(),
+            prologue: prologue::of(&code, self.target.arch),
         })
     }
 

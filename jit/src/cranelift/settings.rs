@@ -2,7 +2,7 @@
 
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
-use stripmine_ir::target::{Abi, Arch, Target, X86Level};
+use stripmine_ir::target::{Arch, Os, Target, X86Level};
 use stripmine_ir::vector::Function;
 use target_lexicon::{Triple, triple};
 
@@ -53,8 +53,9 @@ pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> 
             if effort == Effort::Least { "single_pass" } else { "backtracking" },
         ),
         ("enable_verifier", flag(cfg!(debug_assertions))),
-        ("is_pic", flag(destination == Destination::Object)),
-        ("unwind_info", "false"),
+        ("is_pic", flag(destination.has_got(target))),
+        ("unwind_info", "true"),
+        ("preserve_frame_pointers", "true"),
         // A large frame must not leap over the guard page of the stack.
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
@@ -70,14 +71,15 @@ pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> 
     builder.finish(Flags::new(shared)).expect("the settings are consistent")
 }
 
-/// Code for the host's architecture and calling convention is for the host's system.
+/// It decides the calling convention and the format of an object. The versions of macOS are the oldest
+/// that Rust supports.
 fn triple_of(target: &Target) -> Triple {
-    let host = crate::host();
-    match (target.arch, target.abi) {
-        own if own == (host.arch, host.abi) => Triple::host(),
-        (Arch::X86_64, Abi::Unix) => triple!("x86_64-unknown-linux-gnu"),
-        (Arch::Aarch64, Abi::Unix) => triple!("aarch64-unknown-linux-gnu"),
-        (Arch::X86_64, Abi::Windows) => triple!("x86_64-pc-windows-msvc"),
-        (Arch::Aarch64, Abi::Windows) => triple!("aarch64-pc-windows-msvc"),
+    match (target.arch, target.os) {
+        (Arch::X86_64, Os::Linux) => triple!("x86_64-unknown-linux-gnu"),
+        (Arch::Aarch64, Os::Linux) => triple!("aarch64-unknown-linux-gnu"),
+        (Arch::X86_64, Os::MacOs) => triple!("x86_64-apple-macosx10.12.0"),
+        (Arch::Aarch64, Os::MacOs) => triple!("aarch64-apple-macosx11.0.0"),
+        (Arch::X86_64, Os::Windows) => triple!("x86_64-pc-windows-msvc"),
+        (Arch::Aarch64, Os::Windows) => triple!("aarch64-pc-windows-msvc"),
     }
 }

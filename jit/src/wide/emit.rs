@@ -8,12 +8,16 @@ use super::frame::Frame;
 use super::machine::{Action, Function, GENERAL, Label, VECTOR};
 use super::x86::opcodes as op;
 use super::x86::{Assembler, Base, Instruction, Memory, Place};
+use crate::unwind::Prologue;
 
-/// The instructions of all the blocks, and which bytes belong to each.
-pub fn encode_blocks(function: &Function, output: &Output) -> (Assembler, Vec<Range<usize>>) {
+/// The instructions of all the blocks, which bytes belong to each, and what the first ones do.
+pub fn encode_blocks(
+    function: &Function,
+    output: &Output,
+) -> (Assembler, Vec<Range<usize>>, Prologue) {
     let frame = Frame::new(function, output);
     let mut emitter = Emitter { function, frame, code: Assembler::default() };
-    emitter.frame.enter(&mut emitter.code);
+    let prologue = emitter.frame.enter(&mut emitter.code);
     let mut start = 0;
     let bodies = (0..function.blocks.len()).map(|block| {
         for item in output.block_insts_and_edits(function, Label::new(block)) {
@@ -26,7 +30,7 @@ pub fn encode_blocks(function: &Function, output: &Output) -> (Assembler, Vec<Ra
         std::mem::replace(&mut start, end)..end
     });
     let bodies = bodies.collect();
-    (emitter.code, bodies)
+    (emitter.code, bodies, prologue)
 }
 
 struct Emitter<'a> {
@@ -45,9 +49,6 @@ impl Emitter<'_> {
         match *action {
             Action::One(ref instruction) => self.instruction(instruction, places),
             Action::Several(ref all) => all.iter().for_each(|one| self.instruction(one, places)),
-            Action::StackParameters => {
-                self.frame.find_parameters(number(places[0]), &mut self.code)
-            }
             Action::Integer(value) => self.code.move_immediate(number(places[0]), value),
             Action::Call(target) => {
                 self.code.put(op::VZEROUPPER.sized(16));

@@ -5,11 +5,11 @@ use std::ops::Range;
 use regalloc2::{
     Algorithm, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegallocOptions, VReg,
 };
-use stripmine_ir::target::Target;
+use stripmine_ir::target::{Target, X86Abi};
 
 use super::Error;
 use super::pool::{ConstantId, Pool};
-use super::x86::{Condition, Instruction};
+use super::x86::{Condition, Instruction, RAX, RBP, RSP};
 
 pub use regalloc2::{Block as Label, RegClass as Class};
 
@@ -18,12 +18,6 @@ pub const GENERAL: Class = Class::Int;
 pub const VECTOR: Class = Class::Float;
 /// The mask registers of AVX-512.
 pub const MASK: Class = Class::Vector;
-
-// The System V calling convention.
-pub const GENERAL_ARGUMENTS: [u8; 6] = [7, 6, 2, 1, 8, 9];
-pub const VECTOR_ARGUMENTS: [u8; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
-pub const CALLEE_SAVED: [u8; 6] = [3, 5, 12, 13, 14, 15];
-const CALLER_SAVED: [u8; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 
 pub struct Function {
     /// The entry comes first, and only the edges that close a loop go backwards.
@@ -35,8 +29,9 @@ pub struct Function {
     /// The size of the widest vector, which is what a move or a spill copies.
     pub vector_bytes: u32,
     pub slot_bytes: u32,
-    /// The room that calls need for their arguments, if there are any calls.
-    pub outgoing_bytes: Option<u32>,
+    /// The room that calls need for their arguments.
+    pub outgoing_bytes: u32,
+    pub abi: &'static X86Abi,
 }
 
 #[derive(Default)]
@@ -64,8 +59,6 @@ pub enum Action {
     Several(Vec<Instruction<u8>>),
     /// Defines the parameters that arrive in registers.
     Parameters,
-    /// Gives the address of the parameters that arrive on the stack.
-    StackParameters,
     Integer(u64),
     /// Calls the address in the constant.
     Call(ConstantId),
@@ -85,17 +78,26 @@ fn set(class: Class, numbers: impl IntoIterator<Item = u8>) -> PRegSet {
 }
 
 impl Function {
+    /// The general registers that a call may change.
+    fn caller_saved(&self) -> impl Iterator<Item = u8> {
+        (0..16).filter(|number| {
+            ![RSP, RBP].contains(number) && !self.abi.callee_saved.contains(number)
+        })
+    }
+
     pub fn allocate_registers(&self, target: &Target) -> Result<Output, Error> {
         // `k0` cannot mask an operation, and registers from 16 up make instructions longer.
+        let is_free = |number: &u8| *number < 16 && !self.abi.callee_saved_vectors.contains(number);
+        let vectors = || 0..target.vector_registers() as u8;
         let env = MachineEnv {
             preferred_regs_by_class: [
-                set(GENERAL, CALLER_SAVED),
-                set(VECTOR, 0..16),
+                set(GENERAL, self.caller_saved()),
+                set(VECTOR, vectors().filter(is_free)),
                 set(MASK, 1..8),
             ],
             non_preferred_regs_by_class: [
-                set(GENERAL, CALLEE_SAVED),
-                set(VECTOR, 16..target.vector_registers() as u8),
+                set(GENERAL, self.abi.callee_saved.iter().copied()),
+                set(VECTOR, vectors().filter(|number| !is_free(number))),
                 PRegSet::empty(),
             ],
             scratch_by_class: [None; 3],
@@ -170,8 +172,9 @@ impl regalloc2::Function for Function {
 
     fn inst_clobbers(&self, inst: regalloc2::Inst) -> PRegSet {
         let Action::Call(_) = self.action(inst) else { return PRegSet::empty() };
-        // `rax` is left out because the call defines it.
-        set(GENERAL, CALLER_SAVED.into_iter().skip(1)) | set(VECTOR, 0..32) | set(MASK, 1..8)
+        // The call defines `rax`. No convention preserves the whole of a vector register.
+        let general = self.caller_saved().filter(|&number| number != RAX);
+        set(GENERAL, general) | set(VECTOR, 0..32) | set(MASK, 1..8)
     }
 
     /// In units of eight bytes.

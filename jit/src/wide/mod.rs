@@ -14,6 +14,8 @@ mod x86;
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Callee, Function, TableId};
 
+use crate::unwind::Prologue;
+
 const CACHE_LINE: usize = 64;
 
 /// The machine code of one function, followed by its constants.
@@ -24,6 +26,7 @@ pub struct Code {
     pub text_len: usize,
     pub alignment: u64,
     pub relocations: Vec<Relocation>,
+    pub(crate) prologue: Prologue,
 }
 
 /// An instruction that reads the address of a symbol from memory, so that the symbol may be at any
@@ -51,11 +54,11 @@ pub enum Error {
     Registers(String),
 }
 
-/// Compiles a legal function with the System V calling convention.
+/// Compiles a legal function with the calling convention of `target`.
 pub fn compile(function: &Function, target: &Target) -> Result<Code, Error> {
     let machine = select::select(function, target)?;
     let registers = machine.allocate_registers(target)?;
-    let (encoded, bodies) = emit::encode_blocks(&machine, &registers);
+    let (encoded, bodies, prologue) = emit::encode_blocks(&machine, &registers);
     let text = layout::arrange(&machine, &encoded, &bodies);
-    Ok(machine.pool.append_to(text.bytes, text.references))
+    Ok(machine.pool.append_to(text.bytes, text.references, prologue))
 }

@@ -7,6 +7,7 @@ use stripmine_ir::{Arena, define_id};
 
 use super::x86::Reference;
 use super::{Code, Relocation, Symbol};
+use crate::unwind::Prologue;
 
 define_id!(ConstantId);
 
@@ -55,7 +56,12 @@ impl Pool {
     }
 
     /// Appends the constants that the code refers to, each aligned to its size.
-    pub fn append_to(&self, mut bytes: Vec<u8>, mut references: Vec<Reference>) -> Code {
+    pub fn append_to(
+        &self,
+        mut bytes: Vec<u8>,
+        mut references: Vec<Reference>,
+        prologue: Prologue,
+    ) -> Code {
         const TRAP: u8 = 0xcc;
         let text_len = bytes.len();
         let mut relocations = Vec::new();
@@ -77,6 +83,6 @@ impl Pool {
                 }
             }
         }
-        Code { bytes, text_len, alignment: super::CACHE_LINE as u64, relocations }
+        Code { bytes, text_len, alignment: super::CACHE_LINE as u64, relocations, prologue }
     }
 }

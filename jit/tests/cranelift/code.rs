@@ -82,7 +82,7 @@ fn tables_and_stack_slots_are_aligned() {
 
 #[test]
 fn refuses_instructions_that_the_cpu_lacks() {
-    let best = Target::x86(X86Level::Avx512Bytes);
+    let best = Target::x86(X86Level::Avx512Bytes).with_os(host().os);
     let foreign = if host().arch == Arch::X86_64 { Target::aarch64() } else { best.clone() };
     let module = uses_every_symbol("kernel");
     assert!(matches!(Code::new(&module, &foreign), Err(Error::UnsupportedCpu(_))));

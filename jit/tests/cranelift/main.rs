@@ -4,6 +4,7 @@
 mod code;
 mod listing;
 mod object;
+mod unwind;
 
 use stripmine_ir::target::{Arch, Target, X86Level};
 use stripmine_ir::vector::{Address, Builder, Callee, Convention, FuncId, Function, Module, Op};
@@ -41,7 +42,9 @@ fn slot(frame: Val, index: i32) -> Address {
 fn runnable_targets() -> Vec<Target> {
     let host = host();
     let lower = [X86Level::Sse2, X86Level::Sse4].into_iter().filter(|&level| level < host.level);
-    let lower = lower.filter(|_| host.arch == Arch::X86_64).map(Target::x86);
+    let lower = lower
+        .filter(|_| host.arch == Arch::X86_64)
+        .map(|level| Target::x86(level).with_os(host.os));
     lower.chain([host.with_vector_bits(128)]).collect()
 }
 

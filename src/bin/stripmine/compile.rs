@@ -4,15 +4,17 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use stripmine::Program;
 use stripmine::raw::Plan;
+use stripmine::{Program, Simd};
 use stripmine_ir::loops::{self, print};
-use stripmine_ir::target::{Target, X86Level};
-use stripmine_ir::vector::{self, Convention};
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{self, Convention, Module};
+use stripmine_jit::Version;
 
 use crate::console::{self, count};
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input, plan_all};
+use crate::targets::{self, Targets};
 use crate::{c, output};
 
 #[derive(clap::Args)]
@@ -26,10 +28,10 @@ pub struct Compile {
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
-    /// Compile for another CPU: aarch64-unknown-linux-gnu, x86_64-unknown-linux-gnu (SSE2 unless
-    /// --simd asks for more), x86-64-v2, x86-64-v3 or x86-64-v4
-    #[arg(long, value_name = "TRIPLE", value_parser = target)]
-    target: Option<Target>,
+    /// Compile for another system or CPU, or for several levels of x86-64: a triple such as
+    /// aarch64-apple-darwin, CPUs such as x86-64-v2,x86-64-v4, or both
+    #[arg(long, value_name = "TRIPLE,CPU,…", value_parser = targets::parse)]
+    target: Option<Targets>,
 
     /// Put this before the name of each kernel in an object file, a header or plain C
     #[arg(long, value_name = "TEXT", value_parser = prefix)]
@@ -60,22 +62,6 @@ enum Stage {
     Header,
 }
 
-fn target(text: &str) -> Result<Target, String> {
-    let (arch, system) = text.split_once('-').unwrap_or((text, "linux"));
-    let is_linux = system.split('-').any(|part| part == "linux");
-    match (text, arch) {
-        ("x86-64", _) => Ok(Target::x86(X86Level::Sse2)),
-        ("x86-64-v2", _) => Ok(Target::x86(X86Level::Sse4)),
-        ("x86-64-v3", _) => Ok(Target::x86(X86Level::Avx2)),
-        ("x86-64-v4", _) => Ok(Target::x86(X86Level::Avx512)),
-        (_, "x86_64") if is_linux => Ok(Target::x86(X86Level::Sse2)),
-        (_, "aarch64") if is_linux => Ok(Target::aarch64()),
-        _ => Err("the targets are x86_64-unknown-linux-gnu, aarch64-unknown-linux-gnu, \
-                  x86-64-v2, x86-64-v3 and x86-64-v4"
-            .to_owned()),
-    }
-}
-
 fn prefix(text: &str) -> Result<String, &'static str> {
     let is_name = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !text.starts_with(|first: char| first.is_ascii_digit());
@@ -83,7 +69,7 @@ fn prefix(text: &str) -> Result<String, &'static str> {
 }
 
 impl Compile {
-    pub fn execute(&self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
         if self.emit == Some(Stage::Obj) && self.output.is_none() && io::stdout().is_terminal() {
             return Err(Failure::usage("an object file is not text").with_help("add `-o FILE.o`"));
         }
@@ -91,12 +77,15 @@ impl Compile {
         if self.emit != Some(Stage::Loop) || self.input.is_c() {
             self.input.refuse_to_replace(&self.output)?;
         }
-        let mut program = self.input.load()?;
-        if let Some(target) = &self.target {
-            program = program.with_options(|options| options.target(target.clone()));
+        let stage = output::format(self.emit, self.output.as_deref());
+        let targets = self.target.take().map_or(Vec::new(), |targets| targets.0);
+        if targets.len() > 1 {
+            self.check_several_cpus(stage)?;
         }
+        self.input.target = targets.first().cloned();
+        let program = self.input.load()?;
         let prefix = self.prefix.as_deref().unwrap_or_default();
-        let text = match output::format(self.emit, self.output.as_deref()) {
+        let text = match stage {
             None => each(&program, Convention::Frame, "", summary)?,
             Some(Stage::Loop) => restructured(&program)?,
             Some(Stage::Ir) => each(&program, Convention::C, "\n", |plan| {
@@ -117,10 +106,23 @@ impl Compile {
                 c::header(&program, prefix)
             }
             Some(Stage::Obj) => {
-                return output::write(self.output.as_deref(), object(&program, prefix)?);
+                let others = targets.get(1..).unwrap_or_default();
+                return output::write(self.output.as_deref(), object(&program, others, prefix)?);
             }
         };
         output::write(self.output.as_deref(), text)
+    }
+
+    fn check_several_cpus(&self, stage: Option<Stage>) -> Result<()> {
+        if !matches!(stage, Some(Stage::Obj | Stage::Header | Stage::C)) {
+            let failure = Failure::usage("only an object file holds code for several CPUs");
+            return Err(failure.with_help("add `-o FILE.o`, or name one CPU"));
+        }
+        if matches!(self.input.simd(), Simd::Bits256 | Simd::Bits512) {
+            let failure = Failure::usage("with several CPUs, each gets its own width of vectors");
+            return Err(failure.with_help("leave out `--simd`"));
+        }
+        Ok(())
     }
 }
 
@@ -158,21 +160,37 @@ fn restructured(program: &Program) -> Result<String> {
     }))
 }
 
-fn object(program: &Program, prefix: &str) -> Result<Vec<u8>> {
+/// For the program's own target, and for the `others`.
+fn object(program: &Program, others: &[Target], prefix: &str) -> Result<Vec<u8>> {
     // An object needs only the C library, which has no pool of threads.
-    let plans = plan_all(&program.with_options(|options| options.threads(1)), Convention::C)?;
-    let target =
-        plans.first().ok_or_else(|| Failure::new("the file has no kernel"))?.target.clone();
-    let mut modules: Vec<_> = plans.into_iter().map(|plan| plan.lowered.module).collect();
-    for module in &mut modules {
-        let name = format!("{prefix}{}", module.name);
-        module.name = c::symbol(&name);
-        if module.name != name {
-            let symbol = &module.name;
-            console::note(format!(
-                "`{name}` is left to the C library, and its symbol is `{symbol}`"
-            ));
-        }
+    let program = program.with_options(|options| options.threads(1));
+    let own = plan_all(&program, Convention::C)?;
+    if own.is_empty() {
+        return Err(Failure::new("the file has no kernel"));
     }
-    Ok(stripmine_jit::object(&modules, &target)?)
+    let symbols: Vec<String> = own.iter().map(|plan| symbol(prefix, &plan.kernel.name)).collect();
+    let mut all = vec![own];
+    for target in others {
+        // Their warnings would be the same again.
+        let program = program.with_options(|options| options.target(target.clone()));
+        let plans = program.kernels().iter().map(|kernel| program.plan(kernel, Convention::C));
+        all.push(plans.collect::<Result<_, _>>()?);
+    }
+    let lowered = |plans: Vec<Plan>| {
+        let target = plans[0].target.clone();
+        let modules = plans.into_iter().zip(symbols.iter().cloned());
+        (target, modules.map(|(plan, name)| Module { name, ..plan.lowered.module }).collect())
+    };
+    let all: Vec<(Target, Vec<Module>)> = all.into_iter().map(lowered).collect();
+    let versions = all.iter().map(|(target, modules)| Version { target, modules });
+    Ok(stripmine_jit::object(&versions.collect::<Vec<_>>())?)
+}
+
+fn symbol(prefix: &str, kernel: &str) -> String {
+    let name = format!("{prefix}{kernel}");
+    let symbol = c::symbol(&name);
+    if symbol != name {
+        console::note(format!("`{name}` is left to the C library, and its symbol is `{symbol}`"));
+    }
+    symbol
 }

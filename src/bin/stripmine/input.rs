@@ -12,6 +12,7 @@ use stripmine::{Diagnostics, Options, Program, Simd};
 use stripmine_frontend::{MAX_SOURCE_BYTES, c};
 use stripmine_ir::Source;
 use stripmine_ir::loops::Kernel;
+use stripmine_ir::target::Target;
 use stripmine_ir::vector::Convention;
 
 use crate::arguments::{Inputs, assignment};
@@ -66,6 +67,10 @@ pub struct Input {
 
     #[command(flatten)]
     preprocessor: Preprocessor,
+
+    /// What to compile for, if not this machine.
+    #[arg(skip)]
+    pub target: Option<Target>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -107,6 +112,9 @@ impl Input {
     fn options(&self) -> Options {
         let mut options =
             Options::new().simd(self.simd()).fast_math(self.fast_math).threads(self.threads.get());
+        if let Some(target) = &self.target {
+            options = options.target(target.clone());
+        }
         if let Some(name) = &self.kernel {
             options = options.kernel(name);
         }
@@ -197,7 +205,7 @@ impl Input {
     /// Like [`Input::for_printing`], for a file that was read as C.
     pub fn c_for_printing(&self, program: &Program) -> Result<Program> {
         let source = Source::clone(program.source());
-        let preprocessed = self.preprocessor.run(&source, &self.file)?;
+        let preprocessed = self.preprocess(&source)?;
         let parameters = program.kernels().iter().flat_map(|kernel| {
             pointers::optional_names(kernel).map(|name| (kernel.name.clone(), name.to_owned()))
         });
@@ -209,10 +217,15 @@ impl Input {
         })?)
     }
 
+    fn preprocess(&self, source: &Source) -> Result<String> {
+        let model = self.target.as_ref().map(Target::data_model).unwrap_or_default();
+        self.preprocessor.run(source, &self.file, model)
+    }
+
     /// Reads the file as C, whatever its name.
     pub fn load_c(&self, arguments: &[String]) -> Result<(Program, Omissions)> {
         let source = read_source(&self.file)?;
-        let preprocessed = self.preprocessor.run(&source, &self.file)?;
+        let preprocessed = self.preprocess(&source)?;
         let names: Vec<&str> =
             arguments.iter().chain(&self.parameters).map(String::as_str).collect();
         let mut rest = c::Import::default();

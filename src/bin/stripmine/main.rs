@@ -13,6 +13,7 @@ mod layout;
 mod output;
 mod reports;
 mod run;
+mod targets;
 
 use std::process::ExitCode;
 
@@ -82,7 +83,8 @@ const COMPILE_EXAMPLES: &str = "\
 Examples:
   stripmine compile examples/saxpy.loop --emit loop --passes unroll
   stripmine compile examples/saxpy.loop --emit asm --simd 512
-  stripmine compile examples/saxpy.loop --emit obj -o saxpy.o --target aarch64-unknown-linux-gnu";
+  stripmine compile examples/saxpy.loop --emit obj -o saxpy.o --target aarch64-unknown-linux-gnu
+  stripmine compile examples/saxpy.loop -o saxpy.o --target x86-64,x86-64-v3,x86-64-v4";
 
 const DEPS_EXAMPLES: &str = "\
 Examples:

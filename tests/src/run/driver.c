@@ -3,6 +3,10 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 typedef int8_t i8_t;
 typedef int16_t i16_t;
@@ -38,6 +42,10 @@ static int32_t dispatch(uint64_t kernel, const Slot *slots, Slot *results, char 
 }
 
 int main(void) {
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
     struct {
         uint64_t kernel, slots, results, bytes;
     } call;

@@ -38,7 +38,7 @@ impl<'a> Program<'a> {
         std::fs::write(program.path("driver.c"), source).expect("writing the driver");
         std::fs::write(program.path("kernels.o"), object).expect("writing the object");
         let mut command = Command::new(compiler[0]);
-        command.args(&compiler[1..]).args(["driver.c", "kernels.o", "-lm", "-o", "driver"]);
+        command.args(&compiler[1..]).args(["driver.c", "kernels.o", "-lm", "-o", "driver.exe"]);
         let output = command.current_dir(&program.folder).output().expect("running the compiler");
         let complaints = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && complaints.is_empty(), "linking: {complaints}");
@@ -50,7 +50,7 @@ impl<'a> Program<'a> {
         let input = calls.iter().flat_map(|&(index, call)| self.encode(index, call));
         std::fs::write(self.path("calls"), input.collect::<Vec<u8>>()).expect("writing the calls");
         let mut words: Vec<PathBuf> = emulator.iter().map(PathBuf::from).collect();
-        words.push(self.path("driver"));
+        words.push(self.path("driver.exe"));
         let mut command = Command::new(&words[0]);
         command
             .args(&words[1..])

@@ -1,11 +1,13 @@
 //! Four ways to run a lowered kernel: as machine code in this process, in the vector IR
 //! interpreter, in the x86 emulator, and as an object linked into a C program.
 
+mod last_words;
 pub mod linked;
 mod native;
 mod simulated;
 
-pub use native::{native, with_last_words};
+pub use last_words::with_last_words;
+pub use native::native;
 pub use simulated::{emulated, simulated};
 
 use stripmine_ir::loops::Kernel;

@@ -2,10 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
-use std::ptr;
-use std::sync::Once;
+use std::cell::RefCell;
 
+use region::{Allocation, Protection};
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::vector::Module;
 use stripmine_jit::Code;
@@ -69,70 +68,28 @@ pub fn native(
 
 thread_local! {
     static PENS: RefCell<Vec<Pen>> = RefCell::default();
-    static LAST_WORDS: Cell<*const str> = const { Cell::new("") };
 }
 
 /// Memory with a guard on each side.
 struct Pen {
     start: *mut u8,
     size: usize,
+    _mapping: Allocation,
 }
 
 impl Pen {
     fn new(size: usize) -> Pen {
         let size = size.next_multiple_of(GUARD);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: this maps fresh memory, and opens a part that lies inside it.
-        unsafe {
-            let mapping =
-                libc::mmap(ptr::null_mut(), size + 2 * GUARD, libc::PROT_NONE, flags, -1, 0);
-            assert_ne!(mapping, libc::MAP_FAILED, "cannot map memory");
-            let start = mapping.byte_add(GUARD);
-            assert_eq!(libc::mprotect(start, size, libc::PROT_READ | libc::PROT_WRITE), 0);
-            Pen { start: start.cast(), size }
-        }
+        let mut mapping =
+            region::alloc(size + 2 * GUARD, Protection::NONE).expect("mapping memory");
+        let start = mapping.as_mut_ptr::<u8>().wrapping_add(GUARD);
+        // SAFETY: these pages lie inside the fresh mapping.
+        unsafe { region::protect(start, size, Protection::READ_WRITE) }.expect("opening pages");
+        Pen { start, size, _mapping: mapping }
     }
 
     fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: these are the pages that `new` opened, and `self` is their only owner.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.size) }
-    }
-}
-
-impl Drop for Pen {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `new` made, and nothing borrows it any more.
-        unsafe { libc::munmap(self.start.sub(GUARD).cast(), self.size + 2 * GUARD) };
-    }
-}
-
-/// Runs `step`, which must not unwind. If a signal kills the process meanwhile, it prints `words`.
-pub fn with_last_words<T>(words: &str, step: impl FnOnce() -> T) -> T {
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
-        for signal in
-            [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT]
-        {
-            // SAFETY: zeros are a valid `sigaction`, and the handler makes only safe calls.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                action.sa_sigaction = say_last_words as extern "C" fn(i32) as usize;
-                action.sa_flags = libc::SA_ONSTACK | libc::SA_RESETHAND;
-                libc::sigaction(signal, &action, ptr::null_mut());
-            }
-        }
-    });
-    let earlier = LAST_WORDS.replace(words);
-    let result = step();
-    LAST_WORDS.set(earlier);
-    result
-}
-
-extern "C" fn say_last_words(signal: i32) {
-    // SAFETY: the words outlive the step that set them, and both calls are safe in a handler.
-    unsafe {
-        let words = &*LAST_WORDS.get();
-        libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
-        libc::raise(signal);
     }
 }

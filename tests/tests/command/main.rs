@@ -18,4 +18,5 @@ mod process;
 mod reports;
 mod support;
 mod tables;
+mod targets;
 mod threads;

@@ -1,25 +1,4 @@
-//! The process around a kernel: its floating-point mode, its rights and its operating system.
-
-use stripmine::Options;
-use stripmine_ir::target::{Abi, Target, X86Level};
-use stripmine_ir::vector::{Backend, Convention};
-
-use crate::support::SAXPY;
-
-#[test]
-fn windows_gets_128_bits_in_its_own_calling_convention() {
-    use stripmine::Simd::{Bits256, Bits512, Native};
-    let windows = Target::x86(X86Level::Avx512).with_abi(Abi::Windows);
-    for simd in [Native, Bits256, Bits512] {
-        let program = Options::new().target(windows.clone()).simd(simd).parse(SAXPY).unwrap();
-        let plan = program.plan(&program.kernels()[0], Convention::Frame).unwrap();
-        let module = &plan.lowered.module;
-        assert_eq!(plan.lowered.loops[0].vector.as_ref().unwrap().bits, 128);
-        assert!(module.functions.values().all(|function| function.backend == Backend::Cranelift));
-        let clif = stripmine_jit::clif(module, &plan.target).unwrap();
-        assert!(clif.contains("windows_fastcall") && !clif.contains("system_v"), "{clif}");
-    }
-}
+//! The process around a kernel: its floating-point mode, its rights and its debugger.
 
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
@@ -28,10 +7,9 @@ mod linux {
     use std::process::Command;
     use std::{env, io};
 
-    use stripmine::Error;
+    use stripmine::{Error, Options};
 
-    use super::*;
-    use crate::support::{Folder, Outcome, STRIPMINE};
+    use crate::support::{Folder, Outcome, SAXPY, STRIPMINE, installed};
 
     /// Runs `test` as the only test of a new process, which it is free to change for good.
     fn alone(test: impl FnOnce()) {
@@ -70,6 +48,24 @@ mod linux {
                 assert_eq!(y.iter().filter(|half| half.to_bits() != expected).count(), 0);
             }
         });
+    }
+
+    #[test]
+    fn gdb_knows_a_kernel_by_name_and_finds_its_callers() {
+        if !(installed("gdb") && cfg!(feature = "gdb")) {
+            return;
+        }
+        for width in ["128", "native"] {
+            let steps =
+                "-ex 'set breakpoint pending on' -ex 'break saxpy' -ex run -ex 'stepi 20' -ex bt";
+            let call = format!("run k.loop a=2 n=4096 --random --simd {width}");
+            let line = format!("-nx -batch {steps} --args '{STRIPMINE}' {call}");
+            let output = Folder::new(SAXPY).tool("gdb", &line).ok();
+            let frames: Vec<&str> = output.lines().filter(|line| line.starts_with('#')).collect();
+            assert!(frames[0].contains(" in saxpy"), "{output}");
+            assert!(frames.last().unwrap().contains(" in main"), "{output}");
+            assert!(!frames.concat().contains("??"), "{output}");
+        }
     }
 
     fn prctl(option: libc::c_int, value: libc::c_uint) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! Calls, frames, branches and loops.
 
+use stripmine_ir::target::Os;
 use stripmine_ir::vector::{Address, Builder, Callee, Edge, FuncId, Op, TableId, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
@@ -9,8 +10,8 @@ use crate::{numbers, targets};
 const I32: Type = Type::new(Scalar::I32, 1);
 
 fn for_each_target(build: impl Fn(&mut Program)) {
-    for target in targets() {
-        let mut program = Program::new(&target, 0);
+    for (target, os) in targets().iter().flat_map(|it| [(it, Os::Linux), (it, Os::Windows)]) {
+        let mut program = Program::new(&target.with_os(os), 0);
         build(&mut program);
         program.check(8);
     }

@@ -12,12 +12,12 @@ mod recipes;
 mod shuffles;
 
 use stripmine_ir::Scalar;
-use stripmine_ir::target::{Target, X86Level};
+use stripmine_ir::target::{Os, Target, X86Level};
 
 const LEVELS: [X86Level; 3] = [X86Level::Avx2, X86Level::Avx512, X86Level::Avx512Bytes];
 
 fn targets() -> [Target; 3] {
-    LEVELS.map(Target::x86)
+    LEVELS.map(|level| Target::x86(level).with_os(Os::HOST))
 }
 
 fn numbers() -> impl Iterator<Item = Scalar> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stripmine_ir::target::{Target, X86Level};
+use stripmine_ir::target::{Os, Target, X86Level};
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
@@ -139,7 +139,7 @@ impl Cook<'_> {
 }
 
 fn check_all(level: X86Level) {
-    let target = Target::x86(level);
+    let target = Target::x86(level).with_os(Os::HOST);
     let mut all = recipes::all(Program::new(&target, 0).set);
     assert!(all.len() > 900, "only {} operations are legal", all.len());
     let whole: Vec<Recipe> = all.iter().filter(|r| r.specified == r.ty.lanes).cloned().collect();

@@ -148,7 +148,8 @@ impl Program {
         let (module, target, outputs, mut random) = self.into_module();
         verify::verify(&module, Some(&target)).unwrap_or_else(|problem| panic!("{problem}"));
         let mut image = Image::new(&module, &target).unwrap();
-        let runs_here = host().arch == Arch::X86_64 && host().level >= target.level;
+        let runs_here =
+            (host().arch, host().os) == (Arch::X86_64, target.os) && host().level >= target.level;
         let code = runs_here.then(|| Code::new(&module, &target).unwrap());
         for _ in 0..rounds {
             let mut initial = vec![0x5a; INPUT_BYTES + 64 * outputs.len()];
@@ -160,7 +161,7 @@ impl Program {
             let compare = |by: &str, actual: (i32, Vec<u8>)| {
                 if let Some(difference) = difference(&outputs, &expected, &actual) {
                     let listing = assembly(&module, &target).unwrap();
-                    panic!("{listing}\n{:?}, {by}: {difference}", target.level);
+                    panic!("{listing}\n{:?} on {:?}, {by}: {difference}", target.level, target.os);
                 }
             };
             if let Some(code) = &code {

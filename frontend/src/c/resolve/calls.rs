@@ -42,17 +42,20 @@ fn float_routine(name: &str) -> Option<Routine> {
 }
 
 /// With the type of the arguments and that of the result.
-fn routine(name: &str) -> Option<(Routine, Scalar, Scalar)> {
-    let bits = |op, suffix: &str| {
-        let ty = if suffix.is_empty() { Scalar::U32 } else { Scalar::U64 };
-        ["", "l", "ll"].contains(&suffix).then_some((Routine::Unary(op), ty, Scalar::I32))
+fn routine(name: &str, long: Scalar) -> Option<(Routine, Scalar, Scalar)> {
+    let integer = |letters: &str| match letters {
+        "" => Some(Scalar::I32),
+        "l" => Some(long),
+        "ll" => Some(Scalar::I64),
+        _ => None,
     };
+    let bits =
+        |op, suffix: &str| Some((Routine::Unary(op), integer(suffix)?.unsigned(), Scalar::I32));
     let counts = [UnOp::Popcount, UnOp::Clz, UnOp::Ctz];
     let float = |name, ty| float_routine(name).map(|routine| (routine, ty, ty));
-    match name {
-        "abs" => Some((Routine::Unary(UnOp::Abs), Scalar::I32, Scalar::I32)),
-        "labs" | "llabs" => Some((Routine::Unary(UnOp::Abs), Scalar::I64, Scalar::I64)),
-        _ => (counts.into_iter().find_map(|op| bits(op, name.strip_prefix(op.name())?)))
+    match name.strip_suffix("abs").and_then(integer) {
+        Some(ty) => Some((Routine::Unary(UnOp::Abs), ty, ty)),
+        None => (counts.into_iter().find_map(|op| bits(op, name.strip_prefix(op.name())?)))
             .or_else(|| float(name, Scalar::F64))
             .or_else(|| float(name.strip_suffix('f')?, Scalar::F32)),
     }
@@ -83,7 +86,8 @@ impl Resolver<'_> {
             _ => {
                 // A function of the user's that is defined elsewhere may well be called `clz`.
                 let is_builtin = |routine: &(Routine, Scalar, Scalar)| routine.1 != routine.2;
-                let known = routine(plain).filter(|routine| plain != name || !is_builtin(routine));
+                let known = routine(plain, self.unit.data_model.long)
+                    .filter(|routine| plain != name || !is_builtin(routine));
                 let reason = match name {
                     "__assert_fail" | "__assert_rtn" => {
                         "it uses `assert`, which `-D NDEBUG` removes".to_owned()

@@ -8,6 +8,7 @@ use lang_c::ast::{
 };
 use lang_c::span::Node;
 use rustc_hash::FxHashSet;
+use stripmine_ir::target::DataModel;
 use stripmine_ir::{Record, Scalar, Span, Value};
 
 use super::{Meaning, Resolver};
@@ -113,7 +114,7 @@ impl Resolver<'_> {
                     self.expression(operand).map_or(unknown, |operand| operand.ty).into()
                 }
             },
-            _ => arithmetic_type(words).into(),
+            _ => arithmetic_type(words, self.unit.data_model).into(),
         };
         qualifiers.iter().for_each(|qualifier| declared.qualify(qualifier));
         declared
@@ -173,12 +174,12 @@ impl Resolver<'_> {
         else {
             return Extent::Unknown;
         };
-        let size = self.converted(size, &Type::LONG);
+        let size = self.converted(size, &Type::PTRDIFF);
         if let Some(constant) = size.evaluate(self.unit) {
             return constant.as_i64().try_into().map_or(Extent::Unknown, Extent::Const);
         }
         let span = size.span;
-        let id = self.new_variable(&format!("{array}_len"), span, Type::LONG.into());
+        let id = self.new_variable(&format!("{array}_len"), span, Type::PTRDIFF.into());
         let initializer = Some(Rc::new(vec![(Vec::new(), size)]));
         self.unit.variables[id].origin = Origin::Extent;
         self.unit.variables[id].initializer = initializer.clone();
@@ -357,7 +358,7 @@ impl Resolver<'_> {
         let (mut next, mut scalar) = (Some(0i32), Some(Scalar::U32));
         for Node { node: enumerator, .. } in enumerators {
             if let Some(given) = &enumerator.expression {
-                let given = self.converted(given, &Type::LONG).evaluate(self.unit);
+                let given = self.converted(given, &Type::PTRDIFF).evaluate(self.unit);
                 next = given.and_then(|value| value.as_i64().try_into().ok());
             }
             scalar =
@@ -377,7 +378,7 @@ impl Resolver<'_> {
     }
 }
 
-fn arithmetic_type(words: &[&Node<TypeSpecifier>]) -> Type {
+fn arithmetic_type(words: &[&Node<TypeSpecifier>], model: DataModel) -> Type {
     let has = |word: TypeSpecifier| words.iter().any(|known| known.node == word);
     let sized = |word: &&Node<TypeSpecifier>| match &word.node {
         TypeSpecifier::TS18661Float(float) => Some(match (&float.format, float.width) {
@@ -389,6 +390,7 @@ fn arithmetic_type(words: &[&Node<TypeSpecifier>]) -> Type {
         _ => None,
     };
     let signed = !has(TypeSpecifier::Unsigned);
+    let longs = words.iter().filter(|word| word.node == TypeSpecifier::Long).count();
     match words.iter().find_map(sized) {
         _ if has(TypeSpecifier::Complex) => Type::Foreign("a complex or 128-bit number"),
         Some(ty) => ty,
@@ -399,10 +401,11 @@ fn arithmetic_type(words: &[&Node<TypeSpecifier>]) -> Type {
             Type::Foreign("`long double`")
         }
         _ if has(TypeSpecifier::Double) => Type::Scalar(Scalar::F64),
-        _ if has(TypeSpecifier::Char) && words.len() == 1 => Type::CHAR,
+        _ if has(TypeSpecifier::Char) && words.len() == 1 => Type::Scalar(model.char),
         _ if has(TypeSpecifier::Char) => Type::Scalar(Scalar::integer(8, signed)),
         _ if has(TypeSpecifier::Short) => Type::Scalar(Scalar::integer(16, signed)),
-        _ if has(TypeSpecifier::Long) => Type::Scalar(Scalar::integer(64, signed)),
+        _ if longs == 1 => Type::Scalar(Scalar::integer(model.long.bits(), signed)),
+        _ if longs > 1 => Type::Scalar(Scalar::integer(64, signed)),
         _ => Type::Scalar(Scalar::integer(32, signed)),
     }
 }

@@ -56,7 +56,7 @@ impl Resolver<'_> {
                 if let ast::Constant::Character(text) = &literal.node {
                     literals::check_decoded(text, span)?;
                 }
-                let value = literals::constant(&literal.node);
+                let value = literals::constant(&literal.node, self.unit.data_model);
                 Expr::constant(
                     value.ok_or_else(|| unsupported("a literal of an unusual type"))?,
                     span,

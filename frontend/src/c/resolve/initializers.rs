@@ -102,7 +102,7 @@ impl Resolver<'_> {
     /// A string literal is a constant array.
     pub fn string(&mut self, syntax: &Node<ast::StringLiteral>) -> Result<Expr> {
         let span = self.span(syntax);
-        let ty = Type::Array(Rc::new(Type::CHAR), Extent::Unknown);
+        let ty = Type::Array(Rc::new(Type::Scalar(self.unit.data_model.char)), Extent::Unknown);
         let mut parts = Vec::new();
         self.characters(&ty, &[], syntax, &mut parts)?;
         let id = self.new_variable("TEXT", span, Declared { is_const: true, ..ty.into() });
@@ -255,7 +255,7 @@ impl Resolver<'_> {
         for designator in designators {
             let step = match (&designator.node, self.part_at(ty, &path)) {
                 (ast::Designator::Index(index), Some(Type::Array(..))) => {
-                    let index = self.converted(index, &Type::LONG).evaluate(self.unit);
+                    let index = self.converted(index, &Type::PTRDIFF).evaluate(self.unit);
                     index.and_then(|index| index.as_i64().try_into().ok())
                 }
                 (ast::Designator::Member(name), Some(Type::Struct(id))) => {

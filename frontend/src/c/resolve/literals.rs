@@ -1,18 +1,18 @@
 //! The values of literals.
 
 use lang_c::ast::{self, FloatBase, FloatFormat, IntegerBase, IntegerSize};
+use stripmine_ir::target::DataModel;
 use stripmine_ir::{Scalar, Span, Value};
 
-use crate::c::types::Type;
 use crate::c::{Refusal, Result};
 
 /// Gives `None` for a literal of a type that has no translation.
-pub fn constant(syntax: &ast::Constant) -> Option<Value> {
+pub fn constant(syntax: &ast::Constant, model: DataModel) -> Option<Value> {
     match syntax {
-        ast::Constant::Integer(literal) if !literal.suffix.imaginary => integer(literal),
+        ast::Constant::Integer(literal) if !literal.suffix.imaginary => integer(literal, model),
         ast::Constant::Float(literal) if !literal.suffix.imaginary => float(literal),
         ast::Constant::Character(text) => match unquote(text)?[..] {
-            [byte] => Some(Value::from(byte).cast(Type::CHAR.as_scalar()?).cast(Scalar::I32)),
+            [byte] => Some(Value::from(byte).cast(model.char).cast(Scalar::I32)),
             _ => None,
         },
         _ => None,
@@ -20,7 +20,7 @@ pub fn constant(syntax: &ast::Constant) -> Option<Value> {
 }
 
 /// It has the first type that holds it, of those that its suffix and its base allow.
-fn integer(literal: &ast::Integer) -> Option<Value> {
+fn integer(literal: &ast::Integer, model: DataModel) -> Option<Value> {
     let radix = match literal.base {
         IntegerBase::Binary => 2,
         IntegerBase::Octal => 8,
@@ -28,13 +28,17 @@ fn integer(literal: &ast::Integer) -> Option<Value> {
         IntegerBase::Hexadecimal => 16,
     };
     let value = i128::from(u64::from_str_radix(&literal.number, radix).ok()?);
+    let least_bits = match literal.suffix.size {
+        IntegerSize::Int => 32,
+        IntegerSize::Long => model.long.bits(),
+        IntegerSize::LongLong => 64,
+    };
     let allowed = |ty: &Scalar| {
         let sign = match ty.is_signed() {
             true => !literal.suffix.unsigned,
             false => literal.suffix.unsigned || radix != 10 || ty.bits() == 64,
         };
-        sign && (ty.bits() == 64 || literal.suffix.size == IntegerSize::Int)
-            && value <= ty.range().1
+        sign && ty.bits() >= least_bits && value <= ty.range().1
     };
     let ty = [Scalar::I32, Scalar::U32, Scalar::I64, Scalar::U64].into_iter().find(allowed)?;
     Some(Value::integer(ty, value))

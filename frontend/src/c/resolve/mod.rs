@@ -17,6 +17,7 @@ use std::rc::Rc;
 use lang_c::ast;
 use lang_c::span::Node;
 use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::target::DataModel;
 use stripmine_ir::{Span, Value};
 
 use super::syntax::{Item, ItemText, Stream, Zone};
@@ -63,8 +64,8 @@ struct Resolver<'a> {
 }
 
 /// Also gives the items of the user's own that do not parse.
-pub fn file(stream: &Stream) -> (Unit, Vec<Omission>) {
-    let (mut unit, mut scopes) = (Unit::default(), vec![Scope::default()]);
+pub fn file(stream: &Stream, data_model: DataModel) -> (Unit, Vec<Omission>) {
+    let (mut unit, mut scopes) = (Unit { data_model, ..Unit::default() }, vec![Scope::default()]);
     let foreign = Meaning::Type(Type::Foreign("a type of the compiler's own").into());
     scopes[0].names.extend(PREDEFINED_TYPES.map(|name| (name.to_owned(), foreign.clone())));
     let library = Stream::built_in(include_str!("../library.c"));

@@ -171,13 +171,13 @@ impl Resolver<'_> {
                 (ExprKind::Binary(op, Box::new([self.convert(a, &ty)?, self.convert(b, &ty)?])), ty)
             }
             (BinOp::Add | BinOp::Sub, ty @ Type::Pointer(_), Type::Scalar(n)) if is_integer(n) => {
-                (ExprKind::Offset(op, Box::new([a, self.convert(b, &Type::LONG)?])), ty)
+                (ExprKind::Offset(op, Box::new([a, self.convert(b, &Type::PTRDIFF)?])), ty)
             }
             (BinOp::Add, Type::Scalar(_), Type::Pointer(_)) => {
                 return self.arithmetic(op, b, a, span);
             }
             (BinOp::Sub, Type::Pointer(_), Type::Pointer(_)) => {
-                (ExprKind::Distance(Box::new([a, b])), Type::LONG)
+                (ExprKind::Distance(Box::new([a, b])), Type::PTRDIFF)
             }
             (_, Type::Scalar(_), other) => return Err(self.unusable(other, span)),
             (_, other, _) => return Err(self.unusable(&other, span)),

@@ -133,8 +133,9 @@ impl Resolver<'_> {
     }
 
     fn label(&mut self, label: &Node<ast::Label>) -> StmtKind {
-        let mut value =
-            |syntax| -> Option<Value> { self.converted(syntax, &Type::LONG).evaluate(self.unit) };
+        let mut value = |syntax| -> Option<Value> {
+            self.converted(syntax, &Type::PTRDIFF).evaluate(self.unit)
+        };
         let range = match &label.node {
             ast::Label::Identifier(name) => return StmtKind::Label(name.node.name.clone()),
             ast::Label::Default => return StmtKind::Case(None),

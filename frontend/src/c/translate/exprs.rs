@@ -206,9 +206,9 @@ impl Translator<'_> {
     /// so those of a subscript are computed in `i64`, where they are affine. One that is made of loaded
     /// values alone is left narrow, as more of them fit a vector.
     fn subscript(&mut self, expr: &tree::Expr) -> Result<Expr> {
-        let is_signed = |expr: &tree::Expr| [Type::INT, Type::LONG].contains(&expr.ty);
+        let is_signed = |expr: &tree::Expr| [Type::INT, Type::PTRDIFF].contains(&expr.ty);
         let wide = match &expr.kind {
-            ExprKind::Convert { operand, .. } if expr.ty == Type::LONG && is_signed(operand) => {
+            ExprKind::Convert { operand, .. } if expr.ty == Type::PTRDIFF && is_signed(operand) => {
                 self.step(expr.span, |this| this.subscript(operand))?
             }
             ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), pair)

@@ -175,7 +175,7 @@ impl Translator<'_> {
             Extent::Const(count) => Ok(Expr::int(count as i64)),
             Extent::Variable(id) => {
                 let holder = self.variable(id, span)?;
-                self.load(&holder, &Type::LONG, span).map(Value::into_scalar)
+                self.load(&holder, &Type::PTRDIFF, span).map(Value::into_scalar)
             }
             Extent::Unknown => self.refuse(span, "it needs the size of an array that has none"),
         }

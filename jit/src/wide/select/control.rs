@@ -1,4 +1,4 @@
-//! Parameters, calls and the ends of blocks, under the System V calling convention.
+//! Parameters, calls and the ends of blocks.
 
 use regalloc2::{Operand, PReg, VReg};
 use stripmine_ir::vector::{Block, Callee, Edge, Op, Terminator, Val};
@@ -7,9 +7,8 @@ use stripmine_ir::{BinOp, UnOp};
 use super::graph::{Draft, Name};
 use super::{Memory, Selector, class_of};
 use crate::wide::Symbol;
-use crate::wide::machine::{
-    Action, GENERAL, GENERAL_ARGUMENTS, VECTOR, VECTOR_ARGUMENTS, physical,
-};
+use crate::wide::frame::FRAME_RECORD;
+use crate::wide::machine::{Action, GENERAL, VECTOR, physical};
 use crate::wide::x86::{Base, RAX};
 
 /// Where each argument of a function is passed.
@@ -25,11 +24,18 @@ const MOST_SPLITS: u32 = 32;
 
 impl Selector<'_> {
     fn arguments(&self, values: &[Val]) -> Arguments {
-        let mut general = GENERAL_ARGUMENTS.into_iter().map(|number| physical(GENERAL, number));
-        let mut vector = VECTOR_ARGUMENTS.into_iter().map(|number| physical(VECTOR, number));
         let mut arguments = Arguments::default();
-        for &value in values {
-            match if class_of(self.ty(value)) == GENERAL { general.next() } else { vector.next() } {
+        let (mut integers, mut floats) = (0, 0);
+        for (position, &value) in values.iter().enumerate() {
+            let is_integer = class_of(self.ty(value)) == GENERAL;
+            let earlier = if is_integer { &mut integers } else { &mut floats };
+            let index = if self.abi.by_position { position } else { *earlier };
+            *earlier += 1;
+            let register = match is_integer {
+                true => self.abi.general_arguments.get(index).map(|&it| physical(GENERAL, it)),
+                false => (0..self.abi.vector_arguments).nth(index).map(|it| physical(VECTOR, it)),
+            };
+            match register {
                 Some(register) => arguments.in_registers.push((value, register)),
                 None => arguments.on_stack.push(value),
             }
@@ -44,14 +50,10 @@ impl Selector<'_> {
         };
         let defined: Vec<Operand> = in_registers.iter().filter_map(defined).collect();
         self.push(Action::Parameters, defined);
-        if on_stack.iter().all(|&param| self.registers[param].is_none()) {
-            return;
-        }
-        let area = self.new_register(GENERAL);
-        self.push(Action::StackParameters, [Operand::reg_def(area)]);
-        for (offset, param) in (0..).step_by(8).zip(on_stack) {
+        let first = (FRAME_RECORD + self.abi.shadow_bytes) as i32;
+        for (offset, param) in (first..).step_by(8).zip(on_stack) {
             if let Some(asked) = self.registers[param] {
-                let memory = Memory::at(Base::Register(Operand::reg_use(area)), offset);
+                let memory = Memory::at(Base::FramePointer, offset);
                 let loaded = self.define(Self::loading(self.ty(param), 1).memory(memory));
                 self.graph.alias(asked, loaded);
             }
@@ -65,11 +67,12 @@ impl Selector<'_> {
 
     pub(super) fn call(&mut self, call: Val, callee: Callee, args: &[Val]) {
         let arguments = self.arguments(args);
-        for (offset, &arg) in (0..).step_by(8).zip(&arguments.on_stack) {
+        let shadow = self.abi.shadow_bytes;
+        for (offset, &arg) in (shadow as i32..).step_by(8).zip(&arguments.on_stack) {
             let store = Self::storing(self.ty(arg), 1).reg(self.read(arg));
             self.emit(store.memory(Memory::at(Base::StackPointer, offset)));
         }
-        self.outgoing_bytes = self.outgoing_bytes.max(Some(8 * arguments.on_stack.len() as u32));
+        self.outgoing_bytes = self.outgoing_bytes.max(shadow + 8 * arguments.on_stack.len() as u32);
         let mut operands = self.pass_in_registers(&arguments);
         operands.push(Operand::reg_fixed_def(self.reg(call), physical(GENERAL, RAX)));
         let target = self.pool.address_of(Symbol::Callee(callee));

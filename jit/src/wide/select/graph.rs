@@ -2,6 +2,7 @@
 
 use regalloc2::{Operand, VReg};
 use stripmine_ir::Id;
+use stripmine_ir::target::X86Abi;
 use stripmine_ir::vector::BlockId;
 
 use crate::wide::machine::{Action, Block, Class, Function, Inst, Label};
@@ -65,7 +66,8 @@ impl Graph {
         pool: Pool,
         vector_bytes: u32,
         slot_bytes: u32,
-        outgoing_bytes: Option<u32>,
+        outgoing_bytes: u32,
+        abi: &'static X86Abi,
     ) -> Function {
         let drafts = self.split_critical_edges();
         let mut labels = vec![Label::invalid(); self.names];
@@ -122,6 +124,7 @@ impl Graph {
             vector_bytes,
             slot_bytes,
             outgoing_bytes,
+            abi,
         }
     }
 

@@ -22,7 +22,7 @@ mod vector;
 
 use regalloc2::{Operand, VReg};
 use rustc_hash::FxHashMap;
-use stripmine_ir::target::{InstructionSet, Target};
+use stripmine_ir::target::{InstructionSet, Target, X86Abi};
 use stripmine_ir::vector::{Backend, BlockId, Callee, Function, Op, SlotId, Type, Val};
 use stripmine_ir::{Arena, Scalar};
 
@@ -41,6 +41,7 @@ type Place = x86::Place<Operand>;
 struct Selector<'a> {
     function: &'a Function,
     set: InstructionSet,
+    abi: &'static X86Abi,
     facts: Facts,
     /// Where the instruction that is being selected is.
     here: Point,
@@ -54,7 +55,7 @@ struct Selector<'a> {
     hoisted: FxHashMap<(BlockId, Input, Class), VReg>,
     preheaders: FxHashMap<BlockId, Hoisted>,
     slot_offsets: Arena<SlotId, u32>,
-    outgoing_bytes: Option<u32>,
+    outgoing_bytes: u32,
 }
 
 pub fn select(function: &Function, target: &Target) -> Result<machine::Function, Error> {
@@ -70,6 +71,7 @@ pub fn select(function: &Function, target: &Target) -> Result<machine::Function,
     let mut selector = Selector {
         function,
         set: target.instruction_set(Backend::Wide),
+        abi: target.x86_abi(),
         here: facts.blocks[function.order[0]].end,
         facts,
         registers: function.insts.side_table(None),
@@ -79,7 +81,7 @@ pub fn select(function: &Function, target: &Target) -> Result<machine::Function,
         hoisted: FxHashMap::default(),
         preheaders: FxHashMap::default(),
         slot_offsets: slot_offsets.collect(),
-        outgoing_bytes: None,
+        outgoing_bytes: 0,
     };
     for value in function.live_insts() {
         let (op, ty) = (function.op(value), function.ty(value));
@@ -88,8 +90,8 @@ pub fn select(function: &Function, target: &Target) -> Result<machine::Function,
         }
     }
     function.order.iter().rev().for_each(|&block| selector.block(block));
-    let Selector { graph, pool, set, outgoing_bytes, .. } = selector;
-    Ok(graph.finish(pool, set.vector_bytes(), slot_bytes, outgoing_bytes))
+    let Selector { graph, pool, set, abi, outgoing_bytes, .. } = selector;
+    Ok(graph.finish(pool, set.vector_bytes(), slot_bytes, outgoing_bytes, abi))
 }
 
 fn class_of(ty: Type) -> Class {

@@ -1,7 +1,7 @@
 //! Turns instructions into bytes, following chapter 2 of volume 2 of Intel's manual.
 
 use super::opcode::Encoding;
-use super::{Base, Condition, Immediate, Instruction, Memory, Place, RSP};
+use super::{Base, Condition, Immediate, Instruction, Memory, Place, RBP, RSP};
 use crate::wide::pool::ConstantId;
 
 #[derive(Default)]
@@ -162,6 +162,7 @@ impl Assembler {
         let base = match base {
             Base::Register(register) => register & 7,
             Base::StackPointer => RSP,
+            Base::FramePointer => RBP,
             Base::Constant(_) => return self.bytes.extend([reg | NO_BASE, 0, 0, 0, 0]),
             Base::None => {
                 self.bytes.extend([reg | HAS_SIB, scaled | NO_BASE]);

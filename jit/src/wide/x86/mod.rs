@@ -18,8 +18,8 @@ use super::pool::ConstantId;
 pub const RAX: u8 = 0;
 pub const RDX: u8 = 2;
 pub const RSP: u8 = 4;
+pub const RBP: u8 = 5;
 pub const R10: u8 = 10;
-pub const R11: u8 = 11;
 
 /// An opcode with its operands, which are named after the fields that encode them. `R` is a
 /// virtual register at first, and a register's number in the end.
@@ -60,6 +60,7 @@ pub enum Base<R> {
     None,
     Register(R),
     StackPointer,
+    FramePointer,
     /// The function's stack slots, whose place is known once the frame is laid out.
     Slots,
     Constant(ConstantId),
@@ -170,6 +171,7 @@ impl<R: Copy> Instruction<R> {
                     Base::None => Base::None,
                     Base::Register(register) => Base::Register(rename(register)),
                     Base::StackPointer => Base::StackPointer,
+                    Base::FramePointer => Base::FramePointer,
                     Base::Slots => Base::Slots,
                     Base::Constant(id) => Base::Constant(id),
                 };

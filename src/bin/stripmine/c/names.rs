@@ -65,11 +65,14 @@ pub fn global(name: &str) -> String {
     if in_math || lists(LIBRARY, stem) { format!("{name}_") } else { local(name) }
 }
 
-/// What follows a prototype to give the kernel's symbol, where that is not its name in C.
+/// What follows a prototype to give the kernel's symbol, where that is not its name in C. A label is
+/// taken literally, so for Mach-O it needs the underscore that every symbol starts with.
 pub fn asm_label(kernel: &Kernel) -> String {
     match symbol(&kernel.name) {
         symbol if symbol == global(&kernel.name) => String::new(),
-        symbol => format!(" __asm__(\"{symbol}\")"),
+        symbol => format!(
+            "\n#ifdef __APPLE__\n    __asm__(\"_{symbol}\")\n#else\n    __asm__(\"{symbol}\")\n#endif\n"
+        ),
     }
 }
 

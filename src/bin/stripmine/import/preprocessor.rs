@@ -7,11 +7,15 @@ use std::process::{Child, Command, Output, Stdio};
 use std::{env, thread};
 
 use stripmine_ir::Source;
+use stripmine_ir::target::DataModel;
 
 use crate::failure::{Failure, Result};
 
 /// Tried in this order, unless `CC` names a compiler.
 const COMPILERS: [&str; 4] = ["cc", "gcc", "clang", "cpp"];
+
+/// The preprocessor's complaint if it is for a system with another size of `long`.
+const OTHER_LONG: &str = "stripmine_needs_another_long";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for C files")]
@@ -33,9 +37,11 @@ fn definition(text: &str) -> Result<String, &'static str> {
 impl Preprocessor {
     /// The preprocessor reads the text that was decoded from `file`, so that lines agree whatever
     /// the encoding. It runs in the file's folder, where `#include "…"` looks first.
-    pub fn run(&self, source: &Source, file: &Path) -> Result<String> {
+    pub fn run(&self, source: &Source, file: &Path, model: DataModel) -> Result<String> {
         // In later dialects the headers rely on keywords that the parser lacks.
         let mut arguments = ["-E", "-w", "-std=gnu17", "-x", "c"].map(OsString::from).to_vec();
+        arguments
+            .push(if model.char.is_signed() { "-fsigned-char" } else { "-funsigned-char" }.into());
         for folder in &self.includes {
             let folder =
                 path::absolute(folder).map_err(|error| Failure::io("find", folder, &error))?;
@@ -46,11 +52,24 @@ impl Preprocessor {
 
         let folder = file.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
         let (program, child) = start(&arguments, folder)?;
-        let output = feed(child, &without_line_directives(source))
+        // Headers define `int64_t` and `size_t` by what the preprocessor takes `long` to be.
+        let bytes = model.long.bytes();
+        let test = format!(
+            "\n#if __SIZEOF_LONG__ && __SIZEOF_LONG__ != {bytes}\n#error {OTHER_LONG}\n#endif\n"
+        );
+        let output = feed(child, &(without_line_directives(source) + &test))
             .map_err(|error| Failure::io("run", &program, &error))?;
         if !output.status.success() {
             let complaint =
                 String::from_utf8_lossy(&output.stderr).replace("<stdin>", source.name());
+            if complaint.contains(OTHER_LONG) {
+                let (bits, program) = (model.long.bits(), program.display());
+                let message =
+                    format!("`long` has {bits} bits on the target, but not for `{program}`");
+                return Err(Failure::new(message).with_help(
+                    "set `CC` to a compiler for the target, such as `x86_64-w64-mingw32-gcc` for Windows",
+                ));
+            }
             let failure =
                 Failure::new(format!("the C preprocessor failed\n{}", complaint.trim_end()));
             return Err(

@@ -1,0 +1,101 @@
+//! `compile --target`
+
+use crate::support::{Folder, Outcome, SAXPY, STRIPMINE, installed};
+
+#[test]
+fn the_format_of_an_object_follows_the_triple() {
+    let folder = Folder::new(SAXPY);
+    for (triple, start) in [
+        ("x86_64-unknown-linux-gnu", &b"\x7fELF"[..]),
+        ("aarch64-linux-gnu", b"\x7fELF"),
+        ("x86_64-pc-windows-msvc,x86-64-v3", b"\x64\x86"),
+        ("x86_64-w64-mingw32", b"\x64\x86"),
+        ("x86-64-v2,x86-64-v4,x86_64-apple-darwin", b"\xcf\xfa\xed\xfe\x07\x00\x00\x01"),
+        ("arm64-apple-macos11", b"\xcf\xfa\xed\xfe\x0c\x00\x00\x01"),
+    ] {
+        folder.stripmine(&format!("compile k.loop --target {triple} -o k.o")).ok();
+        assert!(folder.read("k.o").starts_with(start), "{triple}");
+    }
+}
+
+#[test]
+fn every_level_can_be_named_and_has_its_full_width_on_every_system() {
+    let source = "kernel k(x: mut u32[n]) { for i in 0..n { x[i] = popcount(x[i]); } }";
+    let folder = Folder::new(source);
+    for system in ["x86_64-linux-gnu", "x86_64-pc-windows-msvc", "x86_64-apple-darwin"] {
+        for (level, expected) in [
+            ("x86-64-v2", "pshufb  xmm"),
+            ("x86-64-v3", "vpshufb ymm"),
+            ("x86-64-v4", "vpshufb zmm"),
+            ("x86-64-v4-vbmi2", "vpopcntd zmm"),
+        ] {
+            let line = format!("compile k.loop --emit asm --target {system},{level}");
+            assert!(folder.stripmine(&line).ok().contains(expected), "{line}");
+        }
+    }
+}
+
+#[test]
+fn targets_that_make_no_object_are_refused() {
+    let folder = Folder::new(SAXPY);
+    for (options, expected) in [
+        ("riscv64gc-unknown-linux-gnu", "is no triple and no CPU"),
+        ("x86_64-unknown-linux-gnux32", "is no triple and no CPU"),
+        ("x86-64-v3,", "is no triple and no CPU"),
+        ("aarch64-pc-windows-msvc", "Windows on Arm"),
+        ("x86_64-linux-gnu,x86_64-apple-darwin", "give one triple"),
+        ("aarch64-linux-gnu,x86-64-v3", "one architecture"),
+        ("x86-64-v3,x86-64-v3", "one CPU of each level"),
+        ("x86-64-v2,x86-64-v3 --emit asm", "only an object file"),
+        ("x86-64-v2,x86-64-v3 --simd 256", "its own width"),
+    ] {
+        folder
+            .stripmine(&format!("compile k.loop -o k.o --target {options}"))
+            .refuses_usage(expected);
+    }
+    assert_eq!(folder.files(), ["k.loop"]);
+}
+
+const C_TYPES: &str = "#include <limits.h>
+    #include <stdint.h>
+    void k(long a, unsigned long b, long long c, int64_t d, char e, int *sizes) {
+        sizes[0] = 1000 * sizeof 1L + 100 * sizeof 1LL + 10 * ('\\xff' < 0) + (CHAR_MIN < 0);
+    }";
+
+fn compile_c(compiler: &str, line: &str) -> Outcome {
+    let folder = Folder::new("");
+    folder.write("k.c", C_TYPES);
+    let mut command = folder.command(STRIPMINE, &format!("compile k.c {line}"));
+    command.env("CC", compiler).output().unwrap().into()
+}
+
+#[test]
+fn c_has_the_types_of_the_target() {
+    for (compiler, triple, parameters, sizes) in [
+        ("gcc", "x86_64-linux-gnu", "a: i64, b: u64, c: i64, d: i64, e: i8", 8811),
+        ("gcc", "aarch64-linux-gnu", "a: i64, b: u64, c: i64, d: i64, e: u8", 8800),
+        ("gcc", "aarch64-apple-darwin", "a: i64, b: u64, c: i64, d: i64, e: i8", 8811),
+        (
+            "x86_64-w64-mingw32-gcc",
+            "x86_64-pc-windows-gnu",
+            "a: i32, b: u32, c: i64, d: i64, e: i8",
+            4811,
+        ),
+    ] {
+        if installed(compiler) && cfg!(target_os = "linux") {
+            let kernel = compile_c(compiler, &format!("--emit loop --target {triple}")).ok();
+            assert!(
+                kernel.contains(parameters) && kernel.contains(&format!("= {sizes};")),
+                "{kernel}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_preprocessor_with_another_long_is_refused() {
+    if installed("gcc") && cfg!(target_os = "linux") {
+        compile_c("gcc", "--target x86_64-pc-windows-msvc")
+            .fails("`long` has 32 bits on the target, but not for `gcc`");
+    }
+}
