@@ -30,15 +30,54 @@ pub(crate) fn require(target: &Target) -> Result<(), Error> {
 
 #[cfg(target_arch = "aarch64")]
 fn detect() -> Target {
-    Target::aarch64()
+    const ARM: u64 = 0x41;
+    const APPLE: u64 = 0x61;
+    const AMPERE: u64 = 0xc0;
+    const NEOVERSE_N: [u64; 3] = [0xd0c, 0xd49, 0xd8e];
+    const NEOVERSE_V: [u64; 3] = [0xd40, 0xd4f, 0xd84];
+    let model = main_id().and_then(|id| match (id >> 24 & 0xff, id >> 4 & 0xfff) {
+        (ARM, part) if NEOVERSE_V.contains(&part) => Target::named("neoverse-v2"),
+        (ARM, part) if NEOVERSE_N.contains(&part) => Target::named("neoverse-n1"),
+        (AMPERE, _) => Target::named("neoverse-n1"),
+        (APPLE, _) => Target::named("apple-m1"),
+        _ => None,
+    });
+    model.unwrap_or_else(|| Target::oldest(Arch::Aarch64, Os::HOST))
+}
+
+/// `MIDR_EL1`, which names the maker and the core. Only Linux lets a process read it.
+#[cfg(target_arch = "aarch64")]
+fn main_id() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code)]
+    // SAFETY: `getauxval` takes any key, and with `HWCAP_CPUID` the system answers for the register.
+    unsafe {
+        if libc::getauxval(libc::AT_HWCAP) & libc::HWCAP_CPUID != 0 {
+            let id;
+            std::arch::asm!("mrs {}, midr_el1", out(reg) id, options(nomem, nostack));
+            return Some(id);
+        }
+    }
+    None
 }
 
 #[cfg(target_arch = "x86_64")]
 fn detect() -> Target {
-    let vendor = std::arch::x86_64::__cpuid(0);
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+    use stripmine_ir::target::Core;
+
+    // Intel added this instruction with Golden Cove.
+    let has_serialize = || __cpuid_count(7, 0).edx & 1 << 14 != 0;
+    let (vendor, level) = (__cpuid(0), level());
     let is_amd = matches!(&vendor.ebx.to_le_bytes(), b"Auth" | b"Hygo");
-    let mut target =
-        Target { fast_gather: !is_amd, fast_streaming: is_amd, ..Target::x86(level()) };
+    let core = match level >= X86Level::Avx512 {
+        false => Core::Zen3,
+        true if is_amd => Core::Zen4,
+        true if has_serialize() => Core::GoldenCove,
+        true => Core::IceLake,
+    };
+    let mut target = Target { fast_streaming: is_amd, ..Target::x86(level).with_core(core) };
     read_caches(&mut target.caches, is_amd, vendor.eax);
     target
 }

@@ -3,11 +3,10 @@
 mod abi;
 mod cpus;
 mod legal;
-mod processor;
 
 pub use abi::{DataModel, Os, X86Abi};
+pub use cpus::Core;
 pub use legal::{InstructionSet, Resize};
-pub use processor::Processor;
 
 use crate::vector::Backend;
 
@@ -60,11 +59,13 @@ pub struct Target {
     pub os: Os,
     /// `Sse2` on other architectures.
     pub level: X86Level,
+    /// What code is priced for.
+    pub core: Core,
     /// The widest vectors to use: 128, 256 or 512, or 0 for none.
     pub vector_bits: u32,
     /// The sizes in bytes of the first three levels of data cache.
     pub caches: [u64; 3],
-    /// Whether the gather and scatter instructions beat an access for each lane. On AMD they do not.
+    /// Whether the gather and scatter instructions beat an access for each lane.
     pub fast_gather: bool,
     /// Whether one core writes to memory faster past the caches. On Intel's servers it does not.
     pub fast_streaming: bool,
@@ -80,20 +81,21 @@ impl Target {
             X86Level::Avx2 => 256,
             X86Level::Avx512 | X86Level::Avx512Bytes => 512,
         };
-        let fast_gather = level >= X86Level::Avx512;
         Target {
             arch: Arch::X86_64,
             os: Os::Linux,
             level,
+            core: if level >= X86Level::Avx512 { Core::IceLake } else { Core::Zen3 },
             vector_bits,
             caches: Self::USUAL_CACHES,
-            fast_gather,
+            fast_gather: false,
             fast_streaming: false,
         }
     }
 
+    /// Any AArch64 CPU under Linux.
     pub fn aarch64() -> Target {
-        Target { arch: Arch::Aarch64, ..Target::x86(X86Level::Sse2) }
+        Target { arch: Arch::Aarch64, core: Core::NeoverseV2, ..Target::x86(X86Level::Sse2) }
     }
 
     /// This CPU under another operating system.

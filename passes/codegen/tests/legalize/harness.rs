@@ -14,8 +14,8 @@ const GAP: usize = 3;
 fn targets() -> [Target; 7] {
     use X86Level::*;
     let [a, b, c, d, e] = [Sse2, Sse4, Avx2, Avx512, Avx512Bytes].map(Target::x86);
-    let intel = Target { fast_gather: true, ..c.clone() };
-    [a, b, c, d, e, intel, Target::aarch64()]
+    let [gathers, e] = [&c, &e].map(|target| Target { fast_gather: true, ..target.clone() });
+    [a, b, c, d, e, gathers, Target::aarch64()]
 }
 
 pub fn numbers() -> impl Iterator<Item = Scalar> + Clone {

@@ -4,13 +4,16 @@
 //! operations that leads from one iteration to the next, whichever is slower. Data is taken to be in
 //! the first level of cache.
 
+mod cores;
 mod prices;
+mod usage;
 
 use stripmine_ir::Arena;
-use stripmine_ir::target::{InstructionSet, Processor, Target};
+use stripmine_ir::target::{InstructionSet, Target};
 use stripmine_ir::vector::{Block, BlockId, Function, Op, Terminator, Val};
 
-use prices::{Price, Usage};
+use cores::Table;
+use usage::{Price, Usage};
 
 /// What a branch that depends on data loses, on average, to wrong predictions.
 const DATA_BRANCH: f32 = 2.0;
@@ -52,13 +55,14 @@ pub fn cost(function: &Function, target: &Target) -> Vec<LoopCost> {
     let loops =
         (0..).zip(latches).filter_map(|(header, latch)| Some(&function.order[header..=latch?]));
     let hot = loops.filter(|blocks| !function.blocks[blocks[0]].cold);
-    hot.map(|blocks| Loop::new(function, blocks, set, target.processor(set)).cost()).collect()
+    hot.map(|blocks| Loop::new(function, blocks, set, cores::table(target.core, set)).cost())
+        .collect()
 }
 
 struct Loop<'a> {
     function: &'a Function,
     set: InstructionSet,
-    processor: Processor,
+    core: &'static Table,
     header: BlockId,
     /// The blocks that lead back to the header, with those of inner loops.
     blocks: Vec<BlockId>,
@@ -86,7 +90,7 @@ impl<'a> Loop<'a> {
         function: &'a Function,
         span: &[BlockId],
         set: InstructionSet,
-        processor: Processor,
+        core: &'static Table,
     ) -> Self {
         let mut inside = function.blocks.side_table(false);
         inside[span[0]] = true;
@@ -112,7 +116,7 @@ impl<'a> Loop<'a> {
             HotBlock { block, share, fork: (onward.count() == 2).then_some(furthest) }
         };
         let hot = hot.enumerate().map(describe).collect();
-        Loop { function, set, processor, header: span[0], blocks, hot }
+        Loop { function, set, core, header: span[0], blocks, hot }
     }
 
     fn depth(&self) -> u32 {
@@ -124,24 +128,24 @@ impl<'a> Loop<'a> {
     }
 
     fn price(&self, value: Val) -> Price {
-        prices::price(self.function, value, self.set, &self.processor)
+        prices::price(self.function, value, self.set, self.core)
     }
 
     fn cost(&self) -> LoopCost {
         let (mut usage, branches) = self.usage();
         let [scalars, vectors] = self.pressure();
-        usage.spill(scalars, self.processor.scalar_registers, false);
-        usage.spill(vectors, self.processor.vector_registers, true);
-        let (throughput, (mut latency, longest)) = (usage.cycles(&self.processor), self.chains());
+        self.add_spills(&mut usage, scalars, false);
+        self.add_spills(&mut usage, vectors, true);
+        let (throughput, (mut latency, longest)) = (usage.cycles(&self.core.rates), self.chains());
         // Some of what the loop carries then goes through memory.
         let carries_vectors = self.function.blocks[self.header]
             .params
             .iter()
             .any(|&param| self.function.ty(param).is_vector());
-        if carries_vectors && vectors.varying > self.processor.vector_registers {
+        if carries_vectors && vectors.varying > self.core.vector_registers {
             latency += 2.0 * FORWARDING;
         }
-        let in_flight = 1.0 + self.processor.window / usage.instructions.max(1.0);
+        let in_flight = 1.0 + self.core.window / usage.instructions.max(1.0);
         let latency = latency.max(longest / in_flight);
         LoopCost {
             header: self.header,
@@ -152,6 +156,18 @@ impl<'a> Loop<'a> {
             vector_registers: vectors.invariant + vectors.varying,
             scalar_registers: scalars.invariant + scalars.varying,
         }
+    }
+
+    /// Adds the accesses to what does not fit the registers. A value that the loop does not change
+    /// is only loaded, and a scalar constant is part of its instruction.
+    fn add_spills(&self, usage: &mut Usage, pressure: Pressure, vectors: bool) {
+        let registers =
+            if vectors { self.core.vector_registers } else { self.core.scalar_registers };
+        let unchanged = pressure.invariant + if vectors { pressure.constants } else { 0 };
+        let loads = (pressure.varying + unchanged).saturating_sub(registers) as f32;
+        let stores = pressure.varying.saturating_sub(registers) as f32;
+        usage.add(&prices::access(self.core, vectors, false).usage, 1.5 * loads);
+        usage.add(&prices::access(self.core, vectors, true).usage, 1.5 * stores);
     }
 
     /// What the loop's own blocks use, and the cycles lost to branches.
