@@ -26,10 +26,13 @@
 //! | learn what was vectorized, and why not | [`Kernel::explain`], [`Kernel::dependences`] |
 //! | handle a failure | [`Error`] |
 //!
-//! The default feature `cli` builds the command, and a library can do without it. The feature
-//! `ndarray` accepts that crate's arrays and views as arguments.
+//! The default feature `cli` builds the command, and a library can do without it. The default feature
+//! `gdb` shows kernels to debuggers. The feature `ndarray` accepts that crate's arrays and views as arguments.
 
 mod call;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod command;
 mod error;
 mod kernel;
 mod options;

@@ -5,6 +5,8 @@ from typing_extensions import Self
 
 __version__: str
 
+def command(words: list[str]) -> int: ...
+
 class CompileError(ValueError): ...
 
 class Program:

@@ -1,0 +1,105 @@
+//! A kernel that a C compiler has built, loaded and ready to call.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::{Prepared, Value};
+use libloading::Library;
+
+use crate::command::c;
+use crate::command::failure::{Failure, Result};
+use crate::command::output::HeldSignals;
+
+/// Without these arguments, `g++` and its kin read a `.c` file as C++.
+const AS_C: [&str; 2] = ["-x", "c"];
+
+type Entry = unsafe extern "C" fn(frame: *mut u64) -> i32;
+
+pub struct Peer {
+    /// The compiler, with all its flags.
+    pub command: String,
+    pub compile_time: Duration,
+    object: Vec<u8>,
+    entry: Entry,
+    _library: Library,
+}
+
+impl Peer {
+    /// Builds the two files of [`c::with_frame_entry`].
+    pub fn build(compiler: &str, flags: &[String], kernel: &str, entry: &str) -> Result<Peer> {
+        let temporary = |error| Failure::io("use", &std::env::temp_dir(), &error);
+        let _until_the_folder_is_gone = HeldSignals::new();
+        let folder = tempfile::tempdir().map_err(temporary)?;
+        let [kernel_c, entry_c, object, library] =
+            ["kernel.c", "entry.c", "kernel.o", "kernel.so"].map(|name| folder.path().join(name));
+        fs::write(&kernel_c, kernel)
+            .and_then(|()| fs::write(&entry_c, entry))
+            .map_err(temporary)?;
+
+        let (compile, start) = (["-w", "-fPIC", "-c", "-o"], Instant::now());
+        run(Command::new(compiler)
+            .args(flags)
+            .args(compile)
+            .arg(&object)
+            .args(AS_C)
+            .arg(kernel_c))?;
+        let compile_time = start.elapsed();
+        // Linking with `-ffast-math` would switch subnormals off for this whole process.
+        let link = ["-O2", "-fPIC", "-shared", "-o"];
+        let mut linker = Command::new(compiler);
+        run(linker.args(link).args([&library, &object]).args(AS_C).arg(entry_c).arg("-lm"))?;
+
+        let (entry, library) = load(&library)
+            .map_err(|error| Failure::new(format!("cannot load what {compiler} built: {error}")))?;
+        let command = format!("{compiler} {}", flags.join(" "));
+        let object = fs::read(object).map_err(temporary)?;
+        Ok(Peer { command, compile_time, object, entry, _library: library })
+    }
+
+    pub fn has_code_of(&self, other: &Peer) -> bool {
+        self.object == other.object
+    }
+
+    /// Makes some calls with the arguments of `prepared`, and gives their time and the last results.
+    #[expect(unsafe_code)]
+    pub fn time(&self, prepared: &Prepared, calls: u32) -> Result<(Duration, Vec<Value>)> {
+        let mut binding = prepared.binding().clone();
+        let (frame, start) = (binding.frame(), Instant::now());
+        for _ in 0..calls {
+            // SAFETY: `prepared` borrows arrays that fit the signature. The C checks no subscript,
+            // but the checked kernel has made at least as many calls from the same data.
+            if unsafe { (self.entry)(frame) } != 0 {
+                return Err(Failure::new(format!(
+                    "the code of `{}` ran out of memory",
+                    self.command
+                )));
+            }
+        }
+        Ok((start.elapsed(), binding.results().collect()))
+    }
+}
+
+/// Runs a compiler, and gives what it prints.
+pub fn run(command: &mut Command) -> Result<String> {
+    let program = Path::new(command.get_program()).to_owned();
+    let output = command.output().map_err(|error| Failure::io("run", &program, &error))?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let said = said.lines().take(20).collect::<Vec<_>>().join("\n");
+    Err(Failure::new(format!("{} failed ({}):\n{said}", program.display(), output.status)))
+}
+
+#[expect(unsafe_code)]
+fn load(path: &Path) -> Result<(Entry, Library), libloading::Error> {
+    // SAFETY: the library was built just now from our own C, which has no initializers and gives
+    // this symbol the type `Entry`.
+    unsafe {
+        let library = Library::new(path)?;
+        let entry = *library.get::<Entry>(c::FRAME_ENTRY.as_bytes())?;
+        Ok((entry, library))
+    }
+}

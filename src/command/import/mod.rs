@@ -1,0 +1,141 @@
+//! `stripmine import`, and what the other commands say about a C file.
+
+pub mod pointers;
+mod preprocessor;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use crate::report::Explanation;
+use serde_json::{Value, json};
+use stripmine_frontend::c::{Omission, OmissionKind};
+use stripmine_ir::Source;
+
+pub use preprocessor::Preprocessor;
+
+use crate::command::console::{self, count};
+use crate::command::failure::{Failure, Result};
+use crate::command::input::Input;
+use crate::command::output;
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Import {
+    pub fn execute(&self) -> Result<()> {
+        self.input.refuse_to_replace(&self.output)?;
+        let (program, omissions) = self.input.load_c(&[])?;
+        omissions.note(program.source());
+        if program.kernels().is_empty() {
+            return Err(Failure::new(format!(
+                "nothing in {} can be translated",
+                program.source().name()
+            )));
+        }
+        let named = self.input.c_for_printing(&program)?;
+        let text = stripmine_passes::print_counted(named.kernels().iter().map(|kernel| &**kernel));
+        output::write(self.output.as_deref(), text)
+    }
+}
+
+/// C has no attributes, so an explanation names the pragma or the option that does the same.
+pub fn for_c(mut explanation: Explanation) -> Explanation {
+    const SPELLINGS: [(&str, &str); 4] = [
+        ("`@ivdep`", "`#pragma GCC ivdep`"),
+        ("`@scalar`", "`novector`"),
+        ("`@fast`", "`--fast-math` or `#pragma omp simd reduction`"),
+        ("`@vectorize`", "`@vectorize`, in the text that `import` writes,"),
+    ];
+    for text in explanation.loops.iter_mut().flat_map(|it| [&mut it.reason, &mut it.help]).flatten()
+    {
+        for (attribute, spelling) in SPELLINGS {
+            *text = text.replace(attribute, spelling);
+        }
+    }
+    explanation
+}
+
+/// What is in no kernel of a C file.
+pub struct Omissions(pub Vec<Omission>);
+
+impl Omissions {
+    /// Lists them on standard error.
+    pub fn note(&self, source: &Source) {
+        self.lines(source).for_each(console::note);
+    }
+
+    /// The end of an explanation: what was left out, and how the loops fared.
+    pub fn text(&self, source: &Source, explanations: &[Explanation]) -> String {
+        let [vectorized, scalar, omitted] = self.tally(explanations);
+        let mut text: String = self.lines(source).map(|line| line + "\n").collect();
+        if !text.is_empty() {
+            text.push('\n');
+        }
+        let total = count(vectorized + scalar + omitted, "loop");
+        text + &format!(
+            "{total}: {vectorized} vectorized, {scalar} left scalar, {omitted} not translated\n"
+        )
+    }
+
+    /// Adds the same to an explanation in JSON.
+    pub fn add_to_json(
+        &self,
+        source: &Source,
+        explanations: &[Explanation],
+        document: &str,
+    ) -> String {
+        let entry = |omission: &Omission| {
+            json!({
+                "kind": format!("{:?}", omission.kind).to_lowercase(),
+                "name": omission.name,
+                "line": source.position(omission.span).line,
+                "reason": omission.reason,
+                "reason_line": source.position(omission.cause).line,
+            })
+        };
+        let [vectorized, scalar, omitted] = self.tally(explanations);
+        let mut document: Value = serde_json::from_str(document).expect("a report is valid JSON");
+        document["not_translated"] = self.0.iter().map(entry).collect();
+        document["loops"] =
+            json!({"vectorized": vectorized, "scalar": scalar, "not_translated": omitted});
+        format!("{document:#}\n")
+    }
+
+    fn lines(&self, source: &Source) -> impl Iterator<Item = String> {
+        self.0.iter().map(|omission| {
+            let [line, cause] =
+                [omission.span, omission.cause].map(|span| source.position(span).line);
+            let place = if cause == line { String::new() } else { format!(" (line {cause})") };
+            let (file, subject, reason) = (source.name(), omission.subject(), &omission.reason);
+            // What was pasted from a web page can look just like valid C.
+            let foreign = reason.chars().find(|&c| !c.is_ascii() && !c.is_alphanumeric());
+            let foreign = foreign
+                .map_or(String::new(), |c| format!("; `{c}` is U+{:04X}, not ASCII", u32::from(c)));
+            format!("{file}:{line}: {subject} is not translated: {reason}{place}{foreign}")
+        })
+    }
+
+    /// A loop that is inlined into several kernels counts once, as vectorized if it is so in any.
+    fn tally(&self, explanations: &[Explanation]) -> [u64; 3] {
+        let mut loops: HashMap<(usize, &str, usize), bool> = HashMap::new();
+        for explanation in explanations {
+            // Loops that one line spells alike are told apart by their order.
+            let mut seen: HashMap<(usize, &str), usize> = HashMap::new();
+            for it in &explanation.loops {
+                let order =
+                    seen.entry((it.line, &it.header)).and_modify(|order| *order += 1).or_default();
+                *loops.entry((it.line, &it.header, *order)).or_default() |= it.vector.is_some();
+            }
+        }
+        let vectorized = loops.values().filter(|&&is_vectorized| is_vectorized).count();
+        let omitted = self.0.iter().filter(|omission| omission.kind == OmissionKind::Loop).count();
+        [vectorized, loops.len() - vectorized, omitted].map(|number| number as u64)
+    }
+}
