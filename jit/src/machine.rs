@@ -119,7 +119,9 @@ fn compile_wide(
             false => Relocation { offset: slot, kind: Reloc::Abs8, symbol, addend: 0 },
         }
     };
-    let relocations = code.relocations.iter().map(relocate).collect();
+    let mut relocations: Vec<Relocation> = code.relocations.iter().map(relocate).collect();
+    // The users of a slot are next to each other, and COFF would add the address once for each.
+    relocations.dedup_by_key(|relocation| relocation.offset);
     let wide::Code { bytes, alignment, prologue, .. } = code;
     Ok(MachineFunction { name, bytes, alignment, relocations, prologue })
 }

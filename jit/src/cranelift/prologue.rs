@@ -27,7 +27,8 @@ pub(super) fn of(code: &CompiledCode, arch: Arch) -> Prologue {
             UnwindInst::SaveReg { clobber_offset, reg } => {
                 record(Step::Save(reg.into(), clobber_offset))
             }
-            UnwindInst::Aarch64SetPointerAuth { return_addresses: false } => {}
+            UnwindInst::StackAlloc { .. }
+            | UnwindInst::Aarch64SetPointerAuth { return_addresses: false } => {}
             ref other => unreachable!("no prologue with our settings has {other:?}"),
         }
     }

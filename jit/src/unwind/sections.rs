@@ -2,10 +2,11 @@
 
 use cranelift_codegen::gimli::{DW_EH_PE_absptr, DW_EH_PE_pcrel, DW_EH_PE_sdata4};
 use cranelift_object::object::write::{
-    Error, Object, Relocation, SectionId, StandardSection, SymbolId,
+    Error, Object, Relocation, SectionId, StandardSection, Symbol, SymbolId, SymbolSection,
 };
 use cranelift_object::object::{
-    RelocationEncoding, RelocationFlags, RelocationKind, SectionKind, macho,
+    RelocationEncoding, RelocationFlags, RelocationKind, SectionKind, SymbolFlags, SymbolKind,
+    SymbolScope, macho,
 };
 use stripmine_ir::target::{Arch, Os, Target};
 
@@ -42,7 +43,10 @@ fn elf(object: &mut Object, arch: Arch, functions: &[(SymbolId, Prologue)]) -> R
         let entries = Entries::new(arch, prologue, length, DW_EH_PE_pcrel | DW_EH_PE_sdata4);
         let start = object.append_section_data(section, &entries.bytes, 8);
         let field = start + entries.address_field() as u64;
-        object.add_relocation(section, field_of_32_bits(RelocationKind::Relative, field, symbol, 0))
+        // A shared library's own symbol may be overridden, which a distance cannot follow.
+        let (text, offset) = object.symbol_section_and_offset(symbol).expect("it is defined");
+        let relocation = field_of_32_bits(RelocationKind::Relative, field, text, offset);
+        object.add_relocation(section, relocation)
     })
 }
 
@@ -67,7 +71,16 @@ fn mach_o(
         object.append_section_data(section, &entries.bytes, 8);
         fields.push((field, symbol));
     }
-    let start = object.section_symbol(section);
+    let start = object.add_symbol(Symbol {
+        name: "stripmine.frames".into(),
+        value: 0,
+        size: 0,
+        kind: SymbolKind::Data,
+        scope: SymbolScope::Compilation,
+        weak: false,
+        section: SymbolSection::Section(section),
+        flags: SymbolFlags::None,
+    });
     // The writer would reverse relocations that ascend, and each pair with them.
     for &(offset, function) in fields.iter().rev() {
         for (r_type, symbol) in [(subtractor, start), (unsigned, function)] {

@@ -76,7 +76,14 @@ fn on_this_cpu() {
 
 #[test]
 fn on_aarch64() {
-    check_corpus(&[Target::aarch64()], &gcc_for(Arch::Aarch64), &[&["qemu-aarch64"]]);
+    let named = |name| Target::named(name).unwrap();
+    for (target, cpu) in [
+        (Target::aarch64(), "cortex-a53"),
+        (named("neoverse-n1"), "neoverse-n1"),
+        (named("neoverse-v2"), "max"),
+    ] {
+        check_corpus(&[target], &gcc_for(Arch::Aarch64), &[&["qemu-aarch64", "-cpu", cpu]]);
+    }
 }
 
 /// The first x86-64 CPU has nothing beyond SSE2.

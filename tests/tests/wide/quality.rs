@@ -75,7 +75,7 @@ fn a_selection_masks_the_operation_before_it() {
 }
 
 #[test]
-fn a_guard_costs_one_branch_for_each_comparison_and_no_frame() {
+fn a_guard_costs_one_branch_for_each_comparison_and_no_stack_but_the_frame_record() {
     let mut b = Builder::new("test".to_owned(), &[Type::I64; 2]);
     let [x, y] = b.function().params().try_into().unwrap();
     let (first, second) = (b.compare(CmpOp::Lt, x, y), b.compare_with(CmpOp::Gt, x, 9));
@@ -87,7 +87,7 @@ fn a_guard_costs_one_branch_for_each_comparison_and_no_frame() {
     b.ret(status);
     b.start(fast);
     let code = mnemonics(&compile(b, X86Level::Avx2));
-    assert_eq!(code, "cmp jge cmp jle xor vzeroupper ret vzeroupper jmp");
+    assert_eq!(code, "push mov cmp jge cmp jle xor vzeroupper pop ret vzeroupper pop jmp");
 }
 
 #[test]
@@ -120,8 +120,8 @@ fn shuffles_that_have_an_instruction_get_it() {
         let shuffled = b.shuffle(&sources, pattern.iter().copied());
         b.store(address, shuffled, None);
         let code = mnemonics(&compile(b, level));
-        let is_work =
-            |name: &&str| !["vmovups", "vmovaps", "xor", "vzeroupper", "ret"].contains(name);
+        let around = ["push", "mov", "vmovups", "vmovaps", "xor", "vzeroupper", "pop", "ret"];
+        let is_work = |name: &&str| !around.contains(name);
         assert_eq!(code.split(' ').filter(is_work).collect::<Vec<_>>().join(" "), expected);
     }
 }
