@@ -18,6 +18,10 @@ class Kernel:
     name: str
     arguments: list[str]
 
+    @property
+    def path(self) -> Path:
+        return ROOT / "tests" / "cases" / "corpus" / f"{self.group}.loop"
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -43,8 +47,7 @@ def kernels() -> Iterator[Kernel]:
 
 
 def time(kernel: Kernel, options: list[str]) -> Timing:
-    path = ROOT / "tests" / "cases" / "corpus" / f"{kernel.group}.loop"
-    command = [str(COMMAND), "bench", str(path), "--kernel", kernel.name, "--format", "json"]
+    command = [str(COMMAND), "bench", str(kernel.path), "--kernel", kernel.name, "--format", "json"]
     done = subprocess.run([*command, *kernel.arguments, *options], capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{kernel.name}: {done.stderr}")

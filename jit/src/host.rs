@@ -17,6 +17,9 @@ pub(crate) fn require(target: &Target) -> Result<(), Error> {
     let host = host();
     let needs = match (target.arch, target.level) {
         _ if target.os != host.os => "another operating system",
+        (Arch::Aarch64, _) if host.arch == Arch::Aarch64 && target.arm_level > host.arm_level => {
+            "newer dot products"
+        }
         (arch, level) if arch == host.arch && level <= host.level => return Ok(()),
         (Arch::Aarch64, _) => "AArch64",
         (_, X86Level::Sse2) => "x86-64",
@@ -30,6 +33,10 @@ pub(crate) fn require(target: &Target) -> Result<(), Error> {
 
 #[cfg(target_arch = "aarch64")]
 fn detect() -> Target {
+    use std::arch::is_aarch64_feature_detected;
+
+    use stripmine_ir::target::ArmLevel;
+
     const ARM: u64 = 0x41;
     const APPLE: u64 = 0x61;
     const AMPERE: u64 = 0xc0;
@@ -42,7 +49,12 @@ fn detect() -> Target {
         (APPLE, _) => Target::named("apple-m1"),
         _ => None,
     });
-    model.unwrap_or_else(|| Target::oldest(Arch::Aarch64, Os::HOST))
+    let arm_level = match is_aarch64_feature_detected!("dotprod") {
+        true if is_aarch64_feature_detected!("i8mm") => ArmLevel::I8mm,
+        true => ArmLevel::DotProd,
+        false => ArmLevel::Neon,
+    };
+    Target { arm_level, ..model.unwrap_or_else(|| Target::oldest(Arch::Aarch64, Os::HOST)) }
 }
 
 /// `MIDR_EL1`, which names the maker and the core. Only Linux lets a process read it.

@@ -7,7 +7,7 @@ use crate::raw::Plan;
 use crate::{Program, Simd};
 use clap::ValueEnum;
 use stripmine_ir::loops::{self, print};
-use stripmine_ir::target::Target;
+use stripmine_ir::target::{ArmLevel, Target};
 use stripmine_ir::vector::{self, Convention, Module};
 use stripmine_jit::Version;
 
@@ -83,6 +83,10 @@ impl Compile {
             self.check_several_cpus(stage)?;
         }
         self.input.target = targets.first().cloned();
+        // An object for AArch64 does not test the CPU, so it gets no extension that was not asked for.
+        if stage == Some(Stage::Obj) && targets.is_empty() {
+            self.input.target = Some(Target { arm_level: ArmLevel::Neon, ..stripmine_jit::host() });
+        }
         let program = self.input.load()?;
         let prefix = self.prefix.as_deref().unwrap_or_default();
         let text = match stage {

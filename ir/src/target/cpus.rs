@@ -1,6 +1,6 @@
 //! The families of cores, and the CPUs that can be asked for by name.
 
-use super::{Arch, Os, Target, X86Level};
+use super::{Arch, ArmLevel, Os, Target, X86Level};
 
 /// Cores that one table of prices serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,27 +23,20 @@ pub enum Core {
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
-/// The names are those of clang's `-mcpu` and `-march`.
-const MODELS: [(&str, X86Level, Core, [u64; 3]); 8] = [
+/// The names are those of clang's `-march` and `-mcpu`.
+const X86_MODELS: [(&str, X86Level, Core, [u64; 3]); 5] = [
     ("znver3", X86Level::Avx2, Core::Zen3, [32 * KIB, 512 * KIB, 32 * MIB]),
     ("znver4", X86Level::Avx512Bytes, Core::Zen4, [32 * KIB, MIB, 32 * MIB]),
     ("skylake-avx512", X86Level::Avx512, Core::IceLake, [32 * KIB, MIB, 16 * MIB]),
     ("icelake-server", X86Level::Avx512Bytes, Core::IceLake, [48 * KIB, 1280 * KIB, 32 * MIB]),
     ("sapphirerapids", X86Level::Avx512Bytes, Core::GoldenCove, [48 * KIB, 2 * MIB, 32 * MIB]),
-    ("neoverse-n1", X86Level::Sse2, Core::NeoverseN1, [64 * KIB, MIB, 32 * MIB]),
-    ("neoverse-v2", X86Level::Sse2, Core::NeoverseV2, [64 * KIB, MIB, 32 * MIB]),
-    // Four cores share its second cache of 12 MiB.
-    ("apple-m1", X86Level::Sse2, Core::AppleM1, [128 * KIB, 3 * MIB, 12 * MIB]),
 ];
-
-impl Core {
-    pub fn arch(self) -> Arch {
-        match self {
-            Core::Zen3 | Core::Zen4 | Core::IceLake | Core::GoldenCove => Arch::X86_64,
-            Core::NeoverseN1 | Core::NeoverseV2 | Core::AppleM1 => Arch::Aarch64,
-        }
-    }
-}
+const ARM_MODELS: [(&str, ArmLevel, Core, [u64; 3]); 3] = [
+    ("neoverse-n1", ArmLevel::DotProd, Core::NeoverseN1, [64 * KIB, MIB, 32 * MIB]),
+    ("neoverse-v2", ArmLevel::I8mm, Core::NeoverseV2, [64 * KIB, MIB, 32 * MIB]),
+    // Four cores share its second cache of 12 MiB.
+    ("apple-m1", ArmLevel::DotProd, Core::AppleM1, [128 * KIB, 3 * MIB, 12 * MIB]),
+];
 
 impl Target {
     /// This CPU, tuned for another family of cores of its architecture.
@@ -56,12 +49,14 @@ impl Target {
 
     fn all_named() -> impl Iterator<Item = (&'static str, Target)> {
         let levels = X86Level::ALL.map(|level| (level.name(), Target::x86(level)));
-        let models = MODELS.map(|(name, level, core, caches)| {
+        let x86 = X86_MODELS.map(|(name, level, core, caches)| {
             let fast_streaming = matches!(core, Core::Zen3 | Core::Zen4);
-            let model = Target { arch: core.arch(), caches, fast_streaming, ..Target::x86(level) };
-            (name, model.with_core(core))
+            (name, Target { caches, fast_streaming, ..Target::x86(level).with_core(core) })
         });
-        levels.into_iter().chain(models)
+        let arm = ARM_MODELS.map(|(name, arm_level, core, caches)| {
+            (name, Target { arm_level, caches, ..Target::aarch64().with_core(core) })
+        });
+        levels.into_iter().chain(x86).chain(arm)
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {

@@ -28,6 +28,8 @@ pub enum InstructionSet {
     Sse4,
     Sse4Fma,
     Neon,
+    NeonDot,
+    NeonI8mm,
     // The wide back end.
     Avx2,
     Avx512,
@@ -66,7 +68,8 @@ impl Resize {
 }
 
 impl InstructionSet {
-    pub const ALL: [InstructionSet; 7] = [Sse2, Sse4, Sse4Fma, Neon, Avx2, Avx512, Avx512Bytes];
+    pub const ALL: [InstructionSet; 9] =
+        [Sse2, Sse4, Sse4Fma, Neon, NeonDot, NeonI8mm, Avx2, Avx512, Avx512Bytes];
 
     pub fn backend(self) -> Backend {
         if self.is_wide() { Backend::Wide } else { Backend::Cranelift }
@@ -74,6 +77,15 @@ impl InstructionSet {
 
     pub fn is_wide(self) -> bool {
         self >= Avx2
+    }
+
+    pub fn is_neon(self) -> bool {
+        matches!(self, Neon | NeonDot | NeonI8mm)
+    }
+
+    /// Whether an instruction multiplies bytes and adds each four products.
+    pub fn has_dot_products(self) -> bool {
+        matches!(self, NeonDot | NeonI8mm | Avx512Bytes)
     }
 
     pub fn has_mask_registers(self) -> bool {
@@ -87,7 +99,7 @@ impl InstructionSet {
     /// The size of the longest vector.
     pub fn vector_bytes(self) -> u32 {
         match self {
-            Sse2 | Sse4 | Sse4Fma | Neon => 16,
+            Sse2 | Sse4 | Sse4Fma | Neon | NeonDot | NeonI8mm => 16,
             Avx2 => 32,
             Avx512 | Avx512Bytes => 64,
         }
@@ -122,7 +134,8 @@ impl InstructionSet {
             && match *op {
                 Op::Param | Op::Const(_) | Op::ConstLanes(_) | Op::Call(..) => true,
                 Op::TableAddress(_) | Op::SlotAddress(_) | Op::FunctionAddress(_) => true,
-                Op::MulAddQuads(..) => self == InstructionSet::Avx512Bytes,
+                Op::MulAddQuads(a, _) if of(a).scalar == I8 => matches!(self, NeonDot | NeonI8mm),
+                Op::MulAddQuads(..) => matches!(self, NeonI8mm | Avx512Bytes),
                 Op::Fence => self.is_wide(),
                 Op::Unary(op, _) => self.has_unary(op, ty),
                 Op::Binary(op, _, count) if op.is_shift() && ty.is_vector() => {
@@ -148,7 +161,9 @@ impl InstructionSet {
                     in_lanes
                 }
                 Op::Pack(..) => in_lanes && bits <= 16,
-                Op::SumAbsDiff(..) | Op::MulLowHalves(..) => in_lanes && self.is_wide(),
+                Op::SumAbsDiff(..) => in_lanes && self.is_wide(),
+                Op::MulLowHalves(..) => in_lanes && (self.is_wide() || self.is_neon()),
+                Op::AddPairs(_) => in_lanes && self.is_neon(),
                 Op::SaturatingCast(_) | Op::Reduce(..) => false,
 
                 Op::Extract(a, _) | Op::Insert(a, ..) => of(a).bytes() == 16 && ty.scalar != Bool,
@@ -164,7 +179,7 @@ impl InstructionSet {
                 Op::LookupBytes { .. } => self != Sse2,
                 Op::Compress { .. } | Op::Expand { .. } => in_lanes && self.has_compress(ty.scalar),
                 Op::Any(_) => !self.is_wide(),
-                // Of integers it takes the sign bits.
+                // Of integers it takes the sign bits, but NEON needs a mask.
                 Op::MaskToBits(mask) if self.has_mask_registers() => {
                     of(mask).is_vector() && of(mask).scalar == Bool
                 }
@@ -225,7 +240,7 @@ impl InstructionSet {
         let bits = lane.bits();
         match op {
             BinOp::Rotl | BinOp::Rotr => by_lane && bits >= 32 && self >= Avx512,
-            _ if !self.is_wide() => !by_lane && (bits > 8 || self == Neon),
+            _ if !self.is_wide() => !by_lane && (bits > 8 || self.is_neon()),
             BinOp::Shr if lane == I64 => self >= Avx512,
             _ => bits >= 32 || (bits == 16 && (!by_lane || self >= Avx512)),
         }
@@ -235,7 +250,7 @@ impl InstructionSet {
         match operands.scalar {
             _ if !operands.is_vector() => true,
             Bool => false,
-            lane if lane.is_float() || self == Neon || self >= Avx512 => true,
+            lane if lane.is_float() || self.is_neon() || self >= Avx512 => true,
             lane => op == CmpOp::Eq || (op == CmpOp::Gt && lane.is_signed()),
         }
     }
@@ -254,7 +269,7 @@ impl InstructionSet {
             (Bool, _) | (_, Bool) => false,
             (F32, F64) | (F64, F32) | (I32, F32 | F64) => true,
             (U32 | I64 | U64, F32 | F64) if self >= Avx512 => true,
-            (U32, F32) | (I64 | U64, F64) | (F32, U32) | (F64, I64 | U64) => self == Neon,
+            (U32, F32) | (I64 | U64, F64) | (F32, U32) | (F64, I64 | U64) => self.is_neon(),
             (F32, I32) => !self.is_wide(),
             (F64, I32) => self <= Sse4Fma,
             _ if from.is_float() || to.is_float() => false,

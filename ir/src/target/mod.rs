@@ -53,12 +53,24 @@ impl X86Level {
     }
 }
 
+/// The extensions of AArch64 that the code may use. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ArmLevel {
+    Neon,
+    /// `sdot`, which multiplies signed bytes.
+    DotProd,
+    /// `usdot`, which multiplies unsigned bytes by signed ones.
+    I8mm,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     pub arch: Arch,
     pub os: Os,
     /// `Sse2` on other architectures.
     pub level: X86Level,
+    /// `Neon` on other architectures.
+    pub arm_level: ArmLevel,
     /// What code is priced for.
     pub core: Core,
     /// The widest vectors to use: 128, 256 or 512, or 0 for none.
@@ -85,6 +97,7 @@ impl Target {
             arch: Arch::X86_64,
             os: Os::Linux,
             level,
+            arm_level: ArmLevel::Neon,
             core: if level >= X86Level::Avx512 { Core::IceLake } else { Core::Zen3 },
             vector_bits,
             caches: Self::USUAL_CACHES,
@@ -128,7 +141,11 @@ impl Target {
     /// What the functions that go to `backend` may use.
     pub fn instruction_set(&self, backend: Backend) -> InstructionSet {
         match (backend, self.arch, self.level) {
-            (_, Arch::Aarch64, _) => InstructionSet::Neon,
+            (_, Arch::Aarch64, _) => match self.arm_level {
+                ArmLevel::Neon => InstructionSet::Neon,
+                ArmLevel::DotProd => InstructionSet::NeonDot,
+                ArmLevel::I8mm => InstructionSet::NeonI8mm,
+            },
             (Backend::Cranelift, _, X86Level::Sse2) => InstructionSet::Sse2,
             (Backend::Cranelift, _, X86Level::Sse4) => InstructionSet::Sse4,
             (Backend::Cranelift, ..) => InstructionSet::Sse4Fma,

@@ -75,7 +75,7 @@ impl Builder {
 
     /// Removes what is dead, and returns the function.
     pub fn finish(mut self) -> Function {
-        super::dead_code::remove(&mut self.function);
+        self.function.remove_dead_code();
         self.function
     }
 

@@ -3,17 +3,19 @@
 use super::{BlockId, Function, Val};
 use crate::Arena;
 
-pub(super) fn remove(function: &mut Function) {
-    let live = live_values(function);
-    let kept_params: Arena<BlockId, Vec<bool>> = (function.blocks.values())
-        .map(|block| block.params.iter().map(|&param| live[param]).collect())
-        .collect();
-    for block in function.blocks.values_mut() {
-        block.params.retain(|&param| live[param]);
-        block.insts.retain(|&inst| live[inst]);
-        for edge in block.terminator.edges_mut() {
-            let mut kept = kept_params[edge.target].iter();
-            edge.args.retain(|_| kept.next() == Some(&true));
+impl Function {
+    pub fn remove_dead_code(&mut self) {
+        let live = live_values(self);
+        let kept_params: Arena<BlockId, Vec<bool>> = (self.blocks.values())
+            .map(|block| block.params.iter().map(|&param| live[param]).collect())
+            .collect();
+        for block in self.blocks.values_mut() {
+            block.params.retain(|&param| live[param]);
+            block.insts.retain(|&inst| live[inst]);
+            for edge in block.terminator.edges_mut() {
+                let mut kept = kept_params[edge.target].iter();
+                edge.args.retain(|_| kept.next() == Some(&true));
+            }
         }
     }
 }

@@ -43,8 +43,9 @@ pub enum Op {
     Average(Val, Val),
     /// Multiplies `i16` lanes and adds each pair of neighbours, giving half as many `i32` lanes.
     MulAddPairs(Val, Val),
-    /// Multiplies `u8` lanes by `i8` lanes and adds each four neighbours, giving `i32` lanes. Only
-    /// targets with VNNI have it, in whole registers, and so even the abstract form is for them alone.
+    /// Multiplies `u8` lanes by `i8` lanes and adds each four neighbours, giving `i32` lanes. Even
+    /// the abstract form is only for targets with dot products, and takes whole registers. For NEON
+    /// the first lanes may be `i8` too.
     MulAddQuads(Val, Val),
     /// Adds the absolute differences of each eight `u8` lanes into one `u64` lane. It has at least
     /// two of those.
@@ -123,6 +124,8 @@ pub enum Op {
     /// Floats to integers as x86 does it: towards zero, and NaN or a value out of range gives `MIN`
     /// if the result is signed and `MAX` if not. The lanes correspond as for a legal `Cast`.
     Truncate(Val),
+    /// Adds each two neighbouring `u8` or `u16` lanes into one that is twice as wide.
+    AddPairs(Val),
     /// The full product of the low halves of 64-bit lanes, which are signed if the lanes are.
     MulLowHalves(Val, Val),
     /// Clamps signed lanes to the range of the result's, which are half as wide. Each 128-bit block
@@ -217,7 +220,7 @@ impl Op {
     pub fn is_legal_only(&self) -> bool {
         use Op::*;
         matches!(self, AndNot(..) | Divide(..) | Truncate(_) | MulLowHalves(..) | Pack(..) | Any(_))
-            || matches!(self, LookupBytes { .. } | LoadLow { .. } | StoreLow { .. })
+            || matches!(self, AddPairs(_) | LookupBytes { .. } | LoadLow { .. } | StoreLow { .. })
     }
 
     pub fn for_each_operand(&self, mut visit: impl FnMut(Val)) {
@@ -246,6 +249,7 @@ impl Op {
             | Op::Extract(a, _)
             | Op::Reduce(_, a)
             | Op::Truncate(a)
+            | Op::AddPairs(a)
             | Op::Any(a)
             | Op::MaskToBits(a)
             | Op::MaskFromBits(a) => visit(a),

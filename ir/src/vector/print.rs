@@ -122,6 +122,7 @@ fn name(op: &Op) -> String {
         Op::Call(..) => "call",
         Op::AndNot(..) => "and_not",
         Op::Truncate(_) => "truncate",
+        Op::AddPairs(_) => "add_pairs",
         Op::MulLowHalves(..) => "mul_low_halves",
         Op::Pack(..) => "pack",
         Op::LookupBytes { .. } => "lookup_bytes",

@@ -207,7 +207,9 @@ impl Verifier<'_> {
             Op::Average(a, b) => matches!(lane, U8 | U16) && same(&[a, b]),
             Op::MulAddPairs(a, b) => lane == I32 && pairs_up(a, b, I16),
             Op::MulAddQuads(a, b) => {
-                lane == I32 && pairs_up(a, a, U8) && pairs_up(b, b, Scalar::I8)
+                lane == I32
+                    && (pairs_up(a, a, U8) || pairs_up(a, a, Scalar::I8))
+                    && pairs_up(b, b, Scalar::I8)
             }
             Op::SumAbsDiff(a, b) => lane == U64 && ty.is_vector() && pairs_up(a, b, U8),
 
@@ -252,6 +254,10 @@ impl Verifier<'_> {
             Op::AndNot(a, b) => !lane.is_float() && same(&[a, b]),
             Op::Divide(op, a, b) => {
                 matches!(op, BinOp::Div | BinOp::Rem) && lane.is_integer() && same(&[a, b])
+            }
+            Op::AddPairs(a) => {
+                matches!(lane, Scalar::U16 | Scalar::U32)
+                    && pairs_up(a, a, Scalar::integer(lane.bits() / 2, false))
             }
             Op::MulLowHalves(a, b) => matches!(lane, I64 | U64) && same(&[a, b]),
             Op::Pack(a, b) => {

@@ -1,6 +1,7 @@
 //! The back end for scalars and 128-bit vectors, on every architecture.
 
 mod byte_shuffle;
+mod neon;
 mod prologue;
 mod scalar;
 mod settings;

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
-use stripmine_ir::target::{Arch, Os, Target, X86Level};
+use stripmine_ir::target::{Arch, ArmLevel, Os, Target, X86Level};
 use stripmine_ir::vector::Function;
 use target_lexicon::{Triple, triple};
 
@@ -36,12 +36,14 @@ impl Effort {
 }
 
 /// Cranelift's names for what each level adds.
-const EXTENSIONS: [(X86Level, &[&str]); 4] = [
+const X86_EXTENSIONS: [(X86Level, &[&str]); 4] = [
     (X86Level::Sse4, &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"]),
     (X86Level::Avx2, &["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"]),
     (X86Level::Avx512, &["has_avx512f", "has_avx512vl", "has_avx512dq"]),
     (X86Level::Avx512Bytes, &["has_avx512vbmi", "has_avx512bitalg"]),
 ];
+const ARM_EXTENSIONS: [(ArmLevel, &str); 2] =
+    [(ArmLevel::DotProd, "has_dotprod"), (ArmLevel::I8mm, "has_i8mm")];
 
 pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> OwnedTargetIsa {
     let flag = |enabled| if enabled { "true" } else { "false" };
@@ -64,8 +66,9 @@ pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> 
     }
 
     let mut builder = isa::lookup(triple_of(target)).expect("both architectures are built in");
-    let extensions = EXTENSIONS.iter().filter(|(level, _)| *level <= target.level);
-    for name in extensions.filter(|_| target.arch == Arch::X86_64).flat_map(|(_, names)| *names) {
+    let x86 = X86_EXTENSIONS.iter().filter(|(level, _)| *level <= target.level);
+    let arm = ARM_EXTENSIONS.iter().filter(|(level, _)| *level <= target.arm_level);
+    for name in x86.flat_map(|(_, names)| *names).chain(arm.map(|(_, name)| name)) {
         builder.enable(name).expect("Cranelift knows this extension");
     }
     builder.finish(Flags::new(shared)).expect("the settings are consistent")

@@ -246,8 +246,13 @@ impl Translator<'_> {
     }
 
     fn load_low(&mut self, address: Address, bytes: u8, lane: Scalar) -> Value {
-        let piece = Scalar::integer(8 * u32::from(bytes), false);
-        let whole = piece.max(Scalar::U32);
+        // On NEON an integer would take a detour through a scalar register.
+        let (piece, whole) = match (bytes, self.set.is_neon()) {
+            (8, true) => (Scalar::F64, Scalar::F64),
+            (4, true) => (Scalar::F32, Scalar::F32),
+            (8, false) => (Scalar::U64, Scalar::U64),
+            _ => (Scalar::integer(8 * u32::from(bytes), false), Scalar::U32),
+        };
         let bits = self.load(address, lane_type(piece));
         let bits = self.cast(bits, piece, whole);
         let vector = self.ins().scalar_to_vector(vector_type(whole), bits);

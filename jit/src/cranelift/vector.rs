@@ -4,7 +4,7 @@
 //! sequence that WebAssembly's equivalent stands for. Those sequences are spelt out here.
 
 use cranelift_codegen::ir::{InstBuilder, Value, types};
-use stripmine_ir::target::InstructionSet::{Neon, Sse4, Sse4Fma};
+use stripmine_ir::target::InstructionSet::{Sse4, Sse4Fma};
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar};
 
@@ -13,6 +13,11 @@ use super::translate::{Translator, register_type, vector_type};
 impl Translator<'_> {
     /// Gives `None` for an operation that is not legal.
     pub fn vector_op(&mut self, op: &Op, ty: Type) -> Option<Value> {
+        if self.set.is_neon()
+            && let Some(value) = self.neon_op(op, ty)
+        {
+            return Some(value);
+        }
         let (values, lane) = (&self.values, ty.scalar);
         Some(match *op {
             Op::ConstLanes(ref bits) => self.constant_lanes(lane, |k| bits[k]),
@@ -41,9 +46,6 @@ impl Translator<'_> {
             Op::Extract(a, k) => self.at.ins().extractlane(values[a], k as u8),
             Op::Insert(a, k, b) => self.at.ins().insertlane(values[a], values[b], k as u8),
             Op::Shuffle(ref sources, ref pattern) => self.shuffle(sources, pattern, lane),
-            Op::LookupBytes { table, indices } if self.set == Neon => {
-                self.at.ins().swizzle(values[table], values[indices])
-            }
             Op::LookupBytes { table, indices } => {
                 self.at.ins().x86_pshufb(values[table], values[indices])
             }
@@ -94,17 +96,25 @@ impl Translator<'_> {
             _ if to.is_float() => self.ins().fcvt_from_uint(result, a),
             _ if from.is_float() && to.is_signed() => self.ins().fcvt_to_sint_sat(result, a),
             _ if from.is_float() => self.ins().fcvt_to_uint_sat(result, a),
-            _ => match (self.upper_half(source), from.is_signed()) {
-                (Some(whole), true) => self.ins().swiden_high(whole),
-                (Some(whole), false) => self.ins().uwiden_high(whole),
-                (None, true) => self.ins().swiden_low(a),
-                (None, false) => self.ins().uwiden_low(a),
-            },
+            _ => {
+                let whole = self.upper_half(source);
+                self.widen(whole.unwrap_or(a), from.is_signed(), whole.is_some())
+            }
+        }
+    }
+
+    /// The low or the high lanes, twice as wide.
+    pub fn widen(&mut self, a: Value, signed: bool, high: bool) -> Value {
+        match (signed, high) {
+            (true, true) => self.ins().swiden_high(a),
+            (true, false) => self.ins().swiden_low(a),
+            (false, true) => self.ins().uwiden_high(a),
+            (false, false) => self.ins().uwiden_low(a),
         }
     }
 
     /// The vector whose upper half is the lower half of `value`, if a shuffle put it there.
-    fn upper_half(&self, value: Val) -> Option<Value> {
+    pub fn upper_half(&self, value: Val) -> Option<Value> {
         let Op::Shuffle(sources, pattern) = self.function.op(value) else { return None };
         let half = pattern.len() as u32 / 2;
         let moves_down = pattern.iter().zip(half..2 * half).all(|(&lane, upper)| lane == upper);

@@ -51,9 +51,6 @@ fn any_width_and_target_compiles_anywhere() {
         let object = folder.read("k.o");
         assert_eq!((&object[..4], object[18]), (&b"\x7fELF"[..], machine));
     }
-    folder
-        .stripmine("compile k.loop --target x86_64-pc-windows-msvc")
-        .refuses_usage("the targets are");
 }
 
 #[test]

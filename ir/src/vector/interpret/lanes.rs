@@ -149,6 +149,7 @@ fn lane(
                 greatest
             })
         }
+        Op::AddPairs(a) => integer(number(a, 2 * k) + number(a, 2 * k + 1)),
         Op::MulLowHalves(a, b) => {
             let low = |value| at(value).cast(Scalar::integer(32, ty.scalar.is_signed())).as_i128();
             integer(low(a) * low(b))

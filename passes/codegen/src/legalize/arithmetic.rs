@@ -8,6 +8,14 @@ use super::emitter::Emitter;
 impl Emitter<'_> {
     pub fn unary(&mut self, op: UnOp, x: Val) -> Val {
         let ty = self.ty(x);
+        if op == UnOp::Popcount
+            && self.set.is_neon()
+            && !ty.is_vector()
+            && ty.bits() == 64
+            && self.range(x).within(0, 15)
+        {
+            return self.count_four_bits(x);
+        }
         if self.set.has_unary(op, ty) || self.b.as_const(x).is_some() {
             return self.b.unary(op, x);
         }

@@ -177,6 +177,14 @@ impl Emitter<'_> {
         self.bitcast_like(count, value)
     }
 
+    /// Looks the count up in a constant. AArch64 counts bits only in vector registers.
+    pub fn count_four_bits(&mut self, x: Val) -> Val {
+        let (counts, place) =
+            (self.int_like(x, 0x4332_3221_3221_2110_i64), self.binary_with(BinOp::Shl, x, 2));
+        let count = self.binary(BinOp::Shr, counts, place);
+        self.binary_with(BinOp::And, count, 7)
+    }
+
     fn count_narrow_scalar(&mut self, op: UnOp, x: Val) -> Val {
         let lane = self.ty(x).scalar;
         let mut wide = self.b.cast(x, U32);
@@ -211,6 +219,11 @@ impl Emitter<'_> {
         let (ty, zero) = (self.ty(lanes), self.zero(self.ty(bytes)));
         let halves = match lane {
             U64 if self.set.is_wide() => return self.b.emit(Op::SumAbsDiff(bytes, zero), ty),
+            U16 if self.set.is_neon() => return self.b.emit(Op::AddPairs(bytes), ty),
+            U32 if self.set.is_neon() => {
+                let halves = self.add_bytes(bytes, U16);
+                return self.b.emit(Op::AddPairs(halves), ty);
+            }
             U32 => {
                 let halves = self.add_bytes(bytes, U16);
                 let halves = self.bitcast(halves, I16);

@@ -202,9 +202,7 @@ impl Emitter<'_> {
         }
         // x86 unzips only lanes of 32 bits or more. Sorting narrower ones by field makes each field
         // of a block one wide lane, and what remains is a transposition, which zipping does too.
-        let unzips = ty.scalar.bits() >= 32
-            || self.set == InstructionSet::Neon
-            || unit * ty.scalar.bytes() > 16;
+        let unzips = ty.scalar.bits() >= 32 || self.set.is_neon() || unit * ty.scalar.bytes() > 16;
         if !unzips && group.is_power_of_two() && group <= unit {
             let run = unit / group;
             let wide = Scalar::integer(run * ty.scalar.bits(), false);

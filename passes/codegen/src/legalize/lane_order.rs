@@ -4,7 +4,7 @@
 //! to put the lanes in order. That last shuffle is put off here. Operations on single lanes do not
 //! care, so it moves past them, and it often cancels: the one after separating the parts of complex
 //! numbers undoes the one before joining them, a widening undoes a narrowing, and a reversed load a
-//! reversed store.
+//! reversed store. NEON gains from that too.
 
 use std::rc::Rc;
 
@@ -25,7 +25,7 @@ impl Rebuilder<'_> {
         if let Some(field) = self.converted_field(op, ty.scalar) {
             return Some(field);
         }
-        if self.e.set != InstructionSet::Avx2 {
+        if self.e.set != InstructionSet::Avx2 && !self.e.set.is_neon() {
             return self.translate(value);
         }
         if let Some(joined) = self.join_out_of_order(op) {
@@ -86,7 +86,9 @@ impl Rebuilder<'_> {
     /// If the parts are shuffles across blocks that use each lane of as many registers once: those
     /// registers, and the order in which they hold the lanes.
     fn peel(&mut self, x: &Vector) -> Option<(Vector, Vec<u32>)> {
-        let (b, block) = (&self.e.b, 16 / x.ty.scalar.bytes());
+        // NEON has one block, in which a shuffle is as dear as any other operation.
+        let block = if self.e.set.is_neon() { 1 } else { 16 / x.ty.scalar.bytes() };
+        let b = &self.e.b;
         let (mut registers, mut order) = (Parts::new(), Vec::new());
         for &part in &x.parts {
             let part = if let &Op::Bitcast(original) = b.op(part) { original } else { part };

@@ -1,7 +1,6 @@
 //! Masks: changing their width, testing them, and moving them to and from bits and numbers.
 
 use stripmine_ir::Scalar::{self, Bool, I8, I16, U8, U32, U64};
-use stripmine_ir::target::InstructionSet;
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, UnOp, Value};
 
@@ -152,7 +151,7 @@ impl Emitter<'_> {
             return if is_exact { bits } else { self.binary_with(BinOp::And, bits, lanes) };
         }
         // Packing is cheaper than moving many parts to scalars and joining them there.
-        let many = if self.set == InstructionSet::Neon { 2 } else { 4 };
+        let many = if self.set.is_neon() { 2 } else { 4 };
         let packs = mask.parts.len() >= many || (mask.ty.scalar == I16 && self.set.is_wide());
         let mask = if packs { self.mask_for(mask, I8) } else { mask.clone() };
         let mut bits = self.zero(U64.into());

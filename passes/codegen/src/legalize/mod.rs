@@ -16,11 +16,11 @@ mod bits;
 mod compress;
 mod convert;
 mod cost;
-mod counters;
 mod divide;
 mod emitter;
 mod fields;
 mod gather;
+mod inductions;
 mod interleave;
 mod lane_order;
 mod lookup;
@@ -67,9 +67,14 @@ pub fn legalize_for(
         true => function.clone(),
         false => rebuild::rebuild(function, target, set, tables),
     };
+    if set.is_wide() || set.is_neon() {
+        inductions::carry_counters_in_vectors(&mut legal);
+    }
+    if set.is_neon() && !function.cold {
+        inductions::carry_pointers(&mut legal);
+    }
     // Cranelift orders instructions by itself. A quarter of the registers are left for invariants.
     if backend == Backend::Wide {
-        counters::carry_in_vectors(&mut legal);
         schedule::schedule(&mut legal, target.vector_registers() * 3 / 4);
     }
     Function { backend, cold: function.cold, ..legal }

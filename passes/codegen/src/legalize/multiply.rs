@@ -1,7 +1,7 @@
 //! Integer multiplication.
 
 use stripmine_ir::Scalar::{self, I16, I32, I64, U16, U32, U64};
-use stripmine_ir::vector::{Op, Val};
+use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, UnOp};
 
 use super::emitter::{Emitter, doubled};
@@ -17,6 +17,9 @@ impl Emitter<'_> {
         }
         match ty.scalar.bits() {
             64 if ty.is_vector() && self.set.is_wide() => self.multiply_long(x, y, native),
+            64 if ty.is_vector() && self.set.is_neon() && !self.are_widened(x, y) => {
+                self.multiply_long(x, y, native)
+            }
             _ if native => self.b.binary(BinOp::Mul, x, y),
             _ => self.multiply_bytes(x, y),
         }
@@ -77,6 +80,25 @@ impl Emitter<'_> {
         let cross = self.binary_with(BinOp::Shl, cross, 32);
         let product = self.binary(BinOp::Add, low, cross);
         self.bitcast_like(product, x)
+    }
+
+    /// Whether NEON multiplies them as it widens them, which spares narrowing them again.
+    fn are_widened(&self, x: Val, y: Val) -> bool {
+        let is_widened = |value: Val| matches!(self.b.op(value), Op::Cast(_));
+        is_widened(x) && (is_widened(y) || self.b.as_const(y).is_some())
+    }
+
+    /// [`Op::MulAddQuads`]. Where both factors must be signed, `x` is `(x - 128) + 128`.
+    pub fn dot_product(&mut self, x: Val, y: Val) -> Val {
+        let ty = Type::new(I32, self.ty(x).lanes / 4);
+        if self.set.has(self.b.function(), &Op::MulAddQuads(x, y), ty) {
+            return self.b.emit(Op::MulAddQuads(x, y), ty);
+        }
+        let (lowered, ones) = (self.binary_with(BinOp::Xor, x, 128), self.int_like(y, 1));
+        let [most, sums] =
+            [self.signed(lowered), ones].map(|x| self.b.emit(Op::MulAddQuads(x, y), ty));
+        let rest = self.binary_with(BinOp::Shl, sums, 7);
+        self.binary(BinOp::Add, rest, most)
     }
 
     fn multiply_low_halves(&mut self, lane: Scalar, x: Val, y: Val) -> Val {

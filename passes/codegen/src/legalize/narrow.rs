@@ -2,7 +2,6 @@
 
 use stripmine_ir::BinOp;
 use stripmine_ir::Scalar::{self, I32, I64};
-use stripmine_ir::target::InstructionSet;
 use stripmine_ir::vector::{Op, Val};
 
 use super::emitter::Emitter;
@@ -82,8 +81,7 @@ impl Emitter<'_> {
             let blocks = order.chunks(block).zip(second.chunks(block));
             order = blocks.flat_map(|(a, b)| a.iter().chain(b)).copied().collect();
 
-            if excess == Excess::Wraps && ty.scalar.bits() <= 32 && self.set != InstructionSet::Neon
-            {
+            if excess == Excess::Wraps && ty.scalar.bits() <= 32 && !self.set.is_neon() {
                 parts = parts
                     .iter()
                     .map(|&part| self.binary_with(BinOp::And, part, to.mask()))
@@ -110,7 +108,7 @@ impl Emitter<'_> {
         if excess == Excess::Saturates && self.ty(low).scalar != I64 {
             return self.b.emit(Op::Pack(low, high), ty);
         }
-        debug_assert!(half.signed() == I32 || self.set == InstructionSet::Neon);
+        debug_assert!(half.signed() == I32 || self.set.is_neon());
         let halves = pair.map(|part| self.bitcast(part, half));
         self.unzip(halves, 0, 16 / half.bytes())
     }

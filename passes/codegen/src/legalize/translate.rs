@@ -95,7 +95,7 @@ impl Rebuilder<'_> {
             }
             Op::Average(x, y) => self.on_registers(ty, [x, y], Op::Average),
             Op::MulAddPairs(x, y) => self.on_registers(ty, [x, y], Op::MulAddPairs),
-            Op::MulAddQuads(x, y) => self.on_registers(ty, [x, y], Op::MulAddQuads),
+            Op::MulAddQuads(x, y) => self.lanewise(ty, [x, y], |e, [x, y]| e.dot_product(x, y)),
             Op::SumAbsDiff(x, y) => self.lanewise(ty, [x, y], |e, [x, y]| e.sum_abs_diff(x, y)),
             Op::SaturatingCast(x) => {
                 let lanes = self.vector(x);
@@ -277,7 +277,12 @@ impl Rebuilder<'_> {
         }
         let first_stop = if to.is_float() && from.scalar.bits() < 32 { I32 } else { to };
         let widens = first_stop.bits() > from.scalar.bits() && self.e.has_cast(from, first_stop);
-        let step = if widens { self.e.conversion_step(from, first_stop) } else { u32::MAX };
+        // NEON widens the upper half of a register as cheaply as the lower.
+        let step = if widens && !self.e.set.is_neon() {
+            self.e.conversion_step(from, first_stop)
+        } else {
+            u32::MAX
+        };
         let lanes = self.in_steps(x, step);
         self.e.cast(&lanes, to, self.range(x))
     }

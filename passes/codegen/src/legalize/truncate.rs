@@ -1,6 +1,6 @@
 //! Floats to integers, which saturates and turns NaN into zero.
 
-use stripmine_ir::Scalar::{self, F64, I32, I64, U32};
+use stripmine_ir::Scalar::{self, F32, F64, I32, I64, U32};
 use stripmine_ir::target::InstructionSet;
 use stripmine_ir::vector::{Op, Val};
 use stripmine_ir::{BinOp, CmpOp, UnOp};
@@ -13,6 +13,11 @@ use super::vector::Vector;
 
 impl Emitter<'_> {
     pub fn float_to_integer(&mut self, x: &Vector, to: Scalar) -> Vector {
+        // NEON's conversion has the meaning of `as` already.
+        if self.set.is_neon() && x.ty.is_vector() && x.ty.scalar == F32 && to.bits() < 32 {
+            let integers = self.convert(x, I32, Op::Cast);
+            return self.saturate(&integers, to, Range::full(I32));
+        }
         if !x.ty.is_vector() || !self.set.is_wide() {
             return self.clamp_and_truncate(x, to);
         }

@@ -7,6 +7,7 @@
 
 use stripmine_analysis::access;
 use stripmine_ir::loops::{Place, Stmt, VarId, walk};
+use stripmine_ir::target::Arch;
 
 use super::contraction::{Contraction, Schedule};
 use super::stride::{Access, Stride};
@@ -224,7 +225,10 @@ impl Model<'_, '_, '_> {
             transient = transient.max(shared + 1 + (own / 2).clamp(0, 4));
         }
         let accumulators = rows * vectors * self.contraction.accumulators().count() as i64;
-        let registers = i64::from(self.rewriter.context.options.target.vector_registers());
+        let target = &self.rewriter.context.options.target;
+        // Cranelift puts all the loads of an iteration first, and no NEON instruction has a memory operand.
+        transient = transient.max(if target.arch == Arch::Aarch64 { loads + 1 } else { 0 });
+        let registers = i64::from(target.vector_registers());
         let fits = accumulators + transient <= registers || rows * vectors == 1;
         let arithmetic = LATENCY.max((operations * rows * vectors) as f32 / 4.0);
         fits.then(|| (arithmetic + loads as f32 / 2.0) / (rows * vectors) as f32)

@@ -20,6 +20,7 @@ pub(super) struct Table {
 
     pub scalar_multiply: Price,
     pub scalar_divide: Price,
+    pub scalar_popcount: Price,
     pub load: Price,
     pub store: Price,
     /// These two are of floats too.
@@ -82,6 +83,7 @@ pub(super) fn table(core: Core, set: InstructionSet) -> &'static Table {
 const ZEN_3: Table = Table {
     rates: Rates {
         instructions: 6.0,
+        iterations: 1.0,
         scalar: 4.0,
         loads: 3.0,
         stores: 2.0,
@@ -99,6 +101,7 @@ const ZEN_3: Table = Table {
 
     scalar_multiply: Price::of(Scalar, 3.0).and(Serial, 1.0),
     scalar_divide: Price::of(Scalar, 14.0).and(Serial, 7.0),
+    scalar_popcount: Price::of(Scalar, 1.0),
     load: Price::of(Load, 4.0).instructions(0.5),
     store: Price::of(Store, 0.0),
     vector_load: Price::of(VectorLoad, 7.0).instructions(0.5),
@@ -171,25 +174,33 @@ const INTEL: Table = Table {
     ..ZEN_3
 };
 
-/// Code of 512 bits closes one of the three vector ports.
+/// Code of 512 bits closes one of the three vector ports. Of the other two, one shifts, and one shuffles
+/// and compares.
 const ICE_LAKE_AT_512: Table = Table {
-    rates: Rates { instructions: 5.0, loads: 2.0, vector: 2.0, shufflers: 1.0, ..ZEN_3.rates },
+    rates: Rates { vector: 2.0, shufflers: 1.0, ..INTEL.rates },
     vector_registers: 32,
+    shift: Price::of(Special, 1.0),
     select: ZEN_4_AT_512.select,
+    long_multiply: Price::of(Multiplier, 5.0).times(3.0),
+    float_compare: Price::of(Shuffler, 3.0),
     divided_bytes: 5.0,
     shuffle_across: Price::of(Shuffler, 3.0),
-    masked_store_lane: 0.0,
-    gathered_lane: 0.7,
-    scattered_lane: 1.0,
-    ..ZEN_3
+    ..INTEL
 };
 
-const GOLDEN_COVE_AT_512: Table = Table { ..ICE_LAKE_AT_512 };
+const GOLDEN_COVE_AT_512: Table = Table {
+    rates: Rates { instructions: 6.0, scalar: 5.0, loads: 3.0, ..ICE_LAKE_AT_512.rates },
+    window: 160.0,
+    float_add: Price::of(Multiplier, 3.0),
+    gathered_lane: 0.6,
+    ..ICE_LAKE_AT_512
+};
 
 /// Four pipes, of which two shift and two multiply integers.
 const NEOVERSE_V2: Table = Table {
     rates: Rates {
         instructions: 8.0,
+        iterations: 2.0,
         scalar: 6.0,
         loads: 3.0,
         stores: 2.0,
@@ -207,6 +218,8 @@ const NEOVERSE_V2: Table = Table {
 
     scalar_multiply: Price::of(Scalar, 2.0).and(Serial, 0.5),
     scalar_divide: Price::of(Scalar, 12.0).and(Serial, 7.0),
+    // It goes to a vector register and back.
+    scalar_popcount: Price::of(Vector, 2.5).times(4.0).and(Serial, 1.0),
     load: Price::of(Load, 4.0),
     store: Price::of(Store, 0.0),
     vector_load: Price::of(VectorLoad, 6.0),
@@ -234,7 +247,7 @@ const NEOVERSE_V2: Table = Table {
 
     shuffle: Price::of(Shuffler, 2.0),
     shuffle_across: Price::of(Shuffler, 2.0),
-    shuffle_byte_pair: Price::of(Special, 2.0),
+    shuffle_byte_pair: Price::of(Shuffler, 2.0).times(3.0).latency(4.0),
     move_lane: Price::of(Shuffler, 4.0).and(Serial, 1.0),
     move_mask: Price::of(Vector, 2.0).times(4.0).and(Serial, 1.0),
 
@@ -247,6 +260,7 @@ const NEOVERSE_V2: Table = Table {
 const NEOVERSE_N1: Table = Table {
     rates: Rates {
         instructions: 4.0,
+        iterations: 1.0,
         scalar: 3.0,
         loads: 2.0,
         stores: 1.0,

@@ -50,6 +50,7 @@ pub(super) fn price(function: &Function, value: Val, set: InstructionSet, core: 
 
         Op::Unary(UnOp::Sqrt, _) => divider(core.sqrt_latency),
         Op::Unary(UnOp::Floor | UnOp::Ceil | UnOp::Trunc | UnOp::Round, _) => core.convert,
+        Op::Unary(UnOp::Popcount, _) if !in_vector => core.scalar_popcount,
         Op::Binary(BinOp::Div, ..) => divider(core.divide_latency),
         Op::Divide(..) => core.scalar_divide,
         Op::Fma(..) if !set.has_fma() => CALL,
@@ -57,6 +58,10 @@ pub(super) fn price(function: &Function, value: Val, set: InstructionSet, core: 
         Op::Binary(BinOp::Mul | BinOp::MulHi, ..) if !in_vector => core.scalar_multiply,
         Op::Binary(BinOp::Mul, ..) if float => core.float_multiply,
         Op::Binary(BinOp::Mul, ..) if ty.scalar.bits() == 64 => core.long_multiply,
+        // Two instructions beside the multiplication sort the lanes.
+        Op::MulAddPairs(..) | Op::MulLowHalves(..) if set.is_neon() => {
+            core.multiply.and(Unit::Vector, 2.0).instructions(3.0)
+        }
         Op::Binary(BinOp::Mul | BinOp::MulHi, ..)
         | Op::MulAddPairs(..)
         | Op::MulAddQuads(..)

@@ -25,6 +25,8 @@ const UNITS: usize = Unit::Serial as usize + 1;
 #[derive(Clone, Copy)]
 pub(super) struct Rates {
     pub instructions: f32,
+    /// Of a loop that does next to nothing. Above 1, it takes unrolling to get there.
+    pub iterations: f32,
     pub scalar: f32,
     pub loads: f32,
     pub stores: f32,
@@ -76,8 +78,10 @@ impl Usage {
             rates.special,
             1.0,
         ];
-        // A branch fuses with its comparison. A loop takes a cycle even if it does nothing.
-        let front_end = (self.instructions / rates.instructions).max(self.branches / 2.0).max(1.0);
+        // A branch fuses with its comparison.
+        let front_end = (self.instructions / rates.instructions)
+            .max(self.branches / 2.0)
+            .max(1.0 / rates.iterations);
         self.turns.iter().zip(of_units).map(|(turns, rate)| turns / rate).fold(front_end, f32::max)
     }
 }

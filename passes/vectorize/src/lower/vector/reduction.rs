@@ -4,7 +4,6 @@
 //! so each group's terms are *condensed* into it, by instructions that widen as they add.
 
 use stripmine_ir::loops::VarId;
-use stripmine_ir::target::InstructionSet;
 use stripmine_ir::vector::{Backend, Builder, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
@@ -222,23 +221,25 @@ impl Lowerer<'_> {
         Some([bytes, self.b.integer(self.b.ty(bytes), 0)])
     }
 
-    /// The sums of each four `terms`, if those are products of bytes and the target has VNNI. That
-    /// wants one factor unsigned and one signed, so another kind is moved by 128 and corrected for.
+    /// The sums of each four `terms`, if those are products of bytes and the target has dot products.
+    /// VNNI wants one factor unsigned and one signed, so another kind is moved by 128 and corrected for.
     fn products_of_bytes(&mut self, terms: Val) -> Option<Val> {
         use Scalar::{I8, I32, U8};
         let &Op::Binary(BinOp::Mul, x, y) = self.b.op(terms) else { return None };
         let (ty, set) = (self.b.ty(terms), self.job.target.instruction_set(Backend::Wide));
         let product = range::binary(BinOp::Mul, self.range(x), self.range(y), ty.scalar)?;
-        if set != InstructionSet::Avx512Bytes || ty.lanes < 32 || !fits(product, ty.scalar) {
+        if !set.has_dot_products() || ty.lanes < 32 || !fits(product, ty.scalar) {
             return None;
         }
         let kind = |factor| [U8, I8].into_iter().find(|&byte| self.fits(factor, byte));
         let kinds = (kind(x)?, kind(y)?);
         let (x, y) = if kinds == (I8, U8) { (y, x) } else { (x, y) };
-        let (x, y) = (self.cast(x, U8), self.cast(y, I8));
+        let is_direct = kinds.0 != kinds.1 || (kinds.0 == I8 && set.is_neon());
+        let (x, y) =
+            (self.cast(x, if is_direct && kinds.0 == kinds.1 { I8 } else { U8 }), self.cast(y, I8));
         let quads =
             |b: &mut Builder, x, y| b.emit(Op::MulAddQuads(x, y), Type::new(I32, ty.lanes / 4));
-        if kinds.0 != kinds.1 {
+        if is_direct {
             return Some(quads(&mut self.b, x, y));
         }
         let moved = if kinds.0 == I8 { x } else { y };

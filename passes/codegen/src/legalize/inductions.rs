@@ -1,0 +1,205 @@
+//! Strength reduction: a loop carries what it would otherwise compute from its counter in each step.
+
+use rustc_hash::FxHashMap;
+use stripmine_ir::vector::{Address, BlockId, Edge, Function, Inst, Op, Type, Val};
+use stripmine_ir::{BinOp, UnOp, Value};
+
+/// More pointers than this would crowd AArch64's registers.
+const MOST_POINTERS: usize = 16;
+
+/// An innermost loop with one way in and one way round.
+struct Loop<'a> {
+    function: &'a mut Function,
+    preheader: BlockId,
+    /// From the header to the latch.
+    blocks: Vec<BlockId>,
+}
+
+/// Carries the counter in a vector too, where a loop of one block would broadcast it in each step.
+pub(super) fn carry_counters_in_vectors(function: &mut Function) {
+    for_each_loop(function, |mut own| {
+        if let [header] = own.blocks[..] {
+            let insts = own.function.blocks[header].insts.clone();
+            insts.into_iter().for_each(|inst| _ = own.carry_splat(inst));
+        }
+    });
+}
+
+/// Carries pointers in place of a base and an index. An address of AArch64 has an index or an offset but
+/// not both, so an unrolled loop would spend an addition on each access.
+pub(super) fn carry_pointers(function: &mut Function) {
+    for_each_loop(function, |mut own| own.carry_pointers());
+    function.remove_dead_code();
+}
+
+fn for_each_loop(function: &mut Function, mut visit: impl FnMut(Loop)) {
+    let mut positions = function.blocks.side_table(0);
+    (0..).zip(&function.order).for_each(|(position, &block)| positions[block] = position);
+    let mut predecessors = vec![Vec::new(); function.order.len()];
+    for (position, &block) in function.order.iter().enumerate() {
+        for edge in function.blocks[block].terminator.edges() {
+            predecessors[positions[edge.target]].push(position);
+        }
+    }
+    for (header, from) in predecessors.into_iter().enumerate() {
+        let [preheader, latch] = from[..] else { continue };
+        let Some(blocks) = function.order.get(header..=latch).filter(|_| preheader < header) else {
+            continue;
+        };
+        let Some(first) = blocks.first().map(|&header| &function.blocks[header]) else { continue };
+        if blocks.iter().all(|&block| function.blocks[block].depth <= first.depth) {
+            let (preheader, blocks) = (function.order[preheader], blocks.to_vec());
+            visit(Loop { function, preheader, blocks });
+        }
+    }
+}
+
+impl Loop<'_> {
+    fn header(&self) -> BlockId {
+        self.blocks[0]
+    }
+
+    fn latch(&self) -> BlockId {
+        self.blocks[self.blocks.len() - 1]
+    }
+
+    fn edge_from(&mut self, block: BlockId) -> &mut Edge {
+        let (header, edges) = (self.header(), self.function.blocks[block].terminator.edges_mut());
+        edges.iter_mut().find(|edge| edge.target == header).expect("it leads to the header")
+    }
+
+    /// The first value of a parameter of the header, and the constant that each step adds to it.
+    fn induction(&mut self, param: Val) -> Option<(Val, Value)> {
+        let params = &self.function.blocks[self.header()].params;
+        let position = params.iter().position(|&own| own == param)?;
+        let [first, next] =
+            [self.preheader, self.latch()].map(|it| self.edge_from(it).args[position]);
+        let &Op::Binary(op @ (BinOp::Add | BinOp::Sub), old, step) = self.function.op(next) else {
+            return None;
+        };
+        let step =
+            self.function.constant(step).filter(|step| old == param && step.ty().is_integer())?;
+        Some((first, if op == BinOp::Add { step } else { UnOp::Neg.eval(step) }))
+    }
+
+    fn append(&mut self, block: BlockId, op: Op, ty: Type) -> Val {
+        let value = self.function.insts.push(Inst { op, ty });
+        self.function.blocks[block].insts.push(value);
+        value
+    }
+
+    /// Makes `param` a parameter of the header that starts at `first` and grows by `step`.
+    fn carry(&mut self, param: Val, first: Val, step: Value) {
+        let (ty, header) = (self.function.ty(param), self.header());
+        self.function.insts[param].op = Op::Param;
+        self.function.blocks[header].params.push(param);
+        let step = self.append(self.preheader, Op::Const(step.cast(ty.scalar).bits()), ty);
+        let next = self.append(self.latch(), Op::Binary(BinOp::Add, param, step), ty);
+        self.edge_from(self.preheader).args.push(first);
+        self.edge_from(self.latch()).args.push(next);
+    }
+
+    /// If `splat` broadcasts a counter or its low bits, it becomes a parameter, so that its users stay as
+    /// they are.
+    fn carry_splat(&mut self, splat: Val) -> Option<()> {
+        let &Op::Splat(mut counter) = self.function.op(splat) else { return None };
+        if let &Op::Cast(wide) = self.function.op(counter) {
+            counter = wide;
+        }
+        let (ty, (mut first, step)) = (self.function.ty(splat), self.induction(counter)?);
+        if !ty.scalar.is_integer() || ty.scalar.bits() > step.ty().bits() {
+            return None;
+        }
+        if step.ty() != ty.scalar {
+            first = self.append(self.preheader, Op::Cast(first), ty.scalar.into());
+        }
+        let (first, header) = (self.append(self.preheader, Op::Splat(first), ty), self.header());
+        self.function.blocks[header].insts.retain(|&value| value != splat);
+        self.carry(splat, first, step);
+        Some(())
+    }
+
+    fn carry_pointers(&mut self) {
+        let blocks = self.blocks.iter().map(|&block| &self.function.blocks[block]);
+        let values = blocks.flat_map(|block| block.params.iter().chain(&block.insts));
+        let values: Vec<Val> = values.copied().collect();
+        let (mut evolutions, mut pointers) = (Evolutions::default(), FxHashMap::default());
+        for &value in &values {
+            let evolution = self.evolution(value, &evolutions);
+            evolutions.insert(value, evolution);
+            let is_vector = self.function.ty(value).is_vector();
+            if let Some(&mut Address { base, index: Some(index), offset, .. }) = self.address(value)
+                && (is_vector || offset != 0)
+                && pointers.len() < MOST_POINTERS
+                && !pointers.contains_key(&(base, index))
+                && let Some(pointer) = self.pointer(base, index, &evolutions)
+            {
+                pointers.insert((base, index), pointer);
+            }
+        }
+        for value in values {
+            if let Some(address) = self.address(value)
+                && let Some(&base) = address.index.and_then(|it| pointers.get(&(address.base, it)))
+            {
+                (address.base, address.index) = (base, None);
+            }
+        }
+    }
+
+    fn address(&mut self, inst: Val) -> Option<&mut Address> {
+        match &mut self.function.insts[inst].op {
+            Op::Load { address, .. }
+            | Op::Store { address, .. }
+            | Op::LoadLow { address, .. }
+            | Op::StoreLow { address, .. } => Some(address),
+            _ => None,
+        }
+    }
+
+    /// A new parameter that holds `base + index * scale`, if that moves by a constant.
+    fn pointer(&mut self, base: Val, (index, scale): (Val, u8), known: &Evolutions) -> Option<Val> {
+        let ((base, base_step), (index, index_step)) = (find(known, base)?, find(known, index)?);
+        let step = base_step.wrapping_add(index_step.wrapping_mul(scale.into()));
+        let scale = self.append(self.preheader, Op::Const(scale.into()), Type::I64);
+        let distance = self.append(self.preheader, Op::Binary(BinOp::Mul, index, scale), Type::I64);
+        let first = self.append(self.preheader, Op::Binary(BinOp::Add, base, distance), Type::I64);
+        let pointer = self.function.insts.push(Inst { op: Op::Param, ty: Type::I64 });
+        self.carry(pointer, first, step.into());
+        Some(pointer)
+    }
+
+    /// Given those of the values before it. The first value is computed in the preheader.
+    fn evolution(&mut self, value: Val, known: &Evolutions) -> Option<Evolution> {
+        if self.function.ty(value) != Type::I64 {
+            return None;
+        }
+        let (op, step) = match *self.function.op(value) {
+            Op::Param => return self.induction(value).map(|(first, step)| (first, step.as_i64())),
+            Op::Const(bits) => (Op::Const(bits), 0),
+            Op::Unary(UnOp::Neg, x) => {
+                let (first, step) = find(known, x)?;
+                (Op::Unary(UnOp::Neg, first), step.wrapping_neg())
+            }
+            Op::Binary(op, x, y) => {
+                let ((x, x_step), (y, y_step)) = (find(known, x)?, find(known, y)?);
+                let other = match op {
+                    BinOp::Add | BinOp::Sub => y_step.into(),
+                    BinOp::Mul | BinOp::Shl => self.function.constant(y).filter(|_| y_step == 0)?,
+                    _ => return None,
+                };
+                (Op::Binary(op, x, y), op.eval(x_step.into(), other)?.as_i64())
+            }
+            _ => return None,
+        };
+        Some((self.append(self.preheader, op, Type::I64), step))
+    }
+}
+
+/// What an `i64` is in the first iteration, and what each step adds to it. Like addresses, both wrap.
+type Evolution = (Val, i64);
+/// For each value that the loop defines.
+type Evolutions = FxHashMap<Val, Option<Evolution>>;
+
+fn find(known: &Evolutions, value: Val) -> Option<Evolution> {
+    known.get(&value).copied().unwrap_or(Some((value, 0)))
+}
