@@ -49,7 +49,9 @@ def run(folder: Path, *command: object) -> str:
 
 def arguments(kernel: corpus.Kernel, defaults: str) -> dict[str, str]:
     """Those of the benchmark, with sizes small enough for a trace."""
-    words = [word for word in [*defaults.split(), *kernel.arguments] if re.match(r"\w+=[^=]+$", word)]
+    words = [
+        word for word in [*defaults.split(), *kernel.arguments] if re.match(r"\w+=[^=]+$", word)
+    ]
     values = dict(word.split("=") for word in words)
     values.pop("misalign", None)
     limit, size = (96, 96) if kernel.group == "nests" else (32768, 8192)
@@ -69,7 +71,9 @@ def write_driver(folder: Path, kernel: corpus.Kernel) -> bool:
     run(folder, *compile, "-o", "kernel.h")
     run(folder, *compile, "-o", "kernel.c")
     header = (folder / "kernel.h").read_text()
-    signature, prototype = re.findall(r"/\* k_\w+(\(.*?\))(?: -> [^\n]*)? \*/\nint32_t k_\w+\((.*)\);", header)[0]
+    signature, prototype = re.findall(
+        r"/\* k_\w+(\(.*?\))(?: -> [^\n]*)? \*/\nint32_t k_\w+\((.*)\);", header
+    )[0]
     parameters = re.findall(r"(\*?)(\w+)(?:,|$)", prototype)
     arrays = [name for star, name in parameters if star and not name.startswith("return")]
     for name in arrays:
@@ -119,7 +123,9 @@ def cycles(folder: Path, instructions: list[str], core: str) -> float:
     return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) * len(instructions) / len(sample)
 
 
-def estimate(folder: Path, kernel: corpus.Kernel, core: str, command: list[str], show: bool) -> float:
+def estimate(
+    folder: Path, kernel: corpus.Kernel, core: str, command: list[str], show: bool
+) -> float:
     """The cycles of the kernel as `command` compiles it."""
     run(folder, *command, "-o", "kernel.o")
     instructions = trace(folder, f"k_{kernel.name}")
@@ -140,8 +146,8 @@ def ratios(kernel: corpus.Kernel, show: bool) -> list[float]:
         for core in CORES:
             ours = [str(corpus.COMMAND), "compile", str(kernel.path), f"--kernel={kernel.name}"]
             ours += ["--prefix=k_", f"--target={TRIPLE},{core}"]
-            clang = ["clang-19", f"--target={TRIPLE}", f"-mcpu={core}+nosve", "-O3", "-c", "kernel.c"]
-            clang += ["-DSTRIPMINE_IN_RANGE", "-fno-math-errno"]
+            clang = ["clang-19", f"--target={TRIPLE}", f"-mcpu={core}+nosve", "-O3"]
+            clang += ["-c", "kernel.c", "-DSTRIPMINE_IN_RANGE", "-fno-math-errno"]
             clang += ["-ffast-math" if is_fast else "-ffp-contract=off"]
             own, other = (estimate(folder, kernel, core, it, show) for it in [ours, clang])
             results.append(other / own)

@@ -41,7 +41,8 @@ def test_ctrl_c_ends_it(tmp_path):
     source = tmp_path / "k.loop"
     os.mkfifo(source)
     process = subprocess.Popen(
-        [COMMAND, "compile", source], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        [COMMAND, "compile", source],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     # Opening the pipe waits until the command reads from it.
     with open(source, "w"):
