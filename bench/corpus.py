@@ -46,8 +46,9 @@ def kernels() -> Iterator[Kernel]:
             yield Kernel(group, name, arguments.split())
 
 
-def time(kernel: Kernel, options: list[str]) -> Timing:
-    command = [str(COMMAND), "bench", str(kernel.path), "--kernel", kernel.name, "--format", "json"]
+def time(kernel: Kernel, options: list[str], path: Path | None = None) -> Timing:
+    path = path or kernel.path
+    command = [str(COMMAND), "bench", str(path), "--kernel", kernel.name, "--format", "json"]
     done = subprocess.run([*command, *kernel.arguments, *options], capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{kernel.name}: {done.stderr}")

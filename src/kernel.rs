@@ -1,10 +1,12 @@
 //! A kernel that can be called.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use stripmine_ir::Fault;
+use stripmine_ir::{Fault, FaultKind, FaultSite};
 use stripmine_jit::Code;
+use stripmine_passes::DECLINED;
 
 use crate::call::Binding;
 use crate::plan::Plan;
@@ -15,14 +17,27 @@ use crate::{Arguments, Diagnostics, Error, Prepared, Results, RuntimeError, Sign
 /// code.
 pub struct Kernel {
     code: Code,
+    /// Compiled when a call first fails the guard, or `None` if there was no memory for that.
+    fallbacks: OnceLock<Option<Fallbacks>>,
     signature: Signature,
     plan: Plan,
+}
+
+struct Fallbacks {
+    code: Code,
+    /// Those of the fast version, and then their own.
+    faults: Vec<FaultSite>,
 }
 
 impl Kernel {
     pub(crate) fn new(mut plan: Plan) -> Result<Kernel, Error> {
         let code = plan.timed(Code::new)?;
-        Ok(Kernel { code, signature: Signature::new(&plan.kernel), plan })
+        Ok(Kernel {
+            code,
+            fallbacks: OnceLock::new(),
+            signature: Signature::new(&plan.kernel),
+            plan,
+        })
     }
 
     /// Checks the types and shapes of the arguments, runs the kernel, and drops any results.
@@ -82,6 +97,13 @@ impl Kernel {
         self.plan.explanation()
     }
 
+    /// Like [`Kernel::explain`], and tells which version of each nest a call with these arguments
+    /// takes. It does not run the kernel.
+    pub fn explain_call<'a>(&'a self, arguments: impl Arguments<'a>) -> Result<Explanation, Error> {
+        let route = self.plan.route(&self.prepare(arguments)?.binding().arguments());
+        Ok(Explanation { call: Some(route), ..self.explain() })
+    }
+
     /// The dependence graph of the kernel as written.
     ///
     /// ```
@@ -106,7 +128,8 @@ impl Kernel {
 
     /// The lines to add to `/tmp/perf-PID.map` for Linux's `perf` to show this code by name.
     pub fn perf_map(&self) -> String {
-        self.code.perf_map()
+        let fallbacks = self.fallbacks.get().into_iter().flatten().map(|it| &it.code);
+        [&self.code].into_iter().chain(fallbacks).map(Code::perf_map).collect()
     }
 
     #[doc(hidden)]
@@ -140,15 +163,42 @@ impl Kernel {
     #[inline]
     #[expect(unsafe_code)]
     pub unsafe fn call_frame(&self, frame: *mut u64) -> i32 {
-        // SAFETY: the caller vouches for the frame.
-        unsafe { self.code.call(frame) }
+        // SAFETY: the caller vouches for the frame, and a call that is declined leaves it as it was.
+        unsafe {
+            match self.code.call(frame) {
+                DECLINED => self.fallbacks().map_or(DECLINED, |it| it.code.call(frame)),
+                status => status,
+            }
+        }
+    }
+
+    #[cold]
+    fn fallbacks(&self) -> Option<&Fallbacks> {
+        let compile = || {
+            let module = self.plan.lower_fallbacks();
+            Some(Fallbacks {
+                code: Code::new(&module, &self.plan.target).ok()?,
+                faults: module.faults,
+            })
+        };
+        self.fallbacks.get_or_init(compile).as_ref()
     }
 
     /// The error of a call that gave a positive `status`, and left these values in its frame.
     #[doc(hidden)]
     #[cold]
     pub fn fault(&self, status: i32, values: [i64; 2]) -> RuntimeError {
-        let site = self.plan.lowered.module.faults[status as usize - 1].clone();
+        let later = self.fallbacks.get().and_then(Option::as_ref).map(|it| &it.faults);
+        let (site, values) = match status {
+            DECLINED => {
+                let (span, subject) = (self.plan.kernel.span, self.plan.kernel.name.clone());
+                (FaultSite { kind: FaultKind::Allocation, span, subject }, [-1, 0])
+            }
+            _ => (
+                later.unwrap_or(&self.plan.lowered.module.faults)[status as usize - 1].clone(),
+                values,
+            ),
+        };
         RuntimeError::new(&self.plan.source, Fault { site, values })
     }
 }

@@ -8,7 +8,7 @@ use stripmine_ir::vector::{Convention, Module};
 use stripmine_ir::{Source, loops};
 use stripmine_passes::{Lowered, Optimized, poll};
 
-use crate::report::{Explanation, cycles};
+use crate::report::{Explanation, Route, cycles};
 use crate::{Diagnostics, Error, Options};
 
 /// All that is decided about a kernel before machine code is generated. It may be for any CPU.
@@ -17,10 +17,12 @@ pub struct Plan {
     /// As written.
     pub kernel: Arc<loops::Kernel>,
     pub optimized: Optimized,
+    /// For a call within this process, only the versions up to the fast one.
     pub lowered: Lowered,
     pub target: Target,
     /// The time so far, from the source text on. It includes checking the whole source.
     pub compile_time: Duration,
+    interruptible: bool,
 }
 
 impl Plan {
@@ -41,10 +43,12 @@ impl Plan {
             cycles::add_to_refusals(kernel, &mut errors);
             Diagnostics::new(source, errors)
         })?;
-        let mut lowered = stripmine_passes::lower(&optimized, convention);
+        let mut lowered = match convention {
+            Convention::Frame => stripmine_passes::lower_first(&optimized, convention),
+            Convention::C => stripmine_passes::lower(&optimized, convention),
+        };
         if interruptible {
-            let [flag, handler] = stripmine_jit::interrupt::addresses();
-            poll::insert(&mut lowered.module, poll::Poll { flag, handler });
+            add_polls(&mut lowered.module);
         }
         Ok(Plan {
             source: Arc::clone(source),
@@ -53,7 +57,17 @@ impl Plan {
             lowered,
             target: options.target,
             compile_time: parse_time + start.elapsed(),
+            interruptible,
         })
+    }
+
+    /// The versions that [`Plan::lowered`] leaves to be compiled when a call first needs them.
+    pub(crate) fn lower_fallbacks(&self) -> Module {
+        let mut module = stripmine_passes::lower_fallbacks(&self.optimized, &self.lowered.module);
+        if self.interruptible {
+            add_polls(&mut module);
+        }
+        module
     }
 
     /// The search for mistakes in the source is only made for those who ask.
@@ -65,6 +79,11 @@ impl Plan {
 
     pub fn explanation(&self) -> Explanation {
         Explanation::new(self)
+    }
+
+    /// Which version a call takes. The offsets of its arrays may be their addresses.
+    pub fn route(&self, arguments: &[loops::interpret::Argument]) -> Route {
+        Route::new(self, arguments)
     }
 
     /// Generates the machine code and drops it, so that `compile_time` is that of the whole job.
@@ -90,4 +109,9 @@ impl Plan {
             _ => Error::Codegen(error.to_string()),
         })
     }
+}
+
+fn add_polls(module: &mut Module) {
+    let [flag, handler] = stripmine_jit::interrupt::addresses();
+    poll::insert(module, poll::Poll { flag, handler });
 }

@@ -20,7 +20,7 @@ pub enum Builtin {
     Fast(bool),
 }
 
-const BUILTINS: [(&str, Builtin); 26] = [
+const BUILTINS: [(&str, Builtin); 27] = [
     ("min", Builtin::Binary(BinOp::Min)),
     ("max", Builtin::Binary(BinOp::Max)),
     ("clamp", Builtin::Clamp),
@@ -43,6 +43,7 @@ const BUILTINS: [(&str, Builtin); 26] = [
     ("floor_div", Builtin::Binary(BinOp::FloorDiv)),
     ("floor_rem", Builtin::Binary(BinOp::FloorRem)),
     ("disjoint", Builtin::Relation(Relation::Disjoint)),
+    ("bytes_between", Builtin::Relation(Relation::Offset)),
     ("identical", Builtin::Relation(Relation::Identical)),
     ("exact", Builtin::Exact),
     ("fast", Builtin::Fast(true)),

@@ -10,7 +10,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::target::Target;
 use stripmine_ir::{BinOp, Diagnostic, Value};
-use stripmine_loops::Context;
+use stripmine_loops::{Context, Speculation};
 
 use crate::pipeline;
 
@@ -44,7 +44,8 @@ fn counted(source: &Kernel, speculates: bool) -> Cow<'_, Kernel> {
 fn tidied(mut kernel: Kernel, speculates: bool) -> Kernel {
     // No step of tidying asks about the target, other than whether it has vectors.
     let options = Options::new(Target::aarch64().with_vector_bits(0));
-    pipeline::tidy(&mut kernel, &mut Context { speculates, ..Context::new(&options) });
+    let speculation = if speculates { Speculation::Data } else { Speculation::None };
+    pipeline::tidy(&mut kernel, &mut Context { speculation, ..Context::new(&options) });
     let is_fallback = |stmt: &Stmt| stmt.hints().is_some_and(|hints| hints.is_fallback);
     edit::rewrite(&mut kernel.body, &mut |stmt, block| match stmt.kind {
         StmtKind::If { then, otherwise, .. } if otherwise.first().is_some_and(is_fallback) => {

@@ -1,13 +1,24 @@
 //! From the versions of a kernel and their plans to a module of legal vector IR.
+//!
+//! Each version is a function, which hands the call to the next if its guard fails:
+//!
+//! | Version | Runs |
+//! |---|---|
+//! | tiny | The kernel as written, for calls too small to repay the way into the next |
+//! | fast | Nearly every call |
+//! | general | Those in which arrays overlap or a guess is wrong. Each nest has a guard of its own |
+//! | checked | The kernel as written, for calls that fail or come near overflow |
 
 use stripmine_analysis::Assumptions;
 use stripmine_codegen::legalize::{legalize, legalize_for};
-use stripmine_ir::vector::{Convention, FuncId, Module};
-use stripmine_ir::{Arena, Id};
-use stripmine_vectorize::lower::{self, Data, Job};
+use stripmine_ir::vector::{Backend, Convention, FuncId, Module};
+use stripmine_ir::{Arena, FaultSite, Id};
+use stripmine_vectorize::lower::{self, Data, Emitted, Job};
 use stripmine_vectorize::plan::Plans;
 
 use crate::{LoopReport, Optimized, report};
+
+pub use stripmine_vectorize::lower::DECLINED;
 
 /// The code of a kernel, and the account of it.
 #[derive(Clone, Debug)]
@@ -18,37 +29,93 @@ pub struct Lowered {
     pub loops: Vec<LoopReport>,
 }
 
-/// Emits the plan of `optimized`. Its versions follow each other in the module, and each calls the
-/// next if its guard fails: one for tiny calls, the fast one, and the checked one.
+/// Emits all the versions.
 pub fn lower(optimized: &Optimized, convention: Convention) -> Lowered {
-    let Optimized { fast, checked, assumptions, tiny, plans, target, .. } = optimized;
-    let (no_plans, no_assumptions) = (&Plans::default(), &Assumptions::default());
-    let as_written = Job { kernel: checked, target, plans: no_plans, assumptions: no_assumptions };
-    let fast_id = FuncId(u32::from(!tiny.is_empty()));
-    let first_piece = fast_id.index() + 1 + usize::from(!assumptions.is_empty());
-    let mut data = Data { first_piece, ..Data::default() };
+    lower_from_first(optimized, convention, true)
+}
 
-    let job = Job { kernel: fast, target, plans, assumptions };
-    let name = if tiny.is_empty() { fast.name.clone() } else { format!("{}.fast", fast.name) };
-    let (function, emitted) = lower::function(job, &mut data, convention, fast_id, name);
-    let function = legalize(&function, target, &mut data.tables);
-    let (mut functions, backend) = (Arena::default(), function.backend);
-    if !tiny.is_empty() {
-        let job = Job { assumptions: tiny, ..as_written };
-        let (entry, _) =
-            lower::function(job, &mut data, convention, Module::ENTRY, fast.name.clone());
-        // The wide back end reaches its own functions by a jump.
-        functions.push(legalize_for(backend, &entry, target, &mut data.tables));
+/// Emits the versions up to the fast one. A call that fails its guard has no effect, and gives the
+/// status [`DECLINED`].
+pub fn lower_first(optimized: &Optimized, convention: Convention) -> Lowered {
+    lower_from_first(optimized, convention, false)
+}
+
+/// Emits the versions after the fast one. Their faults are numbered after those of `first`.
+pub fn lower_fallbacks(optimized: &Optimized, first: &Module) -> Module {
+    let (general, plain) = (optimized.general(), Plain::default());
+    let versions = fallbacks(optimized, general.as_ref(), &plain);
+    emit(&versions, first.convention, first.faults.clone()).0
+}
+
+/// What a kernel that runs as written has instead of plans and assumptions.
+type Plain = (Plans, Assumptions);
+
+/// What to lower, and the end of the name of its function.
+type Version<'a> = (Job<'a>, &'static str);
+
+fn lower_from_first(optimized: &Optimized, convention: Convention, is_whole: bool) -> Lowered {
+    let (general, plain) = (is_whole.then(|| optimized.general()).flatten(), Plain::default());
+    let mut versions = match optimized.tiny.is_empty() {
+        true => vec![(optimized.job(), "")],
+        false => {
+            let tiny = Job { assumptions: &optimized.tiny, ..optimized.as_written(&plain) };
+            vec![(tiny, ""), (optimized.job(), ".fast")]
+        }
+    };
+    let fast = versions.len() - 1;
+    if is_whole {
+        versions.extend(fallbacks(optimized, general.as_ref(), &plain));
     }
-    functions.push(function);
-    if !assumptions.is_empty() {
-        let (id, name) = (FuncId::new(functions.len()), format!("{}.checked", checked.name));
-        let (mut function, _) = lower::function(as_written, &mut data, convention, id, name);
-        function.cold = true;
-        functions.push(legalize(&function, target, &mut data.tables));
+    let (module, emitted) = emit(&versions, convention, Vec::new());
+    let backend = module.functions[FuncId::new(fast)].backend;
+    Lowered { module, loops: report::loop_reports(optimized, &emitted[fast], backend) }
+}
+
+fn fallbacks<'a>(
+    fast: &'a Optimized,
+    general: Option<&'a Optimized>,
+    plain: &'a Plain,
+) -> Vec<Version<'a>> {
+    let is_guarded = !general.unwrap_or(fast).assumptions.is_empty();
+    let checked = is_guarded.then(|| (fast.as_written(plain), ".checked"));
+    general.map(|general| (general.job(), ".general")).into_iter().chain(checked).collect()
+}
+
+fn emit(
+    versions: &[Version],
+    convention: Convention,
+    faults: Vec<FaultSite>,
+) -> (Module, Vec<Emitted>) {
+    let Job { kernel, target, .. } = versions[0].0;
+    let mut data = Data { first_piece: versions.len(), faults, ..Data::default() };
+    let (mut plain, mut emitted) = (Vec::new(), Vec::new());
+    for (at, &(job, suffix)) in versions.iter().enumerate() {
+        let next = (at + 1 < versions.len()).then(|| FuncId::new(at + 1));
+        let (function, own) =
+            lower::function(job, &mut data, convention, next, kernel.name.clone() + suffix);
+        plain.push(function);
+        emitted.push(own);
     }
     let Data { mut tables, faults, pieces, .. } = data;
-    pieces.iter().for_each(|piece| _ = functions.push(legalize(piece, target, &mut tables)));
-    let module = Module { name: fast.name.clone(), convention, functions, tables, faults };
-    Lowered { module, loops: report::loop_reports(optimized, &emitted, backend) }
+    // The wide back end reaches its own functions by a jump, so the tiny version goes with the fast one.
+    let has_tiny = versions.get(1).is_some_and(|version| version.1 == ".fast");
+    let others = plain[usize::from(has_tiny)..].iter().chain(&pieces);
+    let mut functions: Vec<_> = others.map(|it| legalize(it, target, &mut tables)).collect();
+    if has_tiny {
+        let backend: Backend = functions[0].backend;
+        functions.insert(0, legalize_for(backend, &plain[0], target, &mut tables));
+    }
+    let functions: Arena<_, _> = functions.into_iter().collect();
+    (Module { name: kernel.name.clone(), convention, functions, tables, faults }, emitted)
+}
+
+impl Optimized {
+    fn job(&self) -> Job<'_> {
+        let Optimized { fast, assumptions, plans, options, .. } = self;
+        Job { kernel: fast, target: &options.target, plans, assumptions }
+    }
+
+    fn as_written<'a>(&'a self, (plans, assumptions): &'a Plain) -> Job<'a> {
+        Job { kernel: &self.checked, plans, assumptions, ..self.job() }
+    }
 }

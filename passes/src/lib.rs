@@ -8,13 +8,17 @@ mod emit;
 mod optimize;
 pub mod pipeline;
 mod report;
+mod route;
 mod tiny;
+mod versions;
 
 pub use counted::{arrays_indexed_below_zero, counted_as_usual, print_counted, warnings};
-pub use emit::{Lowered, lower};
+pub use emit::{DECLINED, Lowered, lower, lower_fallbacks, lower_first};
 pub use optimize::{Optimized, optimize};
 pub use report::LoopReport;
+pub use route::{FailedTest, NestVersion, Route, Version};
 pub use stripmine_analysis::{self as analysis, Assumption, Assumptions, Options, Remark};
 pub use stripmine_codegen::{legalize, poll};
 pub use stripmine_loops::{Context, TiledPoint, TiledSpace};
 pub use stripmine_vectorize::{AccessMode, AccessReport, VectorReport};
+pub use versions::Nest;

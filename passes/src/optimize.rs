@@ -2,18 +2,18 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_analysis::{Assumptions, Options, Remark, Written};
-use stripmine_ir::loops::build::conjunction;
+use stripmine_ir::loops::verify::verify;
 use stripmine_ir::loops::{Kernel, Stmt, StmtKind, walk_stmts};
-use stripmine_ir::target::Target;
 use stripmine_ir::{Diagnostic, Severity, Span};
-use stripmine_loops::{Context, TiledSpace};
+use stripmine_loops::{Context, Speculation, TiledSpace};
+use stripmine_vectorize::Overlap;
 use stripmine_vectorize::plan::Plans;
-use stripmine_vectorize::{Planning, plan_kernel};
 
-use crate::pipeline::Snapshot;
-use crate::{pipeline, tiny};
+use crate::pipeline::{Pipeline, Snapshot};
+use crate::versions::{Nest, Versions};
+use crate::{tiny, versions};
 
-/// A kernel in two versions, and what chooses between them.
+/// One version of a kernel, with its guard and its plans.
 #[derive(Clone, Debug)]
 pub struct Optimized {
     /// Right wherever the assumptions hold. It declares all that `checked` does, and may add to that.
@@ -21,11 +21,12 @@ pub struct Optimized {
     /// The kernel as written.
     pub checked: Kernel,
     pub assumptions: Assumptions,
+    pub nests: Vec<Nest>,
     pub warnings: Vec<Diagnostic>,
     pub snapshots: Vec<Snapshot>,
     /// Pictures of the rescheduled nests. Like the snapshots, they are kept only on request.
     pub spaces: Vec<TiledSpace>,
-    pub target: Target,
+    pub options: Options,
     /// If there are any and they all hold, a call is so small that it runs the kernel as written.
     pub(crate) tiny: Assumptions,
     /// The name of the variable of each loop that has one once it is counted.
@@ -36,35 +37,39 @@ pub struct Optimized {
 }
 
 /// Restructures the loops, and plans how each is to run. Fails if a directive cannot be obeyed.
+///
+/// One guard at the entry tests all that it can, so the passes are free to work across nests.
 pub fn optimize(kernel: &Kernel, options: &Options) -> Result<Optimized, Vec<Diagnostic>> {
     let mut context = Context { written: Written::new(kernel), ..Context::new(options) };
     let mut fast = kernel.clone();
-    let snapshots = pipeline::run(&mut fast, &mut context);
-    let Context { written, assumptions, remarks, diagnostics, .. } = &mut context;
-    let plans = plan_kernel(
-        &mut fast,
-        &mut Planning { options, written, assumptions, remarks, diagnostics },
+    let Some(mut pipeline) = Pipeline::new(kernel, &mut context) else {
+        let plans = versions::plan(&mut fast, &mut context, Overlap::Assumed);
+        return Optimized::new(kernel, fast, plans, context).unless_refused();
+    };
+    pipeline.canonicalize(&mut fast, &mut context);
+    let (canonical, mut facts) = (fast.clone(), context.entry_facts(&fast));
+    let (plans, nests) = if versions::has_late_inputs(&fast, &mut facts, &fast.body) {
+        let outcome = versions::by_nests(&mut fast, &mut context, &pipeline, Versions::WhereNeeded);
+        pipeline.record("version", &fast, &context);
+        outcome
+    } else {
+        pipeline.restructure(&mut fast, &mut context);
+        (
+            versions::plan(&mut fast, &mut context, Overlap::Assumed),
+            versions::nests(&canonical.body),
+        )
+    };
+    let facts = context.entry_facts(&fast);
+    context.assumptions.compare_ranges(&canonical, &facts, &canonical.body);
+    let tiny = tiny::conditions(
+        context.tidied.as_ref().unwrap_or(kernel),
+        &fast,
+        &context.assumptions,
+        options,
     );
-    let Context { assumptions, remarks, diagnostics, spaces, unshared, tidied, .. } = context;
-    if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
-        return Err(diagnostics);
-    }
-    let (checked, target) = (kernel.clone(), options.target.clone());
-    let tiny = tiny::conditions(tidied.as_ref().unwrap_or(kernel), &fast, &assumptions, options);
-    Ok(Optimized {
-        fast,
-        checked,
-        assumptions,
-        warnings: diagnostics,
-        snapshots,
-        spaces,
-        target,
-        tiny,
-        counters: counters(kernel, tidied.as_ref()),
-        remarks,
-        unshared,
-        plans,
-    })
+    let snapshots = pipeline.snapshots;
+    Optimized { snapshots, nests, tiny, ..Optimized::new(kernel, fast, plans, context) }
+        .unless_refused()
 }
 
 fn counters(written: &Kernel, tidied: Option<&Kernel>) -> FxHashMap<Span, String> {
@@ -83,7 +88,52 @@ fn counters(written: &Kernel, tidied: Option<&Kernel>) -> FxHashMap<Span, String
 }
 
 impl Optimized {
-    /// Both versions under their guard, as one kernel that is as right as the source.
+    fn new(written: &Kernel, fast: Kernel, plans: Plans, context: Context) -> Optimized {
+        Optimized {
+            fast,
+            checked: written.clone(),
+            assumptions: context.assumptions,
+            nests: versions::nests(&written.body),
+            warnings: context.diagnostics,
+            snapshots: Vec::new(),
+            spaces: context.spaces,
+            options: context.options.clone(),
+            tiny: Assumptions::default(),
+            counters: counters(written, context.tidied.as_ref()),
+            remarks: context.remarks,
+            unshared: context.unshared,
+            plans,
+        }
+    }
+
+    fn unless_refused(self) -> Result<Optimized, Vec<Diagnostic>> {
+        match self.warnings.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
+            true => Err(self.warnings),
+            false => Ok(self),
+        }
+    }
+
+    /// The version for the calls that fail the guard of this one, in which each nest has its own.
+    /// Its guard fails only if the call does, or if a counter is near overflow. There is none if that
+    /// is true of this version too.
+    pub fn general(&self) -> Option<Optimized> {
+        let options = Options { keep_snapshots: false, ..self.options.clone() };
+        let (kernel, speculation) = (&self.checked, Speculation::Bounds);
+        let written = Written::new(kernel);
+        let mut context = Context { written, speculation, ..Context::new(&options) };
+        let mut pipeline =
+            Pipeline::new(kernel, &mut context).filter(|_| !self.assumptions.is_empty())?;
+        let mut general = kernel.clone();
+        pipeline.canonicalize(&mut general, &mut context);
+        self.assumptions.iter().find(|it| !context.assumptions.contains(it))?;
+        let is_lone = versions::nests(&general.body).len() == 1 && !self.assumptions.has_guesses;
+        let versions = if is_lone { Versions::Plain } else { Versions::Both };
+        let (plans, nests) = versions::by_nests(&mut general, &mut context, &pipeline, versions);
+        debug_assert_eq!(verify(&general), Ok(()));
+        Some(Optimized { nests, ..Optimized::new(kernel, general, plans, context) })
+    }
+
+    /// This version under its guard and else the kernel as written, as one kernel that is as right as the source.
     pub fn to_kernel(&self) -> Kernel {
         self.guarded(&self.fast, &self.assumptions)
     }
@@ -95,8 +145,7 @@ impl Optimized {
 
     fn guarded(&self, fast: &Kernel, assumptions: &Assumptions) -> Kernel {
         let mut kernel = fast.clone();
-        let tests = assumptions.iter().map(|assumption| assumption.condition(fast));
-        if let Some(condition) = conjunction(tests.collect()) {
+        if let Some(condition) = assumptions.guard(fast) {
             let otherwise = kernel.duplicate(&self.checked.body);
             let then = std::mem::take(&mut kernel.body);
             kernel.body = vec![Stmt::new(StmtKind::If { condition, then, otherwise }, kernel.span)];

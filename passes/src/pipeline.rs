@@ -2,6 +2,7 @@
 
 use stripmine_analysis::{Assumptions, Options, magnitude};
 use stripmine_ir::loops::verify::verify;
+use stripmine_ir::loops::walk::any_stmt;
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, walk_exprs};
 use stripmine_ir::{Diagnostic, Span};
 use stripmine_loops::canonical::{
@@ -13,11 +14,14 @@ use stripmine_loops::{Context, nest};
 /// Tells whether it changed the kernel.
 type Entry = fn(&mut Kernel, &mut Context) -> bool;
 
-/// These run first, and again after each pass that changes something.
-const TIDYING: &[(&str, Entry)] = &[("simplify", simplify::run), ("bounds", bounds::run)];
+type Step = (&'static str, Entry);
 
-/// The optional passes, in the order of the default pipeline. A name may stand for several steps.
-const PASSES: &[(&str, Entry)] = &[
+/// These run first, and again after each pass that changes something.
+const TIDYING: &[Step] = &[("simplify", simplify::run), ("bounds", bounds::run)];
+
+/// The optional passes come in tables, in the order of the default pipeline. A name may stand
+/// for several steps. These assume no more than the [`Context`] allows.
+const CANONICAL: &[Step] = &[
     // First the subscripts become affine and the bodies small, since all else reasons about them.
     ("induction", unit_step::run),
     ("induction", induction::run),
@@ -25,20 +29,29 @@ const PASSES: &[(&str, Entry)] = &[
     ("induction", modular::run),
     ("induction", weighted::run),
     ("reroll", reroll::run),
-    // While the loops are still those that the directive counts.
-    ("tile", nest::tile_as_directed),
+];
+
+/// While the loops are still those that the directive counts.
+const DIRECTED: Step = ("tile", nest::tile_as_directed);
+
+const UNROLLING: &[Step] = &[
     // After rerolling, which would undo it. It leaves constant subscripts in small local arrays.
     ("unroll", unroll::completely),
     ("promote", promote::small_arrays),
+];
+
+/// These may assume that arrays are disjoint.
+const RESTRUCTURING: &[Step] = &[
     // Before splitting, while neighbouring loops still have the same bounds.
     ("fuse", fuse::run),
+    // Before splitting, which needs constant strides.
+    ("unswitch", nest::version_strides),
     // Before unswitching, so that only the interior of a stencil is copied for each outcome.
     ("split", split::run),
     ("unswitch", unswitch::run),
     // A counter that advanced under a condition may now advance always.
     ("induction", induction::run),
     // The nests are restructured here: their bodies are clean, and their sums are still in memory.
-    ("unswitch", nest::version_strides),
     ("tile", nest::block_solvers),
     // Before tiling, so that each thread gets tiles and scratch memory of its own.
     ("parallelize", nest::share_nests),
@@ -61,6 +74,10 @@ const PASSES: &[(&str, Entry)] = &[
     ("unroll", unroll::by_factor),
 ];
 
+/// What the plain version of a nest gets, as far as that takes no assumption.
+const PLAIN: &[Step] =
+    &[("unswitch", unswitch::run), ("distribute", distribute::run), ("promote", promote::run)];
+
 /// The optional passes that are planned last, and carried out by lowering.
 const PLANNED: &[&str] = &["coalesce", "vectorize", "peel"];
 
@@ -72,12 +89,22 @@ pub struct Snapshot {
     pub assumptions: Assumptions,
 }
 
+/// The default pipeline. Each step comes with whether it may assume that arrays are disjoint.
+fn steps(is_directed: bool) -> impl Iterator<Item = (Step, bool)> + Clone {
+    let table = |steps: &'static [Step], assumes| steps.iter().map(move |&step| (step, assumes));
+    let directed = is_directed.then_some((DIRECTED, true));
+    table(CANONICAL, false)
+        .chain(directed)
+        .chain(table(UNROLLING, false))
+        .chain(table(RESTRUCTURING, true))
+}
+
 /// The names that `--passes` and `--disable` accept, in the order of the default pipeline.
 pub fn names() -> Vec<&'static str> {
     let mut names = Vec::new();
-    for name in PASSES.iter().map(|(name, _)| name).chain(PLANNED) {
-        if !names.contains(name) {
-            names.push(*name);
+    for name in steps(true).map(|(step, _)| step.0).chain(PLANNED.iter().copied()) {
+        if !names.contains(&name) {
+            names.push(name);
         }
     }
     names
@@ -92,62 +119,123 @@ pub fn check_names(options: &Options) -> Result<(), String> {
     }
 }
 
-/// Runs the passes that the options select. The snapshots are empty unless they ask for them.
+/// Runs the passes that the options select on the whole kernel. The snapshots are empty unless the
+/// options ask for them.
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> Vec<Snapshot> {
-    let options = context.options;
-    if let Err(message) = check_names(options) {
-        context.diagnostics.push(Diagnostic::error(kernel.span, message));
-        return Vec::new();
-    }
-    let selected: Vec<_> = match &options.passes {
-        None => PASSES.iter().collect(),
-        Some(names) if names.is_empty() => return Vec::new(),
-        Some(names) => {
-            names.iter().flat_map(|name| PASSES.iter().filter(move |pass| pass.0 == name)).collect()
-        }
-    };
+    let Some(mut pipeline) = Pipeline::new(kernel, context) else { return Vec::new() };
+    pipeline.canonicalize(kernel, context);
+    pipeline.restructure(kernel, context);
+    pipeline.snapshots
+}
 
-    if let Some(span) = exact_beyond_inputs(kernel) {
-        let message =
-            "no loop pass changes this kernel, as this `exact` reads more than its inputs";
-        let help = "use only sizes and scalar parameters in `exact`";
-        context.diagnostics.push(Diagnostic::warning(span, message).with_help(help));
-        return Vec::new();
-    }
+/// The steps that the options select, in two phases.
+pub(crate) struct Pipeline {
+    canonical: Vec<Step>,
+    restructuring: Vec<Step>,
+    pub snapshots: Vec<Snapshot>,
+}
 
-    // The checked version keeps the declarations of the source, so the passes get their own.
-    let body = std::mem::take(&mut kernel.body);
-    kernel.body = kernel.duplicate(&body);
-
-    let mut snapshots = Vec::new();
-    let mut record = |pass, kernel: &Kernel, context: &Context| {
-        if options.keep_snapshots {
-            let assumptions = context.assumptions.clone();
-            snapshots.push(Snapshot { pass, kernel: kernel.clone(), assumptions });
+impl Pipeline {
+    /// Gives `None` if the kernel is to stay as it is.
+    pub fn new(kernel: &Kernel, context: &mut Context) -> Option<Pipeline> {
+        let options = context.options;
+        if let Err(message) = check_names(options) {
+            context.diagnostics.push(Diagnostic::error(kernel.span, message));
+            return None;
         }
-    };
-    for &(name, entry) in TIDYING {
-        if apply(name, entry, kernel, context) {
-            record(name, kernel, context);
+        if options.passes.as_ref().is_some_and(Vec::is_empty) {
+            return None;
         }
-    }
-    context.tidied = Some(kernel.clone());
-    for &(name, entry) in selected {
-        if options.enables(name) && apply(name, entry, kernel, context) {
-            for &(name, entry) in TIDYING {
-                apply(name, entry, kernel, context);
+        if let Some(span) = exact_beyond_inputs(kernel) {
+            let message =
+                "no loop pass changes this kernel, as this `exact` reads more than its inputs";
+            let help = "use only sizes and scalar parameters in `exact`";
+            context.diagnostics.push(Diagnostic::warning(span, message).with_help(help));
+            return None;
+        }
+        let all = steps(any_stmt(&kernel.body, &nest::is_directed));
+        let mut selected: Vec<(Step, bool)> = match &options.passes {
+            None => all.collect(),
+            Some(names) => {
+                names.iter().flat_map(|name| all.clone().filter(move |it| it.0.0 == name)).collect()
             }
-            record(name, kernel, context);
+        };
+        selected.retain(|(step, _)| options.enables(step.0));
+        let count = selected.iter().take_while(|(_, assumes)| !assumes).count();
+        let (mut canonical, _): (Vec<Step>, Vec<bool>) = selected.into_iter().unzip();
+        let restructuring = canonical.split_off(count);
+        Some(Pipeline { canonical, restructuring, snapshots: Vec::new() })
+    }
+
+    /// Counts the loops and makes their subscripts affine, assuming only what `context` allows.
+    pub fn canonicalize(&mut self, kernel: &mut Kernel, context: &mut Context) {
+        // The checked version keeps the declarations of the source, so the passes get their own.
+        let body = std::mem::take(&mut kernel.body);
+        kernel.body = kernel.duplicate(&body);
+        for &(name, entry) in TIDYING {
+            if apply(name, entry, kernel, context) {
+                self.record(name, kernel, context);
+            }
+        }
+        context.tidied.get_or_insert_with(|| kernel.clone());
+        for step in self.canonical.clone() {
+            self.step(step, kernel, context);
         }
     }
-    snapshots
+
+    pub fn restructure(&mut self, kernel: &mut Kernel, context: &mut Context) {
+        for step in self.restructuring.clone() {
+            self.step(step, kernel, context);
+        }
+    }
+
+    /// Both phases once more, for a nest that has more inputs and may assume more than its kernel.
+    pub fn optimize_nest(&self, kernel: &mut Kernel, context: &mut Context) {
+        let inductions = self.canonical.iter().filter(|step| step.0 == "induction");
+        tidy_again(kernel, context);
+        for &(name, entry) in inductions.chain(&self.restructuring) {
+            if apply(name, entry, kernel, context) {
+                tidy_again(kernel, context);
+            }
+        }
+    }
+
+    /// Improves the plain version of a nest, which has nothing to fall back on.
+    pub fn optimize_plain(&self, kernel: &mut Kernel, context: &mut Context) {
+        for &(name, entry) in PLAIN.iter().filter(|step| context.options.enables(step.0)) {
+            let mut changed = kernel.clone();
+            if apply(name, entry, &mut changed, context) && context.assumptions.is_empty() {
+                *kernel = changed;
+                tidy_again(kernel, context);
+            }
+            context.assumptions = Assumptions::default();
+        }
+    }
+
+    fn step(&mut self, (name, entry): Step, kernel: &mut Kernel, context: &mut Context) {
+        if apply(name, entry, kernel, context) {
+            tidy_again(kernel, context);
+            self.record(name, kernel, context);
+        }
+    }
+
+    pub fn record(&mut self, pass: &'static str, kernel: &Kernel, context: &Context) {
+        if context.options.keep_snapshots {
+            let assumptions = context.assumptions.clone();
+            self.snapshots.push(Snapshot { pass, kernel: kernel.clone(), assumptions });
+        }
+    }
+}
+
+fn tidy_again(kernel: &mut Kernel, context: &mut Context) {
+    TIDYING.iter().for_each(|&(name, entry)| _ = apply(name, entry, kernel, context));
 }
 
 /// Only the steps that come before every pass.
 pub(crate) fn tidy(kernel: &mut Kernel, context: &mut Context) {
     if exact_beyond_inputs(kernel).is_none() {
         simplify::run(kernel, context);
-        _ = context.speculates && bounds::run(kernel, context);
+        _ = context.speculates() && bounds::run(kernel, context);
     }
 }
 
@@ -167,7 +255,8 @@ fn exact_beyond_inputs(kernel: &Kernel) -> Option<Span> {
 
 fn apply(name: &str, entry: Entry, kernel: &mut Kernel, context: &mut Context) -> bool {
     let changed = entry(kernel, context);
-    if changed {
+    // A nest on its own is no whole kernel, and is verified once it is back in place.
+    if changed && context.entry.is_none() {
         debug_assert_eq!(verify(kernel), Ok(()), "after the pass `{name}`");
     }
     changed

@@ -2,6 +2,7 @@
 //! agrees. Compiled code trusts a frame, so this check is what keeps it inside its arrays.
 
 use smallvec::SmallVec;
+use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::loops::{Expr, MAX_EXTENT, Param, VarId};
 use stripmine_ir::{Element, Value};
 
@@ -24,6 +25,16 @@ pub struct Binding<'s> {
 }
 
 impl<'s> Binding<'s> {
+    /// The parameters and then the sizes of a resolved call, with each array as its address.
+    pub fn arguments(&self) -> Vec<Argument> {
+        let kernel = &self.signature.kernel;
+        let argument = |(input, &slot): (Param, &u64)| match input {
+            Param::Scalar(var) => Argument::Scalar(Value::from_bits(kernel.vars[var].ty, slot)),
+            Param::Array(_) => Argument::Array(slot as usize),
+        };
+        kernel.inputs().zip(&self.slots).map(argument).collect()
+    }
+
     /// A binding that knows only the values that were fixed at compile time.
     #[inline]
     pub fn new(signature: &'s Signature) -> Binding<'s> {

@@ -157,7 +157,7 @@ fn summary(mut plan: Plan) -> Result<String> {
 }
 
 fn restructured(program: &Program) -> Result<String> {
-    let plans = plan_all(program, Convention::C)?;
+    let plans = plan_all(program, Convention::Frame)?;
     Ok(print::program(&loops::Program {
         records: program.declared_records().to_vec(),
         kernels: plans.iter().map(|plan| plan.optimized.to_kernel()).collect(),

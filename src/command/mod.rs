@@ -37,7 +37,7 @@ enum Command {
     Deps(reports::Deps),
 
     /// Say what was done to each loop, what was not, and why
-    #[command(after_help = EXPLAIN_EXAMPLES)]
+    #[command(after_help = [VALUES, EXPLAIN_EXAMPLES].join("\n\n"))]
     Explain(reports::Explain),
 
     /// Time a kernel beside its own scalar version and beside C compilers

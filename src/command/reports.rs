@@ -9,6 +9,10 @@ use clap::ValueEnum;
 use stripmine_ir::loops::print;
 use stripmine_ir::vector::Convention;
 
+use crate::report::Route;
+use crate::{Program, Signature};
+
+use crate::command::arguments::{Defaults, Inputs};
 use crate::command::failure::Result;
 use crate::command::import::for_c;
 use crate::command::input::{self, Input, plan_all};
@@ -48,6 +52,9 @@ pub struct Explain {
 
     #[command(flatten)]
     input: Input,
+
+    #[command(flatten)]
+    inputs: Inputs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -87,8 +94,12 @@ impl Explain {
         let mut plans = plan_all(&program, Convention::Frame)?;
         plans.iter_mut().try_for_each(Plan::complete)?;
         let is_c = omissions.is_some();
-        let explain =
-            |plan: &Plan| if is_c { for_c(plan.explanation()) } else { plan.explanation() };
+        let route = self.inputs.are_given().then(|| self.route(&program, &plans)).transpose()?;
+        let explain = |plan: &Plan| {
+            let mut explanation = plan.explanation();
+            explanation.call = route.clone();
+            if is_c { for_c(explanation) } else { explanation }
+        };
         let explanations = || plans.iter().map(explain).collect::<Vec<_>>();
         let source = program.source();
         let text = match (format, omissions) {
@@ -114,6 +125,15 @@ impl Explain {
             }
         };
         output::write(self.output.as_deref(), text)
+    }
+
+    /// That of the call which the command line describes. The contents of its arrays do not matter.
+    fn route(&self, program: &Program, plans: &[Plan]) -> Result<Route> {
+        let kernel = program.only_kernel()?;
+        let (signature, mut inputs) = (Signature::new(kernel), self.inputs.clone());
+        inputs.random = true;
+        let call = inputs.call(&signature, &Defaults::of(kernel, program.source())?)?;
+        Ok(plans[0].route(&call.arguments()))
     }
 }
 

@@ -107,6 +107,7 @@ impl Run {
             Some(compiled) => call.run(compiled).map_err(Failure::from),
         };
         outcome.map_err(|failure| self.input.advised(kernel, failure))?;
+        compiled.iter().for_each(|compiled| call.note_slowdowns(compiled));
 
         let outputs = call.outputs();
         let mut files = Files::new();

@@ -10,6 +10,7 @@ use stripmine_ir::{Source, Span};
 use stripmine_passes::analysis::{DependenceGraph, Loop, LoopId};
 use stripmine_passes::{AccessMode, LoopReport, VectorReport};
 
+use super::Route;
 use super::cycles::{add_witness, for_each_nest, telling_cycles};
 use super::guards;
 use super::text::{excerpt, paragraph};
@@ -22,10 +23,12 @@ pub struct Explanation {
     pub name: String,
     /// From source text to callable code.
     pub compile_time: Duration,
-    /// What each call tests. If a test fails, the kernel runs as it was written.
+    /// What each call tests. If a test fails, only the nests that depend on it run slower.
     pub guards: Vec<String>,
     /// One for each loop of the source, in order.
     pub loops: Vec<LoopExplanation>,
+    /// Which version one call takes, if its arguments were given.
+    pub call: Option<Route>,
 }
 
 #[derive(Clone, Debug)]
@@ -75,7 +78,13 @@ impl Explanation {
         let mut seen = BTreeSet::new();
         for_each_nest(&plan.kernel, |graph| add_cycles(graph, reports, &mut loops, &mut seen));
         let guards = guards::describe(&plan.source, kernel, &plan.optimized.assumptions);
-        Explanation { name: kernel.name.clone(), compile_time: plan.compile_time, guards, loops }
+        Explanation {
+            name: kernel.name.clone(),
+            compile_time: plan.compile_time,
+            guards,
+            loops,
+            call: None,
+        }
     }
 }
 
@@ -219,9 +228,10 @@ impl fmt::Display for Explanation {
         if !self.guards.is_empty() {
             writeln!(
                 f,
-                "\n  Each call tests these guards, and runs the kernel as written if one fails:"
+                "\n  Each call tests these guards, and takes a slower version if one fails:"
             )?;
         }
-        self.guards.iter().try_for_each(|guard| paragraph(f, "    ", guard))
+        self.guards.iter().try_for_each(|guard| paragraph(f, "    ", guard))?;
+        self.call.iter().try_for_each(|route| write!(f, "\n{route}"))
     }
 }

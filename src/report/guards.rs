@@ -3,9 +3,10 @@
 //! The conditions are made for the machine. `exact(-(if -1 * k >= 0 { c - 1 } else { 0 }) * k <= 0)`
 //! is shown as `(if k <= 0 { c - 1 } else { 0 }) * k >= 0`, which says the same of true integers.
 
-use stripmine_ir::loops::{Expr, ExprKind, Kernel, print};
+use stripmine_ir::loops::interpret::{Argument, evaluate_on_entry};
+use stripmine_ir::loops::{Expr, ExprKind, Kernel, Place, Relation, print};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Source, UnOp};
-use stripmine_passes::{Assumption, Assumptions};
+use stripmine_passes::{Assumption, Assumptions, FailedTest};
 
 use super::text::excerpt;
 
@@ -53,6 +54,49 @@ pub fn describe(source: &Source, kernel: &Kernel, guards: &Assumptions) -> Vec<S
         lines.push(format!("index arithmetic on {} is far from overflow", names.join(", ")));
     }
     lines
+}
+
+/// Each as a clause that says what is so in the call with these `arguments`.
+pub fn describe_failures(
+    source: &Source,
+    kernel: &Kernel,
+    tests: &[FailedTest],
+    arguments: &[Argument],
+) -> Vec<String> {
+    let describe = |test: &FailedTest| match test.assumption {
+        Assumption::Disjoint(a, b) | Assumption::DisjointOrIdentical(a, b) => {
+            let [from, to] = [a, b].map(|array| Place::new(array, [], kernel.arrays[array].span));
+            let offset =
+                evaluate_on_entry(kernel, &Expr::relation(Relation::Offset, from, to), arguments);
+            let [a, b] = [a, b].map(|array| &kernel.arrays[array].name);
+            match offset.map_or(0, |it| it.as_i64()) {
+                0 => format!("`{a}` and `{b}` start at the same address"),
+                bytes @ 1.. => format!("`{b}` overlaps `{a}`, starting {bytes} bytes into it"),
+                bytes => format!("`{a}` overlaps `{b}`, starting {} bytes into it", -bytes),
+            }
+        }
+        Assumption::Holds(ref condition) => {
+            let values = test
+                .values
+                .iter()
+                .map(|(var, value)| format!("{}={value}", kernel.vars[*var].name));
+            let values = values.collect::<Vec<_>>().join(", ");
+            let mut condition = condition.clone();
+            condition.walk_mut(&mut simplify);
+            match test.reference {
+                Some(origin) => {
+                    format!("`{}` could leave its array with {values}", excerpt(source, origin))
+                }
+                None if is_huge_limit(&condition) => {
+                    format!("index arithmetic could overflow with {values}")
+                }
+                None => format!("`{}` is false with {values}", print::expr(kernel, &condition)),
+            }
+        }
+    };
+    let mut clauses: Vec<String> = tests.iter().map(describe).collect();
+    clauses.dedup();
+    clauses
 }
 
 fn is_huge_limit(condition: &Expr) -> bool {

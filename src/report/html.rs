@@ -62,7 +62,7 @@ fn write_page(html: &mut String, source: &Source, sections: &[Section]) -> fmt::
 
 impl Section {
     fn write(&self, html: &mut String, source: &Source) -> fmt::Result {
-        let Explanation { name, loops, guards, compile_time } = &self.explanation;
+        let Explanation { name, loops, guards, compile_time, call } = &self.explanation;
         let vectorized = loops.iter().filter(|explained| explained.vector.is_some()).count();
         writeln!(
             html,
@@ -81,10 +81,13 @@ impl Section {
             writeln!(html, "<h3>Guards</h3>")?;
             writeln!(
                 html,
-                "<p>Each call tests these, and runs the kernel as written if one fails.</p><ul>"
+                "<p>Each call tests these, and takes a slower version if one fails.</p><ul>"
             )?;
             guards.iter().try_for_each(|guard| writeln!(html, "<li>{}</li>", prose(guard)))?;
             writeln!(html, "</ul>")?;
+        }
+        if let Some(route) = call {
+            writeln!(html, "<h3>This call</h3><pre>{}</pre>", escape(&route.to_string()))?;
         }
         self.write_spaces(html)?;
         if !self.tiled_spaces.is_empty() {

@@ -6,6 +6,7 @@ use serde_core::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::{Dependence, Dependences, Explanation, LoopExplanation, Reference, Statement};
+use super::{NestRoute, Route};
 
 /// `{"kernels": [{"name": …, "dependences": […], …}]}`
 pub fn dependences_json(kernels: &[Dependences]) -> String {
@@ -19,9 +20,16 @@ pub fn explanations_json(kernels: &[Explanation]) -> String {
             "name": kernel.name,
             "compile_ms": kernel.compile_time.as_micros() as f64 / 1e3,
             "guards": kernel.guards,
+            "call": kernel.call.as_ref().map(route),
             "loops": kernel.loops.iter().map(explained_loop).collect::<Value>(),
         })
     }))
+}
+
+fn route(route: &Route) -> Value {
+    let nest = |nest: &NestRoute| json!({"line": nest.line, "version": nest.version, "failed": nest.failed});
+    let nests: Value = route.nests.iter().map(nest).collect();
+    json!({"version": route.version, "failed": route.failed, "nests": nests})
 }
 
 fn document(kernels: impl Iterator<Item = impl Serialize>) -> String {

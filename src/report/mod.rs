@@ -13,6 +13,7 @@ mod guards;
 mod html;
 mod json;
 mod markup;
+mod route;
 mod space;
 mod svg;
 mod text;
@@ -25,6 +26,7 @@ pub use html::{Section, page};
 pub use json::{dependences_json, explanations_json};
 #[doc(hidden)]
 pub use markup::escape;
+pub use route::{NestRoute, Route};
 pub use stripmine_passes::analysis::{DependenceKind, Direction, Role};
 pub use stripmine_passes::{AccessMode, VectorReport};
 pub use svg::dependences_svg;

@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use stripmine_ir::loops::interpret::{Event, Observer, run_observed};
 use stripmine_ir::loops::verify::verify;
-use stripmine_ir::loops::{Kernel, print, walk_exprs, walk_stmts};
+use stripmine_ir::loops::{Kernel, Label, print, walk_exprs, walk_stmts};
 use stripmine_ir::vector::{self, Backend, Convention, Module};
-use stripmine_ir::{Diagnostic, Source};
-use stripmine_jit::{Code, Version};
-use stripmine_passes::{Lowered, Optimized, lower, optimize};
+use stripmine_ir::{Diagnostic, Source, Span};
+use stripmine_jit::Code;
+use stripmine_passes::{
+    Assumption, Lowered, NestVersion, Optimized, Route, Version, lower, optimize,
+};
 
 use crate::case::Settings;
 use crate::emulator::Image;
+use crate::fuzz::Tally;
 use crate::{Call, Data, Failure, Reference, Sharing, Trial, Variation, run};
 
 /// The random calls of each kernel, by how their arrays overlap. The first has the largest sizes.
@@ -111,6 +115,11 @@ impl<'a> Subject<'a> {
             Err(refusal) => return Ok(Err(refusal)),
         };
         self.check_optimized(trial, &optimized)?;
+        if let Some(general) =
+            self.step("the general version", trial, None, || Ok(optimized.general()))?
+        {
+            self.check_optimized(trial, &general)?;
+        }
         let lowered = self.check_lowering(trial, &optimized)?;
         Ok(Ok(Compiled { optimized, lowered }))
     }
@@ -197,6 +206,37 @@ impl<'a> Subject<'a> {
         })
     }
 
+    /// Requires that no bounds guard sends a call to plain code if that stays in bounds, has disjoint
+    /// arrays, and has no number so large that a subscript could wrap.
+    pub fn check_guards(
+        &self,
+        trial: &Trial,
+        optimized: &Optimized,
+        tally: &mut Tally,
+    ) -> Result<(), Failure> {
+        let is_ordinary = |it: &&Reference| it.outcome.result.is_ok() && it.call.is_ordinary();
+        for Reference { call, .. } in self.references.iter().filter(is_ordinary) {
+            let Route { version, failed, nests } = optimized.route(&call.arguments);
+            let mut slowing = if version == Version::Checked { failed } else { Vec::new() };
+            for (origin, nest) in nests {
+                if let NestVersion::Plain(failed) = nest
+                    && gets_to(self.kernel, call, origin)
+                {
+                    slowing.extend(failed);
+                }
+            }
+            let outcome = if slowing.is_empty() { "optimized" } else { "plain" };
+            tally.add(format!("ordinary calls in {outcome} code of the version {version:?}"), 1);
+            if let Some(Assumption::Holds(test)) =
+                slowing.iter().find(|it| it.reference.is_some()).map(|it| &it.assumption)
+            {
+                let problem = format!("`{}` is false", print::expr(&optimized.fast, test));
+                return Err(self.failure("a bounds guard", trial, Some(call), &problem));
+            }
+        }
+        Ok(())
+    }
+
     /// Lowers the optimized program, and runs it.
     pub fn check_lowering(&self, trial: &Trial, optimized: &Optimized) -> Result<Lowered, Failure> {
         let lowered = self.lower(trial, optimized)?;
@@ -209,8 +249,10 @@ impl<'a> Subject<'a> {
             self.emulate(trial, module)?;
         }
         self.step("the back end", trial, None, || {
-            let version =
-                Version { target: &trial.target(), modules: std::slice::from_ref(module) };
+            let version = stripmine_jit::Version {
+                target: &trial.target(),
+                modules: std::slice::from_ref(module),
+            };
             stripmine_jit::object(&[version]).map_err(|error| error.to_string())
         })?;
         Ok(lowered)
@@ -281,6 +323,22 @@ impl<'a> Subject<'a> {
 }
 
 /// The one kernel in printed `text`.
+/// Whether `call` does anything inside the loop with this origin.
+fn gets_to(kernel: &Kernel, call: &Call, origin: Span) -> bool {
+    struct Visit(Vec<Label>, bool);
+    impl Observer for Visit {
+        fn access(&mut self, event: &Event) {
+            self.1 |= event.iterations.iter().any(|it| self.0.contains(&it.label));
+        }
+    }
+    let mut visit = Visit(Vec::new(), false);
+    walk_stmts(&kernel.body, &mut |stmt| {
+        visit.0.extend(stmt.label().filter(|_| stmt.span == origin))
+    });
+    run_observed(kernel, &call.arguments, &mut call.memory.clone(), &mut visit);
+    visit.1
+}
+
 fn reparse(text: &str) -> Result<Kernel, String> {
     let source = Source::new("printed.loop", text);
     let program = stripmine_frontend::parse(&source, &Default::default())

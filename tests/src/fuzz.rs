@@ -73,6 +73,9 @@ pub fn check_seed(seed: u64) -> Result<Tally, Failure> {
         match if index == by_stages { subject.check(trial)? } else { subject.check_code(trial)? } {
             Ok(compiled) => {
                 tally.add(format!("target {}", trial.machine), 1);
+                if index == 1 {
+                    subject.check_guards(trial, &compiled.optimized, &mut tally)?;
+                }
                 compiled.fired().iter().for_each(|pass| tally.add(format!("fired {pass}"), 1));
                 let accesses = compiled.lowered.loops.iter().flat_map(|report| &report.accesses);
                 accesses.for_each(|access| tally.add(format!("access {}", access.mode.name()), 1));

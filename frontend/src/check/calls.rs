@@ -157,7 +157,7 @@ impl<'f, 's> Checker<'f, 's> {
                 let [left, right] = [args[0], args[1]].map(|arg| (arg, self.expr(arg)));
                 return self.arithmetic(op, left, right);
             }
-            Builtin::Relation(_) => {
+            Builtin::Relation(relation) => {
                 for &arg in args {
                     if let Ty::Scalar(_) = self.operand(arg)
                         && !self.is_element(arg)
@@ -165,7 +165,7 @@ impl<'f, 's> Checker<'f, 's> {
                         self.error(self.span(arg), "expected an array, a record or a part of one");
                     }
                 }
-                return known(Scalar::Bool);
+                return known(relation.ty());
             }
             Builtin::Unary(op) => TypeSet::matching(|ty| op.accepts(ty)),
             Builtin::Clamp => TypeSet::NUMBER,

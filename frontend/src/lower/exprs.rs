@@ -2,7 +2,7 @@
 
 use std::mem::replace;
 
-use stripmine_ir::loops::{Expr, ExprKind, MAX_EXPR_DEPTH};
+use stripmine_ir::loops::{Expr, ExprKind, MAX_EXPR_DEPTH, Place, Relation};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
 
 use super::{Lowering, Result, error, fold};
@@ -137,6 +137,12 @@ impl Lowering<'_> {
             Builtin::Exact => self.exact(args[0], span),
             Builtin::Relation(relation) => {
                 let (a, b) = (self.view(args[0])?, self.view(args[1])?);
+                let is_param = |place: &Place| self.kernel.arrays[place.array].is_param();
+                if relation == Relation::Offset && !(is_param(&a.place) && is_param(&b.place)) {
+                    let message =
+                        "`bytes_between` takes parameters, as no other array has a fixed place";
+                    return error(span, message);
+                }
                 Ok(Expr::relation(relation, a.place, b.place).at(span))
             }
             _ => {

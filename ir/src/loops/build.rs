@@ -1,7 +1,7 @@
 //! Builds statements, and the expressions that have no constructor of their own.
 
 use super::{
-    Block, Expr, For, Hints, Kernel, Label, Stmt, StmtKind, VarId, Vectorize, walk_stmts_mut,
+    Block, Expr, For, Hints, Kernel, Label, Stmt, StmtKind, VarId, Vectorize, fold, walk_stmts_mut,
 };
 use crate::{BinOp, Span, UnOp, Value};
 
@@ -16,6 +16,12 @@ pub fn plus(expr: Expr, constant: i64) -> Expr {
         1.. => Expr::binary(BinOp::Add, expr, Expr::int(constant)),
         _ => Expr::binary(BinOp::Sub, expr, Expr::int(constant.wrapping_neg())),
     }
+}
+
+/// `a * b`, for `i64`s.
+pub fn times(a: Expr, b: Expr) -> Expr {
+    let product = Expr::binary(BinOp::Mul, a, b);
+    fold(&product).unwrap_or(product)
 }
 
 /// `a / b` for a `b` that is known to be positive, in a form that is seen not to fail.

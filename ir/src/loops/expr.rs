@@ -44,6 +44,18 @@ pub enum Relation {
     Disjoint,
     /// `identical(a, b)`: they start at the same byte.
     Identical,
+    /// `bytes_between(a, b)`, an `i64`: from the start of one parameter to that of another.
+    Offset,
+}
+
+impl Relation {
+    pub fn name(self) -> &'static str {
+        ["disjoint", "identical", "bytes_between"][self as usize]
+    }
+
+    pub fn ty(self) -> Scalar {
+        if self == Relation::Offset { Scalar::I64 } else { Scalar::Bool }
+    }
 }
 
 /// A scalar in memory. `p[i].pos[2]` has the subscripts `i` and `2`, and the field `pos`.
@@ -134,7 +146,7 @@ impl Expr {
 
     pub fn relation(relation: Relation, a: Place, b: Place) -> Expr {
         let span = a.span;
-        Expr::new(ExprKind::Relation(relation, Box::new([a, b])), Scalar::Bool, span)
+        Expr::new(ExprKind::Relation(relation, Box::new([a, b])), relation.ty(), span)
     }
 
     pub fn exact(condition: Expr) -> Expr {

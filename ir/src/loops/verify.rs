@@ -296,9 +296,9 @@ impl Verifier<'_> {
                 self.typed(&parts[0], Scalar::Bool, "a condition")?;
                 parts[1..].iter().try_for_each(|arm| self.typed(arm, ty, "an arm"))?;
             }
-            ExprKind::Relation(_, places) => {
+            ExprKind::Relation(relation, places) => {
                 places.iter().try_for_each(|place| self.place(place).map(drop))?;
-                return Ok(Scalar::Bool);
+                return Ok(relation.ty());
             }
             ExprKind::Exact(condition) => {
                 self.typed(condition, Scalar::Bool, "exact")?;

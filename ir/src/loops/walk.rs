@@ -1,5 +1,7 @@
 //! Traversals of the tree, all in source order, and the small questions that they answer.
 
+use std::collections::BTreeSet;
+
 use super::{ArrayId, Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
 use crate::{BinOp, Scalar};
 
@@ -197,6 +199,13 @@ pub fn assigned_vars(block: &[Stmt]) -> Vec<VarId> {
     vars.sort_unstable();
     vars.dedup();
     vars
+}
+
+/// The variables that `block` assigns but does not declare.
+pub fn outer_assigned_vars(block: &[Stmt]) -> Vec<VarId> {
+    let mut vars: BTreeSet<VarId> = assigned_vars(block).into_iter().collect();
+    walk_stmts(block, &mut |stmt| _ = stmt.declared_var().map(|var| vars.remove(&var)));
+    vars.into_iter().collect()
 }
 
 /// Visits every load and store, and tells which are stores.

@@ -50,7 +50,6 @@ impl Builder {
         let function = Function {
             name,
             backend: Backend::Cranelift,
-            cold: false,
             insts: Arena::default(),
             blocks: Arena::default(),
             order: Vec::new(),

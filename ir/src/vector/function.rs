@@ -48,8 +48,6 @@ pub enum Backend {
 pub struct Function {
     pub name: String,
     pub backend: Backend,
-    /// Whether it runs so rarely that compiling quickly matters more than running quickly.
-    pub cold: bool,
     pub insts: Arena<Val, Inst>,
     pub blocks: Arena<BlockId, Block>,
     /// The reachable blocks. The first is the entry, whose parameters are the function's, and every

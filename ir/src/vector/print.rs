@@ -23,8 +23,7 @@ pub fn instruction(function: &Function, value: Val) -> String {
 
 fn write_function(f: &mut Formatter, function: &Function) -> fmt::Result {
     let backend = if function.backend == Backend::Wide { "wide" } else { "cranelift" };
-    let cold = if function.cold { ", cold" } else { "" };
-    writeln!(f, "function {} ({backend}{cold}) {{", function.name)?;
+    writeln!(f, "function {} ({backend}) {{", function.name)?;
     for (slot, bytes) in function.slots.iter() {
         writeln!(f, "    slot{}: {bytes} bytes", slot.0)?;
     }

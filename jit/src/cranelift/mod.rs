@@ -35,7 +35,7 @@ impl<'a> Compiler<'a> {
 
     /// The ISA for a linker, to which the effort makes no difference.
     pub fn any_isa(&mut self) -> OwnedTargetIsa {
-        self.isa(self.isas.first().map_or(Effort::Least, |&(effort, _)| effort))
+        self.isa(self.isas.first().map_or(Effort::Full, |&(effort, _)| effort))
     }
 
     pub fn compile(&mut self, module: &Module, id: FuncId) -> Result<MachineFunction, Error> {

@@ -10,8 +10,6 @@ use crate::machine::Destination;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effort {
-    /// No optimizer, and registers are allocated in one pass.
-    Least,
     /// No optimizer.
     Linear,
     Full,
@@ -20,18 +18,12 @@ pub(super) enum Effort {
 /// The optimizer's time grows faster than the number of blocks and instructions.
 const MOST_BLOCKS_TO_OPTIMIZE: usize = 200;
 const MOST_INSTS_TO_OPTIMIZE: usize = 4000;
-/// Allocating in one pass gives many values a stack slot of their own.
-const MOST_INSTS_IN_ONE_PASS: usize = 2000;
 
 impl Effort {
     pub fn for_function(function: &Function) -> Effort {
         let (blocks, insts) = (function.order.len(), function.live_insts().count());
         let small = blocks <= MOST_BLOCKS_TO_OPTIMIZE && insts <= MOST_INSTS_TO_OPTIMIZE;
-        match function.cold {
-            true if insts <= MOST_INSTS_IN_ONE_PASS => Effort::Least,
-            false if small => Effort::Full,
-            _ => Effort::Linear,
-        }
+        if small { Effort::Full } else { Effort::Linear }
     }
 }
 
@@ -50,10 +42,6 @@ pub(super) fn isa(target: &Target, destination: Destination, effort: Effort) -> 
     let mut shared = settings::builder();
     for (name, value) in [
         ("opt_level", if effort == Effort::Full { "speed" } else { "none" }),
-        (
-            "regalloc_algorithm",
-            if effort == Effort::Least { "single_pass" } else { "backtracking" },
-        ),
         ("enable_verifier", flag(cfg!(debug_assertions))),
         ("is_pic", flag(destination.has_got(target))),
         ("unwind_info", "true"),

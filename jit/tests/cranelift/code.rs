@@ -20,8 +20,8 @@ fn calls_functions_and_the_library_and_reads_tables() {
 
 #[test]
 fn runs_a_loop_with_block_parameters_at_every_effort() {
-    for (cold, padding) in [(false, 0), (true, 0), (false, 5000)] {
-        let mut fibonacci = function(&[Type::I64], |b, params| {
+    for padding in [0, 5000] {
+        let fibonacci = function(&[Type::I64], |b, params| {
             let n = b.load(Type::I64, slot(params[0], 0), None);
             (0..padding).for_each(|_| b.store(slot(params[0], 0), n, None));
             let (zero, one, done) = (b.int(0), b.int(1), b.new_block(&[Type::I64]));
@@ -35,7 +35,6 @@ fn runs_a_loop_with_block_parameters_at_every_effort() {
             b.start(done);
             b.store(slot(params[0], 1), b.params(done)[0], None);
         });
-        fibonacci.cold = cold;
         let mut frame = [50, 0];
         run(&module("fibonacci", [fibonacci]), &host(), &mut frame);
         assert_eq!(frame[1], 12_586_269_025);
@@ -47,15 +46,14 @@ fn compares_floats_at_an_unaligned_address() {
     for (target, lane) in
         runnable_targets().iter().flat_map(|t| [(t, Scalar::F32), (t, Scalar::F64)])
     {
-        for (op, cold) in CmpOp::ALL.into_iter().flat_map(|op| [(op, false), (op, true)]) {
+        for op in CmpOp::ALL {
             let ty = Type::new(lane, 16 / lane.bytes());
-            let mut entry = function(&[Type::I64], |b, params| {
+            let entry = function(&[Type::I64], |b, params| {
                 let [x, y] =
                     [1, 3].map(|offset| b.load(ty, slot(params[0], 0).advanced(offset), None));
                 let mask = b.emit(Op::Compare(op, x, y), ty.with_scalar(lane.signed()));
                 b.store(slot(params[0], 0), mask, None);
             });
-            entry.cold = cold;
             let mut frame = [0; 3];
             run(&module("compare", [entry]), target, &mut frame);
             assert_eq!(frame[0] == u64::MAX, matches!(op, CmpOp::Eq | CmpOp::Le | CmpOp::Ge));

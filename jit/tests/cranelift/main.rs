@@ -63,7 +63,7 @@ fn uses_every_symbol(name: &str) -> Module {
         b.emit(Op::Call(Callee::Function(FuncId(1)), [params[0], memory].into()), I32);
         b.emit(Op::Call(Callee::Free, [memory].into()), I32);
     });
-    let mut helper = function(&[Type::I64; 2], |b, params| {
+    let helper = function(&[Type::I64; 2], |b, params| {
         let table = b.emit(Op::TableAddress(TableId(0)), Type::I64);
         let [x, zero, thousand] =
             [params[0], params[1], table].map(|base| b.load(Type::I64, Address::new(base), None));
@@ -74,7 +74,6 @@ fn uses_every_symbol(name: &str) -> Module {
         let fused = b.emit(Op::Fma(float, float, float), Scalar::F64.into());
         b.store(slot(params[0], 2), fused, None);
     });
-    helper.cold = true;
     let mut module = module(name, [entry, helper]);
     module.tables.push(1000u64.to_le_bytes().into());
     module

@@ -1,16 +1,18 @@
-//! What the fast version of a kernel takes for granted.
+//! What a version of a kernel or of a nest takes for granted.
 //!
 //! Passes reason as if different parameters never overlapped and sizes were as they need them, and
-//! record here what they relied on. One guard at the entry tests it all, and runs the checked
-//! version, which is the kernel as written, if anything fails.
+//! record here what they relied on. A guard tests it all, and runs another version if anything fails.
 
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{ArrayId, Expr, Kernel, Place, Relation};
+use stripmine_ir::loops::{ArrayId, Expr, Kernel, Place, Relation, Stmt, build};
 use stripmine_ir::{CmpOp, Span};
 
-use crate::Facts;
+use crate::{Facts, TouchedRanges};
+
+/// With more pairs of arrays, tests of their ranges would take longer to compile than the loops.
+const MOST_RANGE_TESTS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Assumption {
@@ -18,7 +20,7 @@ pub enum Assumption {
     Disjoint(ArrayId, ArrayId),
     /// They share no byte or, being of one type and rank, coincide element for element.
     DisjointOrIdentical(ArrayId, ArrayId),
-    /// A condition on the sizes and scalar parameters, which cannot fail.
+    /// A condition on the inputs, which cannot fail.
     Holds(Expr),
 }
 
@@ -30,6 +32,10 @@ pub struct Assumptions {
     positions: FxHashMap<Assumption, usize>,
     /// For each condition that stands in for the check of a subscript, the reference that has it.
     references: FxHashMap<Expr, Span>,
+    /// For some pairs of arrays, a weaker condition that serves as well as their being disjoint.
+    ranges_apart: FxHashMap<(ArrayId, ArrayId), Expr>,
+    /// Whether a bounds condition may be false for a call that stays in bounds.
+    pub has_guesses: bool,
 }
 
 impl Assumptions {
@@ -71,6 +77,47 @@ impl Assumptions {
         self.positions.get(&disjoint).is_some_and(|&at| self.list[at] == disjoint)
     }
 
+    pub fn contains(&self, assumption: &Assumption) -> bool {
+        self.list.contains(assumption)
+    }
+
+    /// Adds those of `other` that are `wanted`.
+    pub fn extend(&mut self, other: &Assumptions, wanted: impl Fn(&Assumption) -> bool) {
+        other.iter().filter(|it| wanted(it)).for_each(|it| self.add(it.clone()));
+        self.references.extend(other.references.clone());
+    }
+
+    /// Lets two arrays overlap outside the parts of them that `block` touches.
+    pub fn compare_ranges(&mut self, kernel: &Kernel, facts: &Facts, block: &[Stmt]) {
+        let pairs: Vec<_> = self.list.iter().filter_map(Assumption::pair).collect();
+        if (1..=MOST_RANGE_TESTS).contains(&pairs.len()) {
+            let touched = TouchedRanges::of(kernel, facts, block);
+            let test = |(a, b)| Some(((a, b), touched.apart(a, b)?));
+            self.ranges_apart = pairs.into_iter().filter_map(test).collect();
+        }
+    }
+
+    /// The test that the guard makes of one assumption.
+    pub fn test(&self, kernel: &Kernel, assumption: &Assumption) -> Expr {
+        let weaker = assumption.pair().and_then(|pair| self.ranges_apart.get(&pair));
+        weaker.into_iter().cloned().fold(assumption.condition(kernel), Expr::or)
+    }
+
+    /// All the tests, unless there are none.
+    pub fn guard(&self, kernel: &Kernel) -> Option<Expr> {
+        build::conjunction(self.iter().map(|it| self.test(kernel, it)).collect())
+    }
+
+    /// `facts`, and what follows from the guard having passed.
+    pub fn added_to(&self, mut facts: Facts) -> Facts {
+        for assumption in self.iter() {
+            if let Assumption::Holds(condition) = assumption {
+                facts.assume(condition, true);
+            }
+        }
+        facts
+    }
+
     pub fn iter(&self) -> std::slice::Iter<'_, Assumption> {
         self.list.iter()
     }
@@ -84,7 +131,14 @@ impl Assumption {
     /// The pairs of arrays that one loop may have each call test. They grow as the square of arrays.
     pub const MOST_PAIRS: usize = 2048;
 
-    /// The test that the guard makes.
+    fn pair(&self) -> Option<(ArrayId, ArrayId)> {
+        match *self {
+            Assumption::Disjoint(a, b) | Assumption::DisjointOrIdentical(a, b) => Some((a, b)),
+            Assumption::Holds(_) => None,
+        }
+    }
+
+    /// What it says, for whole arrays.
     pub fn condition(&self, kernel: &Kernel) -> Expr {
         let test = |relation, arrays: [ArrayId; 2]| {
             let [a, b] = arrays.map(|array| Place::new(array, [], kernel.arrays[array].span));
@@ -108,15 +162,4 @@ impl Assumption {
             }
         }
     }
-}
-
-/// What is known on entry to the fast version.
-pub fn entry_facts(kernel: &Kernel, assumptions: &Assumptions) -> Facts {
-    let mut facts = Facts::new(kernel);
-    for assumption in assumptions.iter() {
-        if let Assumption::Holds(condition) = assumption {
-            facts.assume(condition, true);
-        }
-    }
-    facts
 }

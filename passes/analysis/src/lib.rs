@@ -17,11 +17,12 @@ pub mod range;
 pub mod recurrence;
 mod reversed;
 pub mod sets;
+mod touched;
 pub mod values;
 mod written;
 
 pub use affine::{Affine, Form, Term};
-pub use assumptions::{Assumption, Assumptions, entry_facts};
+pub use assumptions::{Assumption, Assumptions};
 pub use dependence::avoid_zero_divisor;
 pub use dependence::{
     Accessed, Component, Coverage, Dependence, DependenceGraph, DependenceKind, Direction,
@@ -35,4 +36,5 @@ pub use facts::{Facts, LoopFacts, Mark};
 pub use interval::Interval;
 pub use options::{Options, Remark};
 pub use reversed::warnings as reversed_range_warnings;
+pub use touched::TouchedRanges;
 pub use written::Written;

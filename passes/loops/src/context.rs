@@ -1,18 +1,31 @@
 //! What a pass is given beside the kernel.
 
-use stripmine_analysis::{Assumptions, Options, Remark, Written};
+use stripmine_analysis::{Assumptions, Facts, Options, Remark, Written};
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::{Diagnostic, Span};
 
 use crate::TiledSpace;
+
+/// What the canonical passes may leave to a guard. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Speculation {
+    None,
+    /// That counters do not wrap, and bounds conditions that only a call which fails can break.
+    Bounds,
+    /// That different arrays do not overlap.
+    Overlap,
+    /// That a subscript is in bounds even in the iterations which data may keep from reaching it.
+    Data,
+}
 
 /// The options that a pass obeys, and the place for all that it has to say.
 #[derive(Debug)]
 pub struct Context<'a> {
     pub options: &'a Options,
     pub written: Written<'a>,
-    /// Whether there is a version to fall back on, so that `simplify` may rely on tests at run time.
-    pub speculates: bool,
+    pub speculation: Speculation,
+    /// What is known before the body, if that is only a part of the kernel's.
+    pub entry: Option<Facts>,
     pub assumptions: Assumptions,
     pub remarks: Vec<Remark>,
     /// Warnings, and the errors of directives that cannot be obeyed.
@@ -30,7 +43,8 @@ impl<'a> Context<'a> {
         Context {
             options,
             written: Written::default(),
-            speculates: true,
+            speculation: Speculation::Data,
+            entry: None,
             assumptions,
             remarks: Vec::new(),
             diagnostics: Vec::new(),
@@ -38,6 +52,16 @@ impl<'a> Context<'a> {
             spaces: Vec::new(),
             unshared: Vec::new(),
         }
+    }
+
+    /// Whether there is a version to fall back on, so that a pass may rely on tests at run time.
+    pub fn speculates(&self) -> bool {
+        self.speculation > Speculation::None
+    }
+
+    /// What holds at the start of the body, once the guard has passed.
+    pub fn entry_facts(&self, kernel: &Kernel) -> Facts {
+        self.assumptions.added_to(self.entry.clone().unwrap_or_else(|| Facts::new(kernel)))
     }
 
     /// Records that `pass` changed the loop whose origin is `origin`.

@@ -1,13 +1,13 @@
 //! The walk that every pass makes: it carries the facts to each loop, and offers the loop to a rule.
 
 use stripmine_analysis::range::Counted;
-use stripmine_analysis::{Affine, Assumption, Effects, Facts, Remark, access, entry_facts};
+use stripmine_analysis::{Affine, Assumption, Effects, Facts, Remark, access};
 use stripmine_ir::Span;
 use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk,
 };
 
-use crate::{Context, small_inputs};
+use crate::{Context, Speculation, small_inputs};
 
 /// The nodes that one pass may add to a kernel. Compile time grows with them.
 pub const GROWTH: usize = 2000;
@@ -43,7 +43,7 @@ pub fn rewrite(
     pass: impl FnOnce(&mut Rewriter, &mut Block),
 ) -> bool {
     let mut body = std::mem::take(&mut kernel.body);
-    let facts = entry_facts(kernel, &context.assumptions);
+    let facts = context.entry_facts(kernel);
     let mut rewriter = Rewriter { kernel, context, facts, budget: GROWTH, changed: false };
     pass(&mut rewriter, &mut body);
     rewriter.kernel.body = body;
@@ -145,8 +145,9 @@ impl Rewriter<'_, '_> {
     /// Like [`Rewriter::assume_unwritten`], but fails if that takes an assumption and none may be made.
     pub fn ensure_unwritten(&mut self, array: ArrayId, effects: &Effects) -> Option<()> {
         let mut written = effects.arrays_written.iter();
-        (self.context.speculates || written.all(|&it| !self.kernel.may_overlap(array, it)))
-            .then(|| self.assume_unwritten(array, effects))
+        (self.context.speculation >= Speculation::Overlap
+            || written.all(|&it| !self.kernel.may_overlap(array, it)))
+        .then(|| self.assume_unwritten(array, effects))
     }
 
     /// Assumes what it takes for two blocks to run in either order, as far as their arrays differ.

@@ -101,7 +101,9 @@ impl Chooser<'_> {
         let candidates = self.lane_candidates(&legal, most_lanes)?;
         let aligned = self.store_to_align(&legal);
         // Grouping the loads before the stores delays those that may depend on a store.
-        let feeds_itself = !legal.body.distances.is_empty() && self.source.hints.unroll.is_none();
+        let feeds_itself = !legal.body.distances.is_empty()
+            && !legal.body.may_be_bypassed
+            && self.source.hints.unroll.is_none();
         let (recent_stores, body) = (legal.body.recent_stores.clone(), legal.body);
         let can_regroup = body.interleaved.values().any(|window| window.waiting_stores > 1);
         let mut plans = Plans::default();

@@ -19,5 +19,6 @@ mod planner;
 mod reloads;
 mod report;
 
+pub use plan::Overlap;
 pub use planner::{Planning, plan_kernel};
 pub use report::{AccessMode, AccessReport, VectorReport};

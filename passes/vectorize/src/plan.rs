@@ -1,6 +1,7 @@
 //! A plan: all that lowering needs to know to run a loop in vector lanes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_analysis::Assumptions;
 use stripmine_ir::loops::walk::{any_stmt, size};
 use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId,
@@ -18,7 +19,28 @@ pub struct Plans {
     pub unrolled: FxHashMap<Label, u32>,
     /// The nests that run as one long loop, each with that loop.
     pub coalesced: FxHashMap<Label, Stmt>,
+    /// The blocks that hold the fast version of a nest, each with what its guard has tested.
+    pub guarded: FxHashMap<Label, Assumptions>,
     pub refusals: Vec<(Span, Refusal)>,
+}
+
+impl Plans {
+    pub fn extend(&mut self, other: Plans) {
+        self.vector.extend(other.vector);
+        self.unrolled.extend(other.unrolled);
+        self.coalesced.extend(other.coalesced);
+        self.guarded.extend(other.guarded);
+        self.refusals.extend(other.refusals);
+    }
+}
+
+/// How a plan deals with different arrays that may share memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    /// It leaves them to a guard.
+    Assumed,
+    /// It tests their accesses as the loop starts, and assumes nothing.
+    Tested,
 }
 
 /// Why a loop stays scalar, and what its author can do about it.
@@ -31,6 +53,12 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(reason: impl Into<String>) -> Refusal {
         Refusal { reason: reason.into(), help: None }
+    }
+
+    /// That of a `while` loop.
+    pub fn uncounted() -> Refusal {
+        Refusal::new("the number of its iterations is not known when it starts")
+            .with_help("count them with a variable that goes up by a constant to a fixed limit")
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Refusal {
@@ -88,6 +116,8 @@ pub struct LaneBody {
     pub prelude: Block,
     /// Unless these all hold after the prelude, the scalar loop does the work.
     pub entry_tests: Vec<Expr>,
+    /// Whether ordinary calls may fail those, or have short distances.
+    pub may_be_bypassed: bool,
     /// Run-time distances of dependences, in iterations. None may be positive and less than a group.
     pub distances: Vec<Expr>,
     /// The distances at which a load reads what was stored a few iterations before.
@@ -270,6 +300,7 @@ impl LaneBody {
             widths,
             prelude: Vec::new(),
             entry_tests: Vec::new(),
+            may_be_bypassed: false,
             distances: Vec::new(),
             recent_stores: Vec::new(),
             pairs: None,

@@ -5,7 +5,7 @@
 //! out, and an outer loop takes the lanes from those inside it if that is cheaper.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written, entry_facts};
+use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written};
 use stripmine_ir::loops::walk::{any_stmt, walk_places};
 use stripmine_ir::loops::{
     ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
@@ -15,7 +15,7 @@ use stripmine_ir::{BinOp, Diagnostic};
 use crate::coalesce::{Coalesced, absorbed, coalesce};
 use crate::cost_model::{Chooser, price};
 use crate::plan::{Carried, Plans, Refusal, VectorPlan, scalar_copies};
-use crate::{legality, reloads};
+use crate::{Overlap, legality, reloads};
 
 /// Vector code must be this much cheaper, to make up for what the prices leave out.
 const MARGIN: f32 = 0.9;
@@ -29,6 +29,7 @@ const SERVED_INSIDE: &str = "a loop inside it is vectorized instead";
 pub struct Planning<'a> {
     pub options: &'a Options,
     pub written: &'a Written<'a>,
+    pub overlap: Overlap,
     pub assumptions: &'a mut Assumptions,
     pub remarks: &'a mut Vec<Remark>,
     /// The errors of directives that cannot be obeyed.
@@ -36,8 +37,7 @@ pub struct Planning<'a> {
 }
 
 /// A plan holds only for the loop that it was made for, so nothing may change the kernel afterwards.
-pub fn plan_kernel(kernel: &mut Kernel, context: &mut Planning) -> Plans {
-    let mut facts = entry_facts(kernel, context.assumptions);
+pub fn plan_kernel(kernel: &mut Kernel, mut facts: Facts, context: &mut Planning) -> Plans {
     let body = std::mem::take(&mut kernel.body);
     let (plans, assumptions) = Default::default();
     let mut planner = Planner { kernel, context, plans, assumptions };
@@ -98,7 +98,10 @@ impl Planner<'_, '_> {
 
     /// Plans a nest as one long loop, if it can be one and that loop gets lanes.
     fn as_one_loop(&mut self, stmt: &Stmt, facts: &Facts) -> Option<Inside> {
-        (self.is_on() && self.context.options.enables("coalesce")).then_some(())?;
+        (self.is_on()
+            && self.context.options.enables("coalesce")
+            && self.context.overlap == Overlap::Assumed)
+            .then_some(())?;
         let Coalesced { long, speculable } = coalesce(self.kernel, facts, stmt)?;
         let wants_help = self.try_loop(&long, facts, Inside::default(), speculable).ok()?;
         let refusals = absorbed(stmt).map(|origin| (origin, Refusal::new(SERVED_INSIDE)));
@@ -127,10 +130,7 @@ impl Planner<'_, '_> {
                 };
             }
             Some(_) => self.try_loop(stmt, facts, inside, FxHashSet::default()),
-            None => Err(Refusal::new("the number of its iterations is not known when it starts")
-                .with_help(
-                    "count them with a variable that goes up by a constant to a fixed limit",
-                )),
+            None => Err(Refusal::uncounted()),
         };
         self.unroll_if_scalar(stmt, inside);
         let depth = inside.depth + 1;
@@ -144,7 +144,8 @@ impl Planner<'_, '_> {
                         .diagnostics
                         .push(Diagnostic { help, ..Diagnostic::error(stmt.span, message) });
                 }
-                if let Some(source) = stmt.as_for().filter(|_| inside.depth == 0 && is_on) {
+                let may_assume = is_on && self.context.overlap == Overlap::Assumed;
+                if let Some(source) = stmt.as_for().filter(|_| inside.depth == 0 && may_assume) {
                     let needed = reloads::assumptions(self.kernel, &source.body);
                     self.assumptions.insert(source.label, needed);
                 }
@@ -173,8 +174,14 @@ impl Planner<'_, '_> {
         if inside.depth >= DEEPEST_NEST && !is_directed {
             return Err(Refusal::new("the loops inside it are nested too deeply"));
         }
-        let mut legal =
-            legality::legal(self.kernel, self.context.written, facts, stmt, source, &speculable)?;
+        let mut legal = legality::legal(
+            self.kernel,
+            self.context.written,
+            self.context.overlap,
+            facts,
+            stmt,
+            &speculable,
+        )?;
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
         let is_nested = !facts.loops().is_empty();

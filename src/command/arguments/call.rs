@@ -14,6 +14,7 @@ use stripmine_ir::loops::interpret::{self, Argument};
 use super::form::Form;
 use super::misalign::CACHE_LINE;
 use crate::command::c::Pointers;
+use crate::command::console;
 use crate::command::data::{View, type_name};
 use crate::command::failure::{Failure, Result};
 
@@ -137,13 +138,22 @@ impl<'s> Call<'s> {
         Ok(())
     }
 
-    pub fn interpret(&mut self, kernel: &Kernel) -> Result<(), Fault> {
+    /// With each array as its offset in the memory of the call.
+    pub fn arguments(&self) -> Vec<Argument> {
         let parameters = self.places.iter().enumerate().map(|(index, place)| {
             self.binding.scalar(index).map_or(Argument::Array(place.start), Argument::Scalar)
         });
         let sizes = self.sizes().into_iter().map(|(_, size)| Argument::Scalar(size.into()));
-        let arguments: Vec<_> = parameters.chain(sizes).collect();
-        let results = interpret::run(kernel, &arguments, &mut self.memory)?;
+        parameters.chain(sizes).collect()
+    }
+
+    /// Tells the user of each guard that this call fails.
+    pub fn note_slowdowns(&self, kernel: &crate::Kernel) {
+        kernel.plan().route(&self.arguments()).slowdowns().into_iter().for_each(console::note);
+    }
+
+    pub fn interpret(&mut self, kernel: &Kernel) -> Result<(), Fault> {
+        let results = interpret::run(kernel, &self.arguments(), &mut self.memory)?;
         self.set_results(&results);
         Ok(())
     }

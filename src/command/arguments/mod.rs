@@ -80,6 +80,10 @@ struct Gathered<'s> {
 }
 
 impl Inputs {
+    pub fn are_given(&self) -> bool {
+        !self.values.is_empty() || self.inputs.is_some() || self.random
+    }
+
     /// Makes the arguments of one call. The defaults that it took are in [`Call::defaulted`].
     pub fn call<'s>(&self, signature: &'s Signature, defaults: &Defaults) -> Result<Call<'s>> {
         let forms = signature.parameters().iter().map(|_| None).collect();

@@ -166,6 +166,7 @@ impl Bench {
         });
         let builds = builds.collect::<Result<Vec<_>>>()?;
         drop((expected, progress));
+        call.note_slowdowns(vector);
 
         let _progress = Progress::new(format!("{title}: timing"));
         call.restore(&original);

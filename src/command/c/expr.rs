@@ -300,6 +300,9 @@ impl Function<'_> {
             let is_pointer = place.subscripts.is_empty() && place.fields.is_empty();
             format!("(uintptr_t){}{}", if is_pointer { "" } else { "&" }, self.place(place))
         });
+        if relation == Relation::Offset {
+            return Code::new(Level::Prefix, format!("(int64_t)({b} - {a})"));
+        }
         if relation == Relation::Identical {
             return Code::new(Level::Comparison, format!("{a} == {b}"));
         }

@@ -50,7 +50,7 @@ fn compare(module: Module, target: &Target, cpu: &str, folder: &Path) -> Vec<Com
     let listing = run(Command::new("llvm-objdump-19").args(["-d", "--no-show-raw-insn"]), &object);
 
     let mut prices = Vec::new();
-    for function in module.functions.values().filter(|function| !function.cold) {
+    for function in module.functions.values() {
         let costs = cost(function, target).into_iter().filter(|cost| {
             function.blocks[cost.header]
                 .terminator
@@ -61,8 +61,7 @@ fn compare(module: Module, target: &Target, cpu: &str, folder: &Path) -> Vec<Com
         prices.extend(costs.map(|cost| cost.cycles));
     }
     let functions = listing.split("\n\n").filter(|text| text.contains(">:\n"));
-    let hot = functions.zip(module.functions.values()).filter(|(_, function)| !function.cold);
-    let loops: Vec<String> = hot.flat_map(|(text, _)| loops_of_one_block(text)).collect();
+    let loops: Vec<String> = functions.flat_map(loops_of_one_block).collect();
     if loops.len() != prices.len() {
         return Vec::new();
     }

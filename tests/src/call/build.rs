@@ -141,7 +141,7 @@ impl Builder<'_> {
         let greatest = (greatest >> variation.halvings).max(least);
         let number = match rng.u32(..6) {
             _ if !variation.smaller && is_size => rng.i64(least.midpoint(greatest)..=greatest),
-            0 => rng.i64(least..=greatest.min(least + 4)),
+            0 => rng.i64(least..=greatest.min(least.saturating_add(4))),
             // Counts and distances are most often mishandled beside a number of lanes.
             1 | 2 if greatest > 8 => {
                 let near = (1 << rng.u32(2..=greatest.ilog2().min(6))) + rng.i64(-1..=1);

@@ -63,6 +63,16 @@ impl Call {
         }
     }
 
+    /// Whether its arrays are disjoint, and its integers small.
+    pub fn is_ordinary(&self) -> bool {
+        let is_large = |argument: &Argument| matches!(argument, Argument::Scalar(value) if value.ty().is_integer() && value.as_i128().abs() > 1 << 15);
+        let meet = |a: &Range<usize>, b: &Range<usize>| a.start.max(b.start) < a.end.min(b.end);
+        let overlaps = |(at, a): (usize, &ArrayArgument)| {
+            self.arrays[..at].iter().any(|b| meet(&a.bytes, &b.bytes))
+        };
+        !self.arguments.iter().any(is_large) && !self.arrays.iter().enumerate().any(overlaps)
+    }
+
     /// Whether a byte belongs to two scalars of different types or addresses.
     pub fn has_punning(&self) -> bool {
         self.arrays.iter().enumerate().any(|(position, a)| {

@@ -34,6 +34,7 @@ const FILES: &[&str] = &[
     include_str!("kinds/schedules.txt"),
     include_str!("kinds/hazards.txt"),
     include_str!("kinds/proofs.txt"),
+    include_str!("kinds/guards.txt"),
 ];
 
 pub struct Section {

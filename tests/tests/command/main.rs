@@ -20,3 +20,4 @@ mod support;
 mod tables;
 mod targets;
 mod threads;
+mod versions;

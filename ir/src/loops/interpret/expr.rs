@@ -45,7 +45,7 @@ impl Machine<'_> {
                 let chosen = if self.holds(condition)? { then } else { otherwise };
                 self.eval(chosen)?
             }
-            ExprKind::Relation(relation, places) => self.relates(*relation, places)?.into(),
+            ExprKind::Relation(relation, places) => self.relates(*relation, places)?,
             ExprKind::Exact(condition) => {
                 let before = std::mem::take(&mut self.wrapped);
                 let exact = self.holds(condition)? && !self.wrapped;

@@ -56,13 +56,16 @@ impl Machine<'_> {
         Ok(())
     }
 
-    pub(super) fn relates(&mut self, relation: Relation, [a, b]: &[Place; 2]) -> Step<bool> {
+    pub(super) fn relates(&mut self, relation: Relation, [a, b]: &[Place; 2]) -> Step<Value> {
         let together = self.region(a.array) == self.region(b.array);
         let ((a, a_bytes), (b, b_bytes)) = (self.locate(a)?, self.locate(b)?);
         let first_end = a_bytes.end.min(b_bytes.end);
         Ok(match relation {
-            Relation::Disjoint => !together || first_end <= a_bytes.start.max(b_bytes.start),
-            Relation::Identical => together && a == b,
+            Relation::Disjoint => {
+                (!together || first_end <= a_bytes.start.max(b_bytes.start)).into()
+            }
+            Relation::Identical => (together && a == b).into(),
+            Relation::Offset => (b.wrapping_sub(a) as i64).into(),
         })
     }
 

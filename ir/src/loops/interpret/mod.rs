@@ -79,6 +79,18 @@ pub fn evaluate(
     finished(machine.eval(expr))
 }
 
+/// The value of a guard, or of a part of one, for a call with these `arguments`. The offset of an
+/// array may be its address, as no memory is read. Gives `None` if it needs more than the inputs.
+pub fn evaluate_on_entry(kernel: &Kernel, expr: &Expr, arguments: &[Argument]) -> Option<Value> {
+    let is_unknown = &mut |part: &Expr| match &part.kind {
+        ExprKind::Var(var) => kernel.scalar_inputs().all(|input| input != *var),
+        _ => matches!(part.kind, ExprKind::Load(_)),
+    };
+    let mut machine = Machine::new(kernel, &mut []);
+    machine.bind(arguments);
+    (!expr.any(is_unknown)).then(|| machine.eval(expr).ok())?
+}
+
 /// Why a run ends before the kernel does.
 enum Halt {
     Fault(Box<Fault>),

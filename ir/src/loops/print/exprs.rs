@@ -2,7 +2,7 @@
 
 use super::Printer;
 use super::names::identifier;
-use crate::loops::{ArrayId, Expr, ExprKind, Place, Relation, VarId};
+use crate::loops::{ArrayId, Expr, ExprKind, Place, VarId};
 use crate::{BinOp, Element, Scalar, UnOp, Value};
 
 /// What the surroundings of an expression tell the checker about its type.
@@ -214,7 +214,8 @@ impl<'k> Printer<'k> {
             }
             ExprKind::Select(parts) => self.select(expr, parts, context),
             ExprKind::Relation(relation, places) => {
-                self.put(if *relation == Relation::Disjoint { "disjoint(" } else { "identical(" });
+                self.put(relation.name());
+                self.put("(");
                 self.separated(places.iter(), Self::place);
                 self.put(")");
             }

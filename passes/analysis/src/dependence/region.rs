@@ -28,7 +28,7 @@ pub struct Region<'a> {
     /// All but those to loop variables and sizes.
     pub references: Arena<ReferenceId, Reference<'a>>,
     pub(super) scopes: Arena<ScopeId, Scope<'a>>,
-    pub(super) effects: Effects,
+    pub effects: Effects,
     /// What holds at the start, and also the range and value of each variable declared inside.
     pub(super) facts: Facts,
     /// The number of loops around each declaration. Those loops get a fresh object each time.

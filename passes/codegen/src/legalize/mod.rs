@@ -70,14 +70,14 @@ pub fn legalize_for(
     if set.is_wide() || set.is_neon() {
         inductions::carry_counters_in_vectors(&mut legal);
     }
-    if set.is_neon() && !function.cold {
+    if set.is_neon() {
         inductions::carry_pointers(&mut legal);
     }
     // Cranelift orders instructions by itself. A quarter of the registers are left for invariants.
     if backend == Backend::Wide {
         schedule::schedule(&mut legal, target.vector_registers() * 3 / 4);
     }
-    Function { backend, cold: function.cold, ..legal }
+    Function { backend, ..legal }
 }
 
 /// In bytes.

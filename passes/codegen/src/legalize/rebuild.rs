@@ -141,8 +141,7 @@ impl Rebuilder<'_> {
         let original = &source.blocks[block];
         self.current = block;
         self.e.mask_bits.clear();
-        self.e.hot_loops =
-            if original.cold || source.cold { 0 } else { self.open_loops.len() as u32 };
+        self.e.hot_loops = if original.cold { 0 } else { self.open_loops.len() as u32 };
         let mut parts = Parts::from(self.e.b.params(copy)).into_iter();
         for &param in &original.params {
             let ty = self.held_type(param);

@@ -43,7 +43,7 @@ fn count_in_ones(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let last = build::plus(end.clone(), if original.inclusive { 0 } else { -1 });
     let span = Expr::binary(BinOp::Sub, last, start.clone());
     let trips =
-        Expr::binary(BinOp::Div, Expr::binary(BinOp::Add, span, step.clone()), step.clone());
+        build::divided_by_positive(Expr::binary(BinOp::Add, span, step.clone()), step.clone());
     let trip = kernel.new_var("trip", Scalar::I64, false, kernel.vars[original.var].span);
     let advance = Expr::binary(BinOp::Mul, kernel.read(trip), step.clone());
     let value = Expr::binary(BinOp::Add, start.clone(), advance);

@@ -47,6 +47,7 @@ use self::schedule::{folds, stencils};
 use crate::Context;
 use crate::rewriter::{Rewriter, Rule, rewrite};
 
+pub use directive::is_directed;
 pub use parallel::{share_nests, share_sweeps};
 pub use schedule::{TiledPoint, TiledSpace};
 
@@ -54,12 +55,16 @@ pub use schedule::{TiledPoint, TiledSpace};
 const MAX_NODES: usize = 1200;
 
 pub fn tile_as_directed(kernel: &mut Kernel, context: &mut Context) -> bool {
-    walk::any_stmt(&kernel.body, &directive::is_directed)
-        && rewrite(kernel, context, |rewriter, body| rewriter.outside_in(body, directive::tile))
+    rewrite(kernel, context, |rewriter, body| rewriter.outside_in(body, directive::tile))
 }
 
 pub fn version_strides(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_nests(kernel, context, unit_stride::version)
+    rewrite(kernel, context, |rewriter, body| {
+        rewriter.outside_in(body, |rewriter, stmt| {
+            let versions = is_unsettled(stmt).then(|| unit_stride::version(rewriter, stmt))??;
+            Some(rewriter.kernel.duplicate(&versions))
+        })
+    })
 }
 
 pub fn block_solvers(kernel: &mut Kernel, context: &mut Context) -> bool {
@@ -117,9 +122,13 @@ fn offer(rewriter: &mut Rewriter, block: &mut Block, rule: Rule) {
 
 /// Whether this is a nest that may be restructured.
 fn is_open(stmt: &Stmt) -> bool {
+    is_nest(stmt) && is_unsettled(stmt)
+}
+
+fn is_unsettled(stmt: &Stmt) -> bool {
     let whole = std::slice::from_ref(stmt);
     let is_fixed = |it: &Stmt| is_settled(it) || parallel::is_parallel(it);
-    is_nest(stmt) && !walk::any_stmt(whole, &is_fixed) && walk::size(whole) <= MAX_NODES
+    !walk::any_stmt(whole, &is_fixed) && walk::size(whole) <= MAX_NODES
 }
 
 pub fn is_nest(stmt: &Stmt) -> bool {

@@ -1,4 +1,4 @@
-//! Gives a nest whose strides are parameters a version for the usual case, in which that of its
+//! Gives a loop or a nest whose strides are known only at run time a version for the usual case, in which that of its
 //! innermost loop is 1. There `a[i * rows + j * columns]` is contiguous, and needs no gather.
 //! Where the stride of another loop is 1 the nest may be a transposition, which gets a version too.
 
@@ -15,6 +15,7 @@ const MAX_TRANSPOSING_NODES: usize = 850;
 
 pub fn version(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
+    walk::any_stmt(std::slice::from_ref(stmt), &multiplies_variables).then_some(())?;
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
     let (innermost, outer) = band.axes.split_last().filter(|_| !walk::has_loops(&band.body))?;
     let mut versions = vec![with_unit_stride(rewriter, &band, innermost, stmt)?];
@@ -39,6 +40,13 @@ pub fn version(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     Some(block)
 }
 
+fn multiplies_variables(stmt: &Stmt) -> bool {
+    walk::any_own_expr(
+        stmt,
+        |part| matches!(&part.kind, ExprKind::Binary(BinOp::Mul, a, b) if part.ty == Scalar::I64 && a.as_const().is_none() && b.as_const().is_none()),
+    )
+}
+
 /// A nest as it is where the strides along one of its loops are 1.
 struct Version {
     origin: Span,
@@ -57,7 +65,12 @@ fn with_unit_stride(rewriter: &Rewriter, band: &Band, axis: &Axis, stmt: &Stmt) 
             strides.extend(form.terms().filter_map(|(term, _)| factor_of(term, axis.var)));
         }
     });
-    strides.retain(|&stride| rewriter.kernel.scalar_inputs().any(|input| input == stride));
+    let is_fixed = |stride| {
+        rewriter.facts.is_stable(&rewriter.kernel.read(stride))
+            && !rewriter.facts.is_loop_var(stride)
+            && walk::uses_of(std::slice::from_ref(stmt), stride).1 == 0
+    };
+    strides.retain(|&stride| is_fixed(stride));
     strides.sort();
     strides.dedup();
     let kernel = &*rewriter.kernel;

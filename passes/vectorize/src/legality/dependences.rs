@@ -8,19 +8,23 @@ use rustc_hash::FxHashSet;
 use stripmine_analysis::{
     Assumption, Dependence, DependenceGraph, DependenceKind, Direction, Facts, Query, Written,
 };
-use stripmine_ir::Span;
 use stripmine_ir::loops::walk::walk_places;
 use stripmine_ir::loops::{ArrayId, Expr, Place, Stmt, StmtKind, Vectorize};
+use stripmine_ir::{CmpOp, Span};
 
 use super::delay::RecentStore;
 use super::syntax::count_stmts;
 use super::{Legal, Legality, MOST_LANES};
+use crate::Overlap;
 use crate::plan::{Refusal, Window};
 
 /// A store is in the store buffer for about this many iterations of a small loop.
 const RECENT_ITERATIONS: i64 = 64;
 /// Each pair of arrays that may be used in place needs a dependence graph of its own.
 const MOST_PAIRS_IN_PLACE: usize = 8;
+
+/// The most dependences of one loop that are ruled out at run time.
+const MOST_TESTS: usize = 8;
 
 /// How lowering departs from the order of the statements.
 struct Schedule<'a> {
@@ -38,6 +42,8 @@ struct Freedom {
     /// The lanes that the shortest backward dependence allows, and that dependence.
     shortest: Option<(u32, Dependence)>,
     distances: Vec<Expr>,
+    /// The conditions under which other dependences do not exist.
+    tests: Vec<Expr>,
     recent_stores: Vec<RecentStore>,
     /// Whether anything reads a stored element, or another iteration overwrites it.
     stores_matter: bool,
@@ -70,14 +76,18 @@ impl Legality<'_> {
         let most_lanes = freedom.lanes().min(self.most_lanes);
         let windows = self.find_windows(|place| self.can_wait(&graph, place));
 
-        let guards = graph.guards.iter().map(|guard| Assumption::Holds(guard.condition.clone()));
-        let mut assumptions: Vec<Assumption> = guards.collect();
+        let guards = graph.guards.iter().map(|guard| guard.condition.clone());
+        let (mut assumptions, mut tests) = (Vec::new(), std::mem::take(&mut freedom.tests));
+        match self.overlap {
+            Overlap::Assumed => assumptions.extend(guards.map(Assumption::Holds)),
+            Overlap::Tested => tests.extend(guards),
+        }
         let most = Assumption::MOST_PAIRS;
         let pairs = self.effects.overlapping_pairs(self.kernel, most).ok_or_else(|| {
             Refusal::new(format!("more than {most} pairs of its arrays could overlap"))
                 .with_help("if they never do, mark those that it writes `restrict`")
         })?;
-        for &(a, b) in &pairs {
+        for &(a, b) in pairs.iter().filter(|_| self.overlap == Overlap::Assumed) {
             // A delay line would not see the stores to the other array.
             let keeps_elements =
                 freedom.recent_stores.iter().any(|recent| [a, b].contains(&recent.store.array))
@@ -98,6 +108,7 @@ impl Legality<'_> {
                 Some(merged)
                     if merged.lanes() >= most_lanes
                         && merged.distances == freedom.distances
+                        && merged.tests.iter().all(|it| tests.contains(it))
                         && !keeps_elements =>
                 {
                     freedom.stores_matter |= merged.stores_matter;
@@ -118,8 +129,13 @@ impl Legality<'_> {
                 self.body.coinciding.extend([a, b]);
             }
         }
+        self.body.may_be_bypassed = !tests.is_empty();
+        self.body.entry_tests.extend(tests);
         self.body.pairs = self.find_pairs();
         self.find_delays(freedom.recent_stores);
+        if self.overlap == Overlap::Tested {
+            self.test_overlaps(outside, analysed, &pairs)?;
+        }
         self.body.columns = self.find_columns();
         self.body.repeatable =
             !freedom.stores_matter && !self.source.hints.ivdep && self.can_repeat();
@@ -177,6 +193,7 @@ fn check<'g>(graph: &'g DependenceGraph, schedule: &Schedule) -> Result<Freedom,
         let [from, to] = [dependence.from, dependence.to].map(|end| &graph.region.references[end]);
         let Some(place) = from.accessed.place() else { continue };
         let flows = dependence.kind == DependenceKind::Raw;
+        let before = (freedom.stores_matter, freedom.recent_stores.len());
         freedom.stores_matter |=
             flows || (dependence.kind == DependenceKind::Waw && dependence.level > 0);
         let is_early = flows && schedule.early_loads.contains(&to.span);
@@ -216,10 +233,36 @@ fn check<'g>(graph: &'g DependenceGraph, schedule: &Schedule) -> Result<Freedom,
             }
             (None, Some(distance)) if freedom.distances.contains(&distance) => {}
             (None, Some(distance)) => freedom.distances.push(distance),
-            _ => return Err(dependence),
+            _ => {
+                let test =
+                    absent_if(graph, dependence).filter(|_| freedom.tests.len() < MOST_TESTS);
+                let test = test.ok_or(dependence)?;
+                freedom.stores_matter = before.0;
+                freedom.recent_stores.truncate(before.1);
+                freedom.tests.extend((!freedom.tests.contains(&test)).then_some(test));
+            }
         }
     }
     Ok(freedom)
+}
+
+/// A test at the start of the loop which rules `dependence` out: that the two accesses are in
+/// different rows, or else a condition on the inputs.
+fn absent_if(graph: &DependenceGraph, dependence: &Dependence) -> Option<Expr> {
+    let region = &graph.region;
+    let [from, to] =
+        [dependence.from, dependence.to].map(|end| region.references[end].accessed.place());
+    let (from, to) =
+        from.zip(to).filter(|(from, to)| from.array == to.array && !dependence.proven)?;
+    let is_fixed = |index: &Expr| {
+        region.effects.is_invariant(index) && !index.can_fail() && !index.reads_memory()
+    };
+    let mut rows = from.indices().zip(to.indices()).filter(|_| from.fields == to.fields);
+    match rows.find(|&(a, b)| a != b && is_fixed(a) && is_fixed(b)) {
+        Some((a, b)) => Some(Expr::compare(CmpOp::Ne, a.clone(), b.clone())),
+        None if from.indices().chain(to.indices()).any(Expr::reads_memory) => None,
+        None => graph.vanishes_if(dependence).filter(is_fixed).map(Expr::exact),
+    }
 }
 
 /// Whether the first access comes first when the loop's own iterations are all run at once.

@@ -14,6 +14,7 @@ mod exact;
 mod extremes;
 mod jumps;
 mod no_wrap;
+mod overlap;
 mod selection;
 mod serial;
 mod slice;
@@ -33,6 +34,7 @@ use stripmine_ir::{BinOp, Id, Scalar, Span};
 use self::events::Events;
 use self::slice::Vars;
 use self::syntax::{count_stmts, when};
+use crate::Overlap;
 use crate::plan::{Carried, LaneBody, Refusal, ScanStep, WORTHWHILE_RUN};
 
 /// The budget of the vectorizer, for one loop.
@@ -56,6 +58,7 @@ pub(super) struct Legal {
 pub(super) struct Legality<'a> {
     pub kernel: &'a mut Kernel,
     pub written: &'a Written<'a>,
+    pub overlap: Overlap,
     pub source: &'a For,
     /// Those of the source loop.
     pub effects: Effects,
@@ -76,20 +79,21 @@ pub(super) struct Legality<'a> {
 pub(super) fn legal(
     kernel: &mut Kernel,
     written: &Written,
+    overlap: Overlap,
     outside: &Facts,
     stmt: &Stmt,
-    source: &For,
     speculable: &FxHashSet<Place>,
 ) -> Result<Legal, Refusal> {
+    let source = stmt.as_for().expect("it is a `for` loop");
     let mut stmts = source.body.clone();
     jumps::unify_exits(&mut stmts, source.label);
     screen(kernel, source, &stmts)?;
     let events = events::find(outside, source, &stmts);
-    let plain = Legality::new(kernel, written, outside, stmt, source, stmts)
+    let plain = Legality::new(kernel, written, overlap, outside, stmt, source, stmts)
         .finish(outside, stmt.span, speculable);
     let Some(mut events) = events.filter(|events| are_better(events, &plain)) else { return plain };
     jumps::unify_exits(&mut events.stmts, source.label);
-    let mut legality = Legality::new(kernel, written, outside, stmt, source, events.stmts);
+    let mut legality = Legality::new(kernel, written, overlap, outside, stmt, source, events.stmts);
     let counts = legality.facts.range(&legality.kernel.read(source.var));
     if counts.greatest.saturating_sub(counts.least) < WORTHWHILE_RUN.into() {
         return plain;
@@ -161,6 +165,7 @@ impl<'a> Legality<'a> {
     fn new(
         kernel: &'a mut Kernel,
         written: &'a Written<'a>,
+        overlap: Overlap,
         outside: &Facts,
         stmt: &Stmt,
         source: &'a For,
@@ -175,6 +180,7 @@ impl<'a> Legality<'a> {
             first_new_var: VarId::new(kernel.vars.len()),
             kernel,
             written,
+            overlap,
             source,
             effects,
             has_inner_loops: inside.has_loops,

@@ -65,7 +65,10 @@ impl Lowerer<'_> {
             }
             StmtKind::Block(label, body) => {
                 self.enter_label(*label, assigned_in([&body[..]]));
+                let outer = self.job.assumptions;
+                self.job.assumptions = self.job.plans.guarded.get(label).unwrap_or(outer);
                 self.block(body);
+                self.job.assumptions = outer;
                 self.leave_label();
             }
             StmtKind::Break(_) if self.group.is_some() => self.bail(),

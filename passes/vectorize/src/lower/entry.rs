@@ -27,12 +27,15 @@ impl Interface {
     }
 }
 
-/// The version of a kernel that is to be the function `id` of its module.
+/// The status of a call that fails the guard of a version without a next one.
+pub const DECLINED: i32 = i32::MAX;
+
+/// One version of a kernel, which calls the `next` if its guard fails.
 pub fn function(
     job: Job,
     data: &mut Data,
     convention: Convention,
-    id: FuncId,
+    next: Option<FuncId>,
     name: String,
 ) -> (Function, Emitted) {
     let kernel = job.kernel;
@@ -71,7 +74,7 @@ pub fn function(
             lowerer.interface = Interface { results, ..Interface::of_faults(slot(end)) };
         }
     }
-    lowerer.enter(&arguments, FuncId(id.0 + 1));
+    lowerer.enter(&arguments, next);
     lowerer.block(&kernel.body);
     lowerer.leave(&[]);
     let mut function = lowerer.b.finish();
@@ -99,9 +102,9 @@ impl Lowerer<'_> {
         self.bind(Param::Scalar(size), length);
     }
 
-    /// The entry checks, and the guard if there is a `next` version to fall back on. The last one
+    /// The entry checks, and the guard if there is one. The last version
     /// then reports the faults of the entry checks too, which keeps this function small.
-    fn enter(&mut self, arguments: &[Val], next: FuncId) {
+    fn enter(&mut self, arguments: &[Val], next: Option<FuncId>) {
         let (kernel, assumptions) = (self.kernel, self.job.assumptions);
         let checks: Block = match kernel.restrict_checks().nth(Assumption::MOST_PAIRS) {
             None => kernel.entry_checks(),
@@ -124,13 +127,17 @@ impl Lowerer<'_> {
         }
         self.trust_entry_checks();
         for assumption in assumptions.iter() {
-            self.continue_if(&assumption.condition(kernel), fallback);
+            self.continue_if(&assumptions.test(kernel, assumption), fallback);
         }
         let fast = self.b.new_block(&[]);
         self.b.jump(fast);
         self.b.start(fallback);
-        let call = Op::Call(Callee::Function(next), arguments.into());
-        let status = self.b.emit(call, Function::RESULT.into());
+        let status = match next {
+            Some(next) => self
+                .b
+                .emit(Op::Call(Callee::Function(next), arguments.into()), Function::RESULT.into()),
+            None => self.b.constant(DECLINED, 1),
+        };
         self.b.ret(status);
         self.b.start(fast);
     }

@@ -1,6 +1,6 @@
 //! Expressions.
 
-use stripmine_ir::loops::{Expr, ExprKind};
+use stripmine_ir::loops::{Expr, ExprKind, Relation};
 use stripmine_ir::vector::{Edge, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
@@ -42,6 +42,10 @@ impl Lowerer<'_> {
                 self.b.bitcast(a, expr.ty)
             }
             ExprKind::Select(parts) => return self.select_expr(parts),
+            ExprKind::Relation(Relation::Offset, places) => {
+                let [from, to] = places.each_ref().map(|place| self.start_of(place));
+                self.b.binary(BinOp::Sub, to, from)
+            }
             ExprKind::Relation(..) | ExprKind::Exact(_) => self.truth_value(expr),
         };
         self.shape_of(value)

@@ -44,7 +44,7 @@ use crate::plan::Plans;
 
 pub use self::emitted::Emitted;
 pub(crate) use self::emitted::{Pace, Rounds};
-pub use self::entry::function;
+pub use self::entry::{DECLINED, function};
 pub(crate) use self::trial::trial;
 
 /// What is to be lowered.

@@ -60,6 +60,11 @@ fn inputs(job: Job, block: &[Stmt]) -> Vec<Param> {
         _ => {}
     };
     walk_exprs(block, &mut note);
+    walk_stmts(block, &mut |stmt| {
+        let plan = stmt.label().and_then(|label| job.plans.vector.get(&label));
+        let tests = plan.iter().flat_map(|it| it.body.entry_tests.iter().chain(&it.body.distances));
+        tests.for_each(|test| test.walk(&mut note));
+    });
     walk_stmts(block, &mut |stmt| match &stmt.kind {
         StmtKind::Assign(var, _) => _ = vars.insert(*var),
         StmtKind::Store(place, _) => _ = arrays.insert(place.array),

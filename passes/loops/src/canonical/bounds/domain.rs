@@ -13,6 +13,7 @@ use super::polynomial::Polynomial;
 
 /// A system that grows beyond this is given up.
 const MAX_INEQUALITIES: usize = 32;
+const MAX_CASES: usize = 6;
 
 /// One of the things that decide whether a statement runs.
 pub enum Frame {
@@ -23,8 +24,16 @@ pub enum Frame {
     Chance,
 }
 
-/// How well the inequalities describe the iterations that run. A guard that fails sends the whole
-/// kernel to its checked version, so the less they do, the likelier a condition has to be.
+/// Conditions on the inputs that keep a value in its range.
+#[derive(Default)]
+pub struct Conditions {
+    pub all: Vec<Expr>,
+    /// Whether one may be false although the value stays there.
+    pub is_guess: bool,
+}
+
+/// How well the inequalities describe the iterations that run. The less they do, the likelier a
+/// condition has to be.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Precision {
     Exact,
@@ -60,16 +69,17 @@ impl<'a> Domain<'a> {
     }
 
     /// What to assume so that `0 <= index < extent`, if there is something worth assuming.
-    pub fn conditions_for(&self, index: &Expr, extent: &Expr) -> Option<Vec<Expr>> {
+    pub fn conditions_for(&self, index: &Expr, extent: &Expr) -> Option<Conditions> {
         let (index, extent) = (self.facts.affine(index), self.facts.exact(extent));
         let is_bare = index.constant == 0
             && index.terms().all(|(term, n)| n == 1 && matches!(term, Term::Var(_)));
         if self.precision == Precision::Rough && !(is_bare && index.terms().len() <= 1) {
             return None;
         }
-        let conditions = self.confine(index, &extent)?;
+        let mut conditions = self.confine(index, &extent)?;
+        conditions.is_guess |= self.precision != Precision::Exact && !conditions.all.is_empty();
         let is_usual = |condition| self.holds_at(condition, 1001, 1);
-        (self.precision == Precision::Exact || conditions.iter().all(is_usual))
+        (self.precision == Precision::Exact || conditions.all.iter().all(is_usual))
             .then_some(conditions)
     }
 
@@ -77,23 +87,23 @@ impl<'a> Domain<'a> {
     pub fn conditions_against_wrapping(&self, value: &Expr, range: Interval) -> Option<Vec<Expr>> {
         let (least, greatest) = (range.least as i64, range.greatest as i64);
         let extent = Affine::constant(greatest - least + 1);
-        let conditions = self.confine(self.facts.affine(value) - least, &extent)?;
+        let conditions = self.confine(self.facts.affine(value) - least, &extent)?.all;
         conditions.iter().all(|condition| self.holds_at(condition, 101, 101)).then_some(conditions)
     }
 
     /// The conditions on the inputs under which `0 <= index < extent` in every iteration.
-    fn confine(&self, index: Affine, extent: &Affine) -> Option<Vec<Expr>> {
+    fn confine(&self, index: Affine, extent: &Affine) -> Option<Conditions> {
         let is_geometric = index.terms().all(|(term, _)| self.is_geometric(&term.to_expr()));
         if !is_geometric || !self.is_input_form(extent) {
             return None;
         }
         // Both ends must be shown for the same true integer, which products may keep from the facts.
         let expanded = Polynomial::expand(self.facts, &index, &|expr| self.is_input(expr));
-        let mut conditions = Vec::new();
+        let mut conditions = Conditions::default();
         for excess in [-index.clone() - 1, index - extent] {
             if expanded.as_affine().is_none() || !self.facts.proves(&(-excess.clone() - 1)) {
                 let excess = Polynomial::expand(self.facts, &excess, &|expr| self.is_input(expr));
-                conditions.extend(self.rule_out(excess)?);
+                self.rule_out(excess, &mut conditions)?;
             }
         }
         Some(conditions)
@@ -219,27 +229,32 @@ impl<'a> Domain<'a> {
         }
     }
 
-    /// The condition that `excess` is negative in every iteration, or none if that is certain.
-    fn rule_out(&self, excess: Polynomial) -> Option<Option<Expr>> {
-        let mut system = System {
-            inequalities: self.inequalities.clone(),
-            excesses: vec![excess],
-            premises: Vec::new(),
-        };
+    /// Adds the conditions under which `excess` is negative in every iteration.
+    fn rule_out(&self, excess: Polynomial, conditions: &mut Conditions) -> Option<()> {
         let is_operation =
             |term: &&Term| matches!(term, Term::Opaque(expr) if !self.is_input(expr));
-        let operations: Vec<Term> =
-            system.excesses[0].terms().filter(is_operation).cloned().collect();
+        let operations: Vec<Term> = excess.terms().filter(is_operation).cloned().collect();
+        // An operation need not reach its bounds.
+        let is_guess = !operations.is_empty();
+        let mut cases = vec![Case { excesses: vec![excess], otherwise: Vec::new(), is_guess }];
         for term in &operations {
             let [least, greatest] = [false, true].map(|upper| self.extreme(term, upper));
-            self.eliminate(&mut system, term, least.as_slice(), greatest.as_slice())?;
+            cases = self.eliminate(cases, term, [least.as_slice(), greatest.as_slice()])?;
         }
+        let mut inequalities = self.inequalities.clone();
         for each in self.facts.loops().iter().rev() {
             let term = Term::Var(each.var);
-            let (least, greatest) = self.take_bounds(&mut system.inequalities, &term)?;
-            self.eliminate(&mut system, &term, &least, &greatest)?;
+            let (least, greatest) = self.take_bounds(&mut inequalities, &term)?;
+            cases = self.eliminate(cases, &term, [&least, &greatest])?;
         }
-        self.negate(system)
+        for case in cases {
+            let is_guess = case.is_guess;
+            if let Some(condition) = self.negate(case, &inequalities)? {
+                conditions.all.push(condition);
+                conditions.is_guess |= is_guess;
+            }
+        }
+        Some(())
     }
 
     /// A bound of an operation such as `i / 2` or `i % n`, in terms of the inputs.
@@ -288,59 +303,103 @@ impl<'a> Domain<'a> {
         (inequalities.len() <= MAX_INEQUALITIES).then_some((least, greatest))
     }
 
-    /// Replaces `term` in each excess by the bounds at which that is largest.
+    /// Replaces `term` in each excess by those of its lower or its upper `bounds` at which that is
+    /// largest. Where this depends on the sign of an input, a case becomes two.
     fn eliminate(
         &self,
-        system: &mut System,
+        cases: Vec<Case>,
         term: &Term,
-        least: &[Affine],
-        greatest: &[Affine],
-    ) -> Option<()> {
-        for excess in std::mem::take(&mut system.excesses) {
-            let slope = excess.slope(term);
-            let slopes = self.entry.range(&slope);
-            let either;
-            let rises = || Expr::compare(CmpOp::Ge, slope.clone(), Expr::int(0));
-            let bounds = match (least, greatest) {
-                _ if slope.as_int() == Some(0) => &[Affine::default()],
-                _ if slopes.least >= 0 => greatest,
-                _ if slopes.greatest <= 0 => least,
-                ([low], [high]) if self.is_input_form(low) && self.is_input_form(high) => {
-                    either = [Affine::term(Term::new(Expr::select(
-                        rises(),
-                        high.to_expr(),
-                        low.to_expr(),
-                    )))];
-                    &either[..]
+        bounds: [&[Affine]; 2],
+    ) -> Option<Vec<Case>> {
+        let mut all = Vec::new();
+        for mut case in cases {
+            let excesses = std::mem::take(&mut case.excesses);
+            let is_alone = excesses.len() == 1;
+            // Each with whether its excesses rise, once that is known.
+            let mut parts = vec![(case, None)];
+            for excess in excesses {
+                let mut next = Vec::new();
+                for (part, before) in parts {
+                    for (mut part, choice) in
+                        self.choices(part, excess.slope(term), bounds, is_alone)
+                    {
+                        let rises = choice.rises.or(before);
+                        part.is_guess |= before.is_some_and(|before| Some(before) != rises);
+                        choice.values.first()?;
+                        for value in &choice.values {
+                            part.excesses.push(excess.substitute(term, value)?);
+                        }
+                        next.push((part, rises));
+                    }
                 }
-                _ => {
-                    system.premises.push(rises());
-                    greatest
-                }
-            };
-            for bound in bounds {
-                system.excesses.push(excess.substitute(term, bound)?);
+                parts = Some(next).filter(|next| next.len() <= MAX_CASES)?;
             }
+            all.extend(parts.into_iter().map(|(part, _)| part));
         }
-        (1..=MAX_INEQUALITIES).contains(&system.excesses.len()).then_some(())
+        let is_small = |case: &Case| case.excesses.len() <= MAX_INEQUALITIES;
+        (all.len() <= MAX_CASES && all.iter().all(is_small)).then_some(all)
     }
 
-    /// The condition that the system has no solution, as [`Domain::rule_out`] gives it.
-    fn negate(&self, mut system: System) -> Option<Option<Expr>> {
+    /// The parts of `case`, each with the bounds at which an excess with this slope is largest.
+    fn choices(
+        &self,
+        case: Case,
+        slope: Expr,
+        bounds: [&[Affine]; 2],
+        is_alone: bool,
+    ) -> Vec<(Case, Choice)> {
+        let end = |rises: bool| Choice {
+            rises: Some(rises),
+            values: bounds[usize::from(rises)].to_vec(),
+        };
+        let sign = |rises| {
+            Expr::compare(if rises { CmpOp::Ge } else { CmpOp::Lt }, slope.clone(), Expr::int(0))
+        };
+        let form =
+            Some(self.facts.affine(&slope)).filter(|it| magnitude::cannot_wrap(self.facts, it));
+        let is_known = |rises: bool| {
+            let (slopes, sense) = (self.entry.range(&slope), if rises { 1 } else { -1 });
+            (if rises { slopes.least >= 0 } else { slopes.greatest <= 0 })
+                || form.clone().is_some_and(|form| self.facts.proves(&(form * sense)))
+                || case.otherwise.contains(&Expr::exact(sign(!rises)))
+        };
+        if slope.as_int() == Some(0) {
+            return vec![(case, Choice { rises: None, values: vec![Affine::default()] })];
+        }
+        if let Some(rises) = [true, false].into_iter().find(|&rises| is_known(rises)) {
+            return vec![(case, end(rises))];
+        }
+        if let [[low], [high]] = bounds
+            && self.is_input_form(low)
+            && self.is_input_form(high)
+            && is_alone
+        {
+            let either = Term::new(Expr::select(sign(true), high.to_expr(), low.to_expr()));
+            return vec![(case, Choice { rises: None, values: vec![Affine::term(either)] })];
+        }
+        let with_sign = |rises: bool| {
+            let mut part = case.clone();
+            part.otherwise.push(Expr::exact(sign(!rises)));
+            (part, end(rises))
+        };
+        vec![with_sign(true), with_sign(false)]
+    }
+
+    /// The condition that no iteration is in this case, or none if that is certain.
+    fn negate(&self, mut case: Case, inequalities: &[Affine]) -> Option<Option<Expr>> {
         let is_certain =
             |excess: &Polynomial| excess.as_affine().is_some_and(|form| self.facts.proves(form));
-        if system.excesses.iter().all(is_certain) {
+        if case.excesses.iter().all(is_certain) && case.otherwise.is_empty() {
             return None;
         }
         // Each inequality is left out if those before it imply it.
-        system.excesses.sort_by_key(|excess| excess.as_affine().map(|form| form.constant));
+        case.excesses.sort_by_key(|excess| excess.as_affine().map(|form| form.constant));
         let mut known = self.entry.clone();
         let mut alternatives = Vec::new();
-        let excesses = system.excesses.len();
-        let others = system.inequalities.into_iter().map(Polynomial::from);
-        for (position, form) in system.excesses.into_iter().chain(others).enumerate() {
-            let premises = if position < excesses { &system.premises[..] } else { &[] };
-            if let Some(form) = form.as_affine().filter(|_| premises.is_empty()) {
+        for form in
+            case.excesses.into_iter().chain(inequalities.iter().cloned().map(Polynomial::from))
+        {
+            if let Some(form) = form.as_affine() {
                 if known.proves(&(-form.clone() - 1)) {
                     return Some(None);
                 } else if known.proves(form) {
@@ -348,11 +407,10 @@ impl<'a> Domain<'a> {
                 }
                 known.assume_not_negative(form.clone());
             }
-            let premises = premises.iter().cloned().map(Expr::exact);
-            alternatives.extend(premises.chain([form.is_negative(self.entry)]).reduce(Expr::and));
+            alternatives.push(form.is_negative(self.entry));
         }
-        let mut condition =
-            alternatives.into_iter().chain(self.excuses.clone()).reduce(Expr::or)?;
+        let alternatives = alternatives.into_iter().chain(case.otherwise);
+        let mut condition = alternatives.chain(self.excuses.clone()).reduce(Expr::or)?;
         condition.walk_mut(&mut avoid_zero_divisor);
         Some(Some(condition))
     }
@@ -371,11 +429,20 @@ impl<'a> Domain<'a> {
     }
 }
 
-/// All of these forms are not negative in an iteration that is out of bounds.
-struct System {
-    inequalities: Vec<Affine>,
-    /// What has become of the amount by which the subscript is out of bounds.
+/// Some of the iterations in which a subscript is out of bounds.
+#[derive(Clone)]
+struct Case {
+    /// What has become of the amount by which it is. None of them is negative.
     excesses: Vec<Polynomial>,
-    /// What was taken for granted to get the excesses.
-    premises: Vec<Expr>,
+    /// The conditions on the inputs under which another case applies.
+    otherwise: Vec<Expr>,
+    /// Whether it may also hold iterations that are in bounds.
+    is_guess: bool,
+}
+
+/// What to put in the place of a loop variable.
+struct Choice {
+    /// Whether these are its upper bounds, unless that does not matter.
+    rises: Option<bool>,
+    values: Vec<Affine>,
 }

@@ -11,16 +11,16 @@ mod domain;
 mod polynomial;
 mod widen;
 
-use stripmine_analysis::{Assumption, Facts, Interval};
+use stripmine_analysis::{Assumption, Effects, Facts, Interval};
 use stripmine_ir::loops::walk::{self, any_stmt, is_jump};
 use stripmine_ir::loops::{Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, Subscript, build};
 use stripmine_ir::{CmpOp, Scalar, Span};
 
 use super::simplify;
-use crate::Context;
 use crate::rewriter::{Rewriter, rewrite};
+use crate::{Context, Speculation};
 use counters::Counters;
-use domain::{Domain, Frame};
+use domain::{Conditions, Domain, Frame};
 use widen::Widener;
 
 /// Nothing is assumed for a statement under more loops and conditions, or by a longer guard.
@@ -72,7 +72,8 @@ impl Prover<'_, '_, '_> {
     }
 
     fn stmt(&mut self, stmt: &mut Stmt) {
-        let may_jump = stmt.blocks().any(|inner| any_stmt(inner, &is_jump));
+        let has_jumps = stmt.blocks().any(|inner| any_stmt(inner, &is_jump));
+        let may_leave = has_jumps && Effects::of_stmt(self.rewriter.kernel, stmt).exits();
         if stmt.as_for().is_some() {
             stmt.for_each_expr_mut(|bound| self.widen_within(bound));
         }
@@ -90,6 +91,8 @@ impl Prover<'_, '_, '_> {
                 }
                 let jumps = |branch: &Block| branch.last().is_some_and(is_jump);
                 if jumps(then) || jumps(otherwise) {
+                    let other = if jumps(otherwise) { &*then } else { &*otherwise };
+                    self.frames.extend(any_stmt(other, &is_jump).then_some(Frame::Chance));
                     self.assume(condition, jumps(otherwise));
                     return self.counters.pass(self.rewriter, stmt);
                 }
@@ -98,19 +101,23 @@ impl Prover<'_, '_, '_> {
                 this.rewriter.facts.enter_loop(for_loop);
                 this.counters.enter_for(this.rewriter, for_loop);
                 this.frames.push(Frame::Loop(build::with_body(for_loop, Vec::new())));
-                this.frames.extend(may_jump.then_some(Frame::Chance));
+                let breaks =
+                    |it: &Stmt| matches!(it.kind, StmtKind::Break(own) if own == for_loop.label);
+                let may_end = may_leave || (has_jumps && any_stmt(&for_loop.body, &breaks));
+                this.frames.extend(may_end.then_some(Frame::Chance));
                 this.block(&mut for_loop.body);
             }),
             StmtKind::While(while_loop) => self.scoped(|this| {
                 this.counters.enter_while(this.rewriter, while_loop);
                 this.expr(&mut while_loop.condition);
                 this.assume(&while_loop.condition, true);
+                this.frames.extend(has_jumps.then_some(Frame::Chance));
                 this.block(&mut while_loop.body);
             }),
             StmtKind::Block(_, body) => self.scoped(|this| this.block(body)),
             _ => {}
         }
-        self.frames.extend(may_jump.then_some(Frame::Chance));
+        self.frames.extend(may_leave.then_some(Frame::Chance));
         self.counters.pass(self.rewriter, stmt);
     }
 
@@ -184,7 +191,9 @@ impl Prover<'_, '_, '_> {
     /// That of the statement at hand, unless the guard may grow no further.
     fn domain(&self) -> Option<Domain<'_>> {
         let Rewriter { kernel, facts, .. } = &self.rewriter;
-        (self.frames.len() <= MAX_FRAMES && self.guard.conditions.len() < MAX_CONDITIONS)
+        (self.rewriter.context.speculates()
+            && self.frames.len() <= MAX_FRAMES
+            && self.guard.conditions.len() < MAX_CONDITIONS)
             .then(|| Domain::new(kernel, &self.entry, facts, &self.frames))
     }
 
@@ -212,8 +221,9 @@ impl Prover<'_, '_, '_> {
     }
 
     fn subscript(&mut self, subscript: &mut Subscript, extent: &Expr, origin: Span) -> bool {
-        if let Some((wide, conditions)) = self.within_small_array(&subscript.index, extent) {
-            self.rely_on(conditions, Some(origin));
+        if let Some((wide, conditions)) = self.within_small_array(&subscript.index, extent)
+            && self.accept(conditions, origin)
+        {
             (subscript.index, *self.widened) = (wide, true);
             return true;
         }
@@ -223,13 +233,24 @@ impl Prover<'_, '_, '_> {
             return true;
         }
         let conditions = self.domain().and_then(|domain| domain.conditions_for(&index, extent));
-        conditions.map(|conditions| self.rely_on(conditions, Some(origin))).is_some()
+        conditions.is_some_and(|conditions| self.accept(conditions, origin))
+    }
+
+    /// Relies on the conditions for the reference at `origin`, if they are of a kind that is allowed.
+    fn accept(&mut self, Conditions { all, is_guess }: Conditions, origin: Span) -> bool {
+        let context = &mut *self.rewriter.context;
+        if is_guess && context.speculation < Speculation::Data {
+            return false;
+        }
+        context.assumptions.has_guesses |= is_guess;
+        self.rely_on(all, Some(origin));
+        true
     }
 
     /// Arithmetic in 32 bits gives the same subscript in 64, if that is in bounds of an array which
     /// 32 bits can index. So one test of the extent serves as the no-wrap condition of all its
     /// subscripts. Gives the wide subscript, and the conditions.
-    fn within_small_array(&self, index: &Expr, extent: &Expr) -> Option<(Expr, Vec<Expr>)> {
+    fn within_small_array(&self, index: &Expr, extent: &Expr) -> Option<(Expr, Conditions)> {
         let facts = &self.rewriter.facts;
         let domain = widen::is_candidate(index).then(|| self.domain())??;
         let inlined = domain.inline(index);
@@ -239,10 +260,10 @@ impl Prover<'_, '_, '_> {
         let wide = widener.modular(narrow);
         let range = Interval::of(narrow.ty);
         (wide != inlined && !facts.proves_within(&facts.affine(&wide), range)).then_some(())?;
-        let mut conditions = widener.conditions;
-        conditions.extend(domain.conditions_for(&self.counters.current(&wide), extent)?);
+        let mut conditions = domain.conditions_for(&self.counters.current(&wide), extent)?;
+        conditions.all.splice(..0, widener.conditions);
         let small = Expr::compare(CmpOp::Le, extent.clone(), Expr::int(range.greatest as i64));
-        conditions.extend((self.entry.decide(&small) != Some(true)).then_some(small));
+        conditions.all.extend((self.entry.decide(&small) != Some(true)).then_some(small));
         Some((wide, conditions))
     }
 }

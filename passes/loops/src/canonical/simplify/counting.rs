@@ -118,7 +118,7 @@ fn count(
 ) -> Option<(Preheader, Block)> {
     let StmtKind::While(source) = &stmt.kind else { return None };
     let evolution = &mut ScalarEvolution::of(rewriter.kernel, stmt);
-    let may_test = rewriter.context.speculates && !is_fallback;
+    let may_test = rewriter.context.speculates() && !is_fallback;
     let mut counter =
         TripCounter { rewriter, known, evolution, preheader: Preheader::default(), may_test };
     let (tests, limits) = counter.limits();

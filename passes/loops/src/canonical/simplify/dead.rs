@@ -1,11 +1,13 @@
 //! Removes the variables that nothing reads, and the loops and conditions that this leaves empty.
 
 use stripmine_ir::Arena;
-use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId, walk_stmts};
+use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId, walk, walk_stmts};
 
 pub fn remove(kernel: &mut Kernel) -> bool {
     let none = kernel.vars.side_table(0);
     let mut uses = Uses { reads: none.clone(), assignments: none };
+    // The rest of the kernel may read them.
+    walk::outer_assigned_vars(&kernel.body).into_iter().for_each(|var| uses.reads[var] += 1);
     walk_stmts(&kernel.body, &mut |stmt| {
         uses.count(stmt, 1);
         if let StmtKind::Alloc { array, .. } = stmt.kind {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::{
-    Expr, ExprKind, Kernel, StmtKind, VarId, walk_exprs, walk_exprs_mut, walk_stmts, walk_stmts_mut,
+    Expr, ExprKind, Kernel, StmtKind, VarId, walk, walk_exprs, walk_exprs_mut, walk_stmts,
+    walk_stmts_mut,
 };
 
 /// The `bool` that an integer stands for.
@@ -24,6 +25,7 @@ pub fn retype(kernel: &mut Kernel) -> bool {
         }
         _ => {}
     });
+    others.extend(walk::outer_assigned_vars(&kernel.body));
     let candidates = &flags - &others;
     flags.clear();
     if !candidates.is_empty() {

@@ -21,7 +21,7 @@ use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId, While,
     build, fold,
 };
-use stripmine_ir::{Scalar, Span, Value};
+use stripmine_ir::{BinOp, Scalar, Span, Value};
 
 use crate::rewriter::{Rewriter, rewrite};
 use crate::{Context, small_inputs};
@@ -39,7 +39,8 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     for _ in 0..MAX_ROUNDS {
         changed |= webs::split(kernel);
         let simplified = rewrite(kernel, context, block) | dead::remove(kernel);
-        let assumed = context.speculates && small_inputs::assume(kernel, &mut context.assumptions);
+        let assumed =
+            context.speculates() && small_inputs::assume(kernel, &mut context.assumptions);
         changed |= simplified;
         if !simplified && !assumed {
             break;
@@ -346,6 +347,14 @@ impl Simplifier<'_, '_, '_> {
                     }
                 }
             }
+            // A `max` with 1 shows that a division cannot fail, so it stays even if it has no effect.
+            ExprKind::Binary(BinOp::Div, a, b) if is_at_least_one(b) => {
+                self.expr(a, usage);
+                b.for_each_operand_mut(|operand| self.expr(operand, usage));
+                if let Some(constant) = fold(b) {
+                    **b = constant;
+                }
+            }
             kind => {
                 let usage = match kind {
                     ExprKind::Load(_) | ExprKind::Relation(..) => Use::Index,
@@ -366,6 +375,10 @@ impl Simplifier<'_, '_, '_> {
             self.rewriter.changed = true;
         }
     }
+}
+
+fn is_at_least_one(expr: &Expr) -> bool {
+    matches!(&expr.kind, ExprKind::Binary(BinOp::Max, _, one) if one.as_int() == Some(1))
 }
 
 fn is_atom(expr: &Expr) -> bool {

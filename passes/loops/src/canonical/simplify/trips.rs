@@ -70,7 +70,7 @@ impl TripCounter<'_, '_, '_, '_> {
             }
         }
         self.may_test = may_test;
-        if found.1.is_empty() && self.rewriter.context.speculates {
+        if found.1.is_empty() && self.rewriter.context.speculates() {
             found.1.extend(self.attempt(Self::end_of_array));
         }
         found
@@ -208,7 +208,7 @@ impl TripCounter<'_, '_, '_, '_> {
         let may_wrap = op == CmpOp::Ne && !low.ty.is_signed() && low.as_int() != Some(0);
         let is_likely_plain = !has_other_exits && !may_wrap && low_is_input && is_input(high);
         if is_likely_plain
-            || !self.rewriter.context.speculates
+            || !self.rewriter.context.speculates()
             || self.is_proven(|this| this.true_gap(op, starts, &one))
         {
             return None;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use stripmine_ir::loops::walk::as_increment;
+use stripmine_ir::loops::walk::{self, as_increment};
 use stripmine_ir::loops::{
     Expr, ExprKind, Kernel, StmtKind, VarId, walk_exprs_mut, walk_stmts, walk_stmts_mut,
 };
@@ -33,6 +33,7 @@ pub fn unmask(kernel: &mut Kernel) -> bool {
     if masks.is_empty() {
         return false;
     }
+    walk::outer_assigned_vars(&kernel.body).iter().for_each(|var| _ = masks.remove(var));
     walk_stmts(&kernel.body, &mut |stmt| {
         if let StmtKind::Let(var, value) | StmtKind::Assign(var, value) = &stmt.kind
             && let Some(&mask) = masks.get(var)

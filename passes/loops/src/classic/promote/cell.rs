@@ -7,6 +7,8 @@
 //!                                     y[i] = t;
 //!                                 }
 //! ```
+//!
+//! Where other arrays may overlap the element, the loop also stores each new value.
 
 use stripmine_analysis::range::Counted;
 use stripmine_analysis::{Assumption, DependenceGraph, Effects, Query, access, endless};
@@ -15,6 +17,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{CmpOp, Scalar, Value};
 
+use crate::Speculation;
 use crate::rewriter::Rewriter;
 
 /// More cells than this would not stay in registers.
@@ -58,6 +61,9 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     loads.first()?;
 
     guards.into_iter().for_each(|guard| rewriter.context.assumptions.add(Assumption::Holds(guard)));
+    if rewriter.context.speculation < Speculation::Overlap && pairs > 0 {
+        return write_through(rewriter, stmt, loads.pop()?, runs);
+    }
     let (mut block, mut stores, mut looped) = (Vec::new(), Vec::new(), vec![stmt.clone()]);
     for load in loads {
         let cell = place_of(&load).clone();
@@ -88,6 +94,24 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     store_before_returns(&mut looped, &stores);
     block.extend(looped.into_iter().chain(stores));
     Some(vec![build::if_then(runs, block, stmt.span)])
+}
+
+/// Spares the loop only the loads of the cell, which is right if it stores to nothing else.
+fn write_through(rewriter: &mut Rewriter, stmt: &Stmt, load: Expr, runs: Expr) -> Option<Block> {
+    let (cell, mut looped) = (place_of(&load).clone(), vec![stmt.clone()]);
+    let stores_elsewhere =
+        walk::references(&looped).iter().any(|&(it, stores)| stores && *it != cell);
+    (!stores_elsewhere && first_load(rewriter, stmt.blocks().next()?, &cell).is_some())
+        .then_some(())?;
+    let (name, kernel, mut block) = (rewriter.quote(&cell), &mut *rewriter.kernel, Vec::new());
+    let var = build::declare(kernel, &mut block, &name, true, load);
+    edit::keep_in_variable(kernel, &mut looped, &cell, var);
+    edit::rewrite(&mut looped, &mut |stmt, block| {
+        let store = Stmt::new(StmtKind::Store(cell.clone(), kernel.read(var)), stmt.span);
+        let store = walk::assigns(&stmt, var).then_some(store);
+        block.extend([stmt].into_iter().chain(store));
+    });
+    Some(vec![build::if_then(runs, [block, looped].concat(), stmt.span)])
 }
 
 fn place_of(load: &Expr) -> &Place {

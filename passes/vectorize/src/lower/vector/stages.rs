@@ -124,7 +124,7 @@ impl<'a> Lowerer<'a> {
         if self.is_trial {
             return;
         }
-        if plan.fewest >= LONG_BYPASS && self.b.is_reachable() {
+        if (plan.fewest >= LONG_BYPASS || body.may_be_bypassed) && self.b.is_reachable() {
             let count = self.remaining(this, start);
             self.steps_and_remainder(
                 source,

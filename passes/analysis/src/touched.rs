@@ -1,0 +1,147 @@
+//! The range of each array that a block touches, for a test of overlap that ignores the rest.
+//!
+//! `for i in 0..n { y[i] = x[i + n]; }` does no harm if `x` and `y` are the same array of `2 * n`
+//! elements. A range is that of the first subscript over all iterations, whatever the conditions.
+
+use rustc_hash::FxHashMap;
+use stripmine_ir::loops::{
+    ArrayId, Expr, ExprKind, Kernel, Place, Relation, Stmt, StmtKind, build, walk,
+};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
+
+use crate::{Affine, Facts, Term};
+
+/// An array with more kinds of subscripts counts as touched everywhere.
+const MAX_BOUNDS: usize = 3;
+
+pub struct TouchedRanges<'a> {
+    kernel: &'a Kernel,
+    facts: Facts,
+    /// The number of loops around the block.
+    depth: usize,
+    /// `None` stands for the whole array.
+    ranges: FxHashMap<ArrayId, Option<[Vec<Affine>; 2]>>,
+}
+
+impl<'a> TouchedRanges<'a> {
+    /// `facts` hold before `block`. The ranges read only the variables that they know.
+    pub fn of(kernel: &'a Kernel, facts: &Facts, block: &[Stmt]) -> TouchedRanges<'a> {
+        let (depth, ranges) = (facts.loops().len(), FxHashMap::default());
+        let mut touched = TouchedRanges { kernel, facts: facts.clone(), depth, ranges };
+        touched.add_block(block);
+        for range in touched.ranges.values_mut() {
+            let is_known =
+                |bound: &Affine| facts.is_stable_form(bound) && !bound.to_expr().can_fail();
+            range.take_if(|bounds| !bounds.iter().flatten().all(is_known));
+        }
+        touched
+    }
+
+    /// The condition that the touched parts of two parameters share no byte, unless both are whole.
+    pub fn apart(&self, a: ArrayId, b: ArrayId) -> Option<Expr> {
+        let arrays = [a, b].map(|array| &self.kernel.arrays[array]);
+        let is_plain = arrays.iter().all(|array| array.is_param() && array.strides.is_none());
+        (is_plain && [a, b].iter().any(|&it| self.part(it).is_some())).then_some(())?;
+        let [from, to] = [a, b].map(|array| Place::new(array, [], self.kernel.arrays[array].span));
+        let offset = Expr::relation(Relation::Offset, from, to);
+        let [a_start, a_end] = self.bytes(a);
+        let [b_start, b_end] = self.bytes(b).map(|it| Expr::binary(BinOp::Add, offset.clone(), it));
+        let in_order = |end, start| Expr::compare(CmpOp::Le, end, start);
+        Some(Expr::exact(in_order(a_end, b_start).or(in_order(b_end, a_start))))
+    }
+
+    /// The least and the greatest first subscripts, unless they are near the ends of the array.
+    fn part(&self, array: ArrayId) -> Option<&[Vec<Affine>; 2]> {
+        let bounds @ [least, greatest] = self.ranges.get(&array)?.as_ref()?;
+        let extent = self.facts.exact(self.kernel.arrays[array].shape.first()?);
+        let is_near = |a: &Affine, b: &Affine| {
+            (a.clone() - b).as_constant().is_some_and(|it| it.unsigned_abs() <= 8)
+        };
+        let is_whole = least.iter().any(|it| is_near(it, &Affine::default()))
+            && greatest.iter().any(|it| is_near(it, &extent));
+        (!is_whole).then_some(bounds)
+    }
+
+    /// The start and the end of the range, from the start of the array.
+    fn bytes(&self, array: ArrayId) -> [Expr; 2] {
+        let span = self.kernel.arrays[array].span;
+        let Some([least, greatest]) = self.part(array) else {
+            return [Expr::int(0), self.kernel.footprint(&Place::new(array, [], span)).bytes];
+        };
+        let row = self
+            .kernel
+            .layout(&Place::new(array, [Expr::int(0)], span))
+            .dimensions
+            .remove(0)
+            .stride;
+        [(least, BinOp::Min, 0), (greatest, BinOp::Max, 1)].map(|(bounds, op, beyond)| {
+            let rows = bounds.iter().map(|it| (it.clone() + beyond).to_expr());
+            let rows = rows.reduce(|a, b| Expr::binary(op, a, b)).expect("it is touched");
+            build::times(rows, row.clone())
+        })
+    }
+
+    fn add_block(&mut self, block: &[Stmt]) {
+        for stmt in block {
+            walk::own_places(stmt, &mut |place, _, _| self.add_place(place));
+            // Conditions stay out of the facts, as vector code may ignore them for a load or a store.
+            let mark = stmt.as_for().map(|for_loop| self.facts.enter_loop(for_loop));
+            stmt.blocks().for_each(|inner| self.add_block(inner));
+            mark.into_iter().for_each(|mark| self.facts.rewind(mark));
+            if matches!(stmt.kind, StmtKind::Let(..)) {
+                self.facts.pass(self.kernel, stmt);
+            }
+        }
+    }
+
+    fn add_place(&mut self, place: &Place) {
+        let has_rows = !self.kernel.arrays[place.array].shape.is_empty();
+        let index = place.indices().next().filter(|_| has_rows).map(|it| self.facts.affine(it));
+        let own = index.and_then(|it| Some([self.extreme(&it, false)?, self.extreme(&it, true)?]));
+        let range = self.ranges.entry(place.array).or_insert(Some(Default::default()));
+        *range = range.take().zip(own).and_then(|([least, greatest], [low, high])| {
+            Some([widened(least, low, i64::min)?, widened(greatest, high, i64::max)?])
+        });
+    }
+
+    /// A bound of `form` over the loops of the block, which is right unless evaluating it wraps.
+    fn extreme(&self, form: &Affine, upper: bool) -> Option<Affine> {
+        let (plain, products) = form.partition(|term| self.as_product(term).is_none());
+        let bound = if upper { Facts::greatest } else { Facts::least };
+        products.terms().try_fold(bound(&self.facts, &plain, self.depth)?, |sum, (term, times)| {
+            let (factor, varying) = self.as_product(term)?;
+            let varying = self.facts.affine(varying);
+            let at = |upper| {
+                Some(build::times(self.extreme(&varying, upper)?.to_expr(), factor.clone()))
+            };
+            let op = if upper == (times > 0) { BinOp::Max } else { BinOp::Min };
+            let product = Term::new(Expr::binary(op, at(false)?, at(true)?));
+            sum.checked_add_scaled(&Affine::term(product), times)
+        })
+    }
+
+    /// The factor that is fixed in the block, and the one that is not.
+    fn as_product<'t>(&self, term: &'t Term) -> Option<(&'t Expr, &'t Expr)> {
+        let Term::Opaque(expr) = term else { return None };
+        let ExprKind::Binary(BinOp::Mul, a, b) = &expr.kind else { return None };
+        let is_fixed = |it: &Expr| {
+            self.facts.term_depth(&Term::new(it.clone())).is_some_and(|it| it <= self.depth)
+        };
+        let (factor, varying) = if is_fixed(a) { (a, b) } else { (b, a) };
+        (expr.ty == Scalar::I64 && is_fixed(factor) && !is_fixed(varying))
+            .then_some((factor, varying))
+    }
+}
+
+/// `bounds` with one more. Of two that differ by a constant, only the `wider` stays.
+fn widened(
+    mut bounds: Vec<Affine>,
+    new: Affine,
+    wider: fn(i64, i64) -> i64,
+) -> Option<Vec<Affine>> {
+    match bounds.iter_mut().find(|known| (new.clone() - &**known).as_constant().is_some()) {
+        Some(known) => known.constant = wider(known.constant, new.constant),
+        None => bounds.push(new),
+    }
+    (bounds.len() <= MAX_BOUNDS).then_some(bounds)
+}

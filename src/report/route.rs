@@ -1,0 +1,100 @@
+//! Which version a call takes, in words.
+
+use std::fmt;
+
+use stripmine_ir::loops::interpret::Argument;
+use stripmine_passes::{NestVersion, Version};
+
+use super::guards;
+use super::text::{excerpt, paragraph};
+use crate::plan::Plan;
+
+/// The way of one call through the guards.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Route {
+    /// `tiny`, `fast`, `general` or `checked`.
+    pub version: &'static str,
+    /// Why it takes no faster one, with the values of the call.
+    pub failed: Vec<String>,
+    /// One for each outermost loop, unless the kernel runs as it is written.
+    pub nests: Vec<NestRoute>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NestRoute {
+    pub line: usize,
+    pub header: String,
+    /// `fast`, `plain`, or `undecided` if that depends on what the call computes.
+    pub version: &'static str,
+    /// Why it takes the plain one.
+    pub failed: Vec<String>,
+}
+
+impl Route {
+    pub(crate) fn new(plan: &Plan, arguments: &[Argument]) -> Route {
+        let (source, route) = (&plan.source, plan.optimized.route(arguments));
+        let describe =
+            |tests: &[_]| guards::describe_failures(source, &plan.kernel, tests, arguments);
+        let mut nests: Vec<NestRoute> = Vec::new();
+        for (origin, version) in &route.nests {
+            let (version, failed) = match version {
+                NestVersion::Fast => ("fast", Vec::new()),
+                NestVersion::Plain(tests) => ("plain", describe(tests)),
+                NestVersion::Undecided => ("undecided", Vec::new()),
+            };
+            let (line, header) = (source.position(*origin).line, excerpt(source, *origin));
+            // A pass may have made two loops of one.
+            if nests.last().is_none_or(|last| (last.line, &last.header) != (line, &header)) {
+                nests.push(NestRoute { line, header, version, failed });
+            }
+        }
+        let version = match route.version {
+            Version::Tiny => "tiny",
+            Version::Fast => "fast",
+            Version::General => "general",
+            Version::Checked => "checked",
+        };
+        Route { version, failed: describe(&route.failed), nests }
+    }
+
+    /// A sentence for each part of the kernel that a failed guard slows down.
+    pub fn slowdowns(&self) -> Vec<String> {
+        if self.version == "checked" {
+            return vec![format!(
+                "this call runs the kernel as written, because {}",
+                self.failed.join("; ")
+            )];
+        }
+        let plain = self.nests.iter().filter(|nest| nest.version == "plain");
+        plain.map(|nest| format!("the loop in line {} {}", nest.line, nest.outcome())).collect()
+    }
+}
+
+impl NestRoute {
+    fn outcome(&self) -> String {
+        match self.version {
+            "fast" => "takes its fast version".to_owned(),
+            "plain" => format!("takes its plain version, because {}", self.failed.join("; ")),
+            _ => "chooses its version by values that the call computes".to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let failed = self.failed.join("; ");
+        let lead = match self.version {
+            "tiny" => "This call is so small that it runs the kernel as written.".to_owned(),
+            "fast" => "This call passes the guards.".to_owned(),
+            "general" => format!("In this call {failed}, so each nest tests its own guards."),
+            _ => format!("This call runs the kernel as written, because {failed}."),
+        };
+        paragraph(f, "  ", &lead)?;
+        let line = |nest: &NestRoute| format!("`{}` {}", nest.header, nest.outcome());
+        self.nests
+            .iter()
+            .try_for_each(|nest| paragraph(f, &format!("{:>5} | ", nest.line), &line(nest)))
+    }
+}

@@ -1,0 +1,99 @@
+//! Which version of a kernel a call takes, and what the user is told of it.
+
+use serde_json::{Value, json};
+
+use crate::support::Folder;
+
+const KERNELS: &str = "
+kernel two(x: f32[n], y: mut f32[m], u: f32[k], v: mut f32[k]) {
+    for i in 0..n { y[i] = 2.0 * x[i]; }
+    for i in 0..k { v[i] += u[i]; }
+}
+kernel halves(c: i64, x: f32[n], y: mut f32[n]) {
+    for i in 0..c { y[i] = x[i + c]; }
+}
+kernel triangle(n: i32, s: f32[k], a: mut f32[m]) {
+    for r in 0..n { for c in 0..=r { a[r * n as i64 + c] *= s[r]; } }
+}
+kernel pitched(top: i64, pitch: i64, h: i64, a: mut f32[m]) {
+    for r in 0..h { for c in 0..=r { a[top + r * pitch + c] += 1.0; } }
+}
+kernel sometimes(on: u8[n], y: mut f32[m]) {
+    for i in 0..n { if on[i] != 0 { y[i] = 1.0; } }
+}
+kernel loaded(sizes: i64[1], y: mut f32[m]) {
+    let n = sizes[0];
+    for i in 0..n { y[i] += 1.0; }
+}
+";
+
+/// The version of the kernel, and then that of each nest.
+fn versions(folder: &Folder, call: &str) -> Value {
+    let report = folder.stripmine(&format!("explain k.loop --format json --kernel {call}")).json();
+    let call = &report["kernels"][0]["call"];
+    let nests = call["nests"].as_array().unwrap().iter();
+    [call].into_iter().chain(nests).map(|it| it["version"].clone()).collect()
+}
+
+#[test]
+fn an_overlap_slows_only_the_nest_that_touches_both_arrays() {
+    let folder = Folder::new(KERNELS);
+    assert_eq!(versions(&folder, "two n=50 m=60 k=50"), json!(["fast", "fast", "fast"]));
+    assert_eq!(versions(&folder, "two n=50 m=60 k=50 x=@y+1"), json!(["general", "plain", "fast"]));
+    assert_eq!(versions(&folder, "two n=50 m=60 k=50 u=@y+1"), json!(["fast", "fast", "fast"]));
+    folder
+        .run("--kernel two m=8 y=iota n=6 x=@y+1 k=1 u=1 v=2 --verify")
+        .notes("the loop in line 3 takes its plain version, because `x` overlaps `y`, starting 4 bytes")
+        .prints("y: f32[8] = [2.0, 4.0, 6.0, 8.0, 10.0, 12.0, 6.0, 7.0]\nv: f32[1] = [3.0]");
+}
+
+#[test]
+fn arrays_may_overlap_where_they_are_not_touched() {
+    let folder = Folder::new(
+        "kernel k(c: i64, d: i64, x: f32[n], y: mut f32[n]) { for i in 0..c { y[2 * i] = x[i + d]; } }",
+    );
+    assert_eq!(versions(&folder, "k n=300 c=100 d=199 x=@y"), json!(["fast", "fast"]));
+    assert_eq!(versions(&folder, "k n=300 c=100 d=198 x=@y"), json!(["general", "plain"]));
+}
+
+#[test]
+fn a_bounds_guard_holds_for_arrays_of_exactly_the_needed_size() {
+    let folder = Folder::new(KERNELS);
+    assert_eq!(versions(&folder, "triangle n=20 k=20 m=400"), json!(["fast", "fast"]));
+    assert_eq!(versions(&folder, "triangle n=20 k=20 m=399"), json!(["checked"]));
+    assert_eq!(versions(&folder, "pitched top=380 pitch=-20 h=20 m=381"), json!(["fast", "fast"]));
+    assert_eq!(versions(&folder, "pitched top=380 pitch=-20 h=20 m=380"), json!(["checked"]));
+    let text = folder.stripmine("explain k.loop --kernel halves c=60 n=100").ok();
+    assert!(text.contains("`x[i + c]` could leave its array with c=60"), "{text}");
+}
+
+#[test]
+fn a_wrong_guess_leaves_the_nest_optimized_with_its_checks() {
+    let folder = Folder::new(KERNELS);
+    assert_eq!(versions(&folder, "sometimes n=100 m=50"), json!(["general", "fast"]));
+    folder.run("--kernel sometimes on=1,0,0 y=5").prints("y: f32[1] = [1.0]");
+    folder.run("--kernel sometimes on=1,0,1 y=5").fails("index 2 is out of bounds");
+}
+
+#[test]
+fn a_loaded_size_is_tested_where_its_nest_starts() {
+    let folder = Folder::new(KERNELS);
+    assert_eq!(versions(&folder, "loaded m=50"), json!(["fast", "undecided"]));
+    let optimized = folder.stripmine("compile k.loop --kernel loaded --emit loop").ok();
+    assert!(optimized.contains("if n <= m"), "{optimized}");
+}
+
+#[test]
+fn the_library_explains_a_call_and_compiles_its_fallback_on_first_need() {
+    let source = "kernel k(x: f32[n], y: mut f32[m]) { for i in 0..n { y[i] += x[i]; } }";
+    let kernel = stripmine::compile(source).unwrap();
+    let (x, mut y) = ([1.0f32; 40], [0.0f32; 30]);
+    let route = kernel.explain_call((&x, &mut y)).unwrap().call.unwrap();
+    assert_eq!(route.version, "checked");
+    assert_eq!(route.failed, ["`y[i]` could leave its array with n=40, m=30"]);
+    assert!(!kernel.perf_map().contains("k.checked"));
+    assert!(
+        kernel.run((&x, &mut y)).unwrap_err().to_string().contains("index 30 is out of bounds")
+    );
+    assert!(kernel.perf_map().contains("k.checked"));
+}
