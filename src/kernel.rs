@@ -184,20 +184,23 @@ impl Kernel {
         self.fallbacks.get_or_init(compile).as_ref()
     }
 
+    /// Where a call failed that gave this `status`, if it is that of a fault.
+    #[doc(hidden)]
+    pub fn fault_site(&self, status: i32) -> Option<&FaultSite> {
+        let later = self.fallbacks.get().and_then(Option::as_ref).map(|it| &it.faults);
+        later.unwrap_or(&self.plan.lowered.module.faults).get(usize::try_from(status - 1).ok()?)
+    }
+
     /// The error of a call that gave a positive `status`, and left these values in its frame.
     #[doc(hidden)]
     #[cold]
     pub fn fault(&self, status: i32, values: [i64; 2]) -> RuntimeError {
-        let later = self.fallbacks.get().and_then(Option::as_ref).map(|it| &it.faults);
         let (site, values) = match status {
             DECLINED => {
                 let (span, subject) = (self.plan.kernel.span, self.plan.kernel.name.clone());
                 (FaultSite { kind: FaultKind::Allocation, span, subject }, [-1, 0])
             }
-            _ => (
-                later.unwrap_or(&self.plan.lowered.module.faults)[status as usize - 1].clone(),
-                values,
-            ),
+            _ => (self.fault_site(status).expect("it is a fault").clone(), values),
         };
         RuntimeError::new(&self.plan.source, Fault { site, values })
     }

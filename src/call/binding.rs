@@ -27,12 +27,7 @@ pub struct Binding<'s> {
 impl<'s> Binding<'s> {
     /// The parameters and then the sizes of a resolved call, with each array as its address.
     pub fn arguments(&self) -> Vec<Argument> {
-        let kernel = &self.signature.kernel;
-        let argument = |(input, &slot): (Param, &u64)| match input {
-            Param::Scalar(var) => Argument::Scalar(Value::from_bits(kernel.vars[var].ty, slot)),
-            Param::Array(_) => Argument::Array(slot as usize),
-        };
-        kernel.inputs().zip(&self.slots).map(argument).collect()
+        self.signature.arguments(&self.slots)
     }
 
     /// A binding that knows only the values that were fixed at compile time.
@@ -159,7 +154,7 @@ impl<'s> Binding<'s> {
     }
 
     /// The values of the last call's fault.
-    pub fn fault_values(&self) -> [i64; 2] {
+    pub(crate) fn fault_values(&self) -> [i64; 2] {
         [0, 1].map(|k| self.slots[self.signature.result_slots().end + k] as i64)
     }
 
@@ -167,6 +162,12 @@ impl<'s> Binding<'s> {
     #[inline]
     pub fn frame(&mut self) -> *mut u64 {
         self.slots.as_mut_ptr()
+    }
+
+    /// The slots of that frame.
+    #[inline]
+    pub fn slots(&mut self) -> &mut [u64] {
+        &mut self.slots[..self.signature.result_slots().end + 2]
     }
 
     /// Works out every size that the arguments so far determine, such as `n` from `f32[n + 2]`.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::loops::{self, Access, Param, Storage, VarId, print};
 use stripmine_ir::{Element, Scalar, Value};
 
@@ -163,6 +164,18 @@ impl Signature {
     #[inline]
     pub(super) fn size_slots(&self) -> Range<usize> {
         self.parameters.len()..self.parameters.len() + self.kernel.sizes.len()
+    }
+
+    /// The parameters and then the sizes in a frame, with each array as its address.
+    #[doc(hidden)]
+    pub fn arguments(&self, frame: &[u64]) -> Vec<Argument> {
+        let argument = |(input, &slot): (Param, &u64)| match input {
+            Param::Scalar(var) => {
+                Argument::Scalar(Value::from_bits(self.kernel.vars[var].ty, slot))
+            }
+            Param::Array(_) => Argument::Array(slot as usize),
+        };
+        self.kernel.inputs().zip(frame).map(argument).collect()
     }
 
     /// The two values of a fault come right after them.

@@ -59,6 +59,18 @@ impl Route {
         Route { version, failed: describe(&route.failed), nests }
     }
 
+    /// That of a kernel whose arguments are yet to be computed.
+    #[doc(hidden)]
+    pub fn undecided(plan: &Plan) -> Route {
+        let nests = plan.optimized.nests.iter().map(|nest| NestRoute {
+            line: plan.source.position(nest.origin).line,
+            header: excerpt(&plan.source, nest.origin),
+            version: "undecided",
+            failed: Vec::new(),
+        });
+        Route { version: "fast", failed: Vec::new(), nests: nests.collect() }
+    }
+
     /// A sentence for each part of the kernel that a failed guard slows down.
     pub fn slowdowns(&self) -> Vec<String> {
         if self.version == "checked" {

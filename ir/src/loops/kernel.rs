@@ -40,7 +40,7 @@ pub struct Kernel {
     pub body: Block,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Param {
     Scalar(VarId),
     /// An array, or a record as an array of rank 0.

@@ -136,7 +136,12 @@ impl<'a> Executor<'a, '_> {
                 self.jump(Target::Return);
             }
             StmtKind::Require(_) => stmt.for_each_expr(|expr| _ = self.expr(expr)),
-            StmtKind::Call(..) => unreachable!("no analysis sees a driver"),
+            StmtKind::Call(result, _) => {
+                let value = self.values.opaque(stripmine_ir::Scalar::I64, Vec::new());
+                self.immutable.insert(*result, value);
+                let shared = self.kernel.arrays.iter().filter(|(_, array)| array.may_be_shared());
+                shared.for_each(|(array, _)| self.memory.write(self.kernel, array));
+            }
         }
     }
 
