@@ -1,28 +1,43 @@
 //! A compiled kernel, and the call from Python objects.
 
-use pyo3::exceptions::{PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::exceptions::{PyOverflowError, PyTypeError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{IntoPyObjectExt, intern};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use stripmine::raw::Binding;
-use stripmine::{Access, ArgumentError, Element, RuntimeError, Scalar, Value, report};
-use stripmine_ir::loops::print;
+use stripmine::{Access, ArgumentError, Scalar, Value};
+use stripmine_ir::loops::{ExprKind, Param, StmtKind};
 
+use crate::call::to_object;
+use crate::layout::Layout;
 use crate::numpy::NumPy;
 use crate::program::{Program, argument_error};
-use crate::work::short_limit;
+use crate::report;
+use crate::run::work::short_limit;
+use crate::run::{Failure, detached, fault_values};
 
 type Object<'py> = Bound<'py, PyAny>;
 /// One for each parameter.
 type Arguments<'py> = SmallVec<[Option<Object<'py>>; 12]>;
 type Objects<'py> = SmallVec<[Object<'py>; 4]>;
+/// One for each array parameter.
+type Layouts = SmallVec<[Layout; 8]>;
+/// The kernel for the layouts of a call, and its frame.
+type Variant = (Arc<stripmine::Kernel>, Vec<u64>);
 
 #[pyclass(frozen, subclass, module = "stripmine._native")]
 pub struct Kernel {
     kernel: stripmine::Kernel,
     slots: Vec<Slot>,
-    short_limit: Option<u64>,
+    /// The call is short if no input in these slots of the frame is above the limit.
+    short_limit: Option<(u64, Vec<usize>)>,
+    program: Py<Program>,
+    /// For arrays that are not dense and row-major.
+    variants: Mutex<FxHashMap<Layouts, Arc<stripmine::Kernel>>>,
 }
 
 /// What a parameter takes.
@@ -37,120 +52,99 @@ enum Slot {
 
 #[pymethods]
 impl Kernel {
-    /// The `out` arrays that are named in `uninitialized` do not start as zeros. `dtypes` has, by the
-    /// name of a record, the dtype to use for it instead of the one that its fields spell.
     #[new]
-    fn new(
-        py: Python<'_>,
-        program: &Bound<'_, Program>,
-        name: &str,
-        uninitialized: Vec<String>,
-        dtypes: &Bound<'_, PyDict>,
-    ) -> PyResult<Kernel> {
-        let (numpy, program) = (NumPy::get(py)?, program.get());
-        let kernel = py.detach(|| program.compile(name))?;
+    fn new(py: Python<'_>, program: Py<Program>, name: &str) -> PyResult<Kernel> {
+        let (numpy, kernel) = (NumPy::get(py)?, py.detach(|| program.get().compile(name))?);
         let slots = kernel.signature().parameters().iter().map(|parameter| {
             let allocator = match (parameter.access(), parameter.element().as_scalar()) {
                 (None, Some(ty)) => return Ok(Slot::Scalar(ty)),
-                (Some(Access::Out), _) => {
-                    let zeroed = !uninitialized.iter().any(|name| name == parameter.name());
-                    Some(numpy.allocator(py, zeroed)?)
-                }
+                (Some(Access::Out), _) => Some(numpy.zeros(py)?),
                 _ => None,
             };
-            let alias = match parameter.element() {
-                Element::Record(record) => dtypes.get_item(&*record.name)?,
-                Element::Scalar(_) => None,
-            };
-            let dtype = match alias {
-                Some(dtype) => numpy.alias(&dtype, parameter.element())?,
-                None => numpy.dtype(py, parameter.element())?,
-            };
-            Ok(Slot::Array { dtype: dtype.unbind(), allocator })
+            Ok(Slot::Array { dtype: numpy.dtype(py, parameter.element())?.unbind(), allocator })
         });
-        let slots = slots.collect::<PyResult<_>>()?;
-        Ok(Kernel { slots, short_limit: short_limit(&kernel.plan().kernel), kernel })
+        let (slots, written) = (slots.collect::<PyResult<_>>()?, &kernel.plan().kernel);
+        let slot = |var| written.inputs().position(|input| input == Param::Scalar(var));
+        let short_limit = short_limit(written)
+            .map(|(limit, counts)| (limit, counts.into_iter().filter_map(slot).collect()));
+        Ok(Kernel { slots, short_limit, kernel, program, variants: Mutex::default() })
     }
 
+    /// Gives the results and then the `out` arrays that were left out: `None`, one, or a tuple.
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__<'py>(
         this: &Bound<'py, Self>,
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        Kernel::call(this, args, kwargs)
-    }
-
-    /// The name of each parameter, and whether the kernel may write it.
-    fn _parameters(&self) -> Vec<(&str, bool)> {
-        let parameters = self.kernel.signature().parameters().iter();
-        parameters.map(|parameter| (parameter.name(), parameter.is_writable())).collect()
-    }
-
-    fn _report(&self, form: &str) -> PyResult<String> {
-        let (kernel, plan) = (&self.kernel, self.kernel.plan());
-        let assembly = || {
-            stripmine_jit::assembly(&plan.lowered.module, &plan.target)
-                .map_err(|error| PyRuntimeError::new_err(error.to_string()))
-        };
-        Ok(match form {
-            "signature" => kernel.signature().to_string(),
-            "warnings" => kernel.warnings().to_string(),
-            "assembly" => assembly()?,
-            "optimized" => print::kernel(&plan.optimized.to_kernel()),
-            "explain text" => kernel.explain().to_string(),
-            "explain json" => report::explanations_json(&[kernel.explain()]),
-            "explain html" => {
-                let section = report::Section {
-                    origin: plan.kernel.span,
-                    explanation: kernel.explain(),
-                    dependences: kernel.dependences(),
-                    tiled_spaces: plan.optimized.spaces.clone(),
-                    stages: Vec::new(),
-                    assembly: assembly()?,
-                };
-                report::page(&plan.source, &[section])
-            }
-            "deps text" => kernel.dependences().to_string(),
-            "deps json" => report::dependences_json(&[kernel.dependences()]),
-            "deps svg" => report::dependences_svg(&[kernel.dependences()]),
-            _ => return Err(PyValueError::new_err(format!("there is no report {form:?}"))),
-        })
-    }
-}
-
-impl Kernel {
-    /// Gives the results and then the `out` arrays that were left out: `None`, one, or a tuple.
-    pub fn call<'py>(
-        this: &Bound<'py, Self>,
-        args: &Bound<'py, PyTuple>,
-        kwargs: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Object<'py>> {
         let (py, kernel) = (this.py(), this.get());
-        let numpy = NumPy::get(py)?;
         let mut binding = Binding::new(kernel.kernel.signature());
-        let mut arguments = Arguments::new();
-        kernel.gather(&mut arguments, &mut binding, args, kwargs)?;
-        let largest_scalar = Kernel::convert(this, numpy, &mut arguments, &mut binding)?;
-        let is_dense = kernel.bind_arrays(numpy, &arguments, &mut binding)?;
-        binding.resolve().map_err(argument_error)?;
-        let created = kernel.allocate(py, numpy, &mut arguments, &mut binding)?;
-
-        let mut results = Objects::new();
-        if is_dense {
-            let ran = kernel.run(py, &mut binding, largest_scalar);
-            ran.map_err(|error| Kernel::fault(this, &error).unwrap_or_else(|other| other))?;
-            for value in binding.results() {
-                results.push(to_object(py, value)?);
+        let (mut arguments, mut created) = (Arguments::new(), Objects::new());
+        let variant =
+            Kernel::bind(this, (args, kwargs), &mut binding, &mut arguments, &mut created)?;
+        let is_short = kernel.short_limit.as_ref().is_some_and(|(limit, counts)| {
+            counts.iter().all(|&slot| (binding.slots()[slot] as i64).unsigned_abs() <= *limit)
+        });
+        match variant {
+            None => Kernel::run(this, &kernel.kernel, binding.slots(), is_short)?,
+            Some((variant, mut frame)) => {
+                Kernel::run(this, &variant, &mut frame, is_short)?;
+                let rest = &mut binding.slots()[kernel.slots.len()..];
+                rest.copy_from_slice(&frame[frame.len() - rest.len()..]);
             }
-        } else {
-            results.extend(Kernel::run_strided(this, arguments, &binding)?);
         }
+        let mut results =
+            binding.results().map(|value| to_object(py, value)).collect::<PyResult<Objects>>()?;
         results.extend(created);
         match results.len() {
             0 | 1 => Ok(results.pop().unwrap_or_else(|| py.None().into_bound(py))),
             _ => PyTuple::new(py, results).map(Bound::into_any),
         }
+    }
+
+    /// With the arguments of a `call`, an explanation tells which versions that takes.
+    #[pyo3(signature = (form, call = None))]
+    fn _report<'py>(
+        this: &Bound<'py, Self>,
+        form: &str,
+        call: Option<(Bound<'py, PyTuple>, Bound<'py, PyDict>)>,
+    ) -> PyResult<String> {
+        let render = |main: &stripmine::Kernel, frame: Option<&[u64]>| {
+            let (source, written) = (&main.plan().source, &*main.plan().kernel);
+            let routes = frame.iter().map(|frame| report::route(main, frame)).collect();
+            report::render(form, &report::Subject { source, written, main, regions: &[], routes })
+        };
+        let dense = &this.get().kernel;
+        let Some((args, kwargs)) = &call else { return render(dense, None) };
+        let mut binding = Binding::new(dense.signature());
+        let (mut arguments, mut created) = (Arguments::new(), Objects::new());
+        match Kernel::bind(this, (args, Some(kwargs)), &mut binding, &mut arguments, &mut created)?
+        {
+            None => render(dense, Some(binding.slots())),
+            Some((variant, frame)) => render(&variant, Some(&frame)),
+        }
+    }
+}
+
+impl Kernel {
+    /// Resolves the `binding`. Gives the variant for the arrays, unless all are dense and row-major.
+    #[inline]
+    fn bind<'py>(
+        this: &Bound<'py, Self>,
+        (args, kwargs): (&Bound<'py, PyTuple>, Option<&Bound<'py, PyDict>>),
+        binding: &mut Binding,
+        arguments: &mut Arguments<'py>,
+        created: &mut Objects<'py>,
+    ) -> PyResult<Option<Variant>> {
+        let (kernel, numpy) = (this.get(), NumPy::get(this.py())?);
+        kernel.gather(arguments, binding, args, kwargs)?;
+        Kernel::convert(this, numpy, arguments, binding)?;
+        let is_dense = kernel.bind_arrays(numpy, arguments, binding)?;
+        binding.resolve().map_err(argument_error)?;
+        *created = kernel.allocate(this.py(), numpy, arguments, binding)?;
+        (!is_dense)
+            .then(|| Kernel::bind_variant(this, numpy, arguments, binding.slots()))
+            .transpose()
     }
 
     /// Puts each argument in the place of its parameter, and binds the sizes.
@@ -186,27 +180,23 @@ impl Kernel {
     }
 
     /// Binds the scalars, and makes arrays of the other arguments. That may run any Python code, so
-    /// it comes before any address is taken. Gives the magnitude of the largest integer.
+    /// it comes before any address is taken.
     fn convert<'py>(
         this: &Bound<'py, Self>,
         numpy: &NumPy,
         arguments: &mut Arguments<'py>,
         binding: &mut Binding,
-    ) -> PyResult<u64> {
+    ) -> PyResult<()> {
         let (py, parameters) = (this.py(), binding.signature().parameters());
-        let mut largest = 0;
         for (index, (slot, argument)) in this.get().slots.iter().zip(arguments).enumerate() {
             let name = parameters[index].name();
             if let Some(arg) = argument.as_ref().filter(|arg| numpy.is_subclass(arg)) {
-                this.call_method1(intern!(py, "_check_class"), (name, arg))?;
+                this.call_method1(intern!(py, "_check_class"), (name, arg.get_type()))?;
             }
             match (slot, argument) {
                 (&Slot::Scalar(ty), Some(arg)) => {
                     let value = to_value(arg, ty, name)?;
                     binding.set_scalar(index, value).map_err(argument_error)?;
-                    if ty.is_integer() {
-                        largest = largest.max(value.as_i128().unsigned_abs() as u64);
-                    }
                 }
                 (Slot::Array { dtype, .. }, Some(arg)) => {
                     if !numpy.header(arg).is_some_and(|array| array.has_dtype(dtype)) {
@@ -219,7 +209,7 @@ impl Kernel {
                 (_, None) => {}
             }
         }
-        Ok(largest)
+        Ok(())
     }
 
     /// Gives whether all the arrays are dense and row-major.
@@ -240,9 +230,10 @@ impl Kernel {
             if parameter.is_writable() && !array.is_writable() {
                 return Err(argument_error(ArgumentError::ReadOnly { name: name() }));
             }
-            is_dense &= array.is_dense();
+            is_dense &= Layout::of(array.geometry(), parameter.element().size() as usize)
+                == Layout::default();
             binding.set_address(index, array.data());
-            binding.set_shape(index, array.shape()).map_err(argument_error)?;
+            binding.set_shape(index, array.geometry().shape).map_err(argument_error)?;
         }
         Ok(is_dense)
     }
@@ -264,8 +255,11 @@ impl Kernel {
             let shape = binding.shape(index);
             let object = allocator.bind(py).call1((PyTuple::new(py, shape)?, dtype))?;
             let array = numpy.header(&object).filter(|array| {
-                let extents = array.shape().iter().map(|&extent| extent as u64);
-                array.has_dtype(dtype) && array.is_dense() && extents.eq(shape.iter().copied())
+                let extents = array.geometry().shape.iter().map(|&extent| extent as u64);
+                let size = binding.signature().parameters()[index].element().size() as usize;
+                array.has_dtype(dtype)
+                    && Layout::of(array.geometry(), size) == Layout::default()
+                    && extents.eq(shape.iter().copied())
             });
             let array = array.ok_or_else(|| PyTypeError::new_err("NumPy made another array"))?;
             binding.set_address(index, array.data());
@@ -275,44 +269,73 @@ impl Kernel {
         Ok(created)
     }
 
+    /// `frame` is a resolved binding of `kernel`.
+    #[inline]
     #[expect(unsafe_code)]
     fn run(
-        &self,
-        py: Python<'_>,
-        binding: &mut Binding,
-        largest_scalar: u64,
-    ) -> Result<(), RuntimeError> {
-        let is_short = self.short_limit.is_some_and(|limit| {
-            let is_small = |index| binding.shape(index).iter().all(|&extent| extent <= limit);
-            largest_scalar <= limit && (0..self.slots.len()).all(is_small)
-        });
-        // SAFETY: the binding is resolved, and each address is that of a dense array of the bound
-        // shape and dtype, to which the caller holds a reference. As with NumPy's own loops, it is
-        // up to the program that no other thread uses the arrays meanwhile.
-        let mut run = || unsafe { self.kernel.call_bound(binding) };
-        if is_short { run() } else { py.detach(run) }
-    }
-
-    #[cold]
-    fn run_strided<'py>(
-        this: &Bound<'py, Self>,
-        arguments: Arguments<'py>,
-        binding: &Binding,
-    ) -> PyResult<Vec<Object<'py>>> {
-        let sizes = PyDict::new(this.py());
-        for (size, name) in binding.signature().sizes().enumerate() {
-            sizes.set_item(name, binding.size(size))?;
+        this: &Bound<'_, Self>,
+        kernel: &stripmine::Kernel,
+        frame: &mut [u64],
+        is_short: bool,
+    ) -> PyResult<()> {
+        // SAFETY: each address is that of an array of the bound shape, strides and dtype, to which
+        // the caller holds a reference. As with NumPy's own loops, it is up to the program that no
+        // other thread uses the arrays meanwhile.
+        match detached(this.py(), is_short, || unsafe { kernel.call_frame(frame.as_mut_ptr()) }) {
+            0 => Ok(()),
+            status => Err(Failure::of(kernel, status, fault_values(frame)).into_error(this)),
         }
-        this.call_method1("_run_strided", (arguments.into_vec(), sizes))?.extract()
     }
 
-    #[cold]
-    fn fault(this: &Bound<'_, Self>, error: &RuntimeError) -> PyResult<PyErr> {
-        let diagnostics = error.diagnostics();
-        let message = diagnostics.iter().next().map(|(_, diagnostic)| &diagnostic.message);
-        let (kind, line) = (error.kind().name(), error.position().line);
-        let fault = (kind, message, line, error.subject(), error.values());
-        this.call_method1("_fault", fault).map(PyErr::from_value)
+    /// For arrays with other layouts, whose strides follow the parameters in the frame.
+    fn bind_variant(
+        this: &Bound<'_, Self>,
+        numpy: &NumPy,
+        arguments: &Arguments<'_>,
+        frame: &[u64],
+    ) -> PyResult<Variant> {
+        let written = &this.get().kernel.plan().kernel;
+        let (mut layouts, mut strides) = (Layouts::new(), SmallVec::<[u64; 16]>::new());
+        for (param, argument) in written.params.iter().zip(arguments) {
+            if let (&Param::Array(id), Some(array)) =
+                (param, argument.as_ref().and_then(|it| numpy.header(it)))
+            {
+                let (array, size) = (array.geometry(), written.arrays[id].element.size());
+                let layout = Layout::of(array, size as usize);
+                layouts.push(layout);
+                let unknown =
+                    layout.ordered(array.strides).take(layout.unknown_strides(array.shape.len()));
+                strides.extend(unknown.map(|stride| stride as u64));
+            }
+        }
+        Kernel::check_restrict(this, arguments)?;
+        let (params, rest) = frame.split_at(written.params.len());
+        Ok((this.get().variant(layouts)?, [params, &strides, rest].concat()))
+    }
+
+    fn variant(&self, layouts: Layouts) -> PyResult<Arc<stripmine::Kernel>> {
+        let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
+        if !variants.contains_key(&layouts) {
+            let variant =
+                self.program.get().compile_variant(&self.kernel.plan().kernel, &layouts)?;
+            variants.insert(layouts.clone(), Arc::new(variant));
+        }
+        Ok(Arc::clone(&variants[&layouts]))
+    }
+
+    /// Has NumPy test each pair of arrays that `restrict` keeps apart.
+    fn check_restrict(this: &Bound<'_, Self>, arguments: &Arguments<'_>) -> PyResult<()> {
+        let plan = this.get().kernel.plan();
+        for check in plan.kernel.restrict_checks() {
+            let StmtKind::Require(requirement) = &check.kind else { continue };
+            let ExprKind::Relation(_, places) = &requirement.condition.kind else { continue };
+            let position =
+                |array| plan.kernel.params.iter().position(|&it| it == Param::Array(array));
+            let [a, b] = places.each_ref().map(|place| arguments[position(place.array)?].as_ref());
+            let line = plan.source.position(check.span).line;
+            this.call_method1("_check_apart", (&requirement.subject, line, a, b))?;
+        }
+        Ok(())
     }
 }
 
@@ -337,14 +360,4 @@ fn to_value(object: &Object<'_>, ty: Scalar, name: &str) -> PyResult<Value> {
         let class = class.unwrap_or_default();
         PyTypeError::new_err(format!("`{name}` must be {ty}, but its type is {class}"))
     })
-}
-
-fn to_object(py: Python<'_>, value: Value) -> PyResult<Object<'_>> {
-    match value.ty() {
-        Scalar::Bool => value.is_true().into_bound_py_any(py),
-        Scalar::F32 => f32::from_bits(value.bits() as u32).into_bound_py_any(py),
-        Scalar::F64 => f64::from_bits(value.bits()).into_bound_py_any(py),
-        Scalar::U64 => value.bits().into_bound_py_any(py),
-        _ => value.as_i64().into_bound_py_any(py),
-    }
 }

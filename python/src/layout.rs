@@ -1,77 +1,128 @@
-//! Rewrites a kernel for an argument that is not dense and row-major, so that it needs no copy.
+//! How an array lies in memory, as far as compiled code depends on it.
 
+use smallvec::SmallVec;
+use stripmine_ir::Scalar;
 use stripmine_ir::loops::{
-    Access, Array, ArrayId, Expr, ExprKind, Kernel, Param, Place, StmtKind, Storage, Subscript,
-    walk_exprs, walk_stmts_mut,
+    ArrayId, Expr, ExprKind, Kernel, Param, Place, StmtKind, Storage, walk, walk_stmts_mut,
 };
-use stripmine_ir::{BinOp, Element, Scalar};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
+use crate::numpy::Geometry;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub struct Layout {
+    /// Whether the code takes the dimensions in reverse, so that the nearest elements come last.
+    pub is_transposed: bool,
+    pub spacing: Spacing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub enum Spacing {
+    #[default]
     Dense,
-    /// Fortran order. The caller passes the transpose, and `a[i, j]` becomes `a[j, i]`.
-    Transposed,
-    /// Any strides. The caller passes all the memory that the array spans, and after the other
-    /// parameters a table of offsets for each dimension: `a[i, j]` becomes `a[rows[i] + columns[j]]`.
-    /// The tables have the extents and the name of the array, so its bounds checks stay as they were.
-    Scattered,
+    /// The last dimension is contiguous.
+    Rows,
+    Strided,
+    /// Two elements may share a byte, as they do after `np.broadcast_to`.
+    Overlapping,
 }
 
 impl Layout {
-    pub fn from_name(name: &str) -> Result<Layout, String> {
-        match name {
-            "dense" => Ok(Layout::Dense),
-            "transposed" => Ok(Layout::Transposed),
-            "scattered" => Ok(Layout::Scattered),
-            _ => Err(format!("there is no layout {name:?}")),
+    #[inline]
+    pub fn of(array: Geometry, item_size: usize) -> Layout {
+        // Only a dimension with several elements has a stride that matters.
+        let dimensions =
+            || array.shape.iter().zip(array.strides).filter(|&(&extent, _)| extent != 1);
+        let dense = |inner: isize, (&extent, &stride): (&usize, &isize)| {
+            (stride == inner).then(|| inner.wrapping_mul(extent as isize))
+        };
+        let item = item_size as isize;
+        if dimensions().rev().try_fold(item, dense).is_some() || array.shape.contains(&0) {
+            return Layout::default();
         }
+        if dimensions().try_fold(item, dense).is_some() {
+            return Layout { is_transposed: true, spacing: Spacing::Dense };
+        }
+        let [first, last] =
+            [array.strides.first(), array.strides.last()].map(|it| it == Some(&item));
+        let spacing = match first || last {
+            _ if may_overlap_itself(array, item_size) => Spacing::Overlapping,
+            true => Spacing::Rows,
+            false => Spacing::Strided,
+        };
+        Layout { is_transposed: spacing == Spacing::Rows && !last, spacing }
+    }
+
+    /// How many of the code's first dimensions have a stride that only a call gives.
+    pub fn unknown_strides(self, rank: usize) -> usize {
+        match self.spacing {
+            Spacing::Dense => 0,
+            Spacing::Rows => rank - 1,
+            Spacing::Strided | Spacing::Overlapping => rank,
+        }
+    }
+
+    /// The extents or the strides of an array, in the code's order.
+    #[inline]
+    pub fn ordered<T: Copy>(self, values: &[T]) -> impl Iterator<Item = T> {
+        (0..values.len())
+            .map(move |at| values[if self.is_transposed { values.len() - 1 - at } else { at }])
     }
 }
 
-pub fn rewrite(kernel: &mut Kernel, parameter: usize, layout: Layout) -> Result<(), String> {
-    let array = match kernel.params.get(parameter) {
-        Some(&Param::Array(array)) if layout != Layout::Dense => array,
-        _ => return Ok(()),
+/// It does not if each dimension steps past all that those with shorter strides reach.
+fn may_overlap_itself(array: Geometry, item_size: usize) -> bool {
+    let strides = array.strides.iter().map(|stride| stride.unsigned_abs());
+    let mut dimensions: SmallVec<[_; 8]> =
+        strides.zip(array.shape).filter(|it| *it.1 > 1).collect();
+    dimensions.sort_unstable();
+    let step_past = |reach: usize, (stride, &extent): (usize, &usize)| {
+        (stride >= reach).then(|| reach.saturating_add(stride.saturating_mul(extent - 1)))
     };
-    let Array { name, shape, span, .. } = kernel.arrays[array].clone();
-    if tests_overlap_of_part(kernel, array) {
-        return Err(format!("`{name}` must be contiguous: the kernel tests its rows for overlap"));
-    }
-    let rank = shape.len();
-    if layout == Layout::Transposed {
+    dimensions.into_iter().try_fold(item_size, step_past).is_none()
+}
+
+/// Rewrites a `.loop` kernel for an argument with this `layout`. The strides that it then needs
+/// are further parameters.
+pub fn rewrite(kernel: &mut Kernel, array: ArrayId, layout: Layout) -> Result<(), String> {
+    let (rank, span) = (kernel.arrays[array].shape.len(), kernel.arrays[array].span);
+    if layout.is_transposed {
+        if tests_overlap_of_part(kernel, array) {
+            let name = &kernel.arrays[array].name;
+            return Err(format!(
+                "`{name}` must be in C order: the kernel tests its rows for overlap"
+            ));
+        }
         kernel.arrays[array].shape.reverse();
         for_each_access(kernel, array, |place| place.subscripts[..rank].reverse());
-        return Ok(());
     }
-    let storage = Storage::Param { access: Access::Read, restrict: true };
-    let table = Array::dense(name, Element::Scalar(Scalar::I64), vec![], storage, span);
-    let tables: Vec<_> = (shape.into_iter())
-        .map(|extent| kernel.arrays.push(Array { shape: vec![extent], ..table.clone() }))
-        .collect();
-    kernel.params.extend(tables.iter().copied().map(Param::Array));
-    let length = kernel.new_var(&format!("span of {}", table.name), Scalar::I64, false, span);
-    kernel.sizes.push(length);
-    kernel.arrays[array].shape = vec![kernel.read(length)];
-    for_each_access(kernel, array, |place| {
-        let span = place.span;
-        let offsets = place.subscripts.drain(..rank).zip(&tables).map(|(subscript, &table)| {
-            Expr::load(Place::new(table, [subscript.index], span), Scalar::I64)
-        });
-        let index = offsets.reduce(|sum, offset| Expr::binary(BinOp::Add, sum, offset));
-        let index = index.unwrap_or(Expr::int(0));
-        place.subscripts.insert(0, Subscript { index, in_bounds: false });
-    });
+    if layout.spacing != Spacing::Dense {
+        let mut strides = vec![Expr::int(kernel.arrays[array].element.size() as i64); rank];
+        for stride in &mut strides[..layout.unknown_strides(rank)] {
+            let name = format!("{}_stride", kernel.arrays[array].name);
+            let var = kernel.new_var(&name, Scalar::I64, false, span);
+            kernel.params.push(Param::Scalar(var));
+            *stride = kernel.read(var);
+        }
+        kernel.arrays[array].strides = Some(strides);
+    }
     Ok(())
 }
 
-/// A row of a rewritten array is no longer one range of bytes.
-fn tests_overlap_of_part(kernel: &Kernel, array: ArrayId) -> bool {
-    let mut found = false;
-    walk_exprs(&kernel.body, &mut |expr| {
-        if let ExprKind::Relation(_, places) = &expr.kind {
-            found |=
-                places.iter().any(|place| place.array == array && !place.subscripts.is_empty());
+/// Leaves `restrict` to the caller. The code would take interleaved arrays to overlap.
+pub fn drop_restrict(kernel: &mut Kernel) {
+    for array in kernel.arrays.values_mut() {
+        if let Storage::Param { restrict, .. } = &mut array.storage {
+            *restrict = false;
         }
+    }
+}
+
+/// A row of a transposed array is no place of its own.
+fn tests_overlap_of_part(kernel: &Kernel, array: ArrayId) -> bool {
+    let is_part = |place: &Place| place.array == array && !place.subscripts.is_empty();
+    let mut found = false;
+    walk::walk_exprs(&kernel.body, &mut |expr| {
+        found |= matches!(&expr.kind, ExprKind::Relation(_, places) if places.iter().any(is_part));
     });
     found
 }

@@ -5,10 +5,10 @@ use pyo3::exceptions::{PyPermissionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use stripmine::{ArgumentError, Error, Options, Simd};
 use stripmine_ir::Source;
+use stripmine_ir::loops::Kernel;
 
-use crate::layout::{self, Layout};
+use crate::layout::{self, Layout, Spacing};
 use crate::numpy::NumPy;
-use crate::origin::{self, Origins};
 
 create_exception!(stripmine, CompileError, PyValueError, "The source cannot be compiled.");
 
@@ -20,7 +20,6 @@ pub struct Program {
 
 #[pymethods]
 impl Program {
-    /// `original` is the text that `source` was generated from, and the map between the two.
     #[new]
     fn new(
         source: &str,
@@ -29,20 +28,12 @@ impl Program {
         fastmath: bool,
         simd: &str,
         threads: usize,
-        original: Option<(String, Origins)>,
     ) -> PyResult<Program> {
         let options = Options::new().fast_math(fastmath).simd(width(simd)?).threads(threads);
         let options =
             constants.into_iter().fold(options, |options, (name, to)| options.constant(name, to));
-        let source = Source::new(path, source);
-        let program = match original {
-            None => stripmine::Program::parse(source, &options),
-            Some((text, origins)) => {
-                stripmine::Program::translate(Source::new(path, text), &options, |_, options| {
-                    origin::parse(&source, options, origins)
-                })
-            }
-        };
+        let options = options.interruptible();
+        let program = stripmine::Program::parse(Source::new(path, source), &options);
         Ok(Program { program: program.map_err(compile_error)?, options })
     }
 
@@ -62,27 +53,32 @@ impl Program {
         });
         records.collect()
     }
-
-    /// The one kernel `name`, rewritten for arguments that are laid out as `layouts` says.
-    fn with_layouts(&self, name: &str, layouts: Vec<String>) -> PyResult<Program> {
-        let kernels = self.program.kernels();
-        let found = kernels.iter().find(|kernel| kernel.name == name);
-        let mut kernel = (**found.ok_or_else(|| PyValueError::new_err("no such kernel"))?).clone();
-        for (index, name) in layouts.iter().enumerate() {
-            let layout = Layout::from_name(name).map_err(PyValueError::new_err)?;
-            layout::rewrite(&mut kernel, index, layout).map_err(PyValueError::new_err)?;
-        }
-        let source = Source::clone(self.program.source());
-        let program = stripmine::Program::translate(source, &self.options, |_, _| {
-            Ok(stripmine_ir::loops::Program { records: Vec::new(), kernels: vec![kernel] })
-        });
-        Ok(Program { program: program.map_err(compile_error)?, options: self.options.clone() })
-    }
 }
 
 impl Program {
     pub fn compile(&self, name: &str) -> PyResult<stripmine::Kernel> {
         self.program.compile(name).map_err(compile_error)
+    }
+
+    /// Compiles a kernel of this source for arrays that have these `layouts`.
+    pub fn compile_variant(
+        &self,
+        written: &Kernel,
+        layouts: &[Layout],
+    ) -> PyResult<stripmine::Kernel> {
+        let (mut kernel, mut options) = (written.clone(), self.options.clone());
+        layout::drop_restrict(&mut kernel);
+        for (array, &layout) in written.array_params().zip(layouts) {
+            layout::rewrite(&mut kernel, array, layout).map_err(PyValueError::new_err)?;
+            if layout.spacing == Spacing::Overlapping && written.arrays[array].is_writable() {
+                options = options.unoptimized();
+            }
+        }
+        let source = Source::clone(self.program.source());
+        let program = stripmine::Program::translate(source, &options, |_, _| {
+            Ok(stripmine_ir::loops::Program { records: Vec::new(), kernels: vec![kernel] })
+        });
+        program.and_then(|program| program.compile(&written.name)).map_err(compile_error)
     }
 }
 
@@ -100,7 +96,7 @@ fn width(simd: &str) -> PyResult<Simd> {
     })
 }
 
-fn compile_error(error: Error) -> PyErr {
+pub fn compile_error(error: Error) -> PyErr {
     match error {
         Error::NotExecutable(message) => PyPermissionError::new_err(message),
         _ => CompileError::new_err(error.to_string()),

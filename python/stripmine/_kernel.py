@@ -3,20 +3,28 @@
 import os
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _native, _strided
+from . import _native
 from ._reports import Dependences, Explanation
 from ._subclasses import check_class
+from ._threads import thread_count
 
 Simd = Literal["off", "native", 128, 256, 512]
 Constants = Mapping[str, Any]
 
 PICKLE_FORMAT = 1
+
+# The exact test for overlap is NP-complete. Past this effort, two arrays are taken to overlap.
+_OVERLAP_EFFORT = 100_000
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_native.start_process)
 
 EXCEPTIONS: dict[str, type[Exception]] = {
     "out_of_bounds": IndexError,
@@ -25,18 +33,12 @@ EXCEPTIONS: dict[str, type[Exception]] = {
 }
 
 
-def check_pickle_format(found: int) -> None:
-    if found != PICKLE_FORMAT:
+def check_pickle_format(found: int, newest: int = PICKLE_FORMAT) -> None:
+    if not 1 <= found <= newest:
         raise pickle.UnpicklingError(
             f"this kernel was pickled in format {found}, and stripmine {_native.__version__} "
-            f"reads format {PICKLE_FORMAT}: install the same version on both sides"
+            f"reads formats up to {newest}: install the same version on both sides"
         )
-
-
-def thread_count(parallel: bool) -> int:
-    if not parallel:
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Recipe(NamedTuple):
@@ -50,22 +52,22 @@ class Recipe(NamedTuple):
     parallel: bool
 
 
-class NativeKernel(_native.Kernel):
-    """The methods that the extension calls for whatever is unusual about a call."""
+class Kernel(_native.Kernel):
+    """A compiled kernel.
+
+    Call it with its parameters by position or by name, and any sizes by name. It gives its results
+    and then each `out` array that was left out: `None`, one value, or a tuple.
+    """
+
+    _recipe: Recipe
+    path: str
+
+    def __init__(self, program: _native.Program, name: str) -> None:
+        self.__name__ = name
+
+    # The extension calls these for whatever is unusual about a call.
 
     _check_class = staticmethod(check_class)
-
-    def __init__(
-        self,
-        program: _native.Program,
-        name: str,
-        uninitialized: list[str],
-        dtypes: dict[str, np.dtype[Any]],
-    ) -> None:
-        self.__name__ = name
-        self._program, self._dtypes = program, dtypes
-        self._variants: dict[tuple[str, ...], NativeKernel] = {}
-        self.path = "<source>"
 
     def _as_array(self, name: str, value: Any, dtype: np.dtype[Any]) -> Any:
         """A view of `value`, never a copy, that has this very `dtype` object."""
@@ -81,39 +83,25 @@ class NativeKernel(_native.Kernel):
             raise TypeError(f"`{name}` must be an array of {dtype}, but it holds {array.dtype}")
         return array.view(dtype)
 
-    def _run_strided(self, arguments: list[Any], sizes: dict[str, int]) -> tuple[Any, ...]:
-        results = _strided.run(self._variant, self._parameters(), arguments, sizes)
-        return () if results is None else results if isinstance(results, tuple) else (results,)
-
-    def _variant(self, layouts: tuple[str, ...]) -> "NativeKernel":
-        if set(layouts) == {"dense"}:
-            return self
-        if layouts not in self._variants:
-            program = self._program.with_layouts(self.__name__, list(layouts))
-            variant = type(self)(program, self.__name__, [], self._dtypes)
-            vars(variant).update(vars(self), _variants={})
-            self._variants[layouts] = variant
-        return self._variants[layouts]
+    def _check_apart(self, name: str, line: int, a: Any, b: Any) -> None:
+        """Strided arrays may interleave without sharing a byte, which only NumPy can tell."""
+        with suppress(RuntimeError, OverflowError):
+            if not np.shares_memory(a, b, _OVERLAP_EFFORT):  # type: ignore[arg-type]
+                return
+        raise ValueError(
+            f"{self.path}:{line}: `{name}` is `restrict`, but it overlaps another argument"
+        )
 
     def _fault(
         self, kind: str, message: str, line: int, subject: str, values: list[int]
     ) -> Exception:
         return EXCEPTIONS.get(kind, ValueError)(f"{self.path}:{line}: {message}")
 
-
-class Kernel(NativeKernel):
-    """A compiled kernel.
-
-    Call it with its parameters by position or by name, and any sizes by name. It gives its results
-    and then each `out` array that was left out: `None`, one value, or a tuple.
-    """
-
-    _recipe: Recipe
-
-    def explain(self) -> Explanation:
-        """What was done to each loop, what was not, and why."""
-        warnings = self._report("warnings")
-        return Explanation(self._report, [warnings] if warnings else [])
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """What was done to each loop, and with arguments, which version each nest takes for them."""
+        call = (args, kwargs) if args or kwargs else None
+        warnings = self._report("warnings", call)
+        return Explanation(lambda form: self._report(form, call), [warnings] if warnings else [])
 
     def deps(self) -> Dependences:
         """The dependence graph of the kernel as written."""
@@ -143,14 +131,14 @@ class Program:
     def __init__(self, recipe: Recipe) -> None:
         source, path, constants, fastmath, simd, parallel = self._recipe = recipe
         threads = thread_count(parallel)
-        self._parsed = _native.Program(source, path, list(constants), fastmath, simd, threads, None)
+        self._parsed = _native.Program(source, path, list(constants), fastmath, simd, threads)
         self._members: dict[str, Any] = dict(self._parsed.records())
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._members:
             if name not in self._parsed.kernels():
                 raise KeyError(name)
-            kernel = Kernel(self._parsed, name, [], {})
+            kernel = Kernel(self._parsed, name)
             kernel._recipe, kernel.path = self._recipe, self._recipe.path
             self._members[name] = kernel
         return self._members[name]

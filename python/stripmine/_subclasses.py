@@ -8,13 +8,12 @@ _PLAIN = np.ndarray, np.memmap, np.recarray, tuple, *np.record.__mro__
 _ELEMENT_METHODS = "__getitem__", "__setitem__", "__iter__", "__len__", "__array_ufunc__"
 
 
-def check_class(name: str, value: object) -> None:
+def check_class(name: str, kind: type) -> None:
     """Compiled code reads the stored elements, so it would skip a mask or a unit."""
-    kind: type = type(value)
     if _redefines_elements(kind):
         raise TypeError(
             f"`{name}` is a {kind.__name__}, whose class changes what an element means: "
-            f"pass a plain {'tuple' if isinstance(value, tuple) else 'array'}"
+            f"pass a plain {'tuple' if issubclass(kind, tuple) else 'array'}"
         )
 
 

@@ -80,10 +80,13 @@ def test_calls_that_write_keep_pythons_order(define, statement, dtype):
     assert outcomes[0] == outcomes[1], body
 
 
-def test_the_message_of_an_assert_has_no_effect(define):
+def test_the_message_of_an_assert_is_evaluated_only_if_it_fails(define):
     f = define(f"{CALLEES}\n@jit\ndef f(p):\n    assert p[0] == 0, (step(p), 'no')[1]")
-    with pytest.raises(TypeError, match="must be a constant"):
-        f(np.zeros(4, int))
+    p = np.zeros(4, int)
+    f(p)
+    assert not p.any()
+    with pytest.raises(AssertionError, match="no"):
+        f(p + 1)
 
 
 def test_a_variable_that_was_not_assigned_is_an_error():

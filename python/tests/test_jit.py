@@ -1,6 +1,5 @@
 """`@jit`, against the same functions run by Python."""
 
-import copy
 import itertools
 import math
 import multiprocessing
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from agreement import assert_agrees, assert_same
 from stripmine import jit, prange
 
 TABLE = np.array([[1.5, -np.inf], [2.0, 4.0]])
@@ -27,17 +27,6 @@ def case(*calls):
         return plain
 
     return register
-
-
-def assert_same(found, expected):
-    if isinstance(expected, tuple):
-        for pair in zip(found, expected, strict=True):
-            assert_same(*pair)
-    elif expected is None or np.asarray(expected).dtype.names:
-        assert np.all(found == expected)
-    else:
-        assert np.shape(found) == np.shape(expected)
-        np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 @jit
@@ -163,24 +152,8 @@ def carried(x):
 
 @pytest.mark.parametrize(("function", "arguments"), CASES)
 def test_agrees_with_python(function, arguments):
-    def fresh():
-        """Copies that keep their strides."""
-        for value in arguments:
-            if isinstance(value, np.ndarray) and value.base is not None and value.size:
-                offset = value.ctypes.data - value.base.ctypes.data
-                value = np.ndarray(
-                    value.shape, value.dtype, value.base.copy(), offset, value.strides
-                )
-                yield value
-            else:
-                yield copy.copy(value)
-
-    plain = tuple(fresh())
-    expected = function.py_func(*plain)
     for compiled in (function, function, pickle.loads(pickle.dumps(function))):
-        ours = tuple(fresh())
-        assert_same(compiled(*ours), expected)
-        assert_same(ours, plain)
+        assert_agrees(compiled, *arguments, plain=function.py_func)
 
 
 def test_the_benchmark_functions_agree_with_python():
@@ -191,7 +164,8 @@ def test_the_benchmark_functions_agree_with_python():
         if function.__name__ == "grey":
             plain = plain[0].astype(int), plain[1]
         assert_same(function(*ours), function.py_func(*plain))
-        assert_same(ours, plain)
+        assert_same(ours[1:], plain[1:])
+        np.testing.assert_allclose(ours[0], plain[0], rtol=1e-12)
 
 
 def test_tuples_are_sliced():
@@ -328,38 +302,6 @@ def test_faults_name_the_python_line():
         bump(np.broadcast_to(X, X.shape), 0)
 
 
-def whole_arrays(x):
-    return x + 1
-
-
-def lists(x):
-    return [x]
-
-
-def plain_call(x):
-    return lists(x)
-
-
-def swap(x):
-    y = x.copy()
-    for _ in range(3):
-        x, y = y, x
-
-
-@pytest.mark.parametrize(
-    ("plain", "offset", "words"),
-    [
-        (whole_arrays, 1, "write a loop"),
-        (lists, 1, "not supported"),
-        (plain_call, 1, "decorate it"),
-        (swap, 2, "only a number"),
-    ],
-)
-def test_refusals_give_the_line_and_the_reason(plain, offset, words):
-    with pytest.raises(TypeError, match=f"py:{plain.__code__.co_firstlineno + offset}: .*{words}"):
-        jit(plain)(X)
-
-
 def test_explanations_speak_python():
     @jit
     def scale(x):
@@ -384,3 +326,9 @@ def test_explanations_speak_python():
         assert words in str(explanation)
     assert len(explanation.notes) == 1
     assert "x[i - 1]" in str(scale.deps())
+
+
+def test_pickles_of_format_1_load():
+    blend, twice, program = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+    assert blend(np.array([4.0, 4.0, 20.0])).tolist() == [4, 8]
+    assert twice(4) == program.twice(4) == 8

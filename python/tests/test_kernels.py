@@ -88,8 +88,9 @@ def test_unaligned_arrays_and_packed_fields():
     packed["x"] = odd
     program.saxpy(2, packed["x"], packed["y"])
     assert (packed["y"] == 4 * singles()).all()
-    with pytest.raises(ValueError, match="overlaps"):
-        program.saxpy(2, packed["y"][:-1], packed["y"][1:])
+    packed["y"] = 1
+    program.saxpy(1, packed["y"][:-1], packed["y"][1:])
+    assert (packed["y"] == singles() + 1).all()
 
 
 def test_records():
@@ -148,18 +149,13 @@ def test_a_long_call_releases_the_gil():
     assert seen == [True]
 
 
-def test_a_strided_call_keeps_what_another_thread_wrote(monkeypatch):
-    particles = np.zeros(6, program.Particle)[::2]
-    variant = program.weigh._variant
-
-    def write_meanwhile(layouts):
-        particles["mass"] = 7
-        return variant(layouts)
-
-    monkeypatch.setattr(program.weigh, "_variant", write_meanwhile)
-    program.weigh(particles, np.zeros((), program.Particle))
-    assert particles["mass"].tolist() == [7] * 3
-    assert particles["position"].tolist() == [[0, 2, 0]] * 3
+def test_restrict_is_checked_for_strided_arrays():
+    source = "kernel copy(x: f32[n], y: mut restrict f32[n]) { for i in 0..n { y[i] = x[i]; } }"
+    copy, both = stripmine.compile(source).copy, singles(8)
+    copy(both[::2], both[1::2])
+    assert both.tolist() == [0, 0, 2, 2, 4, 4, 6, 6]
+    with pytest.raises(ValueError, match="overlaps"):
+        copy(both[:6:2], both[2::2])
 
 
 def test_reports_print_and_draw():
@@ -168,6 +164,27 @@ def test_reports_print_and_draw():
     assert explanation._repr_html_().count("<") == 2
     assert any(edge["on"] == "x" and edge["level"] == 1 for edge in graph.dependences)
     assert ElementTree.fromstring(graph._repr_svg_()).tag.endswith("svg")
+
+
+def test_explain_tells_which_version_a_call_takes():
+    @stripmine.jit
+    def saxpy(a, x, y):
+        for i in range(len(x)):
+            y[i] += a * x[i]
+
+    @stripmine.jit
+    def with_result(a, x, y):
+        saxpy(a, x, y)
+        return np.ones(len(y))
+
+    for function in (program.saxpy, saxpy, with_result):
+        x, y = singles(), singles()
+        apart, overlapping = function.explain(2, x, y), function.explain(2, x[:-1], x[1:])
+        assert apart.call["nests"][0]["version"] == "fast"
+        assert overlapping.call["nests"][0]["version"] == "plain"
+        assert "`y` overlaps `x`" in " ".join(str(overlapping).split())
+        assert function.explain(2, x[::2], y[::2]).call["version"] == "fast"
+        assert (x == y).all() and function.explain().call is None
 
 
 def test_kernels_pickle_as_source():

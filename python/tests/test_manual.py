@@ -16,5 +16,7 @@ def test_the_examples_run_in_order(tmp_path: Path, capsys: pytest.CaptureFixture
     script = tmp_path / "manual.py"
     script.write_text("\n".join(blocks))
     names = runpy.run_path(str(script))
-    assert "vectorized" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "vectorized" in printed
+    assert "is fused" in printed
     np.testing.assert_array_equal(names["y"], np.arange(1, 9, dtype=np.float32))

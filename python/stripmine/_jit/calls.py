@@ -1,207 +1,295 @@
-"""Calls of built-in functions, of `math` and NumPy, and of other compiled functions."""
+"""Calls. Every one is inlined."""
 
 import ast
-import builtins
-import math
-from dataclasses import replace
-from functools import reduce
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from . import arrays, expressions, numbers, routines, statements
-from .context import Context
-from .numbers import cast, convert
+from .. import types
+from . import (
+    comprehensions,
+    constants,
+    expressions,
+    merges,
+    numbers,
+    registry,
+    signatures,
+    statements,
+    ufunc_calls,
+)
+from .context import Block, Context, Edge, Frame
+from .definition import Body, Definition
+from .foreign import Compiled, as_compiled
+from .options import Options
 from .values import (
-    BOOL,
-    F32,
-    F64,
-    I64,
-    U64,
-    Dtype,
+    NONE,
+    Method,
     Refusal,
     Scalar,
     Static,
+    Unreachable,
     Value,
-    View,
-    array,
     describe,
-    integer,
-    is_none,
+    make_tuple,
     scalar,
 )
 
-_SAME_NAME = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan tanh erf"
-_ON_FLOATS = {
-    **{name: name + "({0})" for name in f"{_SAME_NAME} floor ceil trunc sinh cosh".split()},
-    **{f"arc{name}": f"a{name}({{0}})" for name in ("sin", "cos", "tan")},
-    **{name: name + "({0}, {1})" for name in ("atan2", "pow", "copysign", "hypot")},
-    "arctan2": "atan2({0}, {1})",
-    "fabs": "abs({0})",
-    "rint": "round({0})",
-    "degrees": f"({{0}} * {180 / math.pi})",
-    "radians": f"({{0}} * {math.pi / 180})",
-    "isnan": "({0} != {0})",
-    "isinf": "(abs({0}) == inf)",
-    "isfinite": "(abs({0}) < inf)",
-}
-_INT8 = np.dtype("i1")
-_MAKERS = ("empty", "zeros", "ones", "full")
+_LIBRARY = Options(is_library=True)
+_REASSOCIATING = Options(is_library=True, fastmath=True)
+
+
+@dataclass(eq=False)
+class Closure:
+    """A function that is defined inside another."""
+
+    body: Body
+    parent: Frame
+    defaults: dict[str, Value]
+
+
+def body_of(node: ast.FunctionDef | ast.Lambda) -> Body:
+    body: Body = vars(node).get("_body") or vars(node).setdefault("_body", Body(node))
+    return body
+
+
+def closure(c: Context, node: ast.FunctionDef | ast.Lambda) -> Static:
+    body, args = body_of(node), node.args
+    nodes = [
+        *zip(body.positional[::-1], args.defaults[::-1]),
+        *zip(body.named[len(body.positional) :], args.kw_defaults),
+    ]
+    defaults = {name: c.keep(expressions.evaluate(c, it)) for name, it in nodes if it}
+    return Static(Closure(body, c.frame, defaults))
 
 
 def call(c: Context, node: ast.Call) -> Value:
     if any(keyword.arg is None for keyword in node.keywords):
         raise Refusal("`**` in a call is not supported")
-    if isinstance(node.func, ast.Attribute) and node.func.attr == "copy":
-        if node.args or node.keywords:
-            raise Refusal("`copy` with arguments is not supported")
-        return _copy(c, node, array(expressions.evaluate(c, node.func.value)))
-    callee = expressions.evaluate(c, node.func)
-    values = expressions.evaluate_all(c, [*node.args, *(word.value for word in node.keywords)])
-    args = values[: len(node.args)]
-    kwargs = {str(word.arg): value for word, value in zip(node.keywords, values[len(args) :])}
-    function = callee.value if isinstance(callee, Static) else None
-    if hasattr(function, "_definition"):
-        definition, (fastmath, _) = getattr(function, "_definition"), getattr(function, "_options")
-        return statements.inline(c, node, definition, fastmath, args, kwargs)
-    name = getattr(function, "__name__", "")
-    module = next((m for m in (builtins, math, np) if getattr(m, name, c) is function), None)
-    if module is np and name.removesuffix("_like") in _MAKERS:
-        return _make(c, node, name, args, kwargs)
-    if module is np and name in ("finfo", "iinfo") and len(args) == 1:
-        return Static(getattr(np, name)(_dtype(args[0])))
-    if module is builtins and name == "len" and len(args) == 1:
-        whole = c.keep(args[0])
-        return integer(len(whole)) if isinstance(whole, tuple) else array(whole).shape[0]
-    is_type = function in (int, float, bool) or module is np and isinstance(function, type)
-    if is_type and len(args) == 1 and not kwargs:
-        number = scalar(args[0])
-        if function is int:
-            return numbers.to_int(c, number)
-        if function is float and number.dtype == F32:
-            return number
-        return replace(convert(c, number, _dtype(callee)), from_int=False)
-    result = _on_numbers(c, module, name, args) if module and not kwargs else None
-    if result is None:
-        advice = "" if module else ": decorate it with `stripmine.jit`"
-        raise Refusal(f"this call of {describe(callee)} is not supported{advice}")
+    callee = expressions.operand(c, node.func)
+    if not isinstance(callee, Static):
+        raise Refusal(f"{describe(callee)} cannot be called")
+    each, name = expressions.evaluate, registry.name_of(callee.value)
+    if name or isinstance(callee.value, Method):
+        each = (
+            comprehensions.as_array if name in ("np.array", "np.asarray") else expressions.argument
+        )
+    values = expressions.evaluate_all(
+        c, [*node.args, *(word.value for word in node.keywords)], each
+    )
+    count = len(values) - len(node.keywords)
+    kwargs = {str(word.arg): value for word, value in zip(node.keywords, values[count:])}
+    return apply(c, callee.value, values[:count], kwargs, node)
+
+
+def routine(c: Context, name: str, args: Sequence[Value]) -> Value:
+    return apply(c, registry.ROUTINES[name], args, {}, c.node)
+
+
+def apply(
+    c: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value], node: ast.AST
+) -> Value:
+    title = registry.name_of(function)
+    if isinstance(function, Method):
+        function, args, title = function.function, [*function.bound, *args], function.name
+    if isinstance(function, Closure):
+        parent = function.parent
+        frame = Frame(
+            function.body,
+            parent.definition,
+            replace(parent.options, signatures=(), locals={}),
+            (),
+            {},
+            parent,
+        )
+        return _inline(c, frame, node, _bind(function.body, args, kwargs, function.defaults))
+    is_built_in = title is not None or registry.is_routine(function)
+    if (compiled := None if is_built_in else as_compiled(function)) is not None:
+        return inline(c, compiled, args, kwargs, node)
+    function = registry.FUNCTIONS.get(title or "", function)
+    if isinstance(function, type) and issubclass(function, tuple):
+        return _named_tuple(c, function, args, kwargs)
+    args, kwargs = (
+        [merges.definite(c, it) for it in args],
+        {key: merges.definite(c, it) for key, it in kwargs.items()},
+    )
+    if isinstance(function, registry.Intrinsic):
+        _check_arguments(function, title, c, *args, **kwargs)
+        return _or_none(function.translate(c, *args, **kwargs))
+    if isinstance(function, registry.AtCompileTime):
+        return _run_now(c, function, args, kwargs)
+    if registry.is_routine(function):
+        options = _REASSOCIATING if vars(function).get("reassociates") else _LIBRARY
+        return inline(c, Compiled(function, options), args, kwargs, node, title)
+    if ufunc_calls.is_ufunc(function):
+        return ufunc_calls.call(c, function, args, kwargs)
+    if isinstance(function, type) and issubclass(function, Enum) and len(args) == 1:
+        return _member(c, function, scalar(args[0]))
+    if (
+        isinstance(function, types.Number)
+        or types.is_numbas(function)
+        or isinstance(function, type)
+        and issubclass(function, np.generic)
+    ):
+        return c.routine("construct", Static(function), *args)
+    raise Refusal(_why_not(function, title))
+
+
+def _or_none(result: Value | None) -> Value:
+    return NONE if result is None else result
+
+
+def _check_arguments(
+    intrinsic: registry.Intrinsic, title: str | None, /, *args: Any, **kwargs: Any
+) -> None:
+    code = intrinsic.translate.__code__
+    if kwargs or len(args) != code.co_argcount:
+        try:
+            inspect.signature(intrinsic.translate).bind(*args, **kwargs)
+        except TypeError as error:
+            raise Refusal(f"this call of `{title}` is not supported: {error}") from None
+
+
+def _run_now(
+    c: Context, function: registry.AtCompileTime, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    plain = (
+        [constants.known(c, it) for it in args],
+        {key: constants.known(c, it) for key, it in kwargs.items()},
+    )
+    try:
+        return constants.constant(c, "table", function(*plain[0], **plain[1]))
+    except (TypeError, ValueError) as error:
+        raise Refusal(error) from None
+
+
+def _why_not(function: Any, title: str | None) -> str:
+    name = title or getattr(function, "__name__", None) or type(function).__name__
+    if name in ("dict", "set", "frozenset", "str"):
+        return f"`{name}` is not supported: compiled code has numbers, arrays, tuples and lists"
+    if isinstance(function, type) and not title:
+        return f"the class `{name}` is not supported: use a named tuple or a structured array"
+    return f"`{name}` is not supported: call it outside the compiled function, and pass the result"
+
+
+def _named_tuple(
+    c: Context, kind: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value:
+    try:
+        made = kind(*args, **kwargs) if hasattr(kind, "_fields") else None
+    except TypeError as error:
+        raise Refusal(error) from None
+    if made is None:
+        raise Refusal(_why_not(kind, None))
+    given = [*args, *kwargs.values()]
+    return make_tuple(
+        kind,
+        [
+            it if any(it is each for each in given) else constants.constant(c, "default", it)
+            for it in made
+        ],
+    )
+
+
+def _member(c: Context, kind: type[Enum], value: Scalar) -> Value:
+    value = c.pin(value)
+    members = [scalar(constants.constant(c, "member", it)) for it in kind]
+    is_valid = numbers.any_of(c, *(numbers.compare(c, "==", value, it) for it in members))
+    c.require_with(is_valid, lambda _: ValueError(f"this is not a valid {kind.__name__}"))
+    return replace(numbers.cast(c, value, members[0].dtype), enum=kind)
+
+
+def _bind(
+    body: Body,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    defaults: Mapping[str, Any],
+    title: str | None = None,
+) -> dict[str, Any]:
+    try:
+        return {**defaults, **body.bind(args, kwargs, defaults)}
+    except TypeError as error:
+        raise Refusal(str(error).replace(f"{body.name}()", f"`{title or body.name}`", 1)) from None
+
+
+def inline(
+    c: Context,
+    callee: Compiled,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    node: ast.AST,
+    title: str | None = None,
+) -> Value:
+    key = "definition", callee.function
+    try:
+        definition: Definition = c.shared.get(key) or c.shared.setdefault(key, callee.definition())
+    except TypeError as error:
+        raise Refusal(error) from None
+    body = definition.text.body
+    defaults = {name: constants.constant(c, name, it) for name, it in definition.defaults.items()}
+    return _inline(
+        c,
+        Frame(body, definition, callee.options, (), {}),
+        node,
+        _bind(body, args, kwargs, defaults, title),
+    )
+
+
+def _inline(c: Context, frame: Frame, node: ast.AST, values: Mapping[str, Value]) -> Value:
+    if not frame.options.is_library and any(outer.body is frame.body for outer in c.frames):
+        raise Refusal("recursion is not supported: use a loop, with a list as its stack")
+    frame.calls = (*c.frame.calls, node)
+    values = {name: c.keep(values[name], name) for name in frame.body.parameters}
+    merge = merges.Merge(c)
+    block, edges, is_straight = run(c, frame, values)
+    if is_straight or not edges:
+        c.emit(block)
+        if not edges:
+            raise Unreachable
+        return edges[0][1]["result"]
+    c.emit(c.b.block(label := c.b.label(), block))
+    result = merge.finish(edges, ["result"], {})["result"]
+    for edge, _ in edges:
+        edge.append(c.b.jump(label, False))
     return result
 
 
-def _on_numbers(c: Context, module: Any, name: str, values: list[Value]) -> Value | None:
-    args = [scalar(value) for value in values]
-    match name, args:
-        case "min" | "max", [_, _, *_] if module is builtins:
-            return reduce(lambda a, b: numbers.extremum(c, name, a, b), args)
-        case "minimum" | "maximum", [a, b]:
-            a, b = numbers.promote(c, a, b, numbers.ufunc_type(a, b))
-            best = numbers.extremum(c, name[:3], a, b := c.pin(b))
-            with_nan = f"(if {b.text} != {b.text} {{ {b.text} }} else {{ {best.text} }})"
-            return Scalar(with_nan, best.dtype) if best.dtype.kind == "f" else best
-        case "abs" | "absolute", [a]:
-            if a.dtype.kind in "ub":
-                return a if module is np else _arithmetic(a)
-            a = numbers.signed(a)
-            return Scalar(f"abs({a.text})", a.dtype)
-        case "pow", [a, b] if module is builtins:
-            return numbers.binary(c, "**", a, b)
-        case "divmod", [a, b]:
-            if "f" not in (a.dtype.kind, b.dtype.kind) and not a.from_int:
-                a, b = numbers.promote(c, a, b, np.promote_types(a.dtype, b.dtype))
-            a, b = c.pin(a), c.pin(b)
-            return numbers.binary(c, "//", a, b), numbers.binary(c, "%", a, b)
-        case "square", [a]:
-            a = _arithmetic(numbers.signed(a))
-            return cast(numbers.binary(c, "**", a, integer(2)), a.dtype)
-        case "power", [a, b]:
-            dtype = numbers.ufunc_type(_arithmetic(a) if b.dtype == BOOL else a, b)
-            # A few multiplications are as accurate as `pow`.
-            if dtype.kind == "f" and (b.constant is None or abs(b.constant) > 4):
-                b = cast(b, dtype)
-            return cast(numbers.binary(c, "**", cast(a, dtype), b), dtype)
-        case "sign", [a]:
-            a = c.pin(_arithmetic(a))
-            x = a.text
-            rest = f"if {x} < 0 {{ -1 }} else {{ {x} }}" if a.dtype.kind != "u" else f"{{ {x} }}"
-            return Scalar(f"(if {x} > 0 {{ 1 }} else {rest})", a.dtype)
-        case "fmod", [a, b]:
-            dtype = numbers.ufunc_type(a, b) if module is np else _math_type(name, args)
-            a, b = (_arithmetic(cast(side, dtype)) for side in (a, b))
-            if dtype.kind == "f":
-                return numbers.fmod(c, a, b)
-            return Scalar(f"({a.text} % {b.text})", a.dtype)
-        case "round" | "around", [a] if module is np:
-            a = cast(a, np.promote_types(a.dtype, I64))
-            return Scalar(f"round({a.text})", F64) if a.dtype == F64 else a
-        case "round", [a] if a.dtype.kind != "f":
-            return a if a.dtype == U64 else cast(a, I64)
-        case "floor" | "ceil" | "trunc", [a] if a.dtype.kind != "f":
-            return a if module is np else cast(a, numbers.common_type(a.dtype, a.dtype))
-        case "round" | "floor" | "ceil" | "trunc", [a] if module is not np:
-            return convert(c, Scalar(f"{name}({a.text})", a.dtype), I64)
-    spelling = _ON_FLOATS.get(name, "")
-    if not spelling or len(args) != 1 + ("{1}" in spelling):
-        return None
-    dtype = _math_type(name, args)
-    if module is np:
-        dtype = numbers.ufunc_type(*args)
-        if dtype.kind != "f":
-            dtype = F32 if all(arg.dtype.itemsize <= 2 for arg in args) else F64
-    args = [cast(c.pin(arg) if name == "isnan" else arg, dtype) for arg in args]
-    if name in ("hypot", "sinh", "cosh"):
-        return cast(routines.call(c, name, F64, *(cast(arg, F64) for arg in args)), dtype)
-    text = c.round_as_written(spelling.format(*(arg.text for arg in args)))
-    return Scalar(text, BOOL if name.startswith("is") else dtype)
-
-
-def _arithmetic(value: Scalar) -> Scalar:
-    """A function that has no form for `bool` takes it as an `int8`."""
-    return cast(value, _INT8) if value.dtype == BOOL else value
-
-
-def _math_type(name: str, args: list[Scalar]) -> Dtype:
-    """The float type in which Numba computes a function of `math`."""
-    first, last = args[0].dtype, args[-1].dtype
-    if name == "copysign":
-        return np.promote_types(numbers.common_type(F32, first), numbers.common_type(F32, last))
-    if F32 not in (first, last) or name == "pow" and last.kind in "iu":
-        return F64
-    return numbers.common_type(first, last)
-
-
-def _dtype(value: Value) -> Dtype:
+def run(c: Context, frame: Frame, values: Mapping[str, Value]) -> tuple[Block, list[Edge], bool]:
+    """Translates the body of a function. Gives its statements, an edge for each `return`, and whether
+    the only one of those comes at the very end."""
+    frame.has_origins = not frame.options.is_library and c.has_lines_of(frame.definition.text)
+    outer, c.is_assigning = c.is_assigning, c.is_assigning and frame.options.is_library
+    c.frames.append(frame)
     try:
-        if isinstance(value, Static):
-            dtype: Dtype = np.dtype(value.value)
-            return dtype
-    except TypeError:
-        pass
-    raise Refusal(f"expected a dtype, but this is {describe(value)}")
+        with c.into(block := Block()):
+            c.at(frame.body.tree, _enter, values)
+            if not statements.block(c, frame.body.statements):
+                c.at(frame.body.tree, leave, NONE)
+    finally:
+        c.frames.pop()
+        c.is_assigning = outer
+    return block, frame.returns, len(frame.returns) == 1 and frame.ends_in_return
 
 
-def _make(
-    c: Context, node: ast.Call, name: str, args: list[Value], kwargs: dict[str, Value]
-) -> View:
-    kind, like = name.removesuffix("_like"), name.endswith("_like")
-    needed = ["shape", "fill_value"] if kind == "full" else ["shape"]
-    given = dict(zip([*needed, "dtype"], args)) | kwargs
-    if not set(needed) <= set(given) <= {*needed, "dtype"} or len(args) > len(needed) + 1:
-        raise Refusal(f"`{name}` takes {', '.join(needed)} and perhaps a dtype")
-    shape, fill = given["shape"], scalar(given.get("fill_value", integer(1)))
-    dtype = fill.dtype if kind == "full" else F64
-    if like:
-        shape, dtype = array(c.keep(shape)).shape, array(shape).dtype
-    if not is_none(chosen := given.get("dtype", Static(None))):
-        dtype = _dtype(chosen)
-    extents = [arrays.as_index(n) for n in (shape if isinstance(shape, tuple) else [shape])]
-    view = arrays.allocate(c, node, extents, dtype, zeroed=kind == "zeros")
-    if kind in ("ones", "full"):
-        arrays.store(c, view, fill)
-    return view
+def _enter(c: Context, values: Mapping[str, Value]) -> None:
+    frame = c.frame
+    if frame.body.tree.args.kwarg:
+        raise Refusal("`**kwargs` is not supported")
+    if frame.options.signatures:
+        values, frame.result_type = signatures.apply(
+            c, frame.body.name, frame.options.signatures, values
+        )
+    for name, value in values.items():
+        statements.bind(c, name, value)
 
 
-def _copy(c: Context, node: ast.Call, source: View) -> View:
-    c.keep(source)
-    copy = arrays.allocate(c, node, source.shape, source.dtype, zeroed=False)
-    arrays.copy(c, copy, source)
-    return copy
+def leave(c: Context, value: Value) -> None:
+    frame = c.frame
+    if frame.result_type:
+        value = signatures.conform(c, value, frame.result_type, "the result")
+    value = c.keep(value, "result")
+    frame.returns.append((c.gap(), {"result": value}))
+    frame.ends_in_return = frame.depth == 0

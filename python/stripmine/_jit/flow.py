@@ -2,81 +2,71 @@
 
 import ast
 
-from .definition import names_in
-
 Names = frozenset[str]
+_SCOPES = ast.Lambda, ast.FunctionDef, ast.ListComp, ast.GeneratorExp
 
 
-def liveness(body: list[ast.stmt]) -> tuple[Names, dict[ast.stmt, list[tuple[str, bool]]]]:
-    """The names that some path reads before it assigns them, and the merges.
+class Flow:
+    """The names that a body reads and assigns, and its merges.
 
-    The merges of an `if` or a loop are the names that it assigns and that are read where its paths
-    meet. Each comes with whether its value from before the statement matters. These are the places
-    where SSA form has a phi, and so where Numba unifies types.
+    A merge is of the names that a statement assigns and that are read where its paths meet: after
+    an `if` or a loop, or at the head of a loop. These are the places where SSA form has a phi, and
+    so where Numba unifies types.
     """
-    found: dict[ast.stmt, list[tuple[str, bool]]] = {}
 
-    def reads(node: ast.AST) -> Names:
-        return frozenset(names_in([node], ast.Load))
+    def __init__(self, body: list[ast.stmt]) -> None:
+        self._names: dict[ast.AST, tuple[Names, Names]] = {}
+        # A function that is defined here may read these at any later time.
+        self._captured = Names()
+        self.read, self.assigned = (
+            Names().union(*(self.names(node)[k] for node in body)) for k in (0, 1)
+        )
+        self.after: dict[ast.stmt, list[str]] = {}
+        self.at_head: dict[ast.stmt, list[str]] = {}
+        self._block(body, Names(), (Names(), Names()))
 
-    def block(statements: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
+    def names(self, node: ast.AST) -> tuple[Names, Names]:
+        """Those that `node` reads, and those that it assigns in this function."""
+        if isinstance(node, ast.Name):
+            names = Names([node.id])
+            return (names, Names()) if isinstance(node.ctx, ast.Load) else (Names(), names)
+        if node not in self._names:
+            read, assigned = Names(), Names()
+            for child in ast.iter_child_nodes(node):
+                if child._fields:
+                    more = self.names(child)
+                    read, assigned = read | more[0], assigned | more[1]
+            if isinstance(node, ast.Lambda | ast.FunctionDef):
+                self._captured |= read
+            if isinstance(node, _SCOPES):
+                assigned = Names([node.name] if isinstance(node, ast.FunctionDef) else [])
+            elif isinstance(node, ast.AugAssign):
+                read |= assigned
+            self._names[node] = read, assigned
+        return self._names[node]
+
+    def _block(self, statements: list[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
         for statement in reversed(statements):
-            live = before(statement, live, jumps)
+            live = self._before(statement, live, jumps)
         return live
 
-    def before(node: ast.stmt, after: Names, jumps: tuple[Names, Names]) -> Names:
+    def _before(self, node: ast.stmt, after: Names, jumps: tuple[Names, Names]) -> Names:
+        read, assigned = self.names(node)
         if isinstance(node, ast.Break | ast.Continue):
             return jumps[isinstance(node, ast.Continue)]
         if isinstance(node, ast.Return | ast.Raise):
-            return reads(node)
-        assigned = frozenset(names_in([node], ast.Store))
+            return read
+        if not isinstance(node, ast.If | ast.For | ast.While):
+            return read | (
+                after if isinstance(node, ast.AnnAssign) and not node.value else after - assigned
+            )
+        self.after[node] = sorted(assigned & (after | self._captured))
+        otherwise = self._block(node.orelse, after, jumps)
         if isinstance(node, ast.If):
-            arms = block(node.body, after, jumps) | block(node.orelse, after, jumps)
-            live, meeting = reads(node.test) | arms, after
-        elif isinstance(node, ast.For):
-            own = frozenset(names_in([node.target], ast.Store))
-            meeting = after | (block(node.body, after, (after, after)) - own)
-            block(node.body, meeting, (after, meeting))
-            live = meeting | reads(node.iter)
-        elif isinstance(node, ast.While):
-            live = meeting = after | reads(node.test) | block(node.body, after, (after, after))
-            block(node.body, meeting, (after, meeting))
-        else:
-            return reads(node) | (after | assigned if _updates(node) else after - assigned)
-        found[node] = [(name, name in live) for name in sorted(assigned & meeting)]
-        return live
-
-    return block(body, frozenset(), (frozenset(), frozenset())), found
-
-
-def passing(body: list[ast.stmt]) -> list[Names]:
-    """For each statement, the names that are assigned again before any path can take them away."""
-    found, later = list[Names](), Names()
-    for node in reversed(body):
-        assigned = frozenset(names_in([node], ast.Store))
-        if isinstance(node, ast.Assign | ast.AugAssign):
-            found.append(later)
-            later |= assigned
-        else:
-            found.append(Names())
-            jumps = any(isinstance(part, ast.Break | ast.Continue) for part in ast.walk(node))
-            later = Names() if jumps else later - assigned
-    return found[::-1]
-
-
-def _updates(node: ast.stmt) -> bool:
-    return isinstance(node, ast.AugAssign) or isinstance(node, ast.AnnAssign) and not node.value
-
-
-def leaves(node: ast.stmt) -> bool:
-    """Whether this is a jump, or a loop that only a `return` ends."""
-    if isinstance(node, ast.While):
-        return getattr(node.test, "value", None) in (True, 1) and not _breaks(node.body)
-    return isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
-
-
-def _breaks(body: list[ast.stmt]) -> bool:
-    return any(
-        isinstance(node, ast.Break) or isinstance(node, ast.If) and _breaks(node.body + node.orelse)
-        for node in body
-    )
+            return self.names(node.test)[0] | self._block(node.body, after, jumps) | otherwise
+        each, own = self.names(node.target if isinstance(node, ast.For) else node.test)
+        head = otherwise | each | (self._block(node.body, Names(), (after, Names())) - own)
+        self._block(node.body, head, (after, head))
+        repeated = own.union(*(self.names(statement)[1] for statement in node.body))
+        self.at_head[node] = sorted(repeated & (head | self._captured))
+        return head | self.names(node.iter)[0] if isinstance(node, ast.For) else head

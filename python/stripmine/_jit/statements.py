@@ -1,382 +1,252 @@
-"""Translates statements, and inlines calls.
-
-An assignment makes a new immutable variable, so a name can change its type as it can in Numba. Only
-where paths meet does a name live in a mutable variable, its home, which has the unified type.
-"""
+"""Translates statements."""
 
 import ast
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 
-from . import arrays, expressions, flow, numbers, records, routines
-from .context import Context, Frame, Home
-from .definition import Definition, names_in
-from .numbers import SYMBOLS, cast
+from . import (
+    broadcasting,
+    calls,
+    expressions,
+    indexing,
+    lists,
+    loops,
+    messages,
+    numbers,
+    operators,
+    records,
+    sequences,
+    signatures,
+)
+from .context import Block, Context, Edge
+from .merges import Merge, definite
+from .operators import SYMBOLS
 from .values import (
-    I64,
-    U64,
+    NONE,
+    Items,
+    List,
     Refusal,
     Scalar,
     Static,
+    Unreachable,
     Value,
     View,
-    array,
     describe,
-    integer,
-    is_none,
-    make_tuple,
-    scalar,
+    number,
 )
 
-
-def function(
-    c: Context,
-    definition: Definition,
-    fastmath: bool,
-    calls: tuple[ast.AST, ...],
-    values: dict[str, Value],
-    on_return: Callable[[ast.AST, Value], None],
-) -> None:
-    tree = definition.tree
-    live, merges = flow.liveness(tree.body)
-    unsure = sorted(live & definition.locals - values.keys())
-    flags = {name: c.fresh(f"has_{name}") for name in unsure}
-    c.frames.append(Frame(definition, calls, values, merges, on_return, fastmath, flags))
-    c.sources.add(definition)
-    with c.at(tree):
-        if tree.args.vararg or tree.args.kwarg:
-            raise Refusal("`*args` and `**kwargs` are not supported")
-        for flag in flags.values():
-            c.emit(f"let mut {flag} = false;")
-        if not block(c, tree.body):
-            on_return(tree, Static(None))
-    c.frames.pop()
-
-
-def inline(
-    c: Context,
-    call: ast.Call,
-    callee: Definition,
-    fastmath: bool,
-    args: list[Value],
-    kwargs: dict[str, Value],
-) -> Value:
-    if any(frame.definition is callee for frame in c.frames):
-        raise Refusal("recursion is not supported")
-    try:
-        given = callee.bind(tuple(args), kwargs)
-    except TypeError as error:
-        raise Refusal(error) from None
-    values = {name: c.keep(value, name) for name, value in given.items()}
-    for name in callee.parameters:
-        if name not in values:
-            values[name] = expressions.constant(c, name, callee.defaults[name])
-    calls, body = (*c.frame.calls, call), callee.tree.body
-    results: list[Value] = []
-    if not any(isinstance(node, ast.Return) for early in body[:-1] for node in ast.walk(early)):
-        if not isinstance(body[-1], ast.If | ast.For | ast.While | ast.Raise):
-            function(c, callee, fastmath, calls, values, lambda _, x: results.append(c.keep(x)))
-            return results[0]
-    label, homes = c.fresh(callee.tree.name), dict[int, Home]()
-
-    def leave(_: ast.AST, value: Value) -> None:
-        results.append(value)
-        parts = value if isinstance(value, tuple) else () if is_none(value) else (value,)
-        if len(results) > 1 and (len(parts) != len(homes) or type(value) is not type(results[0])):
-            raise Refusal("every path must return the same kind of value")
-        for k, part in enumerate(parts):
-            if k not in homes:
-                homes[k] = Home((calls, k), c.fresh("result"))
-            _send(c, homes[k], scalar(part))
-        c.emit(f"break '{label};")
-
-    c.branch_depth += 1
-    lines, _ = c.capture(lambda: function(c, callee, fastmath, calls, values, leave))
-    c.branch_depth -= 1
-    for home in homes.values():
-        c.declare(home)
-    c.lines += [c.mark(f"'{label}: {{"), *lines, "}"]
-    parts = tuple(filter(None, map(c.read, homes.values())))
-    if results and isinstance(results[0], tuple):
-        return make_tuple(type(results[0]), parts)
-    return parts[0] if parts else Static(None)
+_UNSUPPORTED: dict[type, str] = {
+    ast.Try: "catch exceptions",
+    ast.FunctionDef: "decorate a function",
+    ast.Raise: "raise again",
+}
 
 
 def block(c: Context, body: list[ast.stmt]) -> bool:
     """Gives whether no path reaches the end. What cannot be reached is not translated."""
-    for node, passing in zip(body, flow.passing(body)):
-        c.frame.passing = passing
-        with c.at(node):
-            if isinstance(node, ast.If):
-                if _branch(c, node):
-                    return True
-                continue
-            _statement(c, node)
-        if flow.leaves(node):
-            return True
-    return False
+    try:
+        return any(c.at(node, _statement, node) for node in body)
+    except Unreachable:
+        return True
 
 
-def _statement(c: Context, node: ast.stmt) -> None:
+def edge(c: Context) -> Edge:
+    return c.gap(), dict(c.frame.values)
+
+
+def _statement(c: Context, node: ast.stmt) -> bool:
     match node:
         case ast.Assign(targets, source):
-            value = expressions.evaluate(c, source)
-            if len(targets) > 1:
-                value = c.keep(value)
+            value = _right_side(c, source, any(isinstance(it, ast.Subscript) for it in targets))
             for target in targets:
-                _assign(c, target, value)
+                assign(c, target, c.keep(value) if targets[1:] else value)
         case ast.AnnAssign(target, _, source) if source:
-            _assign(c, target, expressions.evaluate(c, source))
-        case ast.AugAssign(ast.Name(name) as target, op, source) if type(op) in SYMBOLS:
-            old = ast.copy_location(ast.Name(name, ast.Load()), target)
-            a, b = map(scalar, expressions.evaluate_all(c, [old, source]))
-            _bind(c, name, numbers.binary(c, SYMBOLS[type(op)], a, b))
-        case ast.AugAssign(target, op) if type(op) in SYMBOLS:
-            with c.at(target):
-                place = _place(c, target)
-                a = scalar(arrays.load(c, place))
-            (place, a), b = c.after((place, a), lambda: scalar(expressions.evaluate(c, node.value)))
-            result = numbers.binary(c, SYMBOLS[type(op)], a, b)
-            arrays.store(c, place, result, target)
-        case ast.For(orelse=[]) | ast.While(orelse=[]):
-            _loop(c, node)
+            assign(c, target, expressions.evaluate(c, source))
+        case ast.AugAssign():
+            _update(c, node)
+        case ast.If():
+            return _branch(c, node)
+        case ast.For() | ast.While():
+            return loops.translate(c, node)
         case ast.Break() | ast.Continue():
-            c.emit("break;" if isinstance(node, ast.Break) else "continue;")
+            loop = c.frame.loops[-1]
+            (loop.breaks if isinstance(node, ast.Break) else loop.continues).append(edge(c))
         case ast.Return(source):
-            c.frame.on_return(node, expressions.evaluate(c, source) if source else Static(None))
+            calls.leave(c, expressions.evaluate(c, source) if source else NONE)
+        case ast.Expr(ast.Constant()) | ast.Pass() | ast.AnnAssign():
+            pass
         case ast.Expr(source):
             c.keep(expressions.evaluate(c, source))
         case ast.Assert(test, message):
-            lines, words = c.capture(lambda: [_constant(c, message)] if message else [])
-            if lines:
-                raise Refusal("the message of an `assert` must be a constant")
-            c.require(expressions.condition(c, test).text, AssertionError, *words)
-        case ast.Raise(ast.Call(kind, words)):
-            c.require("false", _exception(c, kind), *(_constant(c, word) for word in words))
+            words = [message] if message else []
+            messages.raise_unless(c, expressions.condition(c, test), AssertionError, words)
         case ast.Raise(kind) if kind:
-            c.require("false", _exception(c, kind))
-        case ast.Pass() | ast.AnnAssign():
+            kind, words = (kind.func, kind.args) if isinstance(kind, ast.Call) else (kind, [])
+            messages.raise_unless(
+                c, c.truth(False), _exception(expressions.evaluate(c, kind)), words
+            )
+        case ast.FunctionDef(name, decorator_list=[]):
+            bind(c, name, calls.closure(c, node))
+        case ast.Delete(targets) if all(isinstance(it, ast.Name) for it in targets):
             pass
-        case ast.For() | ast.While():
-            raise Refusal("`else` after a loop is not supported")
         case _:
+            if type(node) in _UNSUPPORTED:
+                raise Refusal(f"compiled code cannot {_UNSUPPORTED[type(node)]}")
             raise Refusal(f"`{ast.unparse(node).split()[0].rstrip(':')}` is not supported")
+    return isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
 
 
-def _constant(c: Context, node: ast.expr) -> object:
-    value = expressions.evaluate(c, node)
-    if isinstance(value, Static):
-        return value.value
-    if scalar(value).constant is None:
-        raise Refusal("an exception takes only constants")
-    return scalar(value).constant
+def _exception(kind: Value) -> type[BaseException]:
+    if (
+        isinstance(kind, Static)
+        and isinstance(kind.value, type)
+        and issubclass(kind.value, BaseException)
+    ):
+        return kind.value
+    raise Refusal(f"expected the class of an exception, but this is {describe(kind)}")
 
 
-def _exception(c: Context, node: ast.expr) -> type[Exception]:
-    kind = _constant(c, node)
-    if isinstance(kind, type) and issubclass(kind, Exception):
-        return kind
-    raise Refusal("expected the class of an exception")
+def _right_side(c: Context, node: ast.expr, assigns_array: bool) -> Value:
+    outer, c.is_assigning = c.is_assigning, assigns_array
+    try:
+        return expressions.argument(c, node) if assigns_array else expressions.evaluate(c, node)
+    finally:
+        c.is_assigning = outer
 
 
-def _place(c: Context, target: ast.expr) -> View:
+def bind(c: Context, name: str, value: Value) -> None:
+    frame = c.frame
+    if name in frame.options.locals:
+        value = signatures.conform(c, value, frame.options.locals[name], f"`{name}`")
+    home = frame.homes.get(name)
+    if (
+        home
+        and isinstance(value, Scalar)
+        and value.dtype == home.dtype
+        and not value.expr.is_stable
+    ):
+        _move_home(c, name, value)
+    else:
+        frame.values[name] = c.keep(value, name)
+
+
+def _move_home(c: Context, name: str, value: Scalar) -> None:
+    """Assigning at once, and not only where paths meet, keeps the loop as its author wrote it."""
+    home = c.frame.homes[name]
+    if value.expr != home.expr:
+        c.emit(c.b.assign(home.expr, value.expr))
+    c.frame.values[name] = value.held_in(home.expr)
+
+
+def assign(c: Context, target: ast.expr, value: Value) -> None:
+    if isinstance(target, ast.Name):
+        bind(c, target.id, value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        stars = [k for k, each in enumerate(target.elts) if isinstance(each, ast.Starred)]
+        parts = sequences.unpack(c, value, len(target.elts), stars[0] if stars else None)
+        for each, part in zip(target.elts, parts):
+            assign(c, each.value if isinstance(each, ast.Starred) else each, part)
+    else:
+        value, place = c.after(value, lambda: _place(c, target))
+        c.at(target, _write, place, value)
+
+
+Place = indexing.Place | lists.Item
+
+
+def _place(c: Context, target: ast.expr) -> Place:
     if isinstance(target, ast.Subscript):
-        return expressions.subscript(c, expressions.evaluate(c, target.value), target.slice)
-    if isinstance(target, ast.Attribute):
-        if isinstance(owner := expressions.evaluate(c, target.value), View):
-            return records.member(owner, target.attr)
+        owner = expressions.operand(c, target.value)
+        if isinstance(owner, View | List) or isinstance(owner, Items) and owner.array:
+            return expressions.place(c, owner, target.slice)
+        raise Refusal(f"an element of {describe(owner)} cannot be assigned")
+    if isinstance(target, ast.Attribute) and isinstance(
+        owner := expressions.operand(c, target.value), View
+    ):
+        if owner.dtype.kind == "c" and target.attr in ("real", "imag"):
+            return records.part(owner, int(target.attr == "imag")), False
+        member = records.member(c, owner, target.attr)
+        return member, not member.axes
     raise Refusal(f"`{ast.unparse(target)}` cannot be assigned")
 
 
-def _assign(c: Context, target: ast.expr, value: Value) -> None:
+def _write(c: Context, place: Place, value: Value) -> None:
+    value = definite(c, value)
+    if isinstance(place, lists.Item):
+        return lists.write(c, place, value)
+    indexing.write(
+        c, place, sequences.as_array(c, value) if isinstance(value, tuple | List) else value
+    )
+
+
+def _update(c: Context, node: ast.AugAssign) -> None:
+    symbol, target = SYMBOLS[type(node.op)], node.target
     if isinstance(target, ast.Name):
-        _bind(c, target.id, value)
-    elif isinstance(target, ast.Tuple | ast.List):
-        parts = c.keep(value)
-        if not isinstance(parts, tuple) or len(parts) != len(target.elts):
-            raise Refusal(f"expected a tuple of {len(target.elts)}, but this is {describe(value)}")
-        for each, part in zip(target.elts, parts):
-            _assign(c, each, part)
-    else:
-        value, place = c.after(value, lambda: _place(c, target))
-        arrays.store(c, place, value, target)
-
-
-def _send(c: Context, home: Home, value: Scalar) -> None:
-    c.emit(f"{home.name} = {cast(value, c.unify(home.key, value)).text};")
-
-
-def _bind(c: Context, name: str, value: Value) -> None:
-    home = c.frame.homes.get(name)
-    if name in c.frame.assigned_flags:
-        c.emit(f"{c.frame.assigned_flags[name]} = true;")
-    if home is None or name in c.frame.passing:
-        c.frame.values[name] = c.keep(value, name)
+        old = definite(c, expressions.name(c, target.id))
+        old, value = c.after(
+            old, lambda: definite(c, _right_side(c, node.value, isinstance(old, View)))
+        )
+        if isinstance(old, View):
+            broadcasting.assign(c, old, operators.in_place(c, symbol, old, value))
+        elif isinstance(old, List) and symbol == "+":
+            c.routine("list_extend", old, value)
+        else:
+            bind(c, target.id, operators.binary(c, symbol, old, value))
         return
-    if not isinstance(value, Scalar):
-        raise Refusal(
-            f"`{name}` is {describe(value)} that depends on the path taken: only a number can"
+    place = c.at(target, _place, target)
+    if isinstance(place, indexing.Masked):
+        return _update_masked(c, place, symbol, expressions.operand(c, node.value))
+    old = c.at(target, expressions.read, place)
+    count, gap = c.store_count, c.gap()
+    value = definite(c, _right_side(c, node.value, isinstance(old, View)))
+    if c.store_count != count:
+        with c.into(gap):
+            old = c.keep(old)
+            place = (c.keep(place[0]), place[1]) if isinstance(place, tuple) else place
+    combine = operators.in_place if isinstance(old, View) else operators.binary
+    c.at(target, _write, place, combine(c, symbol, old, value))
+
+
+def _update_masked(c: Context, place: indexing.Masked, symbol: str, value: Value) -> None:
+    # A power could fail for an element that is not selected.
+    if isinstance(value, View | tuple | List) or symbol == "**":
+        return indexing.write(
+            c, place, operators.in_place(c, symbol, indexing.read(c, place), value)
         )
-    if value.stable or c.unify(home.key, value) != value.dtype:
-        c.frame.values[name] = value = c.pin(value, name)
-    else:
-        c.frame.values[name] = Scalar(
-            home.name, value.dtype, least=value.least, from_int=value.from_int
-        )
-    _send(c, home, value)
-
-
-@contextmanager
-def _merging(c: Context, node: ast.stmt) -> Iterator[Callable[[], None]]:
-    """Gives homes to the names that need them, and a function to call wherever paths meet."""
-    frame, own = c.frame, []
-    for name, is_live in frame.merges[node]:
-        if name not in frame.homes:
-            home = frame.homes[name] = Home((frame.calls, node, name), c.fresh(name))
-            own.append(name)
-            c.declare(home)
-            if is_live and name in frame.values:
-                if not isinstance(frame.values[name], Scalar):
-                    raise Refusal(
-                        f"`{name}` is rebound here, and only a number can be: "
-                        "copy the elements, or index one more dimension"
-                    )
-                _send(c, home, scalar(frame.values[name]))
-    before, assigned = dict(frame.values), set(names_in([node], ast.Store))
-
-    def meet() -> None:
-        frame.values = {name: value for name, value in before.items() if name not in assigned}
-        for name in assigned & frame.homes.keys():
-            if variable := c.read(frame.homes[name]):
-                old = before.get(name)
-                flag = (
-                    old.assigned_flag if isinstance(old, Scalar) else frame.assigned_flags.get(name)
-                )
-                frame.values[name] = replace(variable, assigned_flag=flag)
-
-    c.branch_depth += 1
-    yield meet
-    c.branch_depth -= 1
-    meet()
-    for name in own:
-        del frame.homes[name]
+    result = operators.in_place(c, symbol, place.array, number(value))
+    broadcasting.assign(c, place.array, result, where=indexing.spread_mask(c, place))
 
 
 def _branch(c: Context, node: ast.If) -> bool:
-    test = expressions.condition(c, node.test)
+    test, frame = expressions.condition(c, node.test), c.frame
     if test.constant is not None:
         return block(c, node.body if test.constant else node.orelse)
-    with _merging(c, node):
-        before = dict(c.frame.values)
-        c.emit(f"if {test.text} {{")
-        leaves = block(c, node.body)
-        if node.orelse:
-            c.frame.values = before
-            c.emit("} else {")
-        leaves &= block(c, node.orelse)
-        c.emit("}")
-    return leaves
+    names = frame.body.flow.after[node]
+    for name in frame.homes.keys() & names:
+        if (
+            isinstance(value := frame.values.get(name), Scalar)
+            and value.dtype == frame.homes[name].dtype
+        ):
+            _move_home(c, name, value)
+    merge, before, arms, edges = Merge(c), frame.values, (Block(), Block()), list[Edge]()
+    frame.depth += 1
+    for arm, body in zip(arms, (node.body, node.orelse)):
+        frame.values = dict(before)
+        with c.into(arm):
+            if not block(c, body):
+                edges.append((arm, frame.values))
+    frame.depth -= 1
+    if len(edges) == 1:
+        # The arm that goes on becomes the rest of this block, so that all it declares stays in scope.
+        (going_on, frame.values), leaves_if = edges[0], edges[0][0] is arms[1]
+        condition = test if leaves_if else numbers.apply_to(c, "not", test)
+        c.emit([c.b.branch(condition.expr, arms[not leaves_if], []), going_on])
+        return False
+    c.emit(c.b.branch(test.expr, *arms))
+    if edges:
+        frame.values = outside(c, before, node) | merge.finish(edges, names, frame.homes)
+    return not edges
 
 
-def _loop(c: Context, node: ast.For | ast.While) -> None:
-    outer = len(c.positive)
-    if isinstance(node, ast.For):
-        counter = c.fresh(node.target.id if isinstance(node.target, ast.Name) else "k")
-        header, item = _iteration(c, node.iter, counter)
-    with _merging(c, node) as meet:
-        meet()
-        c.loop_depth += 1
-        if isinstance(node, ast.For):
-            c.emit(f"for {counter} in {header} {{")
-            _assign(c, node.target, item())
-        else:
-            lines, test = c.capture(lambda: expressions.condition(c, node.test))
-            c.emit(f"while {'true' if lines else test.text} {{")
-            if lines:
-                c.lines += [*lines, c.mark(f"if !{test.text} {{ break; }}")]
-        block(c, node.body)
-        c.emit("}")
-        c.loop_depth -= 1
-    del c.positive[outer:]
-
-
-def _iteration(c: Context, node: ast.expr, counter: str) -> tuple[str, Callable[[], Value]]:
-    """The range of the loop's `counter`, and a function that gives the item of one iteration."""
-    if _iterator(c, node) != "range":
-        count, item = _sequence(c, node)
-    else:
-        start, stop, step = _range(c, node)
-        if step.constant and start.dtype == I64:
-            least = start.least if step.constant > 0 else None
-            if step.constant < 0 and stop.least is not None:
-                least = stop.least + 1
-            if step.constant > 0 and start.is_natural and stop.stable:
-                c.positive.append(stop.text)
-                c.limits[counter] = stop.text
-            variable = Scalar(counter, I64, stable=True, least=least, modest=True)
-            return f"{start.text}..{stop.text} step {step.constant}", lambda: variable
-        count, item = _progression(c, start, stop, step)
-    c.limits[counter] = count.text
-    return f"0..{count.text}", lambda: item(Scalar(counter, I64, stable=True, least=0, modest=True))
-
-
-def _iterator(c: Context, node: ast.expr) -> str:
-    """The name of what `node` calls, unless that is a function which the user compiles."""
-    if not isinstance(node, ast.Call) or node.keywords:
-        return ""
-    _, callee = c.capture(lambda: expressions.evaluate(c, node.func))
-    if not isinstance(callee, Static) or hasattr(callee.value, "_definition"):
-        return ""
-    name = str(getattr(callee.value, "__name__", ""))
-    return "range" if name == "prange" else name
-
-
-def _range(c: Context, node: ast.expr) -> tuple[Scalar, Scalar, Scalar]:
-    """The start, the stop and the step. The first two stay `uint64` if both are."""
-    args = [scalar(arg) for arg in expressions.evaluate_all(c, getattr(node, "args"))]
-    if not 1 <= len(args) <= 3:
-        raise Refusal("`range` takes one to three integers")
-    start, stop, step = [*[integer(0)] * (len(args) == 1), *args, integer(1)][:3]
-    step = arrays.as_bound(c, step)
-    if start.dtype == stop.dtype == U64:
-        return start, stop, step
-    stop = arrays.as_bound(c, stop) if start.is_natural else arrays.as_index(stop)
-    return arrays.as_index(start), stop, step
-
-
-Items = tuple[Scalar, Callable[[Scalar], Value]]
-
-
-def _progression(c: Context, *bounds: Scalar) -> Items:
-    start, stop, step = map(c.pin, bounds)
-    if not step.constant:
-        c.require(f"{step.text} != 0", ValueError, "range() arg 3 must not be zero")
-
-    def item(k: Scalar) -> Scalar:
-        return numbers.binary(c, "+", start, cast(numbers.binary(c, "*", k, step), start.dtype))
-
-    return routines.call(c, "range_length", I64, start, stop, step), item
-
-
-def _sequence(c: Context, node: ast.expr) -> Items:
-    """The length of something that a loop can run over, and its items by position."""
-    kind, args = _iterator(c, node), getattr(node, "args", [])
-    if kind == "range":
-        return _progression(c, *_range(c, node))
-    if kind == "enumerate" and len(args) == 1:
-        count, item = _sequence(c, args[0])
-        return count, lambda k: (k, item(k))
-    if kind == "zip" and args:
-        counts, items = zip(*(_sequence(c, arg) for arg in args))
-        count = counts[0]
-        for other in counts[1:]:
-            count = numbers.extremum(c, "min", count, other)
-        return count, lambda k: tuple(each(k) for each in items)
-    whole = c.keep(expressions.evaluate(c, node))
-    if isinstance(whole, tuple):
-        return integer(len(whole)), lambda k: arrays.from_tuple(c, whole, k)
-    view = array(whole)
-    return view.shape[0], lambda k: arrays.load(
-        c, replace(arrays.select(c, view, [k]), unchecked=())
-    )
+def outside(c: Context, values: dict[str, Value], node: ast.stmt) -> dict[str, Value]:
+    """Those of the names that `node` does not assign."""
+    assigned = c.frame.body.flow.names(node)[1]
+    return {name: value for name, value in values.items() if name not in assigned}

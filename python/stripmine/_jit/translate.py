@@ -1,194 +1,228 @@
-"""One function with given argument types, as `.loop` source with a map back to the Python."""
+"""One function with given arguments, as loop IR with a plan for its results."""
 
-import ast
 from collections.abc import Hashable, Iterator
-from itertools import accumulate
+from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from .._subclasses import check_class
-from . import records, statements
-from .context import MARKS, Context, Lessons
+from .. import _native
+from . import arrays, calls, constants, kinds, lists, numbers, records, views
+from .context import Block, Context, Frame
 from .definition import Definition
-from .numbers import cast
+from .kinds import ArrayKind, Kind, ListKind, NumberKind, StaticKind, TupleKind, UnionKind
+from .messages import Formatted
+from .options import Options
 from .values import (
     BOOL,
+    C64,
+    F32,
     F64,
     I64,
-    Axis,
+    NONE,
+    U64,
+    WEAK_INT,
+    Complex,
+    Dtype,
+    FixedList,
+    List,
     Memory,
+    Method,
+    Promotion,
+    Range,
     Refusal,
     Scalar,
-    Static,
     Value,
     View,
-    describe,
-    is_none,
+    is_supported,
     make_tuple,
     tuple_class,
     type_name,
 )
 
-# How a returned value is put together: `None`, the index of a scalar result, the name of an array
-# with the index of the results that slice it, or for a tuple a list of its class and then those.
-Plan = Any
-
-
-def type_of(name: str, value: Any) -> Hashable:
-    """All of an argument that a specialization depends on."""
-    if isinstance(value, np.ndarray | np.void | tuple):
-        check_class(name, value)
-    if isinstance(value, np.ndarray | np.void):
-        return "array", value.dtype, value.ndim
-    if isinstance(value, np.generic):
-        return "number", value.dtype
-    if isinstance(value, int | float):
-        return "number", BOOL if isinstance(value, bool) else I64 if isinstance(value, int) else F64
-    if isinstance(value, tuple):
-        return "tuple", tuple_class(value), *(type_of(name, part) for part in value)
-    if value is None:
-        return ("none",)
-    found = type(value).__name__
-    raise TypeError(f"`{name}` must be a number, a NumPy array or a tuple, but its type is {found}")
-
-
-def flatten(values: tuple[Any, ...]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from flatten(value)
-        elif value is not None:
-            yield value
+# A tuple that the extension's `Plan::new` reads.
+Plan = tuple[str, Any, Any]
 
 
 class Translation:
-    def __init__(self, definition: Definition, types: tuple[Any, ...], fastmath: bool) -> None:
-        lessons = Lessons()
+    def __init__(self, definition: Definition, options: Options, example: _native.Example) -> None:
+        lessons = dict[Hashable, Kind]()
         while True:
-            self.context = c = Context(definition, lessons)
-            self._declarations: list[tuple[str, Memory | None, str]] = []
-            self.plans: list[Plan] = []
-            self._returns: list[tuple[str, list[Scalar], int]] = []
-            self.name = c.fresh(definition.tree.name)
-            try:
-                values = {n: self._parameter(n, t) for n, t in zip(definition.parameters, types)}
-            except Refusal as refusal:
-                raise TypeError(f"{definition.path}:{definition.tree.lineno}: {refusal}") from None
-            statements.function(c, definition, fastmath, (), values, self._return)
+            self.context = c = Context(definition.text, example, lessons, calls.routine)
+            frame = Frame(definition.text.body, definition, options, (), {}, has_origins=True)
+            c.frames.append(frame)
+            values = c.at(frame.body.tree, _arguments, iter(example.types))
+            c.frames.pop()
+            block, edges, is_straight = calls.run(c, frame, values)
+            c.frames.append(frame)
+            self.results = list[Scalar]()
+            self.kind, self.plan = c.at(
+                frame.body.tree, _results, block, edges, is_straight, self.results
+            )
             if not c.learnt:
                 break
-        self.source, self.original = self._unmark(self._kernel())
+        self.body = [c.prologue, c.block]
 
-    def _parameter(self, wish: str, kind: tuple[Any, ...]) -> Value:
-        c = self.context
-        if kind[0] == "none":
-            return Static(None)
-        if kind[0] == "tuple":
-            return make_tuple(kind[1], (self._parameter(wish, part) for part in kind[2:]))
-        name, dtype = c.fresh(wish), kind[1]
-        if kind[0] == "number":
-            self._declarations.append((name, None, type_name(dtype)))
-            formula = name if dtype.kind in "iu" else None
-            return Scalar(name, dtype, None, True, 0 if dtype.kind in "ub" else None, formula)
-        if kind[2] > 8 or kind[2] == 0 and dtype.names is None:
-            raise Refusal(f"`{wish}` must have 1 to 8 dimensions, but it has {kind[2]}")
-        sizes = [
-            c.fresh(f"{name}_shape{k}" if kind[2] > 1 else f"len_{name}") for k in range(kind[2])
-        ]
-        memory, shape = Memory(name, is_parameter=True), f"[{', '.join(sizes)}]" if sizes else ""
-        self._declarations.append((name, memory, records.element_name(c, dtype) + shape))
-        return View(
-            memory, dtype, tuple(Axis(Scalar(n, I64, None, True, 0, n, True)) for n in sizes)
+
+def _arguments(c: Context, types: Iterator[Any]) -> dict[str, Value]:
+    return {name: _argument(c, name, types) for name in c.frame.body.parameters}
+
+
+def _argument(c: Context, name: str, types: Iterator[Any]) -> Value:
+    kind, python_class, word, details = next(types)
+    if kind == "constant":
+        return constants.constant(c, name, details)
+    if python_class and issubclass(python_class, tuple | np.ndarray | np.void):
+        constants.check_plain(name, python_class)
+    if kind == "tuple":
+        return make_tuple(
+            tuple_class(python_class), [_argument(c, name, types) for _ in range(details)]
+        )
+    if kind == "array":
+        array = _array(c, name, word, *details)
+        return lists.from_argument(c, array) if python_class is list else array
+    dtype = np.dtype(details)
+    is_weak = kind == "number" and dtype != BOOL
+    promotion = Promotion(I64 if dtype == U64 else dtype, True) if is_weak else None
+    if dtype == C64:
+        both = c.scalar(c.b.input(word, name, "u64"), U64)
+        halves = both, numbers.apply(c, ">>", both, c.literal(32, U64))
+        real, imag = (Scalar(c.b.bitcast(c.b.cast(it.expr, "u32"), "f32"), F32) for it in halves)
+        return c.keep(Complex(real, imag))
+    if dtype.kind == "c":
+        real, imag = (Scalar(c.b.input(word + k, name, "f64"), F64) for k in (0, 1))
+        return Complex(real, imag, promotion)
+    enum = python_class if issubclass(python_class, Enum) else None
+    return replace(
+        c.scalar(c.b.input(word, name, type_name(dtype)), dtype), promotion=promotion, enum=enum
+    )
+
+
+def _array(
+    c: Context,
+    name: str,
+    word: int,
+    dtype: Dtype,
+    rank: int,
+    unknown: int,
+    is_transposed: bool,
+    overlaps: bool,
+    row: int | None,
+) -> View:
+    if rank > arrays.MOST_DIMENSIONS:
+        raise Refusal(f"`{name}` has {rank} dimensions, and the limit is {arrays.MOST_DIMENSIONS}")
+    if dtype.names is None and not is_supported(dtype):
+        raise Refusal(f"`{name}` holds {dtype}, which is not supported: convert it with `astype`")
+    order = range(rank)[:: -1 if is_transposed else 1]
+    names = [f"{name}_shape{k}" if rank > 1 else f"len_{name}" for k in order]
+    sizes = [c.b.size(word + 1 + k, names[k], row if k == rank - 1 else None) for k in range(rank)]
+    given = [
+        c.b.input(word + 1 + rank + k, f"{name}_stride{order[k]}", "i64") for k in range(unknown)
+    ]
+    steps = [*given, c.integer(dtype.itemsize).expr][:rank] if unknown else None
+    id = c.b.parameter(word, name, records.element(dtype), sizes, steps)
+    c.shared["arrays"] = position = c.shared.get("arrays", 0) + 1
+    shape = tuple(Scalar(size, I64, 0, True, promotion=WEAK_INT) for size in sizes)
+    strides = None if steps is None else tuple(Scalar(step, I64) for step in steps)
+    memory = Memory(id, name, dtype, shape, strides, c.integer(position), overlaps_itself=overlaps)
+    memory.roots = frozenset([memory])
+    return views.transpose(views.whole(c, memory), order)
+
+
+def _results(
+    c: Context, block: Block, edges: list[Any], is_straight: bool, results: list[Scalar]
+) -> tuple[Kind, Plan]:
+    if not edges:
+        c.emit(block)
+        return StaticKind(NONE), ("constant", None, None)
+    kind = kinds.join(c, (kinds.kind_of(c, values["result"], None) for _, values in edges))
+    variables, label = kind.declare(c, "result"), c.b.label()
+    for edge, values in edges:
+        _mark_results(c, values["result"])
+        with c.into(edge):
+            kind.send(c, variables, values["result"])
+        edge += [] if is_straight else [c.b.jump(label, False)]
+    c.emit(block if is_straight else c.b.block(label, block))
+    return kind, _plan(c, kind, iter(variables), results, c.truth(True))
+
+
+def _mark_results(c: Context, value: Value) -> None:
+    if isinstance(value, View) and value.memory.id in c.sites:
+        c.sites[value.memory.id].is_explicit = True
+    for part in value if isinstance(value, tuple) else ():
+        _mark_results(c, part)
+
+
+def _plan(
+    c: Context, kind: Kind, variables: Iterator[Scalar], results: list[Scalar], is_taken: Scalar
+) -> Plan:
+    """Adds to `results` what the plan reads. Another alternative of a union may be the one taken."""
+    first = len(results)
+    if isinstance(kind, StaticKind):
+        if isinstance(kind.value.value, calls.Closure | Method):
+            raise Refusal("a function that is defined in compiled code cannot be returned")
+        return "constant", kind.value.value, None
+    if isinstance(kind, TupleKind):
+        parts = [_plan(c, it, variables, results, is_taken) for it in kind.kinds]
+        if kind.tuple_class in _SEQUENCES:
+            return "converted", _SEQUENCES[kind.tuple_class], ("tuple", tuple, parts)
+        return "tuple", kind.tuple_class, parts
+    if isinstance(kind, UnionKind):
+        results.append(tag := next(variables))
+        tests = (
+            numbers.all_of(c, is_taken, numbers.test(c, "==", tag, k))
+            for k in range(len(kind.kinds))
+        )
+        return (
+            "choice",
+            first,
+            [_plan(c, it, variables, results, test) for it, test in zip(kind.kinds, tests)],
+        )
+    own = [next(variables) for _ in kind.leaves()]
+    if isinstance(kind, ListKind):
+        return _list_plan(c, List(own[0], kind.items), results, is_taken)
+    if isinstance(kind, ArrayKind):
+        results += own
+        plan: Plan = "array", first, (kind.dtype, len(kind.shape))
+        return ("converted", _only_element, plan) if kind.dtype.names and not kind.shape else plan
+    assert isinstance(kind, NumberKind)
+    if kind.dtype.kind == "c":
+        results += [numbers.cast(c, part, F64) for part in own]
+        return "complex", first, None
+    results += own
+    dtype = kind.dtype
+    if dtype.kind in "mM":
+        return "converted", lambda ticks: np.int64(ticks).view(dtype), ("number", first, None)
+    return (
+        ("converted", kind.enum, ("number", first, None)) if kind.enum else ("number", first, None)
+    )
+
+
+def _list_plan(c: Context, whole: List, results: list[Scalar], is_taken: Scalar) -> Plan:
+    items, first = whole.items.kind, len(results)
+    kind = ArrayKind(lists.dtype_of(whole.items), (None,), "any", frozenset(), None)
+    results += (variables := kind.declare(c, "list"))
+    with c.only_if(is_taken):
+        kind.send(c, variables, lists.memory(c, whole))
+
+    def convert(array: Any) -> list[Any]:
+        if isinstance(items, TupleKind):
+            return [make_tuple(items.tuple_class, row) for row in array.tolist()]
+        found: list[Any] = list(array) if array.dtype.kind in "mM" else array.tolist()
+        return (
+            list(map(items.enum, found)) if isinstance(items, NumberKind) and items.enum else found
         )
 
-    def _return(self, _: ast.AST, value: Value) -> None:
-        c, results = self.context, list[Scalar]()
-        plan = self._plan(c.keep(value) if isinstance(value, View) else value, results)
-        if plan not in self.plans:
-            self.plans.append(plan)
-        if _outline(plan) != _outline(self.plans[0]):
-            raise Refusal("every path must return the same kind of value")
-        results = [cast(x, c.unify(("return", k), x)) for k, x in enumerate(results)]
-        c.has_returned = True
-        # The results are filled in once all returns are known.
-        self._returns.append((f"\x04{len(self._returns)}\x04", results, self.plans.index(plan)))
-        c.emit(f"return{self._returns[-1][0]};")
-
-    def _plan(self, value: Value, results: list[Scalar]) -> Plan:
-        c = self.context
-        if isinstance(value, tuple):
-            return [type(value), *(self._plan(part, results) for part in value)]
-        if isinstance(value, Scalar):
-            results.append(value)
-            return len(results) - 1
-        if is_none(value):
-            return None
-        if not isinstance(value, View) or value.memory.is_constant:
-            raise Refusal(f"{describe(value)} that is a constant cannot be returned")
-        axes = [axis for _, axis in value.open_steps]
-        if len(axes) < len(value.steps) or value.transposed or any(a.start for a in axes[1:]):
-            raise Refusal("only a whole array or a slice of its first axis can be returned")
-        if not value.memory.is_parameter and value.memory.site not in c.lessons.returned:
-            c.lessons.returned.add(value.memory.site)
-            c.learnt = True
-        if not axes or axes[0].start is None:
-            return value.memory.name, None
-        results += [axes[0].start, axes[0].extent]
-        return value.memory.name, len(results) - 2
-
-    def _kernel(self) -> str:
-        c = self.context
-        parameters = [
-            f"{name}: {'mut ' if memory and memory.is_written else ''}{kind}"
-            for name, memory, kind in self._declarations
-        ]
-        parameters += [declaration for _, declaration, _ in c.outputs]
-        self.inputs = [name for name, _, _ in self._declarations]
-        # Paths that return different arrays add a last result, which says which they took.
-        longest = max((results for _, results, _ in self._returns), key=len, default=[])
-        types = [type_name(result.dtype) for result in longest] + ["i64"] * (len(self.plans) > 1)
-        self.result_count = len(types)
-        ends_in_return = c.lines[-1].endswith("\x04;\x03")
-        # A kernel that has a `return` is not divided among threads.
-        body = "\n".join(c.lines[:-1] if ends_in_return and not types else c.lines)
-        for hole, results, choice in self._returns:
-            parts = [result.text for result in results] + ["0"] * (len(longest) - len(results))
-            parts += [str(choice)] * (len(self.plans) > 1)
-            body = body.replace(hole, f" ({', '.join(parts)})" if parts else "")
-        # The language does not know that a path ends at a `raise`.
-        zeros = ", ".join("false" if name == "bool" else "0" for name in types)
-        if types and not ends_in_return:
-            body += f"\nreturn ({zeros});"
-        results_text = f" -> ({', '.join(types)})" if types else ""
-        kernel = f"kernel {self.name}({', '.join(parameters)}){results_text} {{\n{body}\n}}"
-        return "\n".join([*(text for _, text in c.items.values()), c.mark(kernel)])
-
-    def _unmark(self, marked: str) -> tuple[str, tuple[str, list[tuple[int, int, int, int]]]]:
-        """The source, and the Python functions on their own lines with the origin of each mark."""
-        c = self.context
-        numbered = {
-            source.first_line + k: line
-            for source in c.sources
-            if source.path == c.root.path
-            for k, line in enumerate(source.lines)
-        }
-        lines = self.lines = [numbered.get(k + 1, "\n") for k in range(max(numbered))]
-        starts = [0, 0, *accumulate(len(line.encode()) for line in lines)]
-        origins, opened, removed = list[list[int]](), list[list[int]](), 0
-        for mark in MARKS.finditer(marked):
-            at, removed = mark.start() - removed, removed + len(mark[0])
-            if mark[1] is None:
-                opened.pop()[1] = at
-                continue
-            node = c.marked[int(mark[1])]
-            last: Any = getattr(node, "iter", None) or node
-            last = node.test if isinstance(node, ast.If | ast.While) else last
-            start = starts[node.lineno] + node.col_offset
-            end = starts[last.end_lineno] + last.end_col_offset
-            origins.append([at, at, start, end])
-            opened.append(origins[-1])
-        return MARKS.sub("", marked), ("".join(lines), [(a, b, x, y) for a, b, x, y in origins])
+    return "converted", convert, ("array", first, (kind.dtype, 1))
 
 
-def _outline(plan: Plan) -> Any:
-    return [_outline(part) for part in plan[1:]] if isinstance(plan, list) else type(plan)
+def _only_element(array: Any) -> Any:
+    return array[()]
+
+
+_SEQUENCES: dict[type, Any] = {
+    FixedList: list,
+    Range: lambda bounds: range(*bounds),
+    Formatted: lambda it: str.format(*it),
+}

@@ -1,10 +1,17 @@
-"""What a Python expression stands for while it is translated."""
+"""What a Python expression stands for while it is translated. None of these is ever changed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from enum import Enum
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from .._native import Expr
+
+if TYPE_CHECKING:
+    from .kinds import Kind
 
 Dtype = np.dtype[Any]
 BOOL: Dtype = np.dtype("?")
@@ -12,123 +19,255 @@ I64: Dtype = np.dtype("i8")
 U64: Dtype = np.dtype("u8")
 F32: Dtype = np.dtype("f4")
 F64: Dtype = np.dtype("f8")
+C64: Dtype = np.dtype("c8")
+C128: Dtype = np.dtype("c16")
 
 
 class Refusal(Exception):
     """Why a function cannot be compiled. The innermost expression or statement adds its line."""
 
 
+class Unreachable(Exception):
+    """The code so far always raises, so the rest of this path is not translated."""
+
+
 def is_supported(dtype: Dtype) -> bool:
-    return dtype.kind in "biuf" and dtype.isnative and dtype.char not in "eg"
+    return dtype.kind in "biufcmM" and dtype.isnative and dtype.char not in "egG"
 
 
+@cache
 def type_name(dtype: Dtype) -> str:
-    if not is_supported(dtype):
+    """The type in the loop IR of a real number or a time."""
+    if not is_supported(dtype) or dtype.kind == "c":
         raise Refusal(f"the type {dtype} is not supported")
-    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+    return {"b": "bool", "m": "i64", "M": "i64"}.get(
+        dtype.kind, f"{dtype.kind}{8 * dtype.itemsize}"
+    )
 
 
-@dataclass(frozen=True)
-class Scalar:
-    """A number, as an expression in the `.loop` language that needs no brackets around it."""
+class Promotion(NamedTuple):
+    """The type that a number brings to arithmetic with an array, which is the one NumPy would see.
 
-    text: str
+    A Python number is weak: it takes the precision of the array.
+    """
+
     dtype: Dtype
-    constant: Any = None
-    # A literal or an immutable variable, which may be repeated anywhere.
-    stable: bool = False
+    is_weak: bool = False
+
+    def join(self, other: "Promotion") -> "Promotion":
+        return _join(self, other)
+
+
+@cache
+def _join(a: Promotion, b: Promotion) -> Promotion:
+    if a.is_weak == b.is_weak:
+        return Promotion(np.promote_types(a.dtype, b.dtype), a.is_weak)
+    strong, weak = (b.dtype, a.dtype) if a.is_weak else (a.dtype, b.dtype)
+    if strong.kind in {"c": "c", "f": "fc"}.get(weak.kind, "iufc"):
+        return Promotion(strong)
+    return Promotion(C64 if strong == F32 else weak)
+
+
+WEAK_INT, WEAK_FLOAT, WEAK_COMPLEX = (Promotion(dtype, True) for dtype in (I64, F64, C128))
+
+
+@dataclass(slots=True)
+class Scalar:
+    """A real number or a time."""
+
+    expr: Expr
+    dtype: Dtype
     # A lower bound on an integer. An index that cannot be negative needs no wrapping.
     least: int | None = None
-    # The same in terms of the arguments alone, so that it can be the extent of a parameter.
-    formula: str | None = None
     # A small constant, an extent, a counter, or made of those. Other integers may well wrap.
     modest: bool = False
     # Made from `int()` of an integer. Programs write that to get Python's signs whatever the type.
     from_int: bool = False
-    # For a variable that only some paths assign, the flag that they set.
-    assigned_flag: str | None = None
+    # If it is not just the dtype.
+    promotion: Promotion | None = None
+    # The class of which this is a member's value.
+    enum: type[Enum] | None = None
+
+    @property
+    def constant(self) -> Any:
+        return self.expr.value
 
     @property
     def is_natural(self) -> bool:
         return self.least is not None and self.least >= 0
 
-
-def literal(value: Any, dtype: Dtype) -> Scalar:
-    name = type_name(dtype)
-    if dtype.kind == "b":
-        return Scalar(str(bool(value)).lower(), dtype, bool(value), True, int(value), modest=True)
-    if dtype.kind == "f":
-        value = float(dtype.type(value))
-        text = f"{value!r}{name}" if np.isfinite(value) else f"({value} as {name})"
-        return Scalar(f"({text})" if text[0] == "-" else text, dtype, value, True)
-    text = f"({value}{name})" if value < 0 else f"{value}{name}"
-    return Scalar(text, dtype, int(value), True, int(value), text, modest=abs(value) < 2**24)
+    def held_in(self, expr: Expr) -> "Scalar":
+        return Scalar(
+            expr, self.dtype, self.least, self.modest, self.from_int, self.promotion, self.enum
+        )
 
 
-def integer(value: int) -> Scalar:
-    if not -(2**63) <= value < 2**64:
-        raise Refusal(f"{value} does not fit in 64 bits")
-    return literal(value, I64 if value < 2**63 else U64)
+@dataclass(slots=True)
+class Complex:
+    real: Scalar
+    imag: Scalar
+    promotion: Promotion | None = None
+
+    @property
+    def dtype(self) -> Dtype:
+        return C64 if self.real.dtype == F32 else C128
+
+
+Number = Scalar | Complex
+
+
+def part_type(dtype: Dtype) -> Dtype:
+    """That of the real part of a number."""
+    return dtype if dtype.kind != "c" else F32 if dtype == C64 else F64
 
 
 @dataclass(eq=False)
 class Memory:
-    """A whole array: a parameter, a table of constants, or one that the function makes."""
+    """An array of the loop IR: a parameter, a constant, a local array, or a view at an address."""
 
+    id: int
     name: str
-    is_parameter: bool = False
+    dtype: Dtype
+    shape: tuple[Scalar, ...]
+    # In bytes. `None` is dense and row-major.
+    strides: tuple[Scalar, ...] | None = None
+    # What keeps it alive, as the extension's `Plan::Array` describes. A local array keeps itself.
+    owner: Scalar | None = None
+    # The parameters and constants that it may be a part of.
+    roots: frozenset["Memory"] = frozenset()
     is_constant: bool = False
-    is_written: bool = False
-    # What made it, if the function did.
-    site: object = None
+    overlaps_itself: bool = False
+    # Whether it may be fused away, and whether computing its elements may raise an error.
+    is_temporary: bool = False
+    may_fail: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Axis:
-    """A dimension of a view, whose subscript `k` is `start + k` in the array."""
+    """A dimension of a view. One step along it adds a step to each of some subscripts."""
 
     extent: Scalar
-    start: Scalar | None = None
+    moves: tuple[tuple[int, Scalar], ...] = ()
+    # As that of `a[k : k + 1]`.
+    is_at_most_one: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class View:
-    """An array or a part of one. Each step is an open axis, a subscript, or the name of a field."""
+    """An array: an affine map from its subscripts to those of a memory."""
 
     memory: Memory
     dtype: Dtype
-    steps: tuple[Axis | Scalar | str, ...]
-    transposed: bool = False
+    # The subscripts of the first element. Those of the arrays inside a record come last.
+    starts: tuple[Scalar, ...]
+    axes: tuple[Axis, ...]
+    # The way into a record: the number of each field, and where it all ends up.
+    fields: tuple[int, ...] = ()
+    offset: int = 0
+    inner: tuple[tuple[int, int], ...] = ()
+    # Why it cannot be written.
+    read_only: str | None = None
     # The subscripts and extents that nothing has checked, as no element was touched yet.
     unchecked: tuple[tuple[Scalar, Scalar], ...] = field(default=(), compare=False)
 
     @property
-    def open_steps(self) -> list[tuple[int, Axis]]:
-        found = [(k, step) for k, step in enumerate(self.steps) if isinstance(step, Axis)]
-        return found[::-1] if self.transposed else found
-
-    @property
     def shape(self) -> tuple[Scalar, ...]:
-        return tuple(axis.extent for _, axis in self.open_steps)
+        return tuple([axis.extent for axis in self.axes])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
+class ItemType:
+    """What the lists that one expression makes hold. The first `append` may be the first to tell."""
+
+    site: object
+    kind: "Kind | None" = None
+    was_used: bool = False
+    is_argument: bool = False
+    # Those of the lists that a name may stand for instead.
+    twins: list["ItemType"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class List:
+    """A list of numbers, or of tuples of numbers. The host holds its length and its items."""
+
+    header: Scalar
+    items: ItemType
+
+
+class FixedList(tuple[Any, ...]):
+    """A list that is known not to change, so that it may hold anything."""
+
+
+class Range(NamedTuple):
+    start: Scalar
+    stop: Scalar
+    step: Scalar
+
+
+@dataclass(slots=True)
+class Items:
+    """What a loop runs over: a nest of this shape, with an item for each iteration."""
+
+    shape: tuple[Scalar, ...]
+    item: Callable[[list[Scalar]], "Value"]
+    # The present length of a list, which may change in the loop.
+    length: Callable[[], Scalar] | None = None
+    # The array, if this is its `flat`.
+    array: View | None = None
+
+
+@dataclass(slots=True)
+class Union:
+    """One of several kinds of value, by the path that led here. Each has its own variables."""
+
+    tag: Scalar
+    alternatives: tuple[tuple["Kind", tuple[Scalar, ...]], ...]
+
+
+@dataclass(slots=True, eq=False)
 class Static:
-    """An object that is known when compiling, such as a module, a function or a dtype."""
+    """An object that is known when compiling, such as a module, a function, a dtype or a string."""
 
     value: Any
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Static) or type(self.value) is not type(other.value):
+            return False
+        return (
+            self.value is other.value
+            or isinstance(self.value, str | np.dtype)
+            and self.value == other.value
+        )
 
-Value = Scalar | View | Static | tuple["Value", ...]
+
+@dataclass(eq=False)
+class Method:
+    """A function with the values that it takes first."""
+
+    function: Any
+    bound: tuple["Value", ...]
+    name: str
+
+
+Value = Scalar | Complex | View | List | Items | Union | Static | tuple["Value", ...]
+
+NONE = Static(None)
+# What a variable holds before it is assigned.
+UNBOUND = Static(object())
 
 
 def is_none(value: Value) -> bool:
     return isinstance(value, Static) and value.value is None
 
 
-def tuple_class(value: tuple[Any, ...]) -> type[tuple[Any, ...]]:
+def promotion_of(value: Number | View) -> Promotion:
+    return not isinstance(value, View) and value.promotion or Promotion(value.dtype)
+
+
+def tuple_class(kind: type[tuple[Any, ...]]) -> type[tuple[Any, ...]]:
     """A named tuple keeps its class. Any other counts as a plain one."""
-    return type(value) if hasattr(value, "_fields") else tuple
+    return kind if hasattr(kind, "_fields") else tuple
 
 
 def make_tuple(kind: type[tuple[Any, ...]], parts: Iterable[Any]) -> tuple[Any, ...]:
@@ -140,18 +279,25 @@ def describe(value: Value) -> str:
     if isinstance(value, Static):
         return f"`{getattr(value.value, '__name__', repr(value.value))}`"
     if isinstance(value, View):
-        return "an array" if value.shape else "a record"
-    return "a tuple" if isinstance(value, tuple) else f"a {value.dtype}"
+        if not value.axes and value.dtype.names is not None:
+            return "a record"
+        return f"a {len(value.axes)}-d array of {value.dtype}"
+    if isinstance(value, Scalar | Complex):
+        return f"{'an' if value.dtype.kind == 'i' else 'a'} {value.dtype}"
+    if isinstance(value, List | FixedList):
+        return "a list"
+    if isinstance(value, Range | Items):
+        return "a range" if isinstance(value, Range) else "an iterator"
+    return f"a tuple of {len(value)}" if isinstance(value, tuple) else "of several kinds"
 
 
 def scalar(value: Value) -> Scalar:
     if isinstance(value, Scalar):
         return value
-    advice = ": write a loop over its elements" if isinstance(value, View) else ""
-    raise Refusal(f"expected a number, but this is {describe(value)}{advice}")
+    raise Refusal(f"expected a real number, but this is {describe(value)}")
 
 
-def array(value: Value) -> View:
-    if isinstance(value, View) and value.shape:
+def number(value: Value) -> Number:
+    if isinstance(value, Scalar | Complex):
         return value
-    raise Refusal(f"expected an array, but this is {describe(value)}")
+    raise Refusal(f"expected a number, but this is {describe(value)}")

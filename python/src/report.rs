@@ -1,0 +1,113 @@
+//! The reports on a kernel, or on a function with its regions.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use stripmine::Kernel;
+use stripmine::report::{self, Dependences, Explanation, Route};
+use stripmine_ir::loops::print;
+use stripmine_ir::{Source, loops};
+
+pub struct Subject<'a> {
+    pub source: &'a Arc<Source>,
+    pub written: &'a loops::Kernel,
+    pub main: &'a Kernel,
+    /// Each with the number of loops around it.
+    pub regions: &'a [(&'a Kernel, usize)],
+    /// The way of one call through each kernel, if its arguments were given.
+    pub routes: Vec<Route>,
+}
+
+pub fn route(kernel: &Kernel, frame: &[u64]) -> Route {
+    kernel.plan().route(&kernel.signature().arguments(frame))
+}
+
+pub fn render(form: &str, subject: &Subject) -> PyResult<String> {
+    let main = subject.main;
+    Ok(match form {
+        "signature" => main.signature().to_string(),
+        "warnings" => main.warnings().to_string(),
+        "assembly" => subject.assembly()?,
+        "optimized" => print::kernel(&main.plan().optimized.to_kernel()),
+        "explain text" => subject.explanation().to_string(),
+        "explain json" => report::explanations_json(&[subject.explanation()]),
+        "explain html" => {
+            let spaces = subject.kernels().flat_map(|it| it.plan().optimized.spaces.clone());
+            let section = report::Section {
+                origin: subject.written.span,
+                explanation: subject.explanation(),
+                dependences: subject.dependences(),
+                tiled_spaces: spaces.collect(),
+                stages: Vec::new(),
+                assembly: subject.assembly()?,
+            };
+            report::page(subject.source, &[section])
+        }
+        "deps text" => subject.dependences().to_string(),
+        "deps json" => report::dependences_json(&[subject.dependences()]),
+        "deps svg" => report::dependences_svg(&[subject.dependences()]),
+        _ => return Err(PyValueError::new_err(format!("there is no report {form:?}"))),
+    })
+}
+
+impl Subject<'_> {
+    fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.regions.iter().map(|region| region.0).chain([self.main])
+    }
+
+    fn assembly(&self) -> PyResult<String> {
+        let listing = |kernel: &Kernel| {
+            stripmine_jit::assembly(&kernel.plan().lowered.module, &kernel.plan().target)
+        };
+        let listings: Result<Vec<_>, _> = self.kernels().map(listing).collect();
+        Ok(listings.map_err(|error| PyRuntimeError::new_err(error.to_string()))?.join("\n"))
+    }
+
+    fn dependences(&self) -> Dependences {
+        Dependences::new(self.source, self.written)
+    }
+
+    fn explanation(&self) -> Explanation {
+        let mut whole = self.main.explain();
+        if self.main.plan().kernel.is_driver() {
+            let reason = "it rebinds or reshapes an array, uses a list, or calls back into Python. So it \
+                          runs as written, and the loops inside it are optimized one by one";
+            for each in &mut whole.loops {
+                (each.reason, each.help) = (Some(reason.to_owned()), None);
+            }
+        }
+        for (kernel, depth) in self.regions {
+            let mut part = kernel.explain();
+            part.loops.iter_mut().for_each(|each| each.depth += depth);
+            whole.compile_time += part.compile_time;
+            part.guards.retain(|guard| !whole.guards.contains(guard));
+            whole.guards.extend(part.guards);
+            // The first version of a nest speaks for the others.
+            part.loops.retain(|new| {
+                whole.loops.iter().all(|old| (old.line, &old.header) != (new.line, &new.header))
+            });
+            whole.loops.extend(part.loops);
+        }
+        whole.loops.sort_by_key(|each| each.line);
+        whole.call = self.routes.iter().cloned().reduce(followed_by);
+        whole
+    }
+}
+
+/// The call as a whole has the slower of the two versions.
+fn followed_by(mut first: Route, mut second: Route) -> Route {
+    let rank = |route: &Route| {
+        ["tiny", "fast", "general", "checked"].iter().position(|&name| name == route.version)
+    };
+    if rank(&second) > rank(&first) {
+        first.version = second.version;
+    }
+    second.failed.retain(|test| !first.failed.contains(test));
+    first.failed.extend(second.failed);
+    second.nests.retain(|new| {
+        first.nests.iter().all(|old| (old.line, &old.header) != (new.line, &new.header))
+    });
+    first.nests.extend(second.nests);
+    first
+}
