@@ -14,7 +14,6 @@ import re
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -23,8 +22,6 @@ import corpus
 CORES = ["neoverse-v2", "apple-m1"]
 TRIPLE = "aarch64-unknown-linux-gnu"
 STRETCHES, STRETCH = 4, 1500
-BRANCH = re.compile(r"(b|bl|br|blr|ret|b\.\w+|cbn?z|tbn?z|svc)\b")
-QEMU_PAGE, QEMU_LONGEST_BLOCK = 4096, 512
 
 DRIVER = """#include <stdio.h>
 #include <stdlib.h>
@@ -92,24 +89,20 @@ def trace(folder: Path, symbol: str) -> list[str]:
     run(folder, "aarch64-linux-gnu-gcc", "-w", "-O1", "-static", "main.c", "kernel.o", "-lm")
     table = map(str.split, run(folder, "llvm-nm-19", "--defined-only", "a.out").splitlines())
     symbols = {name: int(address, 16) for address, _, name in table}
-    run(folder, "qemu-aarch64", "-d", "exec,nochain", "-D", "log", "a.out")
-    with (folder / "log").open() as log:
-        starts = [int(line.split("/")[1], 16) for line in log]
+    run(folder, "qemu-aarch64", "-d", "in_asm,exec,nochain", "-D", "log", "a.out")
+    # The log has the addresses in each block when it is translated, and its start whenever it runs.
+    log = (folder / "log").read_text()
+    translated = (re.findall(r"(?m)^0x(\w+):", text) for text in log.split("\nIN:")[1:])
+    blocks = {int(block[0], 16): [int(it, 16) for it in block] for block in translated if block}
+    starts = [int(start, 16) for start in re.findall(r"(?m)^Trace [^/]*/(\w+)/", log)]
     starts = starts[starts.index(symbols[symbol]) : starts.index(symbols["finished"])]
-    span = [f"--start-address={min(starts)}", f"--stop-address={max(starts) + QEMU_PAGE}"]
+
+    span = [f"--start-address={min(starts)}", f"--stop-address={blocks[max(starts)][-1] + 4096}"]
     listing = run(folder, "llvm-objdump-19", "-d", "--no-show-raw-insn", *span, "a.out")
+    # llvm-mca needs no addresses, and would charge a hundred cycles for a call.
+    listing = re.sub(r"\t(bl|blr|ret)\b.*", "\tb here", re.sub(r"0x\w+ <.*>", "here", listing))
     code = {int(at, 16): text for at, text in re.findall(r"(?m)^ +(\w+): +\t([^/\n]*)", listing)}
-
-    def block(start: int) -> Iterator[str]:
-        for address in range(start, start + 4 * QEMU_LONGEST_BLOCK, 4):
-            # llvm-mca needs no addresses, and would charge a hundred cycles for a call.
-            text = re.sub(r"0x\w+ <.*>", "here", code[address].strip())
-            yield re.sub(r"^(bl|blr|ret)\b.*", "b here", text)
-            if BRANCH.match(text) or (address + 4) % QEMU_PAGE == 0:
-                return
-
-    blocks = {start: list(block(start)) for start in set(starts)}
-    return [instruction for start in starts for instruction in blocks[start]]
+    return [code[address] for start in starts for address in blocks[start]]
 
 
 def cycles(folder: Path, instructions: list[str], core: str) -> float:

@@ -55,7 +55,7 @@ impl Machine {
             "avx2" => Target::x86(X86Level::Avx2),
             "avx512" => Target::x86(X86Level::Avx512),
             "avx512bytes" => Target::x86(X86Level::Avx512Bytes),
-            _ => Target::aarch64(),
+            _ => Target { arm_level: host.arm_level, ..Target::aarch64() },
         };
         if target.arch == host.arch { target.with_os(host.os) } else { target }
     }

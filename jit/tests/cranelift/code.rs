@@ -61,6 +61,48 @@ fn compares_floats_at_an_unaligned_address() {
     }
 }
 
+/// Each pattern is regular in its own way, so that many have an instruction of their own.
+#[test]
+fn shuffles_move_the_lanes_that_they_name() {
+    let bytes: [u8; 32] = std::array::from_fn(|k| k as u8 + 1);
+    for lane in [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64] {
+        let (size, lanes) = (lane.bytes() as usize, 16 / lane.bytes());
+        let rules: [&dyn Fn(u32, u32) -> u32; 7] = [
+            &|k, n| k % 2 * lanes + k / 2 + n * lanes / 2,
+            &|k, n| 2 * k + n,
+            &|k, n| k % 2 * lanes + k / 2 * 2 + n,
+            &|k, n| k + n,
+            &|k, n| k ^ n,
+            &|_, n| n,
+            &|k, n| 3 * k + n,
+        ];
+        let patterns = rules.iter().flat_map(|rule| {
+            (0..2 * lanes).map(|n| (0..lanes).map(|k| rule(k, n) % (2 * lanes)).collect())
+        });
+        let patterns: Vec<Vec<u32>> = patterns.collect();
+        let entry = function(&[Type::I64], |b, params| {
+            let sources = [0, 2].map(|k| b.load(Type::new(lane, lanes), slot(params[0], k), None));
+            for (k, pattern) in (2..).zip(&patterns) {
+                let shuffled = b.shuffle(&sources, pattern.iter().copied());
+                b.store(slot(params[0], 2 * k), shuffled, None);
+            }
+        });
+        let module = module("shuffles", [entry]);
+        for target in runnable_targets() {
+            let mut frame: Vec<u64> =
+                bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+            frame.resize(4 + 2 * patterns.len(), 0);
+            run(&module, &target, &mut frame);
+            for (pattern, words) in patterns.iter().zip(frame[4..].chunks(2)) {
+                let expected =
+                    pattern.iter().flat_map(|&from| &bytes[from as usize * size..][..size]);
+                let found = words.iter().flat_map(|word| word.to_le_bytes());
+                assert!(found.eq(expected.copied()), "{pattern:?} of {lane}");
+            }
+        }
+    }
+}
+
 #[test]
 fn tables_and_stack_slots_are_aligned() {
     let entry = function(&[Type::I64], |b, params| {

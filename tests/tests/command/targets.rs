@@ -36,6 +36,66 @@ fn every_level_can_be_named_and_has_its_full_width_on_every_system() {
 }
 
 #[test]
+fn aarch64_gets_the_instructions_that_neon_has() {
+    let sum = |types: &str, term: &str| {
+        format!(
+            "kernel k({types}) -> i32 {{ let mut s: i32 = 0; for i in 0..n {{ s += {term}; }} s }}"
+        )
+    };
+    let map =
+        |types: &str, body: &str| format!("kernel k({types}) {{ for i in 0..n {{ {body}; }} }}");
+    let product = "x[i] as i32 * y[i] as i32";
+    for (cpu, source, expected, unwanted) in [
+        ("apple-m1", sum("x: i8[n], y: i8[n]", product), "sdot", "eor v"),
+        ("apple-m1", sum("x: u8[n], y: i8[n]", product), "sdot", "usdot"),
+        ("neoverse-v2", sum("x: u8[n], y: i8[n]", product), "usdot", "eor v"),
+        ("aarch64-linux-gnu", sum("x: u8[n], y: i8[n]", product), "smull2", "dot"),
+        ("neoverse-v2", map("x: mut u32[n]", "x[i] = popcount(x[i])"), "uaddlp", "ushr"),
+        (
+            "neoverse-v2",
+            map("x: u8[n], y: out u16[n]", "y[i] = 77 * x[i] as u16"),
+            "umull2",
+            "uxtl",
+        ),
+        ("neoverse-v2", map("x: f32[n], y: out i16[n]", "y[i] = x[i] as i16"), "sqxtn2", "fcmgt"),
+        ("neoverse-v2", map("x: u8[n], y: out u8[n]", "y[i] = x[n - 1 - i]"), "tbl", "v31"),
+    ] {
+        let text = Folder::new(&source)
+            .stripmine(&format!("compile k.loop --emit asm --target {cpu}"))
+            .ok();
+        assert!(text.contains(expected) && !text.contains(unwanted), "{source} for {cpu}:\n{text}");
+    }
+}
+
+#[test]
+fn four_vector_pipes_get_more_accumulators_than_two() {
+    let source = "@fast kernel k(x: f32[n], y: f32[n]) -> f32 {
+        let mut sum = 0.0; for i in 0..n { sum += x[i] * y[i]; } sum
+    }";
+    let accumulators = |cpu: &str| {
+        let text =
+            Folder::new(source).stripmine(&format!("compile k.loop --emit ir --target {cpu}")).ok();
+        let header = text.lines().find(|line| line.contains("loop depth")).unwrap();
+        header.matches("f32x4").count()
+    };
+    assert_eq!(["neoverse-n1", "neoverse-v2", "apple-m1"].map(accumulators), [4, 8, 8]);
+}
+
+#[test]
+fn only_cores_with_fast_gathers_get_the_instruction() {
+    let source =
+        "kernel k(t: f32[m], at: i32[n], y: out f32[n]) { for i in 0..n { y[i] = t[at[i]]; } }";
+    let gathers = |cpu: &str| {
+        let line = format!("compile k.loop --emit ir --passes vectorize --target {cpu}");
+        let text = Folder::new(source).stripmine(&line).ok();
+        let gathers = text.lines().filter(|line| line.contains("= gather"));
+        gathers.filter(|line| !line.contains(" if ")).count() > 0
+    };
+    let cpus = ["x86-64-v4", "icelake-server", "znver4", "sapphirerapids"];
+    assert_eq!(cpus.map(gathers), [false, false, false, true]);
+}
+
+#[test]
 fn targets_that_make_no_object_are_refused() {
     let folder = Folder::new(SAXPY);
     for (options, expected) in [

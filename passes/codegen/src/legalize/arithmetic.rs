@@ -121,8 +121,26 @@ impl Emitter<'_> {
             }
             (None, Some(y)) => self.binary(BinOp::Sub, x, y),
             (Some(x), None) => self.binary(BinOp::Sub, y, x),
-            (None, None) => self.b.binary(BinOp::Add, x, y),
+            (None, None) => self.add_pairs(x, y).unwrap_or_else(|| self.b.binary(BinOp::Add, x, y)),
         }
+    }
+
+    /// NEON's one instruction for `low + high`, if those are the two halves of each lane of one value.
+    fn add_pairs(&mut self, low: Val, high: Val) -> Option<Val> {
+        let ty = self.ty(low);
+        let half = Scalar::integer((ty.scalar.bits() / 2).max(8), false);
+        let (&Op::Binary(BinOp::And, whole, mask), &Op::Binary(BinOp::Shr, same, count)) =
+            (self.b.op(low), self.b.op(high))
+        else {
+            return None;
+        };
+        let exists = self.set.is_neon() && matches!(ty.scalar, Scalar::U16 | Scalar::U32);
+        let are_halves =
+            self.is_const(mask, half.mask() as i64) && self.is_const(count, half.bits().into());
+        (exists && whole == same && are_halves).then(|| {
+            let halves = self.bitcast(whole, half);
+            self.b.emit(Op::AddPairs(halves), ty)
+        })
     }
 
     /// `And` or `Or`. A complement is absorbed, or moved to the result where its user may absorb it.

@@ -219,11 +219,7 @@ impl Emitter<'_> {
         let (ty, zero) = (self.ty(lanes), self.zero(self.ty(bytes)));
         let halves = match lane {
             U64 if self.set.is_wide() => return self.b.emit(Op::SumAbsDiff(bytes, zero), ty),
-            U16 if self.set.is_neon() => return self.b.emit(Op::AddPairs(bytes), ty),
-            U32 if self.set.is_neon() => {
-                let halves = self.add_bytes(bytes, U16);
-                return self.b.emit(Op::AddPairs(halves), ty);
-            }
+            U32 if self.set.is_neon() => self.add_bytes(bytes, U16),
             U32 => {
                 let halves = self.add_bytes(bytes, U16);
                 let halves = self.bitcast(halves, I16);

@@ -4,7 +4,7 @@
 //! to put the lanes in order. That last shuffle is put off here. Operations on single lanes do not
 //! care, so it moves past them, and it often cancels: the one after separating the parts of complex
 //! numbers undoes the one before joining them, a widening undoes a narrowing, and a reversed load a
-//! reversed store. NEON gains from that too.
+//! reversed store. On NEON, only a reversal is put off.
 
 use std::rc::Rc;
 
@@ -37,6 +37,10 @@ impl Rebuilder<'_> {
         self.ignores_order = false;
 
         let may_end_in_shuffle = match *op {
+            Op::Shuffle(_, ref pattern) if self.e.set.is_neon() => {
+                ty.scalar != Bool && pattern.iter().copied().eq((0..ty.lanes).rev())
+            }
+            _ if self.e.set.is_neon() => false,
             Op::Cast(x) | Op::SaturatingCast(x) => self.source.ty(x).scalar != Bool,
             Op::Shuffle(..) => ty.scalar != Bool,
             _ => false,
@@ -86,7 +90,7 @@ impl Rebuilder<'_> {
     /// If the parts are shuffles across blocks that use each lane of as many registers once: those
     /// registers, and the order in which they hold the lanes.
     fn peel(&mut self, x: &Vector) -> Option<(Vector, Vec<u32>)> {
-        // NEON has one block, in which a shuffle is as dear as any other operation.
+        // NEON has one block, and any move within it counts.
         let block = if self.e.set.is_neon() { 1 } else { 16 / x.ty.scalar.bytes() };
         let b = &self.e.b;
         let (mut registers, mut order) = (Parts::new(), Vec::new());
