@@ -40,6 +40,11 @@ pub fn lower_first(optimized: &Optimized, convention: Convention) -> Lowered {
     lower_from_first(optimized, convention, false)
 }
 
+/// Like [`lower_first`], without the tiny version.
+pub fn lower_fast(optimized: &Optimized, convention: Convention) -> Lowered {
+    lower_first(&Optimized { tiny: Assumptions::default(), ..optimized.clone() }, convention)
+}
+
 /// Emits the versions after the fast one. Their faults are numbered after those of `first`.
 pub fn lower_fallbacks(optimized: &Optimized, first: &Module) -> Module {
     let (general, plain) = (optimized.general(), Plain::default());

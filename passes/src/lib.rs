@@ -4,6 +4,7 @@
 //! that plan. The work is done by the crates in the folders beside this one.
 
 mod counted;
+pub mod embedded;
 mod emit;
 mod optimize;
 pub mod pipeline;
@@ -13,7 +14,7 @@ mod tiny;
 mod versions;
 
 pub use counted::{arrays_indexed_below_zero, counted_as_usual, print_counted, warnings};
-pub use emit::{DECLINED, Lowered, lower, lower_fallbacks, lower_first};
+pub use emit::{DECLINED, Lowered, lower, lower_fallbacks, lower_fast, lower_first};
 pub use optimize::{Optimized, optimize};
 pub use report::LoopReport;
 pub use route::{FailedTest, NestVersion, Route, Version};

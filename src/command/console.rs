@@ -63,7 +63,7 @@ fn labelled(label: &str, colour: AnsiColor, text: impl Display) {
 }
 
 /// The stream drops the colours unless they are wanted. If it is closed, there is nobody to tell.
-fn to_stderr(text: impl Display) {
+pub fn to_stderr(text: impl Display) {
     let _ = anstream::stderr().write_all(text.to_string().as_bytes());
 }
 

@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod c;
+mod cc;
 mod compile;
 mod console;
 mod data;
@@ -51,6 +52,10 @@ enum Command {
     /// Translate the functions and loops of a C file to .loop source
     #[command(after_help = IMPORT_EXAMPLES)]
     Import(import::Import),
+
+    /// Run a C compiler, and put kernels in the place of the loops that they can speed up
+    #[command(after_help = CC_EXAMPLES)]
+    Cc(cc::Cc),
 }
 
 const EXAMPLES: &str = "\
@@ -114,6 +119,13 @@ Examples:
   stripmine import examples/import/blur.c -D RADIUS=2 --kernel blur_rows -o blur.loop
 The other commands take a .c file as it is.";
 
+const CC_EXAMPLES: &str = "\
+Examples:
+  make CC=\"stripmine cc gcc\"
+  cmake -DCMAKE_C_COMPILER_LAUNCHER=\"stripmine;cc\" ..
+  STRIPMINE_REPORT=1 stripmine cc clang -O3 -c main.c
+STRIPMINE_REPORT=1 lists the loops that were replaced, and says why the others were not.";
+
 /// Runs the command line, whose first word is the program's name, and gives the exit status.
 pub fn main(words: Vec<OsString>) -> u8 {
     const STACK_BYTES: usize = 8 << 20;
@@ -135,6 +147,7 @@ fn execute(words: Vec<OsString>) -> u8 {
         Command::Bench(bench) => bench.execute(),
         Command::Layout(layout) => layout.execute(),
         Command::Import(import) => import.execute(),
+        Command::Cc(cc) => return cc.execute().unwrap_or_else(console::report),
     };
     outcome.map_or_else(console::report, |()| 0)
 }

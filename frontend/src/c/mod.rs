@@ -3,10 +3,13 @@
 //! The caller runs the preprocessor. Then `syntax` parses each top-level declaration, `resolve`
 //! builds a typed `tree`, `kernels` chooses what to translate, `translate` does so literally, and
 //! `tidy` removes the scaffolding. Whatever has no exact translation is left out, with the reason.
+//! [`nests`] chooses instead for a caller who puts the kernels back into the C.
 
 mod build;
 mod kernels;
 mod linear;
+pub mod nests;
+mod regions;
 mod resolve;
 mod syntax;
 mod tidy;
@@ -17,7 +20,7 @@ mod types;
 use std::thread;
 
 use stripmine_ir::loops::Program;
-use stripmine_ir::{Diagnostic, Source, Span};
+use stripmine_ir::{Diagnostic, Element, Source, Span};
 
 use crate::Options;
 use crate::limits::MAX_SOURCE_BYTES;
@@ -68,6 +71,8 @@ pub enum OmissionKind {
 struct Refusal {
     span: Span,
     reason: String,
+    /// What another attempt could do differently.
+    remedy: Option<Box<translate::Remedy>>,
 }
 
 pub type Outcome = std::result::Result<Import, Vec<Diagnostic>>;
@@ -81,14 +86,7 @@ pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome
         return Err(fail(format!("a source file holds at most {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
     let work = || choose_kernels(source, preprocessed, options, options.kernel.as_deref());
-    let mut import = thread::scope(|scope| {
-        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let worker = worker
-            .map_err(|error| fail(format!("cannot make a stack for the C parser: {error}")))?;
-        Ok::<_, Vec<Diagnostic>>(
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        )
-    })?;
+    let mut import = on_large_stack(work).map_err(fail)?;
 
     for kernel in &mut import.program.kernels {
         crate::lower::fix_constants(kernel, &options.constants).map_err(|error| vec![*error])?;
@@ -105,15 +103,25 @@ pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome
     }
 }
 
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> std::result::Result<T, String> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let worker =
+            worker.map_err(|error| format!("cannot make a stack for the C parser: {error}"))?;
+        Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 fn choose_kernels(
     source: &Source,
     preprocessed: &str,
     options: &Options,
     wanted: Option<&str>,
 ) -> Import {
-    let settings = Settings { fast_math: options.fast_math, for_printing: options.for_printing };
-    let (unit, omissions) =
-        resolve::file(&syntax::Stream::new(source, preprocessed), options.data_model);
+    let &Options { fast_math, for_printing, .. } = options;
+    let settings = Settings { fast_math, for_printing, dialect: None };
+    let stream = syntax::Stream::new(source, preprocessed);
+    let (unit, omissions) = resolve::file(syntax::Item::split(&stream), options.data_model);
     let names = unit.functions.values().map(|function| function.name.clone()).collect();
     let import = Import { omissions, ..Import::default() };
     let (unit, parameters) = (&unit, &options.parameters);
@@ -135,7 +143,13 @@ fn choose_kernels(
         _ => {}
     }
     import.omissions.sort_by_key(|omission| omission.span.start);
-    let own = unit.structs.values().filter(|declared| declared.is_own);
+    let is_used = |declared: &types::Struct| {
+        let mut arrays = import.program.kernels.iter().flat_map(|kernel| kernel.arrays.values());
+        arrays.any(|array| {
+            Some(&array.element) == declared.record.clone().map(Element::Record).as_ref()
+        })
+    };
+    let own = unit.structs.values().filter(|it| it.is_own && (it.is_plain || is_used(it)));
     import.program.records =
         own.filter_map(|declared| Some((declared.record.clone()?, declared.span))).collect();
     import
@@ -143,7 +157,7 @@ fn choose_kernels(
 
 impl Refusal {
     fn new(span: Span, reason: impl Into<String>) -> Refusal {
-        Refusal { span, reason: reason.into() }
+        Refusal { span, reason: reason.into(), remedy: None }
     }
 }
 

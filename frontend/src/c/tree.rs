@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use stripmine_ir::loops::Hints;
 use stripmine_ir::target::DataModel;
 use stripmine_ir::{Arena, BinOp, CmpOp, Scalar, Span, UnOp, Value, define_id};
@@ -19,6 +20,10 @@ pub struct Unit {
     pub structs: Arena<StructId, Struct>,
     pub variables: Arena<VariableId, Variable>,
     pub functions: Arena<FunctionId, Function>,
+    /// The functions that some declaration marks as never returning.
+    pub no_return: FxHashSet<String>,
+    /// Those that some declaration marks as [unusual](super::syntax::Mark::Unusual).
+    pub unusual: FxHashSet<String>,
 }
 
 pub struct Variable {
@@ -30,6 +35,11 @@ pub struct Variable {
     pub is_const: bool,
     /// Whether anything assigns it, or has its address and so could.
     pub is_modified: bool,
+    /// Whether a pointer to it or into it may exist, other than by way of another file.
+    pub is_address_taken: bool,
+    /// The [position](super::syntax::ItemText::position) of the top-level item that first declares it.
+    pub item: usize,
+    pub has_file_scope: bool,
     pub origin: Origin,
     /// For a parameter that is declared as an array, that type.
     pub declared_as: Option<Type>,
@@ -56,6 +66,10 @@ pub struct Function {
     pub is_own: bool,
     pub is_static: bool,
     pub is_called: bool,
+    /// Its [position](super::syntax::ItemText::position) in the file.
+    pub item: usize,
+    /// Whether it holds a directive of OpenMP that is more than `simd`.
+    pub has_threads: bool,
     pub params: Vec<VariableId>,
     /// Sets the extents in the types of the parameters.
     pub prologue: Vec<Stmt>,
@@ -114,6 +128,8 @@ pub enum ExprKind {
     Intrinsic(Intrinsic, Vec<Expr>),
     /// What has no translation, with the variables that it names.
     Refused(Refusal, Vec<VariableId>),
+    /// A call that never returns, with the variables that it names.
+    NoReturn(Vec<VariableId>),
 }
 
 /// A function of the C library that is not written in C here.
@@ -167,6 +183,12 @@ pub struct Loop {
     pub hints: Hints,
     /// The variables whose updates may be regrouped.
     pub reductions: Vec<VariableId>,
+    /// With its body.
+    pub whole: Span,
+    /// Whether a directive of OpenMP that is more than `simd` stands before it or in it.
+    pub has_threads: bool,
+    /// Whether its directive also speaks for the loops inside it.
+    pub binds_inner_loops: bool,
 }
 
 /// Either kind of node.
@@ -226,7 +248,10 @@ impl<'a> Node<'a> {
     pub fn variables(self) -> &'a [VariableId] {
         match self {
             Node::Expr(Expr { kind: ExprKind::Variable(id), .. }) => std::slice::from_ref(id),
-            Node::Expr(Expr { kind: ExprKind::Refused(_, named), .. }) => named,
+            Node::Expr(Expr {
+                kind: ExprKind::Refused(_, named) | ExprKind::NoReturn(named),
+                ..
+            }) => named,
             _ => &[],
         }
     }

@@ -38,9 +38,16 @@ pub struct Struct {
     /// Only a local union of numbers of one size has a translation, so it has no record.
     pub is_union: bool,
     pub members: Vec<(String, Type)>,
-    /// The layout, if the struct holds only numbers and is laid out as a record would be.
+    /// The layout, if it is that of a record. Unsigned numbers fill the places of pointers and unions.
     pub record: Option<Arc<Record>>,
+    /// Whether it has a record, and holds only numbers.
+    pub is_plain: bool,
+    /// For a union, numbers of its size and alignment.
+    pub filler: Option<Shape>,
 }
+
+/// An element, and the extents of an array of it.
+pub type Shape = (Element, Vec<u64>);
 
 impl Type {
     pub const BOOL: Type = Type::Scalar(Scalar::Bool);
@@ -89,9 +96,9 @@ impl Unit {
         matches!(ty, Type::Struct(id) if self.structs[*id].is_union)
     }
 
-    /// Whether it is a struct that has no record, as one with a pointer among its members has not.
+    /// Whether it is a struct with more than numbers in it, such as a pointer.
     pub fn holds_pointers(&self, ty: &Type) -> bool {
-        matches!(ty, Type::Struct(_)) && self.element(ty).is_none()
+        matches!(ty, Type::Struct(id) if !self.structs[*id].is_plain)
     }
 
     /// What an array of the loop IR would call this type.
@@ -104,10 +111,21 @@ impl Unit {
     }
 
     /// The element and the extents of a type that holds only numbers and has a constant size.
-    pub fn shape(&self, ty: &Type) -> Option<(Element, Vec<u64>)> {
+    pub fn shape(&self, ty: &Type) -> Option<Shape> {
+        self.element(ty.dimensions().1).and_then(|_| self.storage(ty))
+    }
+
+    /// Like [`Unit::shape`], with numbers in the places of pointers and unions.
+    pub fn storage(&self, ty: &Type) -> Option<Shape> {
         let (extents, inner) = ty.dimensions();
+        let (element, own) = match inner {
+            Type::Pointer(_) => (Element::Scalar(Scalar::U64), Vec::new()),
+            Type::Struct(id) if self.is_union(inner) => self.structs[*id].filler.clone()?,
+            _ => (self.element(inner)?, Vec::new()),
+        };
         let constant = |extent| if let Extent::Const(n) = extent { Some(n) } else { None };
-        Some((self.element(inner)?, extents.into_iter().map(constant).collect::<Option<_>>()?))
+        let extents: Vec<u64> = extents.into_iter().map(constant).collect::<Option<_>>()?;
+        Some((element, [extents, own].concat()))
     }
 
     /// The number of members or elements, and 0 for anything else.

@@ -30,6 +30,11 @@ pub struct Kernel {
     pub sizes: Vec<VarId>,
     /// The scalar parameters that stand for something about a pointer of imported C.
     pub pointer_parts: Vec<(VarId, PointerPart)>,
+    /// The parameters of which only the elements that the kernel as written touches are known to exist,
+    /// as with a pointer of C. Their first extent serves only to test for overlap.
+    pub unsized_arrays: Vec<ArrayId>,
+    /// Whether other threads may own the elements that the kernel as written does not store to.
+    pub shares_memory: bool,
     pub results: Vec<Scalar>,
     /// Every variable and local array is declared once, and used only in the rest of that block.
     pub vars: Arena<VarId, Var>,
@@ -197,6 +202,11 @@ impl Kernel {
 
     pub fn is_driver(&self) -> bool {
         walk::any_stmt(&self.body, &|stmt| self.needs_host(stmt))
+    }
+
+    /// Whether every element within the extents of `array` may be read.
+    pub fn is_sized(&self, array: ArrayId) -> bool {
+        !self.unsized_arrays.contains(&array)
     }
 
     /// Whether a write through one of two different arrays can show through the other.

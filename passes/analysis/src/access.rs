@@ -7,10 +7,12 @@ use stripmine_ir::{BinOp, UnOp};
 
 use crate::{Effects, Facts, certain_loads};
 
-/// Whether `facts` alone show every subscript of `place` to be in bounds, whatever its flags say.
+/// Whether `facts` alone show every subscript of `place` to be in bounds, whatever its flags say, so
+/// that it may be read where the source does not.
 pub fn is_proven(kernel: &Kernel, facts: &Facts, place: &Place) -> bool {
     let mut subscripts = place.indices().zip(extents(kernel, place));
-    subscripts.all(|(index, extent)| facts.proves_in_bounds(index, &extent))
+    kernel.is_sized(place.array)
+        && subscripts.all(|(index, extent)| facts.proves_in_bounds(index, &extent))
 }
 
 /// Whether this may keep what follows it from running, in a way that what follows may rely on. A

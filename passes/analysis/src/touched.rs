@@ -13,6 +13,8 @@ use crate::{Affine, Facts, Term};
 
 /// An array with more kinds of subscripts counts as touched everywhere.
 const MAX_BOUNDS: usize = 3;
+/// The limit for an unsized array, which has no extent to fall back on.
+const MAX_UNSIZED_BOUNDS: usize = 16;
 
 pub struct TouchedRanges<'a> {
     kernel: &'a Kernel,
@@ -50,6 +52,11 @@ impl<'a> TouchedRanges<'a> {
         Some(Expr::exact(in_order(a_end, b_start).or(in_order(b_end, a_start))))
     }
 
+    /// The least first subscript of `array` and the one past the greatest, if they are known.
+    pub fn rows(&self, array: ArrayId) -> Option<[Expr; 2]> {
+        self.ranges.get(&array).map_or(Some([0, 0].map(Expr::int)), |it| it.as_ref().map(hull))
+    }
+
     /// The least and the greatest first subscripts, unless they are near the ends of the array.
     fn part(&self, array: ArrayId) -> Option<&[Vec<Affine>; 2]> {
         let bounds @ [least, greatest] = self.ranges.get(&array)?.as_ref()?;
@@ -65,7 +72,7 @@ impl<'a> TouchedRanges<'a> {
     /// The start and the end of the range, from the start of the array.
     fn bytes(&self, array: ArrayId) -> [Expr; 2] {
         let span = self.kernel.arrays[array].span;
-        let Some([least, greatest]) = self.part(array) else {
+        let Some(bounds) = self.part(array) else {
             return [Expr::int(0), self.kernel.footprint(&Place::new(array, [], span)).bytes];
         };
         let row = self
@@ -74,11 +81,7 @@ impl<'a> TouchedRanges<'a> {
             .dimensions
             .remove(0)
             .stride;
-        [(least, BinOp::Min, 0), (greatest, BinOp::Max, 1)].map(|(bounds, op, beyond)| {
-            let rows = bounds.iter().map(|it| (it.clone() + beyond).to_expr());
-            let rows = rows.reduce(|a, b| Expr::binary(op, a, b)).expect("it is touched");
-            build::times(rows, row.clone())
-        })
+        hull(bounds).map(|rows| build::times(rows, row.clone()))
     }
 
     fn add_block(&mut self, block: &[Stmt]) {
@@ -98,9 +101,11 @@ impl<'a> TouchedRanges<'a> {
         let has_rows = !self.kernel.arrays[place.array].shape.is_empty();
         let index = place.indices().next().filter(|_| has_rows).map(|it| self.facts.affine(it));
         let own = index.and_then(|it| Some([self.extreme(&it, false)?, self.extreme(&it, true)?]));
+        let most = if self.kernel.is_sized(place.array) { MAX_BOUNDS } else { MAX_UNSIZED_BOUNDS };
         let range = self.ranges.entry(place.array).or_insert(Some(Default::default()));
         *range = range.take().zip(own).and_then(|([least, greatest], [low, high])| {
-            Some([widened(least, low, i64::min)?, widened(greatest, high, i64::max)?])
+            let bounds = [widened(least, low, i64::min), widened(greatest, high, i64::max)];
+            bounds.iter().all(|it| it.len() <= most).then_some(bounds)
         });
     }
 
@@ -133,15 +138,19 @@ impl<'a> TouchedRanges<'a> {
     }
 }
 
+/// The least of the lower bounds, and one more than the greatest of the upper ones.
+fn hull([least, greatest]: &[Vec<Affine>; 2]) -> [Expr; 2] {
+    [(least, BinOp::Min, 0), (greatest, BinOp::Max, 1)].map(|(bounds, op, beyond)| {
+        let rows = bounds.iter().map(|it| (it.clone() + beyond).to_expr());
+        rows.reduce(|a, b| Expr::binary(op, a, b)).expect("it is touched")
+    })
+}
+
 /// `bounds` with one more. Of two that differ by a constant, only the `wider` stays.
-fn widened(
-    mut bounds: Vec<Affine>,
-    new: Affine,
-    wider: fn(i64, i64) -> i64,
-) -> Option<Vec<Affine>> {
+fn widened(mut bounds: Vec<Affine>, new: Affine, wider: fn(i64, i64) -> i64) -> Vec<Affine> {
     match bounds.iter_mut().find(|known| (new.clone() - &**known).as_constant().is_some()) {
         Some(known) => known.constant = wider(known.constant, new.constant),
         None => bounds.push(new),
     }
-    (bounds.len() <= MAX_BOUNDS).then_some(bounds)
+    bounds
 }

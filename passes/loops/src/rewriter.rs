@@ -89,9 +89,11 @@ impl Rewriter<'_, '_> {
     pub fn prove_again(&self, expr: &mut Expr) {
         expr.walk_mut(&mut |part| {
             if let ExprKind::Load(place) = &mut part.kind {
-                let extents = walk::extents(self.kernel, place);
+                let (extents, is_sized) =
+                    (walk::extents(self.kernel, place), self.kernel.is_sized(place.array));
                 for (subscript, extent) in place.subscripts.iter_mut().zip(&extents) {
-                    subscript.in_bounds = self.facts.proves_in_bounds(&subscript.index, extent);
+                    subscript.in_bounds =
+                        is_sized && self.facts.proves_in_bounds(&subscript.index, extent);
                 }
             }
         });

@@ -83,6 +83,18 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
     price
 }
 
+/// The estimated cycles of a loop under `plans`, with all its iterations.
+pub fn cycles(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> f32 {
+    let trips = stmt.as_for().and_then(constant_trips);
+    price(kernel, options, plans, stmt).cycles * trips.map_or(USUAL_ITERATIONS, |it| it as f32)
+}
+
+fn constant_trips(for_loop: &For) -> Option<u64> {
+    let For { start, end, step, inclusive, .. } = for_loop;
+    let distance = start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
+    (distance / step.as_int()?.unsigned_abs()).checked_add(1)
+}
+
 pub(super) struct Chooser<'a> {
     pub kernel: &'a Kernel,
     pub options: &'a Options,
@@ -167,10 +179,7 @@ impl Chooser<'_> {
     }
 
     fn iterations(&self) -> Option<u64> {
-        let For { start, end, step, inclusive, .. } = self.source;
-        let distance =
-            start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
-        (distance / step.as_int()?.unsigned_abs()).checked_add(1)
+        constant_trips(self.source)
     }
 
     /// Lanes follow the narrowest data. Where much wider data would crowd the registers, fewer compete.

@@ -19,6 +19,7 @@ mod planner;
 mod reloads;
 mod report;
 
+pub use cost_model::cycles;
 pub use plan::Overlap;
 pub use planner::{Planning, plan_kernel};
 pub use report::{AccessMode, AccessReport, VectorReport};

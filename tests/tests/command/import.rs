@@ -140,20 +140,23 @@ fn what_has_no_translation_is_refused_with_the_reason() {
             "int f(int *a, int c) { int *p = 0; if (c) p = a; return p ? 1 : 2; }",
             "may have set to null",
         ),
-        ("long f(int *a, int *b) { return a - b; }", "different arrays"),
+        ("long f(int *a) { int b[2]; return a - b; }", "different arrays"),
         ("long f(int *a) { return (long)a; }", "converts a pointer to `i64`"),
         ("int f(double *a) { return *(char *)a; }", "views `a` as"),
         ("int f(volatile int *a) { return *a; }", "`volatile`"),
         ("double f(long double x) { return x; }", "`long double`"),
         ("int f(unsigned __int128 x) { return x; }", "128-bit"),
         ("union u { int i; float x; }; int f(union u *p) { return p->i; }", "a union"),
-        ("struct s { int a : 3, b; }; int f(struct s *p) { return p[1].b; }", "cannot be laid out"),
         (
-            "struct s { char a; int b __attribute__((aligned(16))); }; int f(struct s *p) { return p[1].b; }",
+            "struct s { int a : 3, b; }; int f(struct s *p) { return (++p)->b; }",
             "cannot be laid out",
         ),
         (
-            "typedef int odd __attribute__((aligned(1))); struct s { char a; odd b; }; int f(struct s *p) { return p[1].a; }",
+            "struct s { char a; int b __attribute__((aligned(16))); }; int f(struct s *p) { return (++p)->b; }",
+            "cannot be laid out",
+        ),
+        (
+            "typedef int odd __attribute__((aligned(1))); struct s { char a; odd b; }; int f(struct s *p) { return (++p)->a; }",
             "cannot be laid out",
         ),
         (
@@ -296,14 +299,80 @@ fn a_pointer_that_a_loop_sets_is_a_result() {
 
 #[test]
 fn advice_is_in_terms_of_c() {
-    let text = "#include <assert.h>
+    let text = "
         float sum(float *a, int n) { float s = 0; while (n--) s += *a++; return s; }
-        void spread(float *a, int *at, int n) { for (int i = 0; i < n; i++) a[at[i]] = a[i] + 1; }
-        int half(int n) { assert(n > 0); return n / 2; }";
+        void spread(float *a, int *at, int n) { for (int i = 0; i < n; i++) a[at[i]] = a[i] + 1; }";
     with_c(text, |folder| {
-        let advice = ["add `--fast-math` or", "`#pragma GCC ivdep`", "`-D NDEBUG` removes"];
+        let advice = ["add `--fast-math` or", "`#pragma GCC ivdep`"];
         assert_has(&folder.stripmine("explain k.c --format json").ok(), &advice);
-        folder.stripmine("run k.c -D NDEBUG --kernel half n=6").prints("return0: i32 = 3");
+    });
+}
+
+#[test]
+fn a_second_pointer_into_an_array_is_a_subscript() {
+    let text = "int sum(const int *p, const int *end) { int s = 0; while (p < end) s += *p++; return s; }
+        typedef struct { const char *next, *end; } Reader;
+        long skip(Reader *r) { while (r->next != r->end && *r->next == 32) r->next++; return r->end - r->next; }
+        void flip(int *first, int *last) { for (; last > first; first++, last--) { int t = *first; *first = *last; *last = t; } }";
+    with_c(text, |folder| {
+        folder.stripmine("run k.c --kernel sum p=1,2,3,4 end_at=3").prints("return0: i32 = 6");
+        folder.stripmine("run k.c --kernel sum p=1,2 end_at=3").fails("out of bounds");
+        let skipped = folder.stripmine("run k.c --kernel skip r_next=32,32,7,32,9 r_end_at=5");
+        skipped.prints("return0: i64 = 3\nreturn1: i64 = 2");
+        folder
+            .stripmine("run k.c --kernel flip first=1,2,3,4 last_at=2")
+            .prints("first: i32[4] = [3, 2, 1, 4]");
+    });
+}
+
+#[test]
+fn structs_with_pointers_and_unions_can_be_in_arrays() {
+    let text = "typedef struct { char tag; float *pixels; union { short a[3]; int b; } u; int count; } Plane;
+        int total(const Plane *p, int n) { int s = 0; while (n--) s += p++->count; return s + sizeof *p; }
+        void clear(Plane *p, int c) { for (int i = 0; i < p[c].count; i++) p[c].pixels[i] = 0; }
+        void all(Plane *p, int n) { for (int c = 0; c < n; c++) *p[c].pixels = 0; }";
+    with_c(text, |folder| {
+        let words = [[0, 0, 0, 0, 0, 0, 5, 0], [0, 0, 0, 0, 0, 0, 7, 0]];
+        folder.write(
+            "p.bin",
+            words.concat().into_iter().flat_map(i32::to_le_bytes).collect::<Vec<_>>(),
+        );
+        folder.stripmine("run k.c --kernel total p=p.bin n=2").prints("return0: i32 = 44");
+        let cleared = folder.stripmine("run k.c --kernel clear c=1 p_c_count=2 p_c_pixels=1,2,3");
+        cleared.prints("p_c_pixels: f32[3] = [0.0, 0.0, 3.0]");
+        folder.stripmine("import k.c").notes("it loads a pointer from the array `p`");
+    });
+}
+
+#[test]
+fn an_exit_is_one_more_result() {
+    let text = r#"#include <assert.h>
+        #include <stdio.h>
+        int half(int n) { assert(n > 0); return n / 2; }
+        _Noreturn void die(const char *why, ...);
+        int find(int *x, int n) {
+            const int key = 3 + 4;
+            puts("looking");
+            for (int i = 0; i < n; i++) {
+                if (x[i] == key) return 10 * i;
+                if (x[i] < 0) { fputs("negative", stderr); die("at %d", i); }
+                if (x[i] == 0) goto done;
+            }
+            puts("none");
+            done: return -1;
+        }"#;
+    with_c(text, |folder| {
+        let results = |line: &str| {
+            let output = folder.stripmine(&format!("run k.c --kernel {line}")).ok();
+            output.lines().map(|it| it.rsplit(' ').next().unwrap()).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(
+            ["half n=6", "half n=0", "half n=6 -D NDEBUG"].map(results),
+            ["3 0", "0 1", "3"]
+        );
+        let searches =
+            ["1,2,7", "1,-2,7", "1,0,7", "1,2,3"].map(|x| results(&format!("find_8 n=3 x={x}")));
+        assert_eq!(searches, ["1 20", "2 0", "3 0", "0 0"]);
     });
 }
 

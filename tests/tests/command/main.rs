@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod c;
+mod cc;
 mod compile;
 mod cpus;
 mod files;

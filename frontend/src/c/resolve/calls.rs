@@ -1,6 +1,7 @@
 //! Calls: of the file's own functions, and of those of the library that have a translation.
 
 use lang_c::ast;
+use lang_c::span::Node as Syntax;
 use stripmine_ir::{BinOp, Scalar, Span, UnOp, Value};
 
 use super::{Meaning, Resolver};
@@ -8,6 +9,24 @@ use crate::c::tree::{Expr, ExprKind, FunctionId, Intrinsic, Node, Stmt, StmtKind
 use crate::c::types::Type;
 use crate::c::{Refusal, Result};
 use crate::math::MathFunction;
+
+/// The functions of the library that never return. The last three report a failed `assert`.
+const NO_RETURN: [&str; 14] = [
+    "abort",
+    "exit",
+    "_exit",
+    "_Exit",
+    "quick_exit",
+    "longjmp",
+    "_longjmp",
+    "siglongjmp",
+    "__builtin_abort",
+    "__builtin_trap",
+    "__builtin_unreachable",
+    "__assert_fail",
+    "__assert_rtn",
+    "_assert",
+];
 
 #[derive(Clone, Copy)]
 enum Routine {
@@ -62,13 +81,16 @@ fn routine(name: &str, long: Scalar) -> Option<(Routine, Scalar, Scalar)> {
 }
 
 impl Resolver<'_> {
-    pub fn call(&mut self, call: &ast::CallExpression, span: Span) -> Result<Expr> {
+    pub fn call(&mut self, syntax: &Syntax<ast::CallExpression>, span: Span) -> Result<Expr> {
+        let call = &syntax.node;
         let indirect = || Refusal::new(span, "it calls a function through a pointer");
         let ast::Expression::Identifier(callee) = &call.callee.node else { return Err(indirect()) };
         let name = callee.node.name.as_str();
         let plain = name.strip_prefix("__builtin_").unwrap_or(name);
         match (self.lookup(name), self.lookup(plain)) {
             (Some(Meaning::Variable(_)), _) => return Err(indirect()),
+            (None, _) if NO_RETURN.contains(&name) => return Ok(self.no_return(syntax)),
+            _ if self.unit.no_return.contains(name) => return Ok(self.no_return(syntax)),
             (Some(&Meaning::Function(id)), _) | (_, Some(&Meaning::Function(id))) => {
                 return self.own_call(id, call, span);
             }
@@ -88,17 +110,17 @@ impl Resolver<'_> {
                 let is_builtin = |routine: &(Routine, Scalar, Scalar)| routine.1 != routine.2;
                 let known = routine(plain, self.unit.data_model.long)
                     .filter(|routine| plain != name || !is_builtin(routine));
-                let reason = match name {
-                    "__assert_fail" | "__assert_rtn" => {
-                        "it uses `assert`, which `-D NDEBUG` removes".to_owned()
-                    }
-                    _ => format!("it calls `{name}`, which this file does not define"),
-                };
+                let reason = format!("it calls `{name}`, which this file does not define");
                 return self.library_call(known.ok_or(Refusal::new(span, reason))?, call, span);
             }
         };
         let arguments = self.arguments(call, &params, span)?;
         Ok(Expr { kind: ExprKind::Intrinsic(intrinsic, arguments), ty: Type::Void, span })
+    }
+
+    fn no_return(&mut self, call: &Syntax<ast::CallExpression>) -> Expr {
+        let kind = ExprKind::NoReturn(self.unexamined(call.span));
+        Expr { kind, ty: Type::Void, span: self.span(call) }
     }
 
     fn own_call(&mut self, id: FunctionId, call: &ast::CallExpression, span: Span) -> Result<Expr> {
@@ -174,7 +196,8 @@ impl Resolver<'_> {
             ExprKind::Intrinsic(intrinsic, _) => {
                 matches!(intrinsic, Intrinsic::Memcpy | Intrinsic::Memset)
             }
-            ExprKind::Assign(_) | ExprKind::Step { .. } | ExprKind::Refused(..) => true,
+            ExprKind::Assign(_) | ExprKind::Step { .. } => true,
+            ExprKind::Refused(..) | ExprKind::NoReturn(_) => true,
             _ => false,
         }
     }

@@ -9,12 +9,12 @@ use lang_c::ast::{
 use lang_c::span::Node;
 use rustc_hash::FxHashSet;
 use stripmine_ir::target::DataModel;
-use stripmine_ir::{Record, Scalar, Span, Value};
+use stripmine_ir::{Element, Record, Scalar, Span, Value};
 
 use super::{Meaning, Resolver};
 use crate::c::syntax::{Mark, Zone};
 use crate::c::tree::{Origin, Stmt, StmtKind, VariableId};
-use crate::c::types::{Extent, Struct, Type};
+use crate::c::types::{Extent, Shape, Struct, Type};
 
 /// Pointers, arrays and structs nest no deeper, so that walks over types stay short.
 const MAX_TYPE_DEPTH: usize = 32;
@@ -270,6 +270,8 @@ impl Resolver<'_> {
                     is_union,
                     members: Vec::new(),
                     record: None,
+                    is_plain: false,
+                    filler: None,
                 })
             }
         };
@@ -278,34 +280,51 @@ impl Resolver<'_> {
                 .filter(|_| known.is_none() || declarations.is_some()),
         );
         if let Some(declarations) = declarations {
-            let members = declarations.iter().flat_map(|member| self.members(member)).collect();
+            let (members, storage): (Vec<_>, Vec<_>) =
+                declarations.iter().flat_map(|member| self.members(member)).unzip();
+            let holds_numbers = members.iter().all(|(_, ty)| {
+                self.unit.shape(ty).is_some() && !self.unit.holds_pointers(ty.dimensions().1)
+            });
             self.unit.structs[id].members = members;
-            self.unit.structs[id].record =
-                self.lay_out(&self.unit.structs[id], syntax).filter(|_| !is_union).map(Arc::new);
+            let record = self.lay_out(&self.unit.structs[id], storage, syntax);
+            let declared = &mut self.unit.structs[id];
+            match is_union {
+                true => declared.filler = record.map(|record| filler(&record)),
+                false => declared.record = record.map(Arc::new),
+            }
+            declared.is_plain = holds_numbers && declared.record.is_some();
         }
         Type::Struct(id)
     }
 
-    fn members(&mut self, syntax: &Node<ast::StructDeclaration>) -> Vec<(String, Type)> {
+    /// Each with the numbers that would take its place in a record.
+    fn members(
+        &mut self,
+        syntax: &Node<ast::StructDeclaration>,
+    ) -> Vec<((String, Type), Option<Shape>)> {
         let ast::StructDeclaration::Field(Node { node: field, .. }) = &syntax.node else {
             return Vec::new();
         };
         let base = self.qualified_type(&field.specifiers);
         if field.declarators.is_empty() {
-            return vec![(String::new(), Type::Foreign("an anonymous member"))];
+            return vec![((String::new(), Type::Foreign("an anonymous member")), None)];
         }
         let member = |Node { node: member, .. }: &Node<ast::StructDeclarator>| {
             let (name, declared) = self.declarator(base.clone(), member.declarator.as_ref());
+            let name = name.map_or("", |(name, _)| name).to_owned();
+            let is_usual = member.bit_width.is_none() && !declared.is_realigned;
+            let storage = self.unit.storage(&declared.ty).filter(|_| is_usual);
             let ty = match declared.ty.dimensions().1 {
                 _ if member.bit_width.is_some() => Type::Foreign("a bit-field"),
                 _ if declared.is_realigned => Type::Foreign("a member of unusual alignment"),
                 inner if self.unit.is_union(inner) => Type::Foreign("a union"),
                 inner if self.struct_depth(inner, MAX_TYPE_DEPTH).is_none() => {
-                    Type::Foreign("a struct that is incomplete or nests too deeply")
+                    let ty = Type::Foreign("a struct that is incomplete or nests too deeply");
+                    return ((name, ty), None);
                 }
                 _ => declared.ty,
             };
-            (name.map_or("", |(name, _)| name).to_owned(), ty)
+            ((name, ty), storage)
         };
         field.declarators.iter().map(member).collect()
     }
@@ -318,7 +337,12 @@ impl Resolver<'_> {
         members.iter().try_fold(budget, |budget, (_, ty)| self.struct_depth(ty, budget))
     }
 
-    fn lay_out(&self, declared: &Struct, syntax: &Node<ast::StructType>) -> Option<Record> {
+    fn lay_out(
+        &self,
+        declared: &Struct,
+        storage: Vec<Option<Shape>>,
+        syntax: &Node<ast::StructType>,
+    ) -> Option<Record> {
         // An attribute of the struct follows its keyword or its closing brace.
         let range = self.text.range(syntax.span);
         let around = [range.start + 1, range.end].map(|at| self.text.marks(at..at + 1));
@@ -329,10 +353,11 @@ impl Resolver<'_> {
         }
         let limit = self.text.tokens(syntax.span)[0].packing;
         let packed = own.contains(&&Mark::Packed) || limit == Some(1);
-        let field = |(name, ty): &(String, Type)| {
-            self.unit.shape(ty).map(|(element, shape)| (name.clone(), element, shape))
+        let field = |((name, _), storage): (&(String, Type), Option<Shape>)| {
+            storage.map(|(element, shape)| (name.clone(), element, shape))
         };
-        let fields: Vec<_> = declared.members.iter().map(field).collect::<Option<_>>()?;
+        let fields: Vec<_> =
+            declared.members.iter().zip(storage).map(field).collect::<Option<_>>()?;
         let record = Record::new(self.unused_record_name(&declared.name), packed, fields)?;
         (record.size > 0 && limit.is_none_or(|limit| record.align <= limit.into()))
             .then_some(record)
@@ -376,6 +401,13 @@ impl Resolver<'_> {
         self.scope().tags.extend(tag.map(|tag| (tag.clone(), ty.clone())));
         ty
     }
+}
+
+/// Numbers as large and as aligned as a union of the fields of `record`.
+fn filler(record: &Record) -> Shape {
+    let size = record.fields.iter().map(|field| field.size).max().unwrap_or(0);
+    let word = Scalar::integer(8 * record.align as u32, false);
+    (Element::Scalar(word), vec![size.div_ceil(record.align)])
 }
 
 fn arithmetic_type(words: &[&Node<TypeSpecifier>], model: DataModel) -> Type {

@@ -5,7 +5,7 @@ use lang_c::span::Node;
 use stripmine_ir::{BinOp, Scalar, Span, Value};
 
 use super::{Meaning, Resolver, literals};
-use crate::c::tree::{Expr, ExprKind, Stmt, StmtKind};
+use crate::c::tree::{Expr, ExprKind, Stmt, StmtKind, VariableId};
 use crate::c::types::{self, Extent, Type};
 use crate::c::{Refusal, Result};
 
@@ -20,7 +20,7 @@ impl Resolver<'_> {
     pub fn value(&mut self, syntax: &Node<Expression>) -> Result<Expr> {
         let expr = self.expression(syntax)?;
         if expr.ty.is_array() {
-            self.mark_modified(&expr);
+            self.mark_address_taken(&expr);
         }
         Ok(self.decayed(expr))
     }
@@ -33,17 +33,15 @@ impl Resolver<'_> {
 
     /// Notes that the variable of which `object` is a part may change.
     pub fn mark_modified(&mut self, object: &Expr) {
-        match &object.kind {
-            ExprKind::Variable(id) => self.unit.variables[*id].is_modified = true,
-            ExprKind::Member(whole, _) => self.mark_modified(whole),
-            ExprKind::Deref(pointer) => {
-                let base =
-                    if let ExprKind::Offset(_, pair) = &pointer.kind { &pair[0] } else { pointer };
-                if let ExprKind::Decay(array) = &base.kind {
-                    self.mark_modified(array);
-                }
-            }
-            _ => {}
+        if let Some(id) = variable_of(object) {
+            self.unit.variables[id].is_modified = true;
+        }
+    }
+
+    pub fn mark_address_taken(&mut self, object: &Expr) {
+        self.mark_modified(object);
+        if let Some(id) = variable_of(object) {
+            self.unit.variables[id].is_address_taken = true;
         }
     }
 
@@ -64,7 +62,7 @@ impl Resolver<'_> {
             }
             Expression::StringLiteral(text) => self.string(text)?,
             Expression::Member(access) => self.member(&access.node, span)?,
-            Expression::Call(call) => self.call(&call.node, span)?,
+            Expression::Call(call) => self.call(call, span)?,
             Expression::CompoundLiteral(literal) => self.compound_literal(literal)?,
             Expression::SizeOfTy(operand) => {
                 let ty = self.type_name(&operand.node.0).ty;
@@ -226,6 +224,20 @@ impl Resolver<'_> {
     pub fn unusable(&self, ty: &Type, span: Span) -> Refusal {
         let place = if matches!(ty, Type::Foreign(_)) { "" } else { " where that has no meaning" };
         Refusal::new(span, format!("it uses {}{place}", self.unit.describe(ty)))
+    }
+}
+
+/// The variable of which `object` is a part.
+fn variable_of(object: &Expr) -> Option<VariableId> {
+    match &object.kind {
+        ExprKind::Variable(id) => Some(*id),
+        ExprKind::Member(whole, _) => variable_of(whole),
+        ExprKind::Deref(pointer) => {
+            let base =
+                if let ExprKind::Offset(_, pair) = &pointer.kind { &pair[0] } else { pointer };
+            if let ExprKind::Decay(array) = &base.kind { variable_of(array) } else { None }
+        }
+        _ => None,
     }
 }
 

@@ -41,6 +41,7 @@ impl Resolver<'_> {
                 continue;
             }
             if matches!(declared.ty, Type::Function(_)) {
+                self.note_attributes(name, declarators.len() == 1 && self.scopes.len() == 1);
                 continue;
             }
             let is_global = self.scopes.len() == 1 || specifiers.is_extern;

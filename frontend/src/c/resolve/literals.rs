@@ -79,7 +79,7 @@ fn hexadecimal(text: &str) -> Option<f64> {
 /// Refuses a character or string literal that has lost a byte in [decoding](crate::decode).
 pub fn check_decoded(text: &str, span: Span) -> Result<()> {
     let reason = r"a literal in it has a byte that is not UTF-8, and should be written as `\xff`";
-    match text.contains(char::REPLACEMENT_CHARACTER) {
+    match text.contains([char::REPLACEMENT_CHARACTER, crate::c::nests::SUBSTITUTE]) {
         true => Err(Refusal::new(span, reason)),
         false => Ok(()),
     }

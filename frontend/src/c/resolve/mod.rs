@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::target::DataModel;
 use stripmine_ir::{Span, Value};
 
-use super::syntax::{Item, ItemText, Stream, Zone};
+use super::syntax::{Item, ItemText, Mark, Pragma, Stream, Zone};
 use super::tree::{Expr, ExprKind, Function, FunctionId, Origin, Stmt, Unit, Variable, VariableId};
 use super::types::Type;
 use super::{Omission, OmissionKind, Refusal};
@@ -64,12 +64,11 @@ struct Resolver<'a> {
 }
 
 /// Also gives the items of the user's own that do not parse.
-pub fn file(stream: &Stream, data_model: DataModel) -> (Unit, Vec<Omission>) {
+pub fn file(own: Vec<Item>, data_model: DataModel) -> (Unit, Vec<Omission>) {
     let (mut unit, mut scopes) = (Unit { data_model, ..Unit::default() }, vec![Scope::default()]);
     let foreign = Meaning::Type(Type::Foreign("a type of the compiler's own").into());
     scopes[0].names.extend(PREDEFINED_TYPES.map(|name| (name.to_owned(), foreign.clone())));
     let library = Stream::built_in(include_str!("../library.c"));
-    let own = Item::split(stream);
     let mut omissions = items(needed_by(&own, Item::split(&library)), &mut unit, &mut scopes);
     omissions.extend(items(own, &mut unit, &mut scopes));
     (unit, omissions)
@@ -171,6 +170,9 @@ impl<'a> Resolver<'a> {
             is_static: false,
             is_const: declared.is_const,
             is_modified: false,
+            is_address_taken: false,
+            item: self.text.position(),
+            has_file_scope: self.scopes.len() == 1,
             origin: Origin::Source,
             declared_as: None,
             initializer: None,
@@ -184,12 +186,41 @@ impl<'a> Resolver<'a> {
     /// Stands for a piece of syntax that has no translation, and that may do anything to the
     /// variables that it names.
     fn refused(&mut self, syntax: lang_c::span::Span, refusal: Refusal, ty: Type) -> Expr {
-        let meanings = self.text.tokens(syntax).iter().filter_map(|token| self.lookup(token.text));
-        let variable =
-            |meaning: &Meaning| if let Meaning::Variable(id) = meaning { Some(*id) } else { None };
-        let named: Vec<VariableId> = meanings.filter_map(variable).collect();
-        named.iter().for_each(|&id| self.unit.variables[id].is_modified = true);
+        let named = self.unexamined(syntax);
         Expr { kind: ExprKind::Refused(refusal, named), ty, span: self.text.span(syntax) }
+    }
+
+    /// The variables that `syntax` names. Its tokens alone tell what it may do to them.
+    fn unexamined(&mut self, syntax: lang_c::span::Span) -> Vec<VariableId> {
+        let tokens = self.text.tokens(syntax);
+        let selects =
+            tokens.iter().any(|it| matches!(it.text, "_Generic" | "__builtin_choose_expr"));
+        let mut named = Vec::new();
+        for (at, token) in tokens.iter().enumerate() {
+            let Some(&Meaning::Variable(id)) = self.lookup(token.text) else { continue };
+            let before = tokens[..at].iter().rfind(|it| it.text != "(").map_or("", |it| it.text);
+            let after = tokens[at + 1..].iter().find(|it| it.text != ")").map_or("", |it| it.text);
+            let steps = [before, after].iter().any(|it| matches!(*it, "++" | "--"));
+            let assigns = after.ends_with('=') && !matches!(after, "==" | "!=" | "<=" | ">=");
+            let is_asm_operand = before.ends_with('"');
+            let variable = &mut self.unit.variables[id];
+            let is_aggregate = !matches!(variable.ty, Type::Scalar(_) | Type::Pointer(_));
+            variable.is_address_taken |= before == "&" || is_aggregate || selects;
+            variable.is_modified |= variable.is_address_taken || steps || assigns || is_asm_operand;
+            named.push(id);
+        }
+        named
+    }
+
+    /// Notes the attributes that the current item gives to the function `name`.
+    fn note_attributes(&mut self, name: &str, is_lone_prototype: bool) {
+        if self.text.has_mark(&Mark::Unusual) {
+            self.unit.unusual.insert(name.to_owned());
+        }
+        // In a body, or among several declarators, the attribute may be another function's.
+        if is_lone_prototype && self.text.has_mark(&Mark::NoReturn) {
+            self.unit.no_return.insert(name.to_owned());
+        }
     }
 
     /// Declares the function, and returns it with the scope of its parameters.
@@ -211,6 +242,8 @@ impl<'a> Resolver<'a> {
             is_own: self.text.zone() == Zone::Own,
             is_static: specifiers.is_static,
             is_called: false,
+            item: self.text.position(),
+            has_threads: self.text.has_mark(&Mark::Pragma(Pragma::Threads)),
             params,
             prologue: std::mem::take(&mut self.extents),
             result: Rc::unwrap_or_clone(result),
@@ -218,6 +251,7 @@ impl<'a> Resolver<'a> {
             formula: None,
         });
         self.scope().names.insert(name.to_owned(), Meaning::Function(id));
+        self.note_attributes(name, false);
         Some((id, scope))
     }
 

@@ -95,7 +95,7 @@ impl Resolver<'_> {
     }
 
     fn address_of(&mut self, object: Expr, span: Span) -> Result<Expr> {
-        self.mark_modified(&object);
+        self.mark_address_taken(&object);
         let ty = object.ty.clone().pointer();
         // `&a[0][0]` is how C spells a pointer to all the elements of `a`, not to its first row.
         let (mut whole, mut levels) = (None, 0);

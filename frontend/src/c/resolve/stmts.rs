@@ -210,6 +210,18 @@ impl Resolver<'_> {
             None => Expr::constant(true, self.span(whole)),
         };
         let (init, step, body) = (Vec::new(), Vec::new(), self.body(body));
-        Box::new(Loop { init, condition, step, body, tests_first: true, hints, reductions })
+        let has = |tokens, pragma| self.text.marks(tokens).any(|it| *it == pragma);
+        Box::new(Loop {
+            init,
+            condition,
+            step,
+            body,
+            tests_first: true,
+            hints,
+            reductions,
+            whole: self.span(whole),
+            has_threads: has(self.text.range(whole.span), Mark::Pragma(Pragma::Threads)),
+            binds_inner_loops: has(first..first + 1, Mark::Pragma(Pragma::BindsInnerLoops)),
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use lang_c::ast::ExternalDeclaration;
 use lang_c::driver::{self, Config, Flavor};
+use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::Span;
 
 use super::lexer::is_name;
@@ -44,6 +45,25 @@ impl<'a> Item<'a> {
             _ => item.zone() != Zone::SystemHeader,
         });
         items
+    }
+
+    /// Drops the `static` functions that nothing can call, as most of those in a header are.
+    pub fn retain_reachable(items: &mut Vec<Item<'a>>) {
+        let mut unreached: FxHashMap<&str, &Item> = FxHashMap::default();
+        let mut reached = Vec::new();
+        for item in items.iter() {
+            let is_static = item.words().take_while(|&word| word != "(").any(|it| it == "static");
+            match item.is_function {
+                true if is_static => reached.extend(unreached.insert(item.name().0, item)),
+                true => reached.push(item),
+                false => reached.extend(item.words().any(|word| word == "=").then_some(item)),
+            }
+        }
+        while let Some(item) = reached.pop() {
+            reached.extend(item.words().filter_map(|word| unreached.remove(word)));
+        }
+        let unreached: FxHashSet<usize> = unreached.values().map(|it| it.range.start).collect();
+        items.retain(|item| !unreached.contains(&item.range.start));
     }
 
     pub fn zone(&self) -> Zone {
@@ -161,6 +181,16 @@ impl<'a> ItemText<'a> {
 
     pub fn marks(&self, tokens: Range<usize>) -> impl Iterator<Item = &'a Mark> + use<'a> {
         self.item.stream.marks(tokens)
+    }
+
+    /// Whether the mark stands anywhere in the item.
+    pub fn has_mark(&self, wanted: &Mark) -> bool {
+        self.marks(self.item.range.clone()).any(|mark| mark == wanted)
+    }
+
+    /// Where the item starts among the tokens of the file.
+    pub fn position(&self) -> usize {
+        self.item.range.start
     }
 
     fn index(&self, offset: usize) -> usize {

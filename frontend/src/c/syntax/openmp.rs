@@ -29,6 +29,18 @@ const TUNING: [&str; 13] = [
 
 /// `words` follow `#pragma omp`.
 pub fn parse(words: &[&str]) -> Vec<Pragma> {
+    let has = |names: &[&str]| words.iter().any(|word| names.contains(word));
+    let mut pragmas = promises(words);
+    if !matches!(words, ["simd" | "declare", ..]) {
+        pragmas.push(Pragma::Threads);
+    }
+    if has(&["simd", "collapse", "ordered", "tile", "interchange"]) {
+        pragmas.push(Pragma::BindsInnerLoops);
+    }
+    pragmas
+}
+
+fn promises(words: &[&str]) -> Vec<Pragma> {
     let constructs = words.iter().take_while(|word| CONSTRUCTS.contains(word)).count();
     if !words[..constructs].contains(&"simd") {
         return Vec::from_iter((words.first() != Some(&"declare")).then_some(Pragma::Ordering));

@@ -11,6 +11,10 @@ pub enum Pragma {
     },
     /// Any other directive of OpenMP. Inside a `simd` loop it puts some statements in order.
     Ordering,
+    /// A directive of OpenMP that is more than `simd`.
+    Threads,
+    /// A directive of OpenMP that also speaks for the loops inside its own.
+    BindsInnerLoops,
     NoVector,
     Unroll(u32),
     /// A variable of an `omp simd reduction`, whose updates may be regrouped.

@@ -7,6 +7,18 @@ use super::lexer;
 use super::origins::Origins;
 use super::pragmas::{self, Packing, Pragma};
 
+const UNUSUAL_ATTRIBUTES: [&str; 9] = [
+    "cleanup",
+    "interrupt",
+    "naked",
+    "no_caller_saved_registers",
+    "optimize",
+    "optnone",
+    "target",
+    "target_clones",
+    "weak",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Zone {
     /// The file that the user named.
@@ -33,6 +45,11 @@ pub enum Mark {
     Aligned,
     /// `vector_size` or `mode`, which make a type another one.
     Retyped,
+    /// `scalar_storage_order`, which may swap the bytes of each member.
+    Swapped,
+    NoReturn,
+    /// An attribute such as `weak` or `cleanup`, with which a function does more than its text says.
+    Unusual,
 }
 
 #[derive(Default)]
@@ -43,26 +60,41 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
+    /// Its spans point into `source`.
     pub fn new(source: &Source, preprocessed: &'a str) -> Stream<'a> {
-        let origins = Origins::new(source);
+        Stream::read(preprocessed, Some(&Origins::new(source)), true)
+    }
+
+    /// Its spans point into the preprocessed text, and all but the system's headers are the user's own.
+    pub fn in_place(preprocessed: &'a str, has_openmp: bool) -> Stream<'a> {
+        Stream::read(preprocessed, None, has_openmp)
+    }
+
+    fn read(preprocessed: &'a str, origins: Option<&Origins>, has_openmp: bool) -> Stream<'a> {
         let mut stream = Stream::default();
         let (mut line, mut zone, mut depth) = (0, Zone::Own, 0usize);
         let mut packing = Packing::default();
         let mut include = Span::default();
         // A line marker may interrupt a line, so its tokens are collected before they are aligned.
         let mut own_lines: Vec<(usize, Vec<usize>)> = Vec::new();
-        for text in preprocessed.lines() {
-            line += 1;
+        let mut end = 0;
+        for text in preprocessed.split_inclusive('\n') {
+            let start = end;
+            (line, end) = (line + 1, end + text.len());
+            if text.starts_with("#define") {
+                continue;
+            }
             let words: Vec<&str> = lexer::tokens(text).map(|(_, token)| token).collect();
             match words[..] {
                 ["#", "pragma", "pack", ..] => packing.update(&words),
+                ["#", "pragma", "omp", ..] if !has_openmp => {}
                 ["#", "pragma", ref rest @ ..] => {
                     let marks = pragmas::parse(rest).into_iter().map(Mark::Pragma);
                     stream.marks.extend(marks.map(|mark| (stream.tokens.len(), mark)));
                 }
                 ["#", number, _file, ref flags @ ..] => {
                     let Ok(number) = number.parse::<u32>() else { continue };
-                    if depth == 0 && flags.contains(&"1") {
+                    if let Some(origins) = origins.filter(|_| depth == 0 && flags.contains(&"1")) {
                         include = origins.whole_line(line);
                     }
                     depth += usize::from(flags.contains(&"1"));
@@ -71,10 +103,17 @@ impl<'a> Stream<'a> {
                     zone = match depth {
                         0 => Zone::Own,
                         _ if flags.contains(&"3") => Zone::SystemHeader,
+                        _ if origins.is_none() => Zone::Own,
                         _ => Zone::Header,
                     };
                 }
                 ["#", ..] | [] => {}
+                _ if origins.is_none() => {
+                    stream.tokens.extend(lexer::tokens(text).map(|(at, text)| {
+                        let span = Span::new(start + at, start + at + text.len());
+                        Token { text, span, zone, packing: packing.limit }
+                    }))
+                }
                 _ => {
                     let first = stream.tokens.len();
                     let token = |text| Token { text, span: include, zone, packing: packing.limit };
@@ -90,6 +129,7 @@ impl<'a> Stream<'a> {
             }
         }
         for (line, indices) in own_lines {
+            let Some(origins) = origins else { break };
             let texts: Vec<&str> = indices.iter().map(|&at| stream.tokens[at].text).collect();
             for (at, span) in indices.into_iter().zip(origins.align(line, &texts)) {
                 stream.tokens[at].span = span;
@@ -128,6 +168,7 @@ impl<'a> Stream<'a> {
                     result.marks.push((next, Mark::Aligned));
                     open_parentheses = Some(0);
                 }
+                ("_Noreturn", None) => result.marks.push((next, Mark::NoReturn)),
                 (_, None) => result.tokens.push(token),
                 ("(", Some(open)) => open_parentheses = Some(open + 1),
                 (")", Some(open)) => open_parentheses = (open > 1).then(|| open - 1),
@@ -135,6 +176,9 @@ impl<'a> Stream<'a> {
                     "packed" => Some((next, Mark::Packed)),
                     "aligned" => Some((next, Mark::Aligned)),
                     "vector_size" | "ext_vector_type" | "mode" => Some((next, Mark::Retyped)),
+                    "scalar_storage_order" => Some((next, Mark::Swapped)),
+                    "noreturn" => Some((next, Mark::NoReturn)),
+                    name if UNUSUAL_ATTRIBUTES.contains(&name) => Some((next, Mark::Unusual)),
                     _ => None,
                 }),
             }

@@ -17,6 +17,23 @@ use crate::math::MathFunction;
 /// An argument of at most this many nodes is repeated wherever a formula uses it.
 const LARGEST_TO_REPEAT: usize = 8;
 
+/// The beginnings of the names in `library.c` of the functions that give the very bits of the C library,
+/// and leave `errno` alone.
+const EXACT_FUNCTIONS: [&str; 12] = [
+    "assume_aligned",
+    "bswap",
+    "expect",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "llrint",
+    "llround",
+    "lrint",
+    "lround",
+    "round",
+    "signbit",
+];
+
 impl Translator<'_> {
     pub(super) fn call(
         &mut self,
@@ -28,6 +45,7 @@ impl Translator<'_> {
         if self.callers.contains(&id) {
             return self.refuse(span, format!("`{}` is recursive", callee.name));
         }
+        self.check_inlinable(callee, span)?;
         let site = self.frame.site.or((!callee.is_own).then_some(span));
         let mut frame = Frame { site, ..Frame::default() };
         for (&param, arg) in callee.params.iter().zip(args) {
@@ -68,6 +86,31 @@ impl Translator<'_> {
         Ok(result)
     }
 
+    /// Inside a program, a call must do just what it would have done there.
+    fn check_inlinable(&self, callee: &tree::Function, span: Span) -> Result<()> {
+        let Some(dialect) = self.settings.dialect else { return Ok(()) };
+        let name = &callee.name;
+        let plain = name.trim_start_matches("__builtin_");
+        if callee.span == Span::default() {
+            let is_exact = EXACT_FUNCTIONS.iter().any(|exact| plain.starts_with(exact));
+            return if is_exact { Ok(()) } else { self.check_approximate(name, span) };
+        }
+        let obstacle = match () {
+            _ if self.unit.unusual.contains(name) => "has an attribute that changes its meaning",
+            _ if callee.has_threads => "has a directive of OpenMP",
+            _ if dialect.interposes && !callee.is_static => "another library may replace",
+            _ => return Ok(()),
+        };
+        self.refuse(span, format!("it calls `{name}`, which {obstacle}"))
+    }
+
+    fn check_approximate(&self, function: &str, span: Span) -> Result<()> {
+        match self.settings.dialect.is_some() && !self.settings.fast_math {
+            true => self.refuse(span, format!("only `-ffast-math` lets it use our `{function}`")),
+            false => Ok(()),
+        }
+    }
+
     fn inline(&mut self, callee: &tree::Function, span: Span) -> Result<Value> {
         let (label, ty) = (self.kernel.new_label(), &callee.result);
         let result = (*ty != Type::Void)
@@ -98,7 +141,7 @@ impl Translator<'_> {
             Intrinsic::Extremum(op) => self.extremum(op, number(), number()).at(self.span(span)),
             Intrinsic::Math(function) => {
                 let args = (0..args.len()).map(|_| number()).collect();
-                self.math(function, args, self.span(span))
+                self.math(function, args, self.span(span))?
             }
             Intrinsic::Memcpy | Intrinsic::Memset => {
                 let (to, from, bytes) = (next().into_pointer(), next(), next().into_scalar());
@@ -126,15 +169,16 @@ impl Translator<'_> {
         build::select(is_nan, b.clone(), Expr::binary(op, a, b))
     }
 
-    fn math(&mut self, function: MathFunction, args: Vec<Expr>, span: Span) -> Expr {
+    fn math(&mut self, function: MathFunction, args: Vec<Expr>, span: Span) -> Result<Expr> {
         let ty = args[0].ty;
         // Compilers do this too, and a square is exact where `pow` is only close.
         if function.name() == "pow" && args[1] == build::number(ty, 2) {
             let base = self.hold("base", args[0].clone(), Role::Copy);
-            return Expr::binary(BinOp::Mul, base.clone(), base).at(span);
+            return Ok(Expr::binary(BinOp::Mul, base.clone(), base).at(span));
         }
+        self.check_approximate(function.name(), span)?;
         if self.settings.for_printing {
-            return function.printed_call(&mut self.kernel, args, span);
+            return Ok(function.printed_call(&mut self.kernel, args, span));
         }
         let (mut body, result) = crate::lower::inline_math(&mut self.kernel, function, args, span);
         walk_stmts_mut(&mut body, &mut |stmt: &mut loops::Stmt| {
@@ -145,6 +189,6 @@ impl Translator<'_> {
         });
         self.operations += body.len() * 8;
         self.block.extend(body);
-        result
+        Ok(result)
     }
 }

@@ -5,14 +5,15 @@
 //! value be held in a variable.
 
 use stripmine_ir::loops::{self, Expr, MAX_EXPR_DEPTH, StmtKind};
-use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span, UnOp};
 
 use super::Translator;
 use super::objects::{Object, Value};
 use super::pointers::Pointer;
+use crate::c::nests::Departure;
 use crate::c::tidy::Role;
 use crate::c::tree::{self, ExprKind};
-use crate::c::types::Type;
+use crate::c::types::{self, Type};
 use crate::c::{Result, build};
 
 /// Leaves room for what tidying substitutes.
@@ -133,8 +134,13 @@ impl Translator<'_> {
             ExprKind::Refused(refusal, _) => {
                 return self.refuse(refusal.span, refusal.reason.clone());
             }
+            ExprKind::NoReturn(_) => {
+                self.exit(Departure::Unknown, span);
+                return Ok(Value::Void);
+            }
 
             ExprKind::Const(value) => Expr::constant(*value),
+            ExprKind::Unary(UnOp::Sqrt, a) => self.square_root(a, span)?,
             ExprKind::Unary(op, a) => build::unary(*op, self.scalar(a)?),
             ExprKind::Binary(op, pair) => {
                 let (a, b) = (self.scalar(&pair[0])?, self.scalar(&pair[1])?);
@@ -143,11 +149,26 @@ impl Translator<'_> {
             ExprKind::Compare(op, pair) => self.comparison(*op, pair, span)?,
             ExprKind::Distance(pair) => {
                 let (a, b) = (self.valid_pointer(&pair[0])?, self.valid_pointer(&pair[1])?);
+                self.check_one_array([&b, &a], span)?;
                 self.distance(&a, &b, pointee(&pair[0]), span)?
             }
         };
         let is_load = matches!(number.kind, loops::ExprKind::Load(_));
         Ok(Value::Scalar(if is_load { number } else { number.at(self.span(span)) }))
+    }
+
+    fn square_root(&mut self, operand: &tree::Expr, span: Span) -> Result<Expr> {
+        let mut operand = self.scalar(operand)?;
+        if self.settings.dialect.is_some_and(|it| it.sets_errno) {
+            operand = self.hold("radicand", operand, Role::Copy);
+            let flag = (self.domain_error)
+                .unwrap_or_else(|| self.new_result("domain_error", Scalar::Bool, Role::User, span));
+            self.domain_error = Some(flag);
+            let is_negative = build::compare(CmpOp::Lt, operand.clone(), build::zero(operand.ty));
+            let raised = Expr::binary(BinOp::Or, self.kernel.read(flag), is_negative);
+            self.emit(StmtKind::Assign(flag, raised), span);
+        }
+        Ok(build::unary(UnOp::Sqrt, operand))
     }
 
     /// Nothing in a function of the library is relaxed.
@@ -212,7 +233,7 @@ impl Translator<'_> {
                 self.step(expr.span, |this| this.subscript(operand))?
             }
             ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), pair)
-                if has_variable_term(expr) =>
+                if has_variable_term(expr) && !self.settings.dialect.is_some_and(|it| it.wraps) =>
             {
                 let [a, b] =
                     pair.each_ref().map(|it| self.step(it.span, |this| this.subscript(it)));
@@ -234,6 +255,14 @@ impl Translator<'_> {
             return self.effect(operand).map(|()| Value::Void);
         }
         Ok(match (self.value(operand)?, to) {
+            // C leaves open what becomes of a float that does not fit. Compilers cut a wider integer
+            // down, and programs have come to rely on that.
+            (Value::Scalar(value), &Type::Scalar(to))
+                if self.settings.dialect.is_some() && value.ty.is_float() && to.is_integer() =>
+            {
+                let wide = if to == Scalar::U32 { Scalar::I64 } else { types::promoted(to) };
+                Value::Scalar(build::convert(build::convert(value, wide), to))
+            }
             (Value::Scalar(value), &Type::Scalar(to)) => Value::Scalar(build::convert(value, to)),
             (pointer, Type::Pointer(to)) => {
                 Value::Pointer(self.recast(pointer.into_pointer(), to, explicit, span)?)
@@ -251,6 +280,11 @@ impl Translator<'_> {
                 if matches!(op, CmpOp::Eq | CmpOp::Ne) {
                     self.nulls.note_equality(&a, self.span(span));
                 }
+                let is_descending = matches!(op, CmpOp::Gt | CmpOp::Ge);
+                // Outside a loop, `a == b` is more likely to ask whether two arrays are one.
+                if !matches!(op, CmpOp::Eq | CmpOp::Ne) || self.open.iter().any(|it| it.repeats) {
+                    self.check_one_array(if is_descending { [&b, &a] } else { [&a, &b] }, span)?;
+                }
                 self.positions(&a, &b, span)?
             }
             (a, b) => [a.into_scalar(), b.into_scalar()],
@@ -267,7 +301,7 @@ impl Translator<'_> {
         if let Some(known) = condition.as_const() {
             return self.value(if known.is_true() { then } else { otherwise });
         }
-        let mut arm = |arm| self.nested(false, span, |this| this.full_value(arm));
+        let mut arm = |arm| self.arm(span, |this| this.full_value(arm));
         let (ty, arms) = (&then.ty, [arm(then)?, arm(otherwise)?]);
         if let [(a, Value::Scalar(x)), (b, Value::Scalar(y))] = &arms
             && a.is_empty()
@@ -281,9 +315,7 @@ impl Translator<'_> {
             .transpose()?;
         let mut complete = |(mut effects, value): (loops::Block, Value)| -> Result<loops::Block> {
             if let Some(result) = &result {
-                effects.extend(
-                    self.nested(false, span, |this| this.store(result, ty, value, span))?.0,
-                );
+                effects.extend(self.arm(span, |this| this.store(result, ty, value, span))?.0);
             }
             Ok(effects)
         };

@@ -8,46 +8,83 @@ use stripmine_ir::loops::{
     self, Access, Array, ArrayId, Expr, Kernel, Param, PointerPart, StmtKind, Storage, VarId,
     walk_exprs, walk_stmts, walk_stmts_mut,
 };
-use stripmine_ir::{Diagnostic, Element, Scalar, Span};
+use stripmine_ir::{Diagnostic, Element, Scalar, Span, UnOp};
 
 use super::objects::{Composite, Object};
 use super::pointers::{CellId, Cursor};
-use super::{Exit, Translator, rows};
+use super::{Exit, Translator};
+use crate::c::regions::Region;
 use crate::c::tidy::{self, Role};
-use crate::c::tree::{Node, Origin, Stmt, VariableId};
+use crate::c::tree::{self, Node, Origin, Stmt, Unit, VariableId};
 use crate::c::types::{Extent, Type};
 use crate::c::{Result, build};
 use crate::limits::MAX_RANK;
+
+/// A local constant may be made of others, to this depth.
+const MAX_CONSTANT_DEPTH: usize = 4;
 
 /// A kernel, and the warnings about it.
 pub type Outline = (Kernel, Vec<Diagnostic>);
 
 /// Something outside the kernel: a variable, or a part of one that holds pointers.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Outsider {
-    variable: VariableId,
+    pub variable: VariableId,
     members: Vec<usize>,
     pub name: String,
+    pub path: Path,
     /// Whether it was reached through a pointer, so that the caller sees what happens to it.
     pub is_shared: bool,
 }
 
+/// How the C around the kernel gets at an [`Outsider`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    /// An lvalue, unless it has a subscript that only the kernel could compute.
+    pub text: Option<String>,
+    /// The objects on the way that pointers lead to, and that need not exist.
+    pub behind: Vec<String>,
+}
+
 pub struct Input {
-    outsider: Outsider,
-    param: Param,
+    pub outsider: Outsider,
+    pub param: Param,
     /// The variable that stands for a scalar parameter.
-    copy: Option<VarId>,
+    pub copy: Option<VarId>,
     /// The one that points at an array parameter to begin with.
     pointer: Option<CellId>,
 }
 
 impl Outsider {
     /// What it points to.
-    pub fn shared(&self) -> Outsider {
-        Outsider { is_shared: true, ..self.clone() }
+    pub fn pointee(&self) -> Outsider {
+        Outsider { is_shared: true, ..self.clone() }.subscripted(Some("0"))
+    }
+
+    /// The same, for the sake of its address alone.
+    pub fn first_element(&self) -> Outsider {
+        self.clone().followed_by("[0]")
+    }
+
+    pub fn subscripted(self, subscript: Option<&str>) -> Outsider {
+        let mut element = self.followed_by(&format!("[{}]", subscript.unwrap_or_default()));
+        let Path { text, behind } = &mut element.path;
+        text.take_if(|_| subscript.is_none());
+        behind.extend(text.clone());
+        element
     }
 
     pub fn member(&self, index: usize, name: &str) -> Outsider {
+        self.about(index, name).followed_by(&format!(".{name}"))
+    }
+
+    fn followed_by(mut self, suffix: &str) -> Outsider {
+        self.path.text.iter_mut().for_each(|text| text.push_str(suffix));
+        self
+    }
+
+    /// A parameter that says something about it.
+    pub fn about(&self, index: usize, name: &str) -> Outsider {
         let members = [&self.members[..], &[index]].concat();
         Outsider { members, name: format!("{}_{name}", self.name), ..self.clone() }
     }
@@ -55,7 +92,7 @@ impl Outsider {
 
 impl Translator<'_> {
     /// The kernel for a whole function. It returns the function's value, then the global numbers
-    /// that it assigns.
+    /// that it assigns, then its [exit](super::exits).
     pub fn function(mut self) -> Result<Outline> {
         let function = &self.unit.functions[self.host];
         self.is_whole_function = true;
@@ -65,10 +102,11 @@ impl Translator<'_> {
         self.statements(&function.body)?;
         for &param in &function.params {
             // One that is never used may have a type that no parameter can have.
-            let _ = self.variable(param, function.span);
+            if self.rows.iter().all(|row| row.table.variable != param) {
+                let _ = self.variable(param, function.span);
+            }
         }
-        let zeros = self.kernel.results.iter().map(|&ty| build::zero(ty)).collect();
-        self.emit(StmtKind::Return(zeros), function.span);
+        self.emit(self.return_zeros(), function.span);
 
         let is_param = |variable| function.params.contains(&variable);
         self.inputs.sort_by_cached_key(|Input { outsider, .. }| {
@@ -78,19 +116,16 @@ impl Translator<'_> {
         let assigned = assigned(&self.block);
         let outlives = |it: &&Input| it.outsider.is_shared || !is_param(it.outsider.variable);
         let copies = self.inputs.iter().filter(outlives).filter_map(|input| self.state(input));
-        let results = copies.filter(|copy| assigned.contains(copy)).collect();
+        let results =
+            copies.filter(|copy| assigned.contains(copy)).chain(self.exits.results()).collect();
         self.finish(results, &is_param, function.span)
     }
 
     /// The kernel for some statements. It returns the numbers that it assigns, if their old values
-    /// matter to it or if `is_needed` says that their new ones matter afterwards.
-    pub fn region(
-        mut self,
-        stmts: &[Stmt],
-        is_needed: &dyn Fn(VariableId) -> bool,
-    ) -> Result<Outline> {
+    /// matter to it or their new ones matter afterwards, and then its [exit](super::exits).
+    pub fn region(mut self, &Region { stmts, is_needed }: &Region) -> Result<Outline> {
         let span = stmts[0].span;
-        self.statements(stmts)?;
+        self.region_body(stmts)?;
         let (assigned, inherited) =
             (assigned(&self.block), tidy::inherited(&self.kernel, &self.block));
         let mut results: Vec<(VariableId, Vec<usize>, VarId)> = Vec::new();
@@ -111,8 +146,16 @@ impl Translator<'_> {
         }
         results.sort();
         self.inputs.sort_by_cached_key(|it| (it.outsider.variable, it.outsider.members.clone()));
-        self.emit(StmtKind::Return(Vec::new()), span);
-        self.finish(results.into_iter().map(|(.., var)| var).collect(), &|_| false, span)
+        let results =
+            results.into_iter().map(|(.., var)| var).chain(self.exits.results()).collect();
+        self.finish(results, &|_| false, span)
+    }
+
+    pub(super) fn region_body(&mut self, stmts: &[Stmt]) -> Result<()> {
+        self.exits.note_labels(stmts);
+        self.statements(stmts)?;
+        self.emit(StmtKind::Return(Vec::new()), stmts[0].span);
+        Ok(())
     }
 
     /// The variable that holds a number from outside, or the position of a pointer from there.
@@ -121,14 +164,14 @@ impl Translator<'_> {
     }
 
     /// Adds `results` to every `return`, and leaves out the inputs that need not be kept.
-    fn finish(
+    pub(super) fn finish(
         mut self,
         results: Vec<VarId>,
         keeps: &dyn Fn(VariableId) -> bool,
         span: Span,
     ) -> Result<Outline> {
-        self.nulls.check()?;
-        rows::check(&self.rows, &assigned(&self.block))?;
+        self.check_nulls()?;
+        self.check_rows(&assigned(&self.block))?;
         let mut kernel = self.kernel;
         let values: Vec<Expr> = results.iter().map(|&var| kernel.read(var)).collect();
         kernel.results.extend(values.iter().map(|value| value.ty));
@@ -168,6 +211,8 @@ impl Translator<'_> {
         } else if !self.is_outside(id) {
             return self
                 .refuse(span, format!("it jumps over the declaration of `{}`", variable.name));
+        } else if let Some(value) = local_constant(self.unit, id, MAX_CONSTANT_DEPTH) {
+            Object::known(self.scalar(value)?)
         } else {
             self.outside(self.outsider(id), variable.declared_as.as_ref(), &variable.ty, span)?
         };
@@ -187,7 +232,8 @@ impl Translator<'_> {
     pub(super) fn outsider(&self, id: VariableId) -> Outsider {
         let variable = &self.unit.variables[id];
         let (name, is_shared) = (variable.name.clone(), variable.is_static);
-        Outsider { variable: id, members: Vec::new(), name, is_shared }
+        let path = Path { text: Some(name.clone()), behind: Vec::new() };
+        Outsider { variable: id, members: Vec::new(), name, path, is_shared }
     }
 
     /// Runs `build` as if at the start of the kernel.
@@ -226,20 +272,22 @@ impl Translator<'_> {
             }
             Type::Pointer(pointee) => {
                 let outlives_function = self.is_whole_function && outsider.is_shared;
-                let first_new = self.inputs.len();
-                let target = self.outer_pointer(outsider, declared_as, pointee, span)?;
+                let target = self.outer_pointer(outsider.clone(), declared_as, pointee, span)?;
                 let cell = self.in_prologue(|this| {
                     let cell = this.new_cell(&name, home);
                     this.assign_pointer(cell, target, home).map(|()| cell)
                 })?;
                 self.cells[cell].outlives_function = outlives_function;
-                let mut new = self.inputs[first_new..].iter_mut();
-                if let Some(input) = new.find(|input| matches!(input.param, Param::Array(_))) {
+                let outer = self.outer_pointers.iter_mut().find(|it| it.outsider == outsider);
+                let outer = outer.expect("it was just made");
+                outer.cell = Some(cell);
+                let param = outer.position.map(Param::Scalar).or(outer.array().map(Param::Array));
+                if let Some(input) = self.inputs.iter_mut().find(|it| Some(it.param) == param) {
                     input.pointer = Some(cell);
                 }
                 Ok(Object::Pointer(cell))
             }
-            _ if self.unit.holds_pointers(ty) => {
+            _ if self.is_passed_by_members(ty) => {
                 let members = vec![None; self.unit.parts(ty) as usize];
                 Ok(Object::Struct(
                     self.composites.push(Composite { members, outsider: Some(outsider) }),
@@ -320,8 +368,12 @@ impl Translator<'_> {
         let unit = self.unit;
         let definition =
             &unit.variables[id].initializer.as_ref().expect("an extent has a value")[0].1;
-        let may_differ = Node::Expr(definition)
-            .any(&mut |node| node.variables().iter().any(|&read| unit.variables[read].is_modified));
+        let may_change = |&read: &VariableId| {
+            let variable = &unit.variables[read];
+            variable.is_modified || (variable.is_static && !variable.is_const)
+        };
+        let may_differ =
+            Node::Expr(definition).any(&mut |node| node.variables().iter().any(may_change));
         let mut spelled = None;
         if self.is_whole_function || !may_differ {
             let (effects, mut value) =
@@ -343,7 +395,11 @@ impl Translator<'_> {
                 effects.is_empty() && !value.reads_memory() && !value.any(&mut { is_local });
             spelled = is_plain.then_some(value);
         }
-        let value = spelled.unwrap_or_else(|| self.new_size(name));
+        let value = spelled.unwrap_or_else(|| {
+            let size = self.new_size(name);
+            self.variable_extents.extend(size.as_var());
+            size
+        });
         self.frame.variables.insert(id, Object::known(value.clone()));
         Ok(value)
     }
@@ -374,7 +430,35 @@ impl Translator<'_> {
     }
 }
 
-fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
+/// The initializer of a local number that never changes, if that is made of constants.
+fn local_constant(unit: &Unit, id: VariableId, depth: usize) -> Option<&tree::Expr> {
+    use tree::ExprKind::*;
+    let variable = &unit.variables[id];
+    let is_fixed =
+        !variable.is_static && !variable.is_modified && variable.ty.as_scalar().is_some();
+    let [(_, value)] = &variable.initializer.as_deref().filter(|_| is_fixed && depth > 0)?[..]
+    else {
+        return None;
+    };
+    let mut varies = |node: Node| match node {
+        Node::Expr(expr @ tree::Expr { kind: Variable(other), .. }) => {
+            expr.evaluate(unit).is_none() && local_constant(unit, *other, depth - 1).is_none()
+        }
+        Node::Expr(expr) => !matches!(
+            expr.kind,
+            Const(_)
+                | Convert { .. }
+                | Binary(..)
+                | Compare(..)
+                | Conditional(_)
+                | Unary(UnOp::Neg | UnOp::Not, _)
+        ),
+        Node::Stmt(_) => true,
+    };
+    (!Node::Expr(value).any(&mut varies)).then_some(value)
+}
+
+pub(super) fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
     let mut vars = FxHashSet::default();
     walk_stmts(block, &mut |stmt| {
         if let StmtKind::Assign(var, _) = stmt.kind {

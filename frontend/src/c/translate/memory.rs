@@ -199,8 +199,10 @@ impl Translator<'_> {
             self.kernel.new_var("i", Scalar::I64, false, self.span(span)),
         );
         let index = self.kernel.read(var);
+        self.reach.loops.push(self.span(span));
         let (body, ()) =
             self.nested(true, span, |this| this.transfer_one(to, from, ty, index, span))?;
+        self.reach.loops.pop();
         self.emit(StmtKind::For(Box::new(For::new(label, var, start, end, body))), span);
         Ok(())
     }
@@ -223,7 +225,7 @@ impl Translator<'_> {
             return self.copy(&to, &from, ty, span);
         };
         for (leaf, ty) in self.leaves(&to, ty, span)? {
-            let scalar = ty.as_scalar().expect("a record holds only numbers");
+            let Some(scalar) = ty.as_scalar() else { return self.refuse_type(span, &ty) };
             let word = scalar.unsigned();
             let ones = build::number(word, 0x0101_0101_0101_0101);
             let bits = build::multiply(build::convert(byte.clone(), word), ones);

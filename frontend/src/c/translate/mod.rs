@@ -8,12 +8,15 @@
 //! position in that array is left to run time.
 
 mod calls;
+mod exits;
 mod exprs;
 mod inputs;
+mod interface;
 mod memory;
 mod objects;
 mod outer_pointers;
 mod pointers;
+mod reach;
 mod rows;
 mod stmts;
 
@@ -24,11 +27,13 @@ use stripmine_ir::loops::{self, ArrayId, Block, Expr, Kernel, Label, StmtKind, V
 use stripmine_ir::{Arena, Diagnostic, Scalar, Span};
 
 pub use inputs::Outline;
+pub use outer_pointers::Remedy;
 
+use super::nests::Dialect;
 use super::tidy::{Role, Roles};
 use super::tree::{FunctionId, Unit, VariableId};
 use super::types::Type;
-use super::{MAX_TREE_DEPTH, Refusal, Result};
+use super::{MAX_TREE_DEPTH, Refusal, Result, build};
 use crate::limits::{MAX_NESTING, MAX_OPERATIONS};
 use inputs::Input;
 use objects::{Composite, CompositeId, Object, Value};
@@ -39,6 +44,8 @@ use pointers::{Cell, CellId};
 pub struct Settings {
     pub fast_math: bool,
     pub for_printing: bool,
+    /// That of the C compiler, if the kernel is to run inside the program that it builds.
+    pub dialect: Option<Dialect>,
 }
 
 pub struct Translator<'a> {
@@ -48,6 +55,8 @@ pub struct Translator<'a> {
     host: FunctionId,
     /// The [optional parameters](outer_pointers) that the kernel is to have.
     requested: &'a [&'a str],
+    /// What earlier attempts have learned about the pointers from outside.
+    remedies: &'a [Remedy],
     kernel: Kernel,
     roles: Roles,
     warnings: Vec<Diagnostic>,
@@ -72,6 +81,12 @@ pub struct Translator<'a> {
     outer_pointers: Vec<OuterPointer>,
     nulls: Nulls,
     rows: Vec<rows::Row>,
+    /// The sizes that stand for the extents of variable-length arrays.
+    variable_extents: Vec<VarId>,
+    exits: exits::Exits,
+    reach: reach::Reach,
+    /// Whether a square root has had a negative operand, if that would have set `errno`.
+    domain_error: Option<VarId>,
 
     /// Each `++` and `--` that waits for the next sequence point, so that it need not be named.
     deferred: Vec<(VarId, i64, Span)>,
@@ -110,23 +125,47 @@ struct Frame {
 enum Exit {
     /// The kernel is only a part of the function.
     #[default]
-    Impossible,
+    Region,
     Kernel,
     Inlined(Label, Option<Object>),
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(
+    /// Runs `translate`, and again for as long as its refusal suggests a new remedy.
+    pub fn attempt<T>(
+        unit: &Unit,
+        settings: Settings,
+        host: FunctionId,
+        requested: &[&str],
+        translate: impl Fn(Translator) -> Result<T>,
+    ) -> Result<T> {
+        const MOST_REMEDIES: usize = 16;
+        let mut remedies = Vec::new();
+        loop {
+            match translate(Translator::new(unit, settings, host, requested, &remedies)) {
+                Err(Refusal { remedy: Some(remedy), .. })
+                    if remedies.len() < MOST_REMEDIES && !remedies.contains(&*remedy) =>
+                {
+                    remedies.push(*remedy)
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn new(
         unit: &'a Unit,
         settings: Settings,
         host: FunctionId,
         requested: &'a [&'a str],
+        remedies: &'a [Remedy],
     ) -> Translator<'a> {
         Translator {
             unit,
             settings,
             host,
             requested,
+            remedies,
             kernel: Kernel::default(),
             roles: Roles::default(),
             warnings: Vec::new(),
@@ -144,6 +183,10 @@ impl<'a> Translator<'a> {
             outer_pointers: Vec::new(),
             nulls: Nulls::default(),
             rows: Vec::new(),
+            variable_extents: Vec::new(),
+            exits: exits::Exits::default(),
+            reach: reach::Reach::default(),
+            domain_error: None,
             deferred: Vec::new(),
             current: Vec::new(),
             reductions: FxHashSet::default(),
@@ -167,12 +210,21 @@ impl<'a> Translator<'a> {
     }
 
     fn emit(&mut self, kind: StmtKind, span: Span) {
+        self.reach.pass(&kind);
         self.block.push(loops::Stmt::new(kind, self.span(span)));
     }
 
     fn new_var(&mut self, name: &str, ty: Scalar, role: Role, span: Span) -> VarId {
         let var = self.kernel.new_var(name, ty, true, self.span(span));
         self.roles.insert(var, role);
+        var
+    }
+
+    /// A variable that starts as zero, and that the kernel returns.
+    fn new_result(&mut self, name: &str, ty: Scalar, role: Role, span: Span) -> VarId {
+        let var = self.new_var(name, ty, role, span);
+        self.prologue
+            .push(loops::Stmt::new(StmtKind::Assign(var, build::zero(ty)), self.span(span)));
         var
     }
 
@@ -204,6 +256,18 @@ impl<'a> Translator<'a> {
         let result = build(self)?;
         self.open.pop();
         Ok((replace(&mut self.block, outer), result))
+    }
+
+    /// Like [`Translator::nested`], for statements that run only under a condition.
+    fn arm<T>(
+        &mut self,
+        span: Span,
+        build: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Block, T)> {
+        self.reach.conditions += 1;
+        let result = self.nested(false, span, build);
+        self.reach.conditions -= 1;
+        result
     }
 
     /// One step of the recursion over the tree, within the limits on depth and size.

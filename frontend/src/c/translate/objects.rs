@@ -196,6 +196,7 @@ impl Translator<'_> {
             (Object::Struct(composite), Type::Struct(id)) => {
                 let index = index as usize;
                 let Composite { members, outsider } = &self.composites[*composite];
+                outsider.iter().for_each(|outsider| self.reach.note(outsider));
                 if let Some(member) = &members[index] {
                     return Ok(member.clone());
                 }
@@ -235,6 +236,10 @@ impl Translator<'_> {
             (Object::Pointer(cell), _) => Value::Pointer(self.read_pointer(*cell, span)?),
             (_, Type::Struct(_)) => Value::Struct(object.clone()),
             (_, Type::Void) => Value::Void,
+            (Object::Memory(cursor), Type::Pointer(_)) => {
+                let array = &self.kernel.arrays[cursor.array].name;
+                return self.refuse(span, format!("it loads a pointer from the array `{array}`"));
+            }
             _ => return self.refuse_type(span, ty),
         })
     }

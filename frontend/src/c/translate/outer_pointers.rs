@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `p` may be null | `p_is_null` | If the kernel tests that |
 //! | `p[-1]`, where `p` lies inside its array | `p_at` | On request |
+//! | `p < end`, so that `end` lies in the array of `p` | `end_at`, instead of an array | If the kernel compares or subtracts them |
 //! | `x[7]`, where the declaration says `float x[4]` | `x_len` | On request |
 //! | `t->v[7]`, where `v` ends the struct | `t_v` | On request, or if `v` has one element |
 
@@ -13,7 +14,7 @@ use stripmine_ir::{Scalar, Span};
 use super::Translator;
 use super::inputs::Outsider;
 use super::objects::Object;
-use super::pointers::{Cursor, Pointer};
+use super::pointers::{CellId, Cursor, Pointer};
 use crate::c::types::{Extent, StructId, Type};
 use crate::c::{Refusal, Result, build};
 
@@ -21,11 +22,25 @@ use crate::c::{Refusal, Result, build};
 const POSITION: usize = usize::MAX - 1;
 const IS_NULL: usize = usize::MAX;
 
+/// What the first use of a pointer from outside would have to know of its later ones.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Remedy {
+    /// It points to an array of structs, not to one struct that could be passed member by member.
+    Indexed(Outsider),
+    /// It points into the array of `base`.
+    Within { pointer: Outsider, base: Outsider },
+}
+
 pub struct OuterPointer {
-    outsider: Outsider,
+    pub outsider: Outsider,
+    pointee: Type,
     /// What it points at to begin with.
-    target: Pointer,
-    is_null: Option<VarId>,
+    pub target: Pointer,
+    /// The variable of the kernel that stands for it, if there is one.
+    pub cell: Option<CellId>,
+    /// Its subscript in the array of another pointer.
+    pub position: Option<VarId>,
+    pub is_null: Option<VarId>,
     trailing_array: Option<ArrayId>,
 }
 
@@ -50,7 +65,7 @@ impl Nulls {
         self.compared.extend(pointer.array().map(|array| (array, span)));
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let compared = self.compared.iter().find(|(array, _)| self.doubtful.contains(array));
         match self.tested.filter(|_| self.stored).or(compared.map(|&(_, span)| span)) {
             Some(test) => {
@@ -61,8 +76,14 @@ impl Nulls {
     }
 }
 
+impl Refusal {
+    pub(super) fn with(self, remedy: Remedy) -> Refusal {
+        Refusal { remedy: Some(Box::new(remedy)), ..self }
+    }
+}
+
 impl OuterPointer {
-    fn array(&self) -> Option<ArrayId> {
+    pub fn array(&self) -> Option<ArrayId> {
         self.target.array()
     }
 }
@@ -76,13 +97,31 @@ impl Translator<'_> {
         pointee: &Type,
         span: Span,
     ) -> Result<Pointer> {
-        let target = if self.unit.holds_pointers(pointee) {
-            let object = self.outside(outsider.shared(), None, pointee, span)?;
+        if let Some(known) = self.outer_pointers.iter().find(|it| it.outsider == outsider) {
+            return Ok(known.target.clone());
+        }
+        let base = self.remedies.iter().find_map(|remedy| match remedy {
+            Remedy::Within { pointer, base } if *pointer == outsider => Some(base),
+            _ => None,
+        });
+        let mut position = None;
+        let target = if let Some(base) = base {
+            let Pointer::Element(cursor) = self.outer_pointer(base.clone(), None, pointee, span)?
+            else {
+                unreachable!("it was an array in the attempt before")
+            };
+            let part = PointerPart::Position(cursor.array);
+            position = Some(self.pointer_part(outsider.about(POSITION, "at"), Scalar::I64, part));
+            Pointer::Element(Cursor { index: position.map(|it| self.kernel.read(it)), ..cursor })
+        } else if self.is_passed_by_members(pointee) && !self.is_indexed(&outsider) {
+            let object = self.outside(outsider.pointee(), None, pointee, span)?;
             Pointer::Object(Box::new(object), pointee.clone())
         } else {
-            let position = outsider.member(POSITION, "at");
+            let position = outsider.about(POSITION, "at");
             let is_inside = self.is_requested(&position.name);
-            let is_longer = is_inside || self.is_requested(&format!("{}_len", outsider.name));
+            let is_longer = is_inside
+                || self.settings.dialect.is_some()
+                || self.is_requested(&format!("{}_len", outsider.name));
             let open_ended = Type::Array(pointee.clone().into(), Extent::Unknown);
             let ty = declared_as.filter(|_| !is_longer).unwrap_or(&open_ended);
             let array = self.array_param(outsider.clone(), ty, span)?;
@@ -93,28 +132,89 @@ impl Translator<'_> {
             }
             Pointer::Element(cursor)
         };
-        let (is_null, trailing_array) = (None, None);
         self.outer_pointers.push(OuterPointer {
             outsider,
+            pointee: pointee.clone(),
             target: target.clone(),
-            is_null,
-            trailing_array,
+            cell: None,
+            position,
+            is_null: None,
+            trailing_array: None,
         });
         Ok(target)
+    }
+
+    /// Inside a program every struct is, so that a size in one is an input of the kernel.
+    pub(super) fn is_passed_by_members(&self, ty: &Type) -> bool {
+        self.unit.holds_pointers(ty)
+            || (self.settings.dialect.is_some() && matches!(ty, Type::Struct(_)))
+    }
+
+    pub(super) fn is_indexed(&self, outsider: &Outsider) -> bool {
+        self.remedies.iter().any(|it| matches!(it, Remedy::Indexed(own) if own == outsider))
+    }
+
+    /// The first pointer from outside to the struct, or into the array, that `pointer` leads to.
+    fn origin(&self, pointer: &Pointer) -> Option<usize> {
+        self.outer_pointers.iter().position(|outer| match pointer {
+            Pointer::Element(cursor) => outer.array() == Some(cursor.array),
+            _ => outer.target == *pointer,
+        })
+    }
+
+    /// Asks for another attempt if `pointer`, which is used as one into an array, was taken for less.
+    pub(super) fn check_indexed(&self, pointer: &Pointer, span: Span) -> Result<()> {
+        match self.origin(pointer).map(|at| &self.outer_pointers[at]) {
+            Some(outer)
+                if outer.array().is_none() && self.unit.element(&outer.pointee).is_some() =>
+            {
+                let refusal = Refusal::new(self.span(span), "it has too many arrays of structs");
+                Err(refusal.with(Remedy::Indexed(outer.outsider.clone())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Asks for another attempt if two pointers that C takes to be into one array were taken for two
+    /// arrays. The first is likely to be the lower.
+    pub(super) fn check_one_array(&self, pointers: [&Pointer; 2], span: Span) -> Result<()> {
+        pointers.iter().try_for_each(|pointer| self.check_indexed(pointer, span))?;
+        let [Some(low), Some(high)] =
+            pointers.map(|it| it.array().and(self.origin(it)).map(|at| &self.outer_pointers[at]))
+        else {
+            return Ok(());
+        };
+        if low.array() == high.array() || low.pointee != high.pointee || low.pointee == Type::Void {
+            return Ok(());
+        }
+        let (pointer, base) = (high.outsider.clone(), low.outsider.clone());
+        let refusal = Refusal::new(self.span(span), "it compares too many pointers");
+        Err(refusal.with(Remedy::Within { pointer, base }))
+    }
+
+    /// One flag cannot tell which of the pointers into an array is null.
+    pub(super) fn check_nulls(&self) -> Result<()> {
+        let is_tested = |array| {
+            self.outer_pointers.iter().any(|it| it.array() == array && it.is_null.is_some())
+        };
+        match self.outer_pointers.iter().any(|it| it.position.is_some() && is_tested(it.array())) {
+            true => self.refuse(
+                self.nulls.tested.unwrap_or_default(),
+                "it tests one end of a range against null",
+            ),
+            false => self.nulls.check(),
+        }
     }
 
     pub(super) fn is_null(&mut self, pointer: &Pointer, span: Span) -> Expr {
         self.nulls.tested = Some(self.span(span));
         // Arithmetic on a null pointer is undefined, so any pointer into the array stands for it.
-        let Some(at) = self.outer_pointers.iter().position(|outer| match pointer {
-            Pointer::Element(cursor) => outer.array() == Some(cursor.array),
-            _ => outer.target == *pointer,
-        }) else {
+        let Some(at) = self.origin(pointer) else {
             return Expr::constant(*pointer == Pointer::Null);
         };
         if self.outer_pointers[at].is_null.is_none() {
             let outer = &self.outer_pointers[at];
-            let (flag, array) = (outer.outsider.member(IS_NULL, "is_null"), outer.array());
+            let (flag, array) = (outer.outsider.about(IS_NULL, "is_null"), outer.array());
             // A null pointer has no elements, whatever its declaration says.
             if let Some(array) = array.filter(|&array| !self.has_own_length(array)) {
                 let name = format!("{}_len", self.kernel.arrays[array].name);
@@ -154,10 +254,12 @@ impl Translator<'_> {
         else {
             return Ok(None);
         };
-        let tail = self.outer_pointers[at].outsider.member(index, name);
-        if !self.may_be_longer(&tail, *extent) {
+        let tail = self.outer_pointers[at].outsider.first_element().member(index, name);
+        let Some((inner, extents)) =
+            self.unit.shape(element).filter(|_| self.may_be_longer(&tail, *extent))
+        else {
             return Ok(None);
-        }
+        };
         let ty = Type::Array(element.clone(), Extent::Unknown);
         let array = match self.outer_pointers[at].trailing_array {
             Some(array) => array,
@@ -170,7 +272,6 @@ impl Translator<'_> {
         let Pointer::Element(Cursor { index: Some(first), .. }) = outer.target.clone() else {
             return Ok(None);
         };
-        let (inner, extents) = self.unit.shape(element).expect("it is part of a record");
         let size = extents.into_iter().product::<u64>() * inner.size();
         let Some((0, position)) = record.size.checked_rem(size).zip(cursor.index.clone()) else {
             return self.refuse(span, format!("`{name}` may go on past the end of its struct, in steps that do not divide that"));
@@ -193,9 +294,10 @@ impl Translator<'_> {
         ty: &Type,
         span: Span,
     ) -> Result<Object> {
+        let is_allocated = self.settings.dialect.is_some() && !member.path.behind.is_empty();
         match ty {
             Type::Array(element, extent)
-                if member.is_shared && self.may_be_longer(&member, *extent) =>
+                if member.is_shared && (self.may_be_longer(&member, *extent) || is_allocated) =>
             {
                 let open_ended = Type::Array(element.clone(), Extent::Unknown);
                 self.outside(member, None, &open_ended, span)

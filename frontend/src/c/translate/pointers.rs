@@ -53,6 +53,10 @@ pub struct Cell {
     assigned_in: OpenBlock,
     /// A loop that uses the pointer as it was on entry.
     used_in: Option<OpenBlock>,
+    /// The number of assignments to it, other than by `++` and `--`.
+    pub assignments: usize,
+    /// Whether a use may see the value of the first of those.
+    pub is_read_as_given: bool,
     /// Whether it has been set to null.
     is_nulled: bool,
     /// The block of an assignment that has certainly made up for that, for as long as it is open.
@@ -66,6 +70,12 @@ impl Pointer {
 }
 
 impl Cell {
+    /// What it points at when the kernel ends, unless that depends on the path taken.
+    pub fn last_target(&self) -> Option<&Pointer> {
+        let is_certain = !self.has_changed_array || self.assigned_in.id == 0;
+        (is_certain && !self.is_nulled).then_some(&self.target)
+    }
+
     /// The variable that arithmetic on the pointer changes.
     pub fn position(&self) -> Option<VarId> {
         let Pointer::Element(cursor) = &self.target else { return None };
@@ -134,6 +144,8 @@ impl Translator<'_> {
             outlives_function: false,
             assigned_in,
             used_in: None,
+            assignments: 0,
+            is_read_as_given: false,
             is_nulled: false,
             restored_in: None,
         })
@@ -152,6 +164,7 @@ impl Translator<'_> {
         }
         let entered_since = &self.open[assigned.map_or(0, |at| at + 1)..];
         let cell = &mut self.cells[id];
+        cell.is_read_as_given |= !cell.has_changed_array;
         if !cell.used_in.is_some_and(|block| self.open.contains(&block)) {
             cell.used_in = entered_since.iter().copied().find(|block| block.repeats);
         }
@@ -167,6 +180,7 @@ impl Translator<'_> {
         pointer: Pointer,
         span: Span,
     ) -> Result<()> {
+        self.cells[id].assignments += 1;
         let (cell, here) = (&self.cells[id], self.innermost());
         let is_same_array = match (&cell.target, &pointer) {
             (_, Pointer::Null) if !cell.outlives_function => {
@@ -307,7 +321,10 @@ impl Translator<'_> {
             Pointer::Object(_, ty @ Type::Struct(_)) if self.unit.element(&ty).is_none() => {
                 self.refuse_type(span, &Type::Array(ty.into(), Extent::Unknown))
             }
-            _ => self.refuse(span, "it does arithmetic on a pointer that points into no array"),
+            _ => {
+                self.check_indexed(&pointer, span)?;
+                self.refuse(span, "it does arithmetic on a pointer that points into no array")
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! No kernel can take one. But in `for (j = 0; j < n; j++) a[i][j] = 0` the row `a[i]` stays the
 //! same throughout, so it is a pointer from outside like any other, and becomes the parameter `a_i`.
+//! So it is with one element of an array of structs that hold pointers, as in `planes[c].pixels[j]`.
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::{Expr, VarId};
@@ -10,79 +11,97 @@ use stripmine_ir::{BinOp, Span};
 use super::Translator;
 use super::inputs::Outsider;
 use super::objects::{Composite, Object, Value};
+use super::outer_pointers::Remedy;
+use crate::c::nests::scalar_name;
 use crate::c::tree::{self, ExprKind, Node};
 use crate::c::types::Type;
 use crate::c::{Refusal, Result};
 
 pub struct Row {
-    table: Outsider,
+    pub table: Outsider,
     index: Expr,
     span: Span,
-    outsider: Outsider,
+    pub outsider: Outsider,
+    is_struct: bool,
     /// A row that only leads to other rows needs no parameter.
     object: Option<Object>,
 }
 
-/// Refuses a row that is not the same whenever it is used.
-pub fn check(rows: &[Row], assigned: &FxHashSet<VarId>) -> Result<()> {
-    let is_assigned = |part: &Expr| part.as_var().is_some_and(|var| assigned.contains(&var));
-    match rows.iter().find(|row| row.index.reads_memory() || row.index.any(&mut { is_assigned })) {
-        Some(Row { table, span, .. }) => Err(Refusal::new(
-            *span,
-            format!("`{}` is an array of pointers, and its subscript may vary", table.name),
-        )),
-        None => Ok(()),
-    }
-}
-
 impl Translator<'_> {
-    /// The pointer that `expr` designates, if that is in an array outside the kernel.
-    pub(super) fn row(&mut self, expr: &tree::Expr) -> Result<Option<Object>> {
-        let (Type::Pointer(pointee), ExprKind::Deref(address)) = (&expr.ty, &expr.kind) else {
-            return Ok(None);
+    /// Refuses a row that is not the same whenever it is used.
+    pub(super) fn check_rows(&self, assigned: &FxHashSet<VarId>) -> Result<()> {
+        let is_assigned = |part: &Expr| part.as_var().is_some_and(|var| assigned.contains(&var));
+        let is_object = |table: &Outsider| {
+            let pointers = self.outer_pointers.iter().map(|it| &it.outsider);
+            pointers.chain(self.inputs.iter().map(|it| &it.outsider)).any(|it| it == table)
         };
-        if Node::Expr(address).any(&mut has_effect) {
-            return Ok(None);
-        }
-        let Some(at) = self.find_row(address)? else { return Ok(None) };
+        let varies = |row: &&Row| {
+            row.index.reads_memory() || row.index.any(&mut { is_assigned }) || is_object(&row.table)
+        };
+        let Some(Row { table, span, is_struct, .. }) = self.rows.iter().find(varies) else {
+            return Ok(());
+        };
+        let reason =
+            format!("`{}` is an array of pointers, and its subscript may vary", table.name);
+        let refusal = Refusal::new(*span, reason);
+        Err(if *is_struct { refusal.with(Remedy::Indexed(table.clone())) } else { refusal })
+    }
+
+    /// The pointer, or the struct with pointers, that `expr` designates, if that is in an array outside
+    /// the kernel.
+    pub(super) fn row(&mut self, expr: &tree::Expr) -> Result<Option<Object>> {
+        let found = if expr.ty.is_array() { None } else { self.find_row(expr)? };
+        let Some(at) = found else { return Ok(None) };
         if self.rows[at].object.is_none() {
-            let pointer =
-                self.outer_pointer(self.rows[at].outsider.clone(), None, pointee, expr.span)?;
-            self.rows[at].object = Some(Object::Known(Box::new(Value::Pointer(pointer))));
+            let outsider = self.rows[at].outsider.clone();
+            self.rows[at].object = Some(match &expr.ty {
+                Type::Pointer(pointee) => {
+                    let pointer = self.outer_pointer(outsider, None, pointee, expr.span)?;
+                    Object::Known(Box::new(Value::Pointer(pointer)))
+                }
+                ty => self.outside(outsider, None, ty, expr.span)?,
+            });
         }
         Ok(self.rows[at].object.clone())
     }
 
-    /// The position in `rows` of the one that `address` points at.
-    fn find_row(&mut self, address: &tree::Expr) -> Result<Option<usize>> {
+    /// The position in `rows` of the one that `expr` designates.
+    fn find_row(&mut self, expr: &tree::Expr) -> Result<Option<usize>> {
+        let ExprKind::Deref(address) = &expr.kind else { return Ok(None) };
         let (base, subscript) = match &address.kind {
             ExprKind::Offset(BinOp::Add, pair) => (&pair[0], Some(&pair[1])),
-            _ => (address, None),
+            _ => (&**address, None),
         };
-        let Some(table) = self.step(base.span, |this| this.row_table(base))? else {
+        let is_struct = self.unit.holds_pointers(&expr.ty) && subscript.is_some();
+        let holds_rows = expr.ty.dimensions().1.pointee().is_some();
+        if !(is_struct || holds_rows) || Node::Expr(address).any(&mut has_effect) {
             return Ok(None);
-        };
-        let (index, name) = match subscript {
-            Some(subscript) => (self.scalar(subscript)?, self.spell(subscript)),
-            None => (Expr::int(0), Some("0".to_owned())),
+        }
+        let table = self.step(base.span, |this| this.row_table(base))?;
+        let Some(table) = table.filter(|table| !self.is_indexed(table)) else { return Ok(None) };
+        let (index, name, text) = match subscript {
+            Some(it) => (self.scalar(it)?, self.spell(it), self.as_c(it)),
+            None => (Expr::int(0), Some("0".to_owned()), Some("0".to_owned())),
         };
         let known = self.rows.iter().position(|row| row.table == table && row.index == index);
         if known.is_none() {
-            let outsider = table.member(self.rows.len(), name.as_deref().unwrap_or("row"));
+            let mut outsider = table.about(self.rows.len(), name.as_deref().unwrap_or("row"));
+            outsider.is_shared |= is_struct;
+            let outsider = outsider.subscripted(text.as_deref());
             let span = self.span(address.span);
-            self.rows.push(Row { table, index, span, outsider, object: None });
+            self.rows.push(Row { table, index, span, outsider, is_struct, object: None });
         }
-        Ok(known.or(Some(self.rows.len() - 1)))
+        let at = known.unwrap_or(self.rows.len() - 1);
+        self.reach.note(&self.rows[at].outsider);
+        Ok(Some(at))
     }
 
-    /// Such an array never becomes an object, so nothing in the kernel can change it.
+    /// Such an array must never become an object, so that nothing in the kernel can change it.
     fn row_table(&mut self, expr: &tree::Expr) -> Result<Option<Outsider>> {
         Ok(match &expr.kind {
             ExprKind::Decay(array) => return self.row_table(array),
             ExprKind::Variable(id) => self.is_outside(*id).then(|| self.outsider(*id)),
-            ExprKind::Deref(address) => {
-                self.find_row(address)?.map(|at| self.rows[at].outsider.clone())
-            }
+            ExprKind::Deref(_) => self.find_row(expr)?.map(|at| self.rows[at].outsider.clone()),
             ExprKind::Member(whole, index) => match (self.object(whole)?, &whole.ty) {
                 (Object::Struct(composite), Type::Struct(id)) => {
                     let Composite { outsider, .. } = &self.composites[composite];
@@ -93,6 +112,28 @@ impl Translator<'_> {
             },
             _ => None,
         })
+    }
+
+    /// A simple subscript as C, which means the same just before the kernel.
+    fn as_c(&self, subscript: &tree::Expr) -> Option<String> {
+        let ty = scalar_name(subscript.ty.as_scalar().filter(|ty| ty.is_integer())?);
+        let value = match &subscript.kind {
+            ExprKind::Convert { operand, .. } => self.as_c(operand)?,
+            ExprKind::Variable(id) if self.callers.is_empty() => {
+                self.unit.variables[*id].name.clone()
+            }
+            ExprKind::Const(value) => format!("{}ull", value.as_i64() as u64),
+            ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), pair) => {
+                let symbol = match op {
+                    BinOp::Add => '+',
+                    BinOp::Sub => '-',
+                    _ => '*',
+                };
+                format!("{} {symbol} {}", self.as_c(&pair[0])?, self.as_c(&pair[1])?)
+            }
+            _ => return None,
+        };
+        Some(format!("({ty})({value})"))
     }
 
     /// A simple subscript as part of a name: `i_minus_1`.
@@ -112,8 +153,8 @@ impl Translator<'_> {
     }
 }
 
-fn has_effect(node: Node) -> bool {
+pub(super) fn has_effect(node: Node) -> bool {
     use ExprKind::*;
     let Node::Expr(expr) = node else { return true };
-    matches!(expr.kind, Assign(_) | Step { .. } | Call(..) | Intrinsic(..))
+    matches!(expr.kind, Assign(_) | Step { .. } | Call(..) | Intrinsic(..) | Refused(..))
 }

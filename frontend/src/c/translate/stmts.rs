@@ -8,7 +8,7 @@ use stripmine_ir::{CmpOp, Span, Value as Constant};
 use super::objects::Value;
 use super::{Exit, Translator};
 use crate::c::tidy::Role;
-use crate::c::tree::{self, Loop, Node, Stmt, StmtKind};
+use crate::c::tree::{self, ExprKind, Loop, Node, Stmt, StmtKind};
 use crate::c::{Result, build};
 use crate::limits::MAX_LOOP_NESTING;
 
@@ -17,8 +17,10 @@ impl Translator<'_> {
     pub(super) fn statements(&mut self, stmts: &[Stmt]) -> Result<()> {
         let is_label = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Label(_));
         let Some(last) = stmts.iter().rposition(is_label) else {
+            let (stmts, end) = without_last_words(stmts);
             return stmts
                 .iter()
+                .chain(end)
                 .try_for_each(|stmt| self.step(stmt.span, |this| this.statement(stmt)));
         };
         let jumps = |stmt: &Stmt| {
@@ -64,8 +66,7 @@ impl Translator<'_> {
             StmtKind::Goto(name) => {
                 let Some(&(_, label)) = self.frame.labels.iter().rfind(|(known, _)| known == name)
                 else {
-                    return self
-                        .refuse(span, "it has a `goto` that goes backwards, inwards or far away");
+                    return self.jump_away(name, span);
                 };
                 Some(Emitted::Break(label))
             }
@@ -83,32 +84,31 @@ impl Translator<'_> {
         if let Some(known) = condition.as_const() {
             return self.statements(&arms[usize::from(!known.is_true())]);
         }
-        let mut arm =
-            |arm| self.nested(false, span, |this| this.statements(arm)).map(|(block, ())| block);
+        let mut arm = |arm| self.arm(span, |this| this.statements(arm)).map(|(block, ())| block);
         let (then, otherwise) = (arm(&arms[0])?, arm(&arms[1])?);
         self.emit(Emitted::If { condition, then, otherwise }, span);
         Ok(())
     }
 
     fn leave(&mut self, value: Option<&tree::Expr>, span: Span) -> Result<()> {
+        if matches!(self.frame.exit, Exit::Region) {
+            return self.return_from_region(value, span);
+        }
         let given = value.map(|value| Ok((self.full_value(value)?, &value.ty))).transpose()?;
         let jump = match (self.frame.exit.clone(), given) {
-            (Exit::Impossible, _) => return self.refuse(span, "it returns from the function"),
             (Exit::Inlined(label, result), given) => {
                 if let (Some(result), Some((value, ty))) = (result, given) {
                     self.store(&result, ty, value, span)?;
                 }
                 Emitted::Break(label)
             }
-            (Exit::Kernel, Some((Value::Scalar(value), _))) => Emitted::Return(vec![value]),
-            (Exit::Kernel, Some((Value::Struct(object), ty))) => {
+            (_, Some((Value::Scalar(value), _))) => Emitted::Return(vec![value]),
+            (_, Some((Value::Struct(object), ty))) => {
                 let leaves = self.leaves(&object, ty, span)?;
                 let load = |(leaf, ty)| self.load(&leaf, &ty, span).map(Value::into_scalar);
                 Emitted::Return(leaves.into_iter().map(load).collect::<Result<_>>()?)
             }
-            (Exit::Kernel, _) => {
-                Emitted::Return(self.kernel.results.iter().map(|&ty| build::zero(ty)).collect())
-            }
+            _ => self.return_zeros(),
         };
         self.emit(jump, span);
         Ok(())
@@ -143,6 +143,7 @@ impl Translator<'_> {
                     false => this.exit_unless(test, label, span),
                 }
                 this.block.extend(last_increments.iter().cloned());
+                this.reach.loops.push(this.span(span));
             }
             let (body, ()) = this.nested(false, span, |this| this.statements(&repeat.body))?;
             this.emit(Emitted::Block(next, body), span);
@@ -153,6 +154,8 @@ impl Translator<'_> {
             }
             Ok(())
         })?;
+        self.reach.loops.pop_if(|_| repeat.tests_first);
+        self.reach.land(label);
         (self.frame.break_to, self.frame.continue_with) = outer;
         self.reductions = reductions;
 
@@ -221,7 +224,7 @@ impl Translator<'_> {
                 .map_or(body.len(), |at| start + at + 1);
             let stmts: Vec<Stmt> =
                 body[start..end].iter().filter(|stmt| !is_case(stmt)).cloned().collect();
-            let (block, ()) = self.nested(false, span, |this| this.statements(&stmts))?;
+            let (block, ()) = self.arm(span, |this| this.statements(&stmts))?;
             match tests {
                 Some(tests) => arms.push((any(&tests), block, body[start].span)),
                 None => chain = block,
@@ -242,6 +245,21 @@ impl Translator<'_> {
         chain.extend(default);
         self.emit(Emitted::Block(label, chain), span);
         Ok(())
+    }
+}
+
+/// Leaves out the calls, of `fprintf` for one, that come just before a last call which never returns.
+/// Gives the statements before them, and that call.
+fn without_last_words(stmts: &[Stmt]) -> (&[Stmt], Option<&Stmt>) {
+    fn expr(stmt: &Stmt) -> Option<&ExprKind> {
+        if let StmtKind::Expr(expr) = &stmt.kind { Some(&expr.kind) } else { None }
+    }
+    match stmts.split_last() {
+        Some((last, rest)) if matches!(expr(last), Some(ExprKind::NoReturn(_))) => {
+            let kept = rest.iter().rposition(|it| !matches!(expr(it), Some(ExprKind::Refused(..))));
+            (&rest[..kept.map_or(0, |at| at + 1)], Some(last))
+        }
+        _ => (stmts, None),
     }
 }
 

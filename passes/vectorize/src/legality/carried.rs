@@ -1,9 +1,9 @@
 //! Finds a way to carry each variable that outlives an iteration, or says why there is none.
 
-use stripmine_analysis::endless;
 use stripmine_analysis::recurrence::{self, Form};
+use stripmine_analysis::{access, endless};
 use stripmine_ir::loops::edit::rewrite;
-use stripmine_ir::loops::{ExprKind, StmtKind, VarId, walk_exprs_mut};
+use stripmine_ir::loops::{ExprKind, Place, StmtKind, VarId, walk, walk_exprs_mut};
 use stripmine_ir::{BinOp, Scalar};
 
 use super::describe::noun;
@@ -138,6 +138,21 @@ impl Legality<'_> {
         }
         if self.body.exit.is_none() {
             return Ok(());
+        }
+        let mut reads_ahead =
+            self.body.cursors().flat_map(|it| &it.reads).map(|it| &it.0).collect::<Vec<_>>();
+        for slice in self.body.look_aheads() {
+            walk::walk_places(slice, &mut |place, _| reads_ahead.push(place));
+        }
+        let may_not_exist = |place: &&Place| {
+            !self.kernel.is_sized(place.array)
+                && (self.has_exits || access::certain_access(&self.source.body, place).is_none())
+        };
+        if let Some(place) = reads_ahead.into_iter().find(may_not_exist) {
+            let name = &self.kernel.arrays[place.array].name;
+            return Err(Refusal::new(format!(
+                "the lanes would read ahead in `{name}`, which may end at an exit"
+            )));
         }
         // A proof of bounds may have relied on the exits that these precede, or on what an event does.
         let past_events = self.body.exit.as_mut().filter(|_| self.body.has_events);

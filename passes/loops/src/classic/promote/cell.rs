@@ -124,6 +124,11 @@ pub fn first_load(rewriter: &Rewriter, body: &[Stmt], cell: &Place) -> Option<Ex
     // Storing a `bool` back would change a byte other than 0 or 1 that the loop leaves alone.
     let ty = rewriter.kernel.layout(cell).element.as_scalar().filter(|&ty| ty != Scalar::Bool)?;
     let mut load = Expr::load(access::certain_access(body, cell).unwrap_or(cell).clone(), ty);
+    let is_always_stored =
+        walk::always_stores(body, cell) && !walk::any_stmt(body, &access::may_stop);
+    if rewriter.kernel.shares_memory && !is_always_stored {
+        return None;
+    }
     if access::certain_access(body, cell).is_none() {
         rewriter.prove_again(&mut load);
         (!load.can_fail()).then_some(())?;
@@ -145,7 +150,7 @@ fn unproven_load(rewriter: &Rewriter, stmt: &Stmt, cell: &Place) -> Option<Expr>
         !walk::any_stmt(&for_loop.body, &reads_it)
             && !endless::parts_may_hide_fault(rewriter.kernel, &rewriter.facts, for_loop)
     };
-    (!load.can_fail() || may_wait()).then_some(load)
+    (rewriter.kernel.is_sized(cell.array) && (!load.can_fail() || may_wait())).then_some(load)
 }
 
 /// `load`, or zero if it would fail.

@@ -1,0 +1,101 @@
+//! Decides whether a nest is replaced, and compiles its kernel if so.
+
+use stripmine_frontend::c::nests::{Departure, Nest, Output};
+use stripmine_ir::loops::Kernel;
+use stripmine_ir::vector::{Convention, Module};
+use stripmine_passes::embedded::{Gain, Rival};
+use stripmine_passes::{LoopReport, Options, lower_fast, optimize};
+
+use super::compiler::Compiler;
+use super::extents::{self, Rows};
+use super::threshold::Loops;
+use super::{call, quotients};
+
+/// An estimate must promise this much, since the compiler's scalar code is better than ours.
+const LEAST_GAIN: f32 = 1.5;
+
+pub struct Replacement {
+    pub nest: Nest,
+    pub rows: Vec<Rows>,
+    /// The conditions, in C, under which the kernel is called.
+    pub tests: Vec<String>,
+    /// One for each target of the compiler.
+    pub modules: Vec<Module>,
+    /// What the report says of it.
+    pub reason: String,
+}
+
+impl Replacement {
+    /// Fails with the reason for leaving the nest to the compiler.
+    pub fn new(mut nest: Nest, compiler: &Compiler) -> Result<Replacement, String> {
+        let outputs = &nest.interface.outputs;
+        let starts_again =
+            |it: &Output| matches!(it, Output::Exit(all) if all.contains(&Departure::Unknown));
+        if outputs.iter().any(starts_again) && stores(&nest.kernel) {
+            return Err(
+                "it stores, and may then leave by a way that only the loop itself can take"
+                    .to_owned(),
+            );
+        }
+        // No compiler vectorizes a square root that has to set `errno`.
+        let sets_errno = outputs.iter().any(|it| matches!(it, Output::DomainError));
+        let rival = Rival {
+            vector_bits: if sets_errno { 0 } else { compiler.rival.vector_bits },
+            ..compiler.rival
+        };
+
+        let options: Vec<Options> = compiler.targets.iter().cloned().map(Options::new).collect();
+        quotients::hoist(&mut nest);
+        let (rows, form) = extents::find(&mut nest.kernel, &options[0])?;
+        let loops = Loops::new(&form);
+        if !compiler.is_eager {
+            loops.check_size()?;
+        }
+        let optimized =
+            |options| optimize(&nest.kernel, options).map_err(|errors| errors[0].message.clone());
+        let first = optimized(&options[0])?;
+        let lowered = lower_fast(&first, Convention::C);
+        let gain = match first.gain_over(rival) {
+            _ if compiler.is_eager => None,
+            Some(Gain::Lanes(gain) | Gain::Width(gain)) if gain < LEAST_GAIN => {
+                return Err(format!("a kernel would be only about {gain:.1} times as fast"));
+            }
+            Some(gain) => Some(gain),
+            None => return Err(why_no_gain(&lowered.loops)),
+        };
+        let tests = loops.tests(&nest.interface, gain, &lowered.loops)?;
+        let reason = describe(gain, &lowered.loops);
+        let mut replacement =
+            Replacement { rows, tests, modules: vec![lowered.module], reason, nest };
+        call::check(&replacement)?;
+        for options in &options[1..] {
+            let wider = optimize(&replacement.nest.kernel, options)
+                .map_err(|errors| errors[0].message.clone())?;
+            replacement.modules.push(lower_fast(&wider, Convention::C).module);
+        }
+        Ok(replacement)
+    }
+}
+
+/// Whether a call may leave a trace in the caller's memory.
+pub fn stores(kernel: &Kernel) -> bool {
+    kernel.array_params().any(|array| kernel.arrays[array].is_writable())
+}
+
+fn why_no_gain(loops: &[LoopReport]) -> String {
+    let deepest = loops.iter().max_by_key(|it| it.depth).and_then(|it| it.reason.clone());
+    match deepest.filter(|_| loops.iter().all(|it| it.vector.is_none())) {
+        Some(reason) => format!("it would stay scalar: {reason}"),
+        None => "the compiler vectorizes it as well".to_owned(),
+    }
+}
+
+fn describe(gain: Option<Gain>, loops: &[LoopReport]) -> String {
+    let lanes = loops.iter().filter_map(|it| Some(it.vector.as_ref()?.lanes)).max().unwrap_or(1);
+    match gain {
+        None => "`STRIPMINE_EAGER` is set".to_owned(),
+        Some(Gain::Schedule) => format!("{lanes} lanes, in another order"),
+        Some(Gain::Lanes(_)) => format!("{lanes} lanes, where the compiler would have none"),
+        Some(Gain::Width(_)) => format!("{lanes} lanes, in wider vectors than the compiler's"),
+    }
+}

@@ -1,0 +1,226 @@
+// Functions for driver.c. A loop on a line that is marked `//~ left` must stay the compiler's, and every
+// other outermost loop must be replaced.
+
+#include <assert.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FUNCTION(name, A, B, Q) static long name(A *a, B *b, Q *q, int n, int m)
+
+static long bits(float x) { int word; memcpy(&word, &x, 4); return word; }
+
+FUNCTION(product, float, float, float) {
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) {
+            float sum = 0;
+            for (int k = 0; k < n; k++) sum += a[i * n + k] * b[k * n + j];
+            q[i * n + j] = sum;
+        }
+    return 0;
+}
+
+FUNCTION(product_of_no_columns, float, float, float) {
+    for (int i = 0; i < n; i++)
+        for (int k = 0; k < n; k++)
+            for (int j = 0; j < m - 3; j++) q[i * n + j] += a[i * n + k] * b[k * n + j];
+    return 0;
+}
+
+FUNCTION(triangle, double, double, double) {
+    double (*x)[n + 1] = (void *)a, (*y)[n + 1] = (void *)q;
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j <= i; j++)
+            for (int k = 0; k < j; k++) y[i][j] += x[i][k] * x[j][k];
+    return 0;
+}
+
+FUNCTION(rows_by_vector, float, float, float) {
+    int i;
+    for (i = 0; i < n; i++) {
+        float sum = 0;
+        for (int j = 0; j < n; j++) sum += a[i * n + j + n / m] * b[j];
+        q[i] = sum;
+    }
+    return i;
+}
+
+FUNCTION(stencil_in_time, float, float, float) {
+    for (int t = 0; t < m; t++) {
+        for (int i = 1; i < n; i++)
+            for (int j = 1; j < n; j++) q[i * 80 + j] = 0.25f * (a[i * 80 + j - 1] + a[i * 80 + j - 80]);
+        for (int i = 1; i < n; i++)
+            for (int j = 1; j < n; j++) a[i * 80 + j] = 0.25f * (q[i * 80 + j + 1] + q[i * 80 + j + 80]);
+    }
+    return 0;
+}
+
+FUNCTION(from_the_row_above, unsigned char, unsigned char, unsigned char) {
+    for (int i = 0; i < n; i++) q[i] = a[i] - (a[i - 1] + a[i - n]) / 2;
+    return 0;
+}
+
+FUNCTION(every_third, float, float, float) {
+    for (int i = 0; i < n; i++) q[2 * i] = a[3 * i] + b[3 * i + 1];
+    return 0;
+}
+
+FUNCTION(only_the_first_half, float, float, float) {
+    for (int i = 0; i < n; i++) {
+        q[i] = b[i] > 0 && i * i < n ? a[i] : 0;
+    }
+    return 0;
+}
+
+FUNCTION(stores_in_the_first_half, float, float, float) {
+    for (int i = 0; i < n; i++)
+        if (b[i] > 0 && i * i < n) q[i] += a[i];
+    return 0;
+}
+
+FUNCTION(never_stores, float, float, float) {
+    for (int i = 0; i < n; i++)
+        if (a[i] > 1e9f) *q += b[i];
+    return 0;
+}
+
+FUNCTION(optional, float, float, float) {
+    for (int i = 0; i < n; i++) q[i] = b ? a[i] + b[i] : a[i];
+    return 0;
+}
+
+FUNCTION(recurrence_under_a_condition, float, float, float) {
+    for (int i = 1; i < n; i++)
+        if (b[i] > 0 && i < n / 2) q[i] = q[i - 1] * a[i];
+    return 0;
+}
+
+FUNCTION(search, signed char, int, int) {
+    for (int i = 0; i < 1000; i++)
+        if (a[i] < -120 + n) return i;
+    return -1;
+}
+
+FUNCTION(largest, float, float, float) {
+    float best = -1e9f;
+    int at = -1;
+    for (int i = 0; i < 3 * n; i++)
+        if (a[i] > best) best = a[i], at = i;
+    return at + bits(best);
+}
+
+FUNCTION(between_pointers, short, short, short) {
+    const short *p = a, *end = a + n;
+    short *out = q;
+    while (p < end) *out++ = *p++ >> 1;
+    return (p - a) * 100 + (out - q);
+}
+
+struct Image { int width, height; float gain; float *pixels; long total; };
+
+static void scale(struct Image *image, const float *weights) {
+    for (int y = 0; y < image->height; y++)
+        for (int x = 0; x < image->width; x++) image->pixels[y * image->width + x] *= image->gain * weights[x];
+}
+
+FUNCTION(through_a_struct, float, float, float) {
+    struct Image image = {n, m, 1.5f, q, 0};
+    scale(&image, a);
+    return 0;
+}
+
+struct Count { int limit, total; };
+
+FUNCTION(struct_that_stores_reach, int, struct Count, int) {
+    b->limit = n;
+    for (int i = 0; i < b->limit; i++) a[i] = n - 1;
+    return b->limit;
+}
+
+FUNCTION(sum_in_a_struct, int, struct Count, int) {
+    for (int i = 0; i < n; i++) b->total ^= a[i];
+    return 0;
+}
+
+FUNCTION(struct_behind_a_condition, int, struct Count, int) {
+    for (int i = 0; i < n; i++) //~ left
+        if (a[i] == 12345) q[i] = b->limit;
+    return 0;
+}
+
+static int counter, table[256];
+
+FUNCTION(global_that_loads_reach, int, int, int) {
+    int *values = n & 1 ? &counter : a, count = n & 1 ? 1 : n;
+    counter = 1;
+    for (int i = 0; i < count; i++) counter += 1, q[i] = values[i];
+    return counter;
+}
+
+FUNCTION(lookup, unsigned char, int, int) {
+    for (int i = 0; i < 256; i++) table[i] = i * m;
+    for (int i = 0; i < n; i++) q[i] = table[a[i]];
+    return 0;
+}
+
+FUNCTION(leaves_three_ways, int, int, int) {
+    for (int i = 0; i < 256; i++) table[i] = a[i] & 1023;
+    int i;
+    for (i = 0; i < 256; i++) {
+        if (table[i] == n) return -i;
+        if (table[i] == n + 1) goto found;
+        if (table[i] > 5000) abort();
+    }
+    i = 1000;
+    m++;
+found:
+    return i + m;
+}
+
+FUNCTION(stores_before_an_assertion, int, int, int) {
+    for (int i = 0; i < n; i++) { //~ left
+        assert(a[i] != 12345);
+        q[i] = a[i];
+    }
+    return 0;
+}
+
+FUNCTION(roots, float, float, float) {
+    errno = 0;
+    for (int i = 0; i < n; i++) q[i] = sqrtf(a[i] + n / 4) >= 0;
+    return errno;
+}
+
+FUNCTION(inexact_function, float, float, float) {
+    for (int i = 0; i < n; i++) q[i] = expf(a[i]); //~ left
+    return 0;
+}
+
+FUNCTION(rows_of_pointers, float, float, float) {
+    float *rows[3] = {a, b, q};
+    for (int r = 0; r < 2; r++) //~ left
+        for (int i = 0; i < n; i++) rows[r + 1][i] -= rows[r][i];
+    return 0;
+}
+
+struct Plane { float *pixels; int count; union { int whole; char parts[6]; } tag; };
+
+FUNCTION(structs_with_pointers, float, struct Plane, float) {
+    struct Plane planes[2] = {{a, n}, {q, n}};
+    for (int c = 0; c < 2; c++) //~ left
+        for (int i = 0; i < planes[c].count; i++) planes[c].pixels[i] *= 2;
+    long sum = 0;
+    for (int i = 0; i < n; i++) sum += b[i].count;
+    return sum;
+}
+
+FUNCTION(unknown_subscripts, unsigned char, int, int) {
+    for (int i = 0; i < n; i++) q[i] = b[a[i] * m + q[i - 1] % 7]; //~ left
+    return 0;
+}
+
+FUNCTION(to_bytes, float, float, unsigned char) {
+    for (int i = 0; i < n; i++) q[i] = (int)(a[i] * 100);
+    return 0;
+}
