@@ -36,6 +36,14 @@ impl Layout {
             (stride == inner).then(|| inner.wrapping_mul(extent as isize))
         };
         let item = item_size as isize;
+        if let ([extent], [stride]) = (array.shape, array.strides) {
+            let spacing = match stride.unsigned_abs() {
+                _ if *stride == item || *extent <= 1 => Spacing::Dense,
+                distance if distance >= item_size => Spacing::Strided,
+                _ => Spacing::Overlapping,
+            };
+            return Layout { is_transposed: false, spacing };
+        }
         if dimensions().rev().try_fold(item, dense).is_some() || array.shape.contains(&0) {
             return Layout::default();
         }

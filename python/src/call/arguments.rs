@@ -65,9 +65,7 @@ pub type Intern<'a, 'py> = &'a dyn Fn(&Bound<'py, PyAny>) -> PyResult<Bound<'py,
 impl Arguments {
     #[inline]
     pub fn new() -> Arguments {
-        let mut words = SmallVec::new();
-        words.push(0);
-        Arguments { types: SmallVec::new(), words }
+        Arguments { types: SmallVec::new(), words: SmallVec::from_buf_and_len([0; 32], 1) }
     }
 
     #[inline]
@@ -79,17 +77,19 @@ impl Arguments {
         intern: Intern<'_, 'py>,
     ) -> PyResult<()> {
         let class = value.get_type_ptr().expose_provenance();
-        if numpy.header(value).is_some() {
-            return self.push_object(numpy, class, value.clone(), arrays);
-        }
+        // The tests for exact classes come first, as each is one comparison.
         let kind = if let Ok(number) = value.cast_exact::<PyFloat>() {
             self.number("f8", &[number.value().to_bits()])
         } else if let Ok(truth) = value.cast_exact::<PyBool>() {
             self.number("?", &[truth.is_true().into()])
-        } else if value.is_instance_of::<PyInt>() {
-            self.integer(value)?
         } else if value.is_none() {
             Kind::Constant(value.as_ptr().expose_provenance())
+        } else if value.is_exact_instance_of::<PyInt>() {
+            self.integer(value)?
+        } else if !value.is_exact_instance_of::<PyTuple>() && numpy.header(value).is_some() {
+            return self.push_object(numpy, class, value.clone(), arrays);
+        } else if value.is_instance_of::<PyInt>() {
+            self.integer(value)?
         } else if let Ok(tuple) = value.cast::<PyTuple>() {
             self.types.push(Type { class, kind: Kind::Tuple(tuple.len()) });
             return tuple.iter_borrowed().try_for_each(|it| self.push(numpy, &it, arrays, intern));
@@ -140,7 +140,7 @@ impl Arguments {
 
     #[inline]
     fn number(&mut self, dtype: &'static str, words: &[u64]) -> Kind {
-        self.words.extend_from_slice(words);
+        words.iter().for_each(|&word| self.words.push(word));
         Kind::Number(dtype)
     }
 

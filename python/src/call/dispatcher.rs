@@ -51,12 +51,16 @@ impl Dispatcher {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut arguments, mut given) = (this.py(), Arguments::new(), Arrays::new());
+        // One by one, since these are large and a tuple of them would be copied.
+        let py = this.py();
+        let mut arguments = Arguments::new();
+        let mut given = Arrays::new();
         Dispatcher::bind(this, args, kwargs, &mut arguments, &mut given)?;
         let attempt = |compiled: &Py<Specialization>| {
             let specialization = compiled.get();
             specialization.check_writable(&given)?;
-            let (mut context, mut frame) = (Context::new(&specialization.code), Frame::new());
+            let mut context = Context::new(&specialization.code);
+            let mut frame = Frame::new();
             // SAFETY: the types are the same, and `given` holds the arrays.
             #[expect(unsafe_code)]
             let run = || unsafe { specialization.run(&arguments, &mut context, &mut frame) };

@@ -157,9 +157,10 @@ impl Specialization {
         frame: &mut Frame,
     ) -> Result<bool, Box<Failure>> {
         let address = std::ptr::from_mut(context).expose_provenance() as u64;
+        let words = &arguments.words[..];
         frame.resize(self.slots, 0);
         for (slot, &word) in frame.iter_mut().zip(&self.inputs) {
-            *slot = if word == CONTEXT_WORD { address } else { arguments.words[word] };
+            *slot = if word == CONTEXT_WORD { address } else { words[word] };
         }
         let main = &self.code.main;
         // SAFETY: the frame has the slots of this kernel, and the caller vouches for its arrays.
