@@ -19,7 +19,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_passes::analysis::{Effects, access};
 
-use super::{Draft, in_place};
+use super::{Draft, in_place, precedes};
 
 /// The scalar instructions that may be repeated for each element to save a store and a load.
 const MOST_REPEATED_WEIGHT: usize = 16;
@@ -245,11 +245,11 @@ impl Fuser<'_> {
 
     /// `None` if only the run can tell.
     fn may_overlap(&mut self, a: ArrayId, b: ArrayId) -> Option<bool> {
-        let is_reachable = |array: ArrayId| {
-            self.draft.kernel.arrays[array].may_be_shared()
-                || self.draft.addresses.contains_key(&array)
+        let may_lead_to = |view: ArrayId, array: ArrayId| {
+            let has_address = self.draft.addresses.contains_key(&array) && precedes(array, view);
+            self.is_view(view) && (self.draft.kernel.arrays[array].may_be_shared() || has_address)
         };
-        if a != b && (self.is_view(a) || self.is_view(b)) && is_reachable(a) && is_reachable(b) {
+        if a != b && (may_lead_to(a, b) || may_lead_to(b, a)) {
             return None;
         }
         let Draft { kernel, words, guards, .. } = self.draft;

@@ -310,6 +310,12 @@ impl Builder {
     }
 }
 
+/// Whether a local `array` was made before a `view`, which can only then be of it. Where a loop
+/// carries a view of that array to the next iteration, the array there is a new one.
+fn precedes(array: ArrayId, view: ArrayId) -> bool {
+    array < view
+}
+
 fn scalar_named(name: &str) -> PyResult<Scalar> {
     Scalar::from_name(name).ok_or_else(|| misuse(format!("there is no type `{name}`")))
 }

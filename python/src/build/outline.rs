@@ -22,7 +22,7 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, CmpOp, Element, FaultKind, Scalar, Span, Value};
 use stripmine_passes::analysis::Effects;
 
-use super::Draft;
+use super::{Draft, precedes};
 use crate::run::host::{self, Function};
 
 pub struct Region {
@@ -239,7 +239,8 @@ impl Outliner<'_> {
             |array: &ArrayId| !is_allocated(array) && !self.draft.kernel.arrays[*array].is_param();
         for id in arrays {
             let access = if written.contains(id) { Access::Mut } else { Access::Read };
-            let is_alone = !self.is_viewed.contains(id) || !arrays.iter().any(is_view);
+            let is_alone = !self.is_viewed.contains(id)
+                || !arrays.iter().any(|other| is_view(other) && precedes(*id, *other));
             kernel.arrays[*id].storage =
                 Storage::Param { access, restrict: is_allocated(id) && is_alone };
         }
