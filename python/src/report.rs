@@ -9,6 +9,9 @@ use stripmine::report::{self, Dependences, Explanation, Route};
 use stripmine_ir::loops::print;
 use stripmine_ir::{Source, loops};
 
+const IN_DRIVER: &str = "it rebinds or reshapes an array, uses a list, or calls back into Python. So \
+                         it runs as written, and the loops inside it are optimized one by one";
+
 pub struct Subject<'a> {
     pub source: &'a Arc<Source>,
     pub written: &'a loops::Kernel,
@@ -71,23 +74,29 @@ impl Subject<'_> {
     fn explanation(&self) -> Explanation {
         let mut whole = self.main.explain();
         if self.main.plan().kernel.is_driver() {
-            let reason = "it rebinds or reshapes an array, uses a list, or calls back into Python. So it \
-                          runs as written, and the loops inside it are optimized one by one";
             for each in &mut whole.loops {
-                (each.reason, each.help) = (Some(reason.to_owned()), None);
+                (each.reason, each.help) = (Some(IN_DRIVER.to_owned()), None);
             }
         }
         for (kernel, depth) in self.regions {
             let mut part = kernel.explain();
-            part.loops.iter_mut().for_each(|each| each.depth += depth);
             whole.compile_time += part.compile_time;
             part.guards.retain(|guard| !whole.guards.contains(guard));
             whole.guards.extend(part.guards);
-            // The first version of a nest speaks for the others.
-            part.loops.retain(|new| {
-                whole.loops.iter().all(|old| (old.line, &old.header) != (new.line, &new.header))
-            });
-            whole.loops.extend(part.loops);
+            // The first version of a nest speaks for the others, and a loop for its strips.
+            let known = whole.loops.len();
+            for mut new in part.loops {
+                new.depth += depth;
+                let mut earlier = whole.loops[..known].iter_mut();
+                match earlier.find(|old| (old.line, &old.header) == (new.line, &new.header)) {
+                    Some(old) if old.reason.as_deref() == Some(IN_DRIVER) => {
+                        new.depth = old.depth;
+                        *old = new;
+                    }
+                    Some(_) => {}
+                    None => whole.loops.push(new),
+                }
+            }
         }
         whole.loops.sort_by_key(|each| each.line);
         whole.call = self.routes.iter().cloned().reduce(followed_by);

@@ -1,5 +1,7 @@
 """Whole-array code and NumPy's functions, against NumPy. Each line is a snippet."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_same, fresh
@@ -23,6 +25,9 @@ z * z.conj() + 1j, z / (x + 2j), abs(z), np.angle(z), z.real * z.imag, z**2, x32
 np.exp(z), np.sqrt(z), np.log(z), np.sin(z), z**h, z.sum(), z.mean(), z @ z, np.vdot(z, z)
 days + 1, days - days[0], days + waits, waits / waits[0], waits * 2, days < days[0]
 days.astype("M8[M]"), days.astype("M8[s]"), np.isnat(days), days[0] + np.timedelta64(2, "h")
+np.maximum(x, 0, out=x); np.where(x > 0, 1 // ints, 0), (ints != 0) & (7 % ints == 0)
+x32.mean(), x32.sum() * x32, x32 / x32.max(), x32 * x32[0], x32 + np.sqrt(2), x32 * np.pi, x32 / len(x32), x32 ** n
+ints * ints[0], octets + octets.max(), octets * np.uint8(2), ints + np.int64(1), octets - octets.sum(), ints * x32[0]
 """
 VIEWS = """
 x[::2], x[::-1], x[15:2:-n], x[-n:], x[30:], x[n:n], a[1::2, ::-1], a[-1], a[:, n]
@@ -32,6 +37,7 @@ np.flip(a, 1), np.expand_dims(x, 0), a[None].squeeze(0), np.diagonal(a, 1), a.fl
 a.strides, strided.strides, fortran.shape, cube.size, x32.nbytes, x.view(np.int64), a.flat[7]
 a.reshape(-1)[::7] = 0; a.T[1] = x[:5]; np.fill_diagonal(b, h); z.imag[:] = 1
 np.lib.stride_tricks.sliding_window_view(x, 4).sum(1), np.broadcast_to(x, (2, 21)) + 1
+x[-n:][::-1][:2] = 1; x[n:-n:-1], x[-99:99:5], x[5:1], x[20:-99:-7], x[:0].sum(), x[5:][-99:]
 """
 SELECTIONS = """
 x[x > 0], a[a > 0], a[a[:, 0] > 0], a[:, a[0] > 0], x[x > 9], x[(x > 0) & (y > 1)].sum()
@@ -72,6 +78,7 @@ x @ y, x32 @ x32, ints @ ints, a @ b, a @ x[:6], x[:5] @ a, np.dot(strided, fort
 np.linalg.norm(x), np.linalg.norm(a), np.linalg.norm(a, axis=1), np.linalg.norm(x32, 1)
 np.linalg.norm(x, np.inf), np.cross(a[:, :3], x[:3]), np.convolve(x, y[:4], "same")
 sum(x), min(x), max(ints), any(x > 1), all(y > 0), np.add.reduce(a), np.add.outer(x, picks)
+empty.mean(0), empty.sum(), empty @ b, empty.T @ empty, np.sort(empty), empty.cumsum(), np.diff(empty, 1, 0)
 """
 ORDER = """
 np.sort(np.sin(np.arange(900) ** 2)), np.sort(holes, 0)
@@ -82,6 +89,8 @@ np.nanmedian(holes), np.percentile(ints, 30)
 np.searchsorted(np.cumsum(y), x + 3), np.searchsorted(np.arange(9), n, side="right")
 np.bincount(ints + 9), np.bincount(octets % 4, y, 6), np.histogram(x, 5)
 np.interp(x, np.arange(21) / 9 - 1, y), np.digitize(x, np.array([-1.0, 0.0, 1.0]))
+np.searchsorted(np.sort(holes, None), holes), np.searchsorted(x[:0], h)
+np.searchsorted(np.sort(holes, None), holes, "right")
 """
 SNIPPETS = ELEMENTWISE + VIEWS + SELECTIONS + OVERLAPS + CREATION + REDUCTIONS + ORDER
 
@@ -190,6 +199,18 @@ def test_a_long_sum_of_singles_is_as_accurate_as_numpys():
     terms = np.broadcast_to(np.float32(0.1), 10**8)
     total, exact = jit(lambda x: x.sum())(terms), float(np.float32(0.1)) * 10**8
     assert abs(total - exact) <= max(abs(terms.sum(dtype="f4") - exact), exact * 2**-24)
+
+
+def test_an_array_that_a_loop_rebinds_is_fused():
+    @jit
+    def decay(u, steps):
+        for _ in range(steps):
+            u = 0.5 * u + 1
+        return u
+
+    assert {"line": ANY, "expression": "0.5 * u", "temporary": None} in decay.explain(
+        np.ones(9), 2
+    ).arrays
 
 
 def test_explain_says_what_is_fused():

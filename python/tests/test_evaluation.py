@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,6 +79,13 @@ def test_calls_that_write_keep_pythons_order(define, statement, dtype):
         rows["v"] = a
         outcomes.append((f(a, p, rows), a.tolist(), p.tolist(), rows.tobytes()))
     assert outcomes[0] == outcomes[1], body
+
+
+@pytest.mark.parametrize(
+    "source", Path(__file__).with_name("aliasing.txt").read_text().strip().split("\n\n")[1:]
+)
+def test_a_value_stays_as_it_was_read(check, source):
+    check(source)
 
 
 def test_the_message_of_an_assert_is_evaluated_only_if_it_fails(define):

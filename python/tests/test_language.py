@@ -20,6 +20,9 @@ SNIPPETS = [
     "t = [1, 2]; t.append(h); t += [7]; t.insert(0, t.pop()); t.reverse(); t, t[1:], t.index(2)",
     "t = sorted(ints, key=lambda v: -abs(v)); t.remove(t[0]); t, len(t), max(t), [0] * n",
     "t = []\nu = t\nfor v in x:\n    if v > 0: u.append(v)\nnp.array(t)",
+    "t = set(ints); u = {1, n, -0.0}; len(t), 0 in u, h in t, t & u, t | u, t.difference(picks)",
+    "t = set()\nfor k in range(3000):\n    t.add(k * k % 257)\n    t.discard(k * 7 % 263)\nsorted(t)",
+    "t = set(range(40))\nfor k in range(39): t.remove(k * 7 % 40)\nt, bool(t), 0 in t",
     "for k in range(n):\n    if x[k] > 9: break\nelse:\n    k = -1\nk",
     "k = 0\nwhile k < n:\n    k += 1\n    if y[k] > 0: break\nelse:\n    k = -1\nk",
     "for at in np.ndindex(cube.shape):\n    cube[at] += at[0] * at[-1]",
@@ -89,6 +92,12 @@ def test_a_list_may_be_passed_but_not_changed():
     assert jit(lambda values: sum(values) + values[-1])([1.5, 2.0]) == 5.5
     with pytest.raises(TypeError, match="passed in cannot be changed"):
         jit(lambda values: values.append(1))([1])
+
+
+def test_a_loop_that_appends_is_vectorized():
+    positives = jit(lambda x: [v for v in x if v > 0])
+    assert_agrees(positives, np.sin(np.arange(9000)))
+    assert any(loop["vectorized"] for loop in positives.explain().loops)
 
 
 def test_constant_powers_need_no_pow():

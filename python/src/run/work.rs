@@ -3,6 +3,7 @@
 //! Giving the GIL up is cheap, but getting it back from a busy thread takes milliseconds.
 
 use rustc_hash::FxHashMap;
+use stripmine_ir::UnOp;
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, Stmt, StmtKind, VarId};
 
 /// A call with at most 2 to this power of iterations keeps the GIL.
@@ -67,6 +68,13 @@ impl Nest<'_> {
     }
 
     fn origins(&self, expr: &Expr) -> Option<Origins> {
+        let mut expr = expr.clone();
+        // A count of bits is small, whatever it is of.
+        expr.walk_mut(&mut |part| {
+            if let ExprKind::Unary(UnOp::Clz, _) = part.kind {
+                *part = Expr::int(64).cast(part.ty);
+            }
+        });
         let mut origins = Origins::default();
         let is_unknown = expr.any(&mut |part| match part.kind {
             _ if part.ty.is_float() => true,

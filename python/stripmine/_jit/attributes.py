@@ -26,6 +26,7 @@ from .values import (
     Promotion,
     Refusal,
     Scalar,
+    Set,
     Static,
     Value,
     View,
@@ -87,8 +88,8 @@ def _of_number(c: Context, owner: Scalar | Complex, name: str) -> Value | None:
 def _method(c: Context, owner: Value, name: str) -> Value:
     if isinstance(owner, Static) and ufunc_calls.is_ufunc(owner.value):
         key = f"ufunc.{name}"
-    elif isinstance(owner, List):
-        key = f"list.{name}"
+    elif isinstance(owner, List | Set):
+        key = f"{'list' if isinstance(owner, List) else 'set'}.{name}"
     else:
         key = f".{name}" if isinstance(owner, View | Scalar | Complex) else ""
     if key in registry.FUNCTIONS:

@@ -33,6 +33,7 @@ from .values import (
     Range,
     Refusal,
     Scalar,
+    Set,
     Static,
     Value,
     View,
@@ -105,7 +106,9 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
         candidates = [getattr(value, "enum", None) or plain, value.dtype.type]
     else:
         candidates = [
-            {View: np.ndarray, List: list, FixedList: list, Range: range}.get(found, found)
+            {View: np.ndarray, List: list, FixedList: list, Set: set, Range: range}.get(
+                found, found
+            )
         ]
     return c.truth(any(issubclass(it, constants.known(c, classes)) for it in candidates))
 

@@ -168,8 +168,10 @@ def _run_now(
 
 def _why_not(function: Any, title: str | None) -> str:
     name = title or getattr(function, "__name__", None) or type(function).__name__
-    if name in ("dict", "set", "frozenset", "str"):
-        return f"`{name}` is not supported: compiled code has numbers, arrays, tuples and lists"
+    if name in ("dict", "frozenset", "str"):
+        return (
+            f"`{name}` is not supported: compiled code has numbers, arrays, tuples, lists and sets"
+        )
     if isinstance(function, type) and not title:
         return f"the class `{name}` is not supported: use a named tuple or a structured array"
     return f"`{name}` is not supported: call it outside the compiled function, and pass the result"

@@ -16,6 +16,7 @@ from .values import (
     BOOL,
     I64,
     U64,
+    UNBOUND,
     WEAK_INT,
     Complex,
     Dtype,
@@ -24,6 +25,7 @@ from .values import (
     Promotion,
     Refusal,
     Scalar,
+    Set,
     Unreachable,
     Value,
     View,
@@ -32,6 +34,7 @@ from .values import (
 )
 
 if TYPE_CHECKING:
+    from .appends import Tail
     from .kinds import Kind
 
 T = TypeVar("T")
@@ -77,6 +80,12 @@ class Frame:
     # Whether its lines are those of the compiled function's file.
     has_origins: bool = False
 
+    def find(self, name: str) -> Value | None:
+        """The value of a variable of this function or of one around it. `None` for a global."""
+        if name in self.body.locals:
+            return self.values.get(name, UNBOUND)
+        return self.parent.find(name) if self.parent else None
+
 
 @dataclass
 class Site:
@@ -118,6 +127,8 @@ class Context:
         self.positive: list[Expr] = []
         # Each loop variable, with the immutable number that it stays below.
         self.limits: dict[Expr, Expr] = {}
+        # The lists that the loops around this point only append to, by their headers.
+        self.tails: dict[Expr, Tail] = {}
         self.errors: list[Callable[[list[int]], BaseException]] = []
         self.callbacks: list[Callable[[list[int]], None]] = []
         self.widenings: dict[int, str] = {}
@@ -284,6 +295,8 @@ class Context:
             kept = Complex(self.pin(value.real, name), self.pin(value.imag, name), value.promotion)
         elif isinstance(value, List):
             kept = List(self.pin(value.header, name), value.items)
+        elif isinstance(value, Set):
+            kept = Set(self.keep(value.entries, name))
         return cast(V, kept)
 
     def after(self, earlier: V, translate: Callable[[], T]) -> tuple[V, T]:

@@ -19,7 +19,7 @@ from . import (
     records,
     sequences,
 )
-from .context import Context, Frame
+from .context import Context
 from .merges import choose, definite
 from .operators import SYMBOLS
 from .values import (
@@ -44,7 +44,7 @@ Evaluator = Callable[[Context, ast.expr], Value]
 
 _UNSUPPORTED: dict[type, str] = {
     **dict.fromkeys((ast.Dict, ast.DictComp), "dictionaries are not supported"),
-    **dict.fromkeys((ast.Set, ast.SetComp), "sets are not supported: use a mask, or `np.unique`"),
+    ast.SetComp: "a set comprehension is not supported: write `set(… for …)`",
     **dict.fromkeys((ast.Yield, ast.YieldFrom), "generators are not supported: return a list"),
     ast.NamedExpr: "`:=` is not supported: assign in a statement",
 }
@@ -126,6 +126,8 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
             return tuple(evaluate_all(c, parts))
         case ast.List(parts):
             return lists.display(c, node, evaluate_all(c, parts))
+        case ast.Set(parts):
+            return c.routine("set_of", tuple(evaluate_all(c, parts)))
         case ast.ListComp() | ast.GeneratorExp():
             return comprehensions.translate(c, node)
         case ast.Lambda():
@@ -136,15 +138,12 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
 
 
 def name(c: Context, id: str) -> Value:
-    frame: Frame | None = c.frame
-    while frame and id not in frame.body.locals:
-        frame = frame.parent
-    if frame is None:
+    value = c.frame.find(id)
+    if value is None:
         try:
             return constants.constant(c, id, c.frame.definition.lookup(id))
         except KeyError:
             raise Refusal(f"`{id}` is not defined") from None
-    value = frame.values.get(id, UNBOUND)
     if value is UNBOUND:
         c.fail(UnboundLocalError, f"`{id}` has not been assigned")
     if (

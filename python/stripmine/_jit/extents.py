@@ -57,7 +57,7 @@ def as_bound(c: Context, value: Value) -> Scalar:
 def as_shape(c: Context, value: Value) -> tuple[Scalar, ...]:
     """That of a new array, from an integer or a tuple of them."""
     shape = [c.pin(as_index(c, it)) for it in (value if isinstance(value, tuple) else [value])]
-    for each in shape:
+    for each in (it for it in shape if not (it.is_natural and it.modest)):
         c.require(
             numbers.test(c, ">=", each, 0),
             ValueError,

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import (
     addresses,
+    appends,
     arrays,
     broadcasting,
     calls,
@@ -32,6 +33,7 @@ from .values import (
     Promotion,
     Refusal,
     Scalar,
+    Set,
     Static,
     Value,
     View,
@@ -64,6 +66,13 @@ def known(c: Context, value: Value) -> Value:
 @intrinsic()
 def is_constant(c: Context, value: Value) -> Value:
     return c.truth(isinstance(value, Scalar) and value.constant is not None)
+
+
+@intrinsic()
+def is_fastmath(c: Context) -> Value:
+    """Whether the user's code that calls the routine has that option."""
+    caller = next(frame for frame in reversed(c.frames) if not frame.options.is_library)
+    return c.truth(caller.options.fastmath and c.frames[0].options.fastmath)
 
 
 # Numbers.
@@ -386,7 +395,7 @@ def _view(c: Context, a: Value, dtype: Value = NONE) -> Value:
     )
 
 
-# Lists, and the state of `np.random`.
+# Lists, sets, and the state of `np.random`.
 
 
 def _list(value: Any) -> List:
@@ -394,11 +403,18 @@ def _list(value: Any) -> List:
     return value
 
 
+@intrinsic("list.append")
+def list_append(c: Context, whole: Value, value: Value) -> None:
+    if tail := c.tails.get(_list(whole).header.expr):
+        return appends.append(c, tail, value)
+    lists.admit(c, _list(whole), value := c.keep(value))
+    count = lists.length(c, _list(whole))
+    lists.resize(c, _list(whole), extents.plus(c, count, 1))
+    lists.write(c, lists.Item(_list(whole), [count]), value)
+
+
 @intrinsic()
-def resize(c: Context, whole: Value, count: Value, like: Value = NONE) -> None:
-    """Gives a list this length. Its items get a type that can hold one such as `like`."""
-    if not is_none(like):
-        lists.admit(c, _list(whole), like)
+def resize(c: Context, whole: Value, count: Value) -> None:
     lists.resize(c, _list(whole), scalar(count))
 
 
@@ -410,6 +426,17 @@ def items_of(c: Context, whole: Value) -> Value:
     if view.dtype.names is not None:
         raise Refusal("this needs a list of numbers, not one of tuples")
     return view
+
+
+@intrinsic()
+def empty_set(c: Context) -> Value:
+    return Set(lists.new(c, c.node))
+
+
+@intrinsic()
+def entries_of(c: Context, whole: Value) -> Value:
+    assert isinstance(whole, Set)
+    return whole.entries
 
 
 @intrinsic()

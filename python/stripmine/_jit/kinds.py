@@ -21,6 +21,7 @@ from .values import (
     Promotion,
     Refusal,
     Scalar,
+    Set,
     Static,
     Union,
     Value,
@@ -245,10 +246,19 @@ class ListKind(Kind):
         return List(c.pin(variables[0]), self.items)
 
     def join(self, c: Context, other: Kind) -> Kind | None:
-        if not isinstance(other, ListKind):
+        if not isinstance(other, ListKind) or type(other) is not type(self):
             return None
         _unify_items(c, self.items, other.items)
         return self
+
+
+class SetKind(ListKind):
+    def parts(self, c: Context, value: Value) -> list[Scalar]:
+        assert isinstance(value, Set)
+        return [value.entries.header]
+
+    def rebuild(self, c: Context, variables: Variables) -> Value:
+        return Set(List(c.pin(variables[0]), self.items))
 
 
 @dataclass
@@ -329,6 +339,8 @@ def kind_of(c: Context, value: Value, scope: Scope | None) -> Kind:
         return TupleKind(type(value), tuple(kind_of(c, part, scope) for part in value))
     if isinstance(value, List):
         return ListKind(value.items)
+    if isinstance(value, Set):
+        return SetKind(value.entries.items)
     if isinstance(value, Union):
         return UnionKind(tuple(_loosened(kind, scope) for kind, _ in value.alternatives))
     if not isinstance(value, View):
@@ -362,6 +374,6 @@ def is_in_scope(value: Value, scope: Scope) -> bool:
         steps = (step for axis in value.axes for _, step in axis.moves)
         exists = value.memory.is_constant or value.memory.id < scope[1]
         return exists and is_in_scope((*value.starts, *value.shape, *steps), scope)
-    return (
-        is_in_scope(value.header, scope) if isinstance(value, List) else isinstance(value, Static)
-    )
+    if isinstance(value, List | Set):
+        return is_in_scope(value.header if isinstance(value, List) else value.entries, scope)
+    return isinstance(value, Static)

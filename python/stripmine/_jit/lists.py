@@ -142,6 +142,11 @@ def resize(c: Context, whole: List, count: Scalar) -> None:
     arrays.store(c, header[_LENGTH], count)
 
 
+def set_length(c: Context, whole: List, count: Scalar) -> None:
+    """To one for which it has room."""
+    arrays.store(c, _header(c, whole)[_LENGTH], count)
+
+
 def _element(c: Context, place: Item) -> View:
     if len(place.indices) != 1 or isinstance(place.indices[0], Slice):
         raise Refusal("a list takes one subscript, and only single items can be assigned")
@@ -169,7 +174,11 @@ def write(c: Context, place: Item, value: Value) -> None:
     value = c.keep(merges.definite(c, value))
     check_mutable(place.owner)
     admit(c, place.owner, value)
-    element, kind = c.keep(_element(c, place)), place.owner.items.kind
+    store(c, place.owner, c.keep(_element(c, place)), value)
+
+
+def store(c: Context, whole: List, element: View, value: Value) -> None:
+    kind = whole.items.kind
     assert kind
     for field, part in zip(_fields(c, element), kind.parts(c, value)):
         arrays.store(c, field, part)

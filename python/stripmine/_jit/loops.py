@@ -8,7 +8,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import expressions, kinds, numbers, sequences, statements
+from . import appends, expressions, extents, kinds, numbers, sequences, statements
 from .context import Block, Context, Edge, Loop, is_empty
 from .kinds import Kind, NumberKind, UnionKind
 from .merges import Merge, definite
@@ -20,6 +20,7 @@ from .values import (
     List,
     Range,
     Scalar,
+    Set,
     Static,
     Unreachable,
     Value,
@@ -55,6 +56,11 @@ def translate(c: Context, node: ast.For | ast.While) -> bool:
     if isinstance(node, ast.While):
         return _repeat(c, node, lambda: _while(c, lambda: expressions.condition(c, node.test)))
     source = c.keep(definite(c, expressions.argument(c, node.iter)))
+    if _is_likely_long(c, source) and (tails := appends.open_tails(c, node)):
+        items = sequences.in_one_loop(c, sequences.items(c, source))
+        has_left = _repeat(c, node, lambda: _strips(c, items, tails))
+        appends.close_tails(c, tails)
+        return has_left
     if isinstance(source, Range) and source.step.constant and source.start.dtype == I64:
         return _repeat(c, node, lambda: _counted(c, node.target, source))
     if isinstance(source, tuple) and not isinstance(source, Range):
@@ -65,6 +71,13 @@ def translate(c: Context, node: ast.For | ast.While) -> bool:
         return _repeat(c, node, lambda: _nest(c, items))
     position = NumberKind(I64, WEAK_INT, is_natural=True).declare(c, "position")[0]
     return _repeat(c, node, lambda: _growing(c, items, position))
+
+
+def _is_likely_long(c: Context, source: Value) -> bool:
+    """An inner loop whose end is loaded, such as one over the edges of a node, is mostly short."""
+    if c.loop_depth:
+        return isinstance(source, Range) and source.stop.modest and source.stop.constant is None
+    return isinstance(source, Range | View) or isinstance(source, Items) and not source.length
 
 
 def _while(c: Context, condition: Callable[[], Scalar]) -> _Header:
@@ -110,6 +123,22 @@ def _nest(c: Context, items: Items) -> _Header:
     )
 
 
+def _strips(c: Context, items: Items, tails: "list[appends.Tail]") -> _Header:
+    (outer, inner), (size,), strip = (c.b.label(), c.b.label()), items.shape, Block()
+    first, counter = c.counter("strip", size), c.counter("k", size)
+    with c.into(strip):
+        rest = extents.minus(c, size, first)
+        length = c.name(numbers.apply(c, "min", rest, c.integer(appends.STRIP)), "length")
+        bounds = first.expr, c.name(extents.plus(c, first, length), "end").expr, 1
+        appends.start_strip(tails, c.gap(), length)
+
+    def enclose(body: Block) -> object:
+        each = [strip, c.b.for_loop(inner, counter.expr, bounds, body)]
+        return c.b.for_loop(outer, first.expr, (c.integer(0).expr, size.expr, appends.STRIP), each)
+
+    return _Header(outer, inner, enclose, item=lambda: items.item([counter]))
+
+
 def _growing(c: Context, items: Items, position: Scalar) -> _Header:
     """A loop over a list sees what is appended meanwhile."""
     length = items.length
@@ -127,7 +156,9 @@ def _on_entry(c: Context, value: Value, scope: kinds.Scope) -> Kind | None:
         # Using it is then no refusal, but an error of the first iteration.
         return UnionKind((kinds.kind_of(c, value, scope),))
     return (
-        None if isinstance(value, View | List | Items | Static) else kinds.kind_of(c, value, scope)
+        None
+        if isinstance(value, View | List | Set | Items | Static)
+        else kinds.kind_of(c, value, scope)
     )
 
 

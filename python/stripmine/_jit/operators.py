@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import arrays, constants, lists, merges, numbers, sequences, ufuncs
+from . import arrays, constants, merges, numbers, sequences, ufuncs
 from .context import Context
 from .conversions import convert, is_nonzero
 from .values import (
@@ -18,6 +18,7 @@ from .values import (
     Range,
     Refusal,
     Scalar,
+    Set,
     Static,
     Union,
     Value,
@@ -36,6 +37,7 @@ SYMBOLS: dict[type[ast.AST], str] = {
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
     **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
 }
+_OF_SETS = {"|": "set_union", "&": "set_intersection", "-": "set_difference"}
 _UNARY_UFUNCS = {"+": "positive", "-": "negative", "~": "invert"}
 
 
@@ -60,6 +62,8 @@ def binary(c: Context, symbol: str, a: Value, b: Value) -> Value:
         return _of_numbers(c, ufuncs.OF_SYMBOL[symbol], a, b)
     if symbol == "*" and isinstance(a, Scalar):
         a, b = b, a
+    if isinstance(a, Set) and isinstance(b, Set) and symbol in _OF_SETS:
+        return c.routine(_OF_SETS[symbol], a, b)
     if isinstance(a, List) and symbol in ("+", "*"):
         return c.routine("list_add" if symbol == "+" else "list_repeat", a, b)
     if isinstance(a, tuple) and symbol == "+" and isinstance(b, tuple):
@@ -169,10 +173,8 @@ def truth(c: Context, value: Value) -> Scalar:
                 c, is_absent, lambda: c.truth(False), lambda: truth(c, merges.definite(c, value))
             )
         )
-    if isinstance(value, List | Range):
-        return truth(
-            c, lists.length(c, value) if isinstance(value, List) else sequences.length(c, value)
-        )
+    if isinstance(value, List | Set | Range):
+        return truth(c, sequences.length(c, value))
     if not isinstance(value, View):
         return c.truth(not isinstance(value, tuple) or bool(value))
     message = (

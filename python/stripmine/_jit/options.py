@@ -19,6 +19,8 @@ class Options:
     error_model: str | None = None
     locals: Mapping[str, types.Type] = field(default_factory=dict)
     signatures: tuple[types.Signature, ...] = ()
+    # For each parameter, a name for each extent. The caller vouches that equal names are equal.
+    extents: tuple[tuple[str, ...], ...] = ()
     # The library's subscripts are never negative, and its arithmetic is its own affair.
     is_library: bool = False
 

@@ -33,6 +33,7 @@ from .values import (
     Range,
     Refusal,
     Scalar,
+    Set,
     Static,
     Value,
     View,
@@ -50,8 +51,8 @@ def length(c: Context, value: Value) -> Scalar:
         return extents.extent(c, scalar(c.routine("range_length", *value)))
     if isinstance(value, tuple) or isinstance(value, Static) and isinstance(value.value, str):
         return c.integer(len(value if isinstance(value, tuple) else value.value))
-    if isinstance(value, List):
-        return lists.length(c, value)
+    if isinstance(value, List | Set):
+        return lists.length(c, value if isinstance(value, List) else value.entries)
     if isinstance(value, Items) and value.array:
         return extents.product(c, value.shape)
     if isinstance(value, View) and value.axes:
@@ -64,6 +65,9 @@ def items(c: Context, value: Value) -> Items:
         return value
     if isinstance(value, List):
         return lists.items(c, value)
+    if isinstance(value, Set):
+        entries = lists.items(c, value.entries)
+        return replace(entries, item=lambda at: parts(c, entries.item(at))[0])
     if not isinstance(value, tuple) and not (isinstance(value, View) and value.axes):
         raise Refusal(f"a loop cannot run over {describe(value)}")
     whole = c.keep(value)
@@ -179,6 +183,8 @@ def contains(c: Context, whole: Value, value: Value) -> Value:
     if isinstance(whole, Static) and isinstance(whole.value, str):
         return c.truth(constants.known(c, value) in whole.value)
     value = c.keep(value)
+    if isinstance(whole, Set):
+        return c.routine("set_contains", whole, value)
     if isinstance(whole, Range):
         return c.routine("range_contains", *whole, value)
     if isinstance(whole, tuple):

@@ -13,7 +13,7 @@ from .options import Options
 from .translate import Translation
 
 _REASONS = {
-    "needed": "it is written, reshaped or handed on",
+    "needed": "it is written, reshaped or kept in a variable that changes",
     "reused": "its elements are read several times, and are costly to compute",
     "overwritten": "what it is computed from is overwritten before it has been read",
 }

@@ -25,6 +25,7 @@ from .values import (
     List,
     Refusal,
     Scalar,
+    Set,
     Static,
     Unreachable,
     Value,
@@ -56,8 +57,9 @@ def _statement(c: Context, node: ast.stmt) -> bool:
     match node:
         case ast.Assign(targets, source):
             value = _right_side(c, source, any(isinstance(it, ast.Subscript) for it in targets))
+            value = c.keep(value) if targets[1:] else value
             for target in targets:
-                assign(c, target, c.keep(value) if targets[1:] else value)
+                assign(c, target, value)
         case ast.AnnAssign(target, _, source) if source:
             assign(c, target, expressions.evaluate(c, source))
         case ast.AugAssign():
@@ -186,6 +188,8 @@ def _update(c: Context, node: ast.AugAssign) -> None:
         )
         if isinstance(old, View):
             broadcasting.assign(c, old, operators.in_place(c, symbol, old, value))
+        elif isinstance(old, Set):
+            raise Refusal(f"`{symbol}=` is not supported for a set: use `update`, or assign anew")
         elif isinstance(old, List) and symbol == "+":
             c.routine("list_extend", old, value)
         else:

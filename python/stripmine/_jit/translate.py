@@ -11,7 +11,7 @@ from .. import _native
 from . import arrays, calls, constants, kinds, lists, numbers, records, views
 from .context import Block, Context, Frame
 from .definition import Definition
-from .kinds import ArrayKind, Kind, ListKind, NumberKind, StaticKind, TupleKind, UnionKind
+from .kinds import ArrayKind, Kind, ListKind, NumberKind, SetKind, StaticKind, TupleKind, UnionKind
 from .messages import Formatted
 from .options import Options
 from .values import (
@@ -116,14 +116,24 @@ def _array(
         raise Refusal(f"`{name}` holds {dtype}, which is not supported: convert it with `astype`")
     order = range(rank)[:: -1 if is_transposed else 1]
     names = [f"{name}_shape{k}" if rank > 1 else f"len_{name}" for k in order]
-    sizes = [c.b.size(word + 1 + k, names[k], row if k == rank - 1 else None) for k in range(rank)]
+    c.shared["arrays"] = position = c.shared.get("arrays", 0) + 1
+    if declared := c.frame.options.extents:
+        names = [declared[position - 1][k] for k in order]
+
+    def size(k: int) -> _native.Expr:
+        key = ("extent", names[k]) if declared else ("extent", position, k)
+        if key not in c.shared:
+            c.shared[key] = c.b.size(word + 1 + k, names[k], row if k == rank - 1 else None)
+        found: _native.Expr = c.shared[key]
+        return found
+
+    sizes = list(map(size, range(rank)))
     given = [
         c.b.input(word + 1 + rank + k, f"{name}_stride{order[k]}", "i64") for k in range(unknown)
     ]
     steps = [*given, c.integer(dtype.itemsize).expr][:rank] if unknown else None
     id = c.b.parameter(word, name, records.element(dtype), sizes, steps)
-    c.shared["arrays"] = position = c.shared.get("arrays", 0) + 1
-    shape = tuple(Scalar(size, I64, 0, True, promotion=WEAK_INT) for size in sizes)
+    shape = tuple(Scalar(it, I64, 0, True, promotion=WEAK_INT) for it in sizes)
     strides = None if steps is None else tuple(Scalar(step, I64) for step in steps)
     memory = Memory(id, name, dtype, shape, strides, c.integer(position), overlaps_itself=overlaps)
     memory.roots = frozenset([memory])
@@ -181,7 +191,8 @@ def _plan(
         )
     own = [next(variables) for _ in kind.leaves()]
     if isinstance(kind, ListKind):
-        return _list_plan(c, List(own[0], kind.items), results, is_taken)
+        items = _list_plan(c, List(own[0], kind.items), results, is_taken)
+        return ("converted", _members, items) if isinstance(kind, SetKind) else items
     if isinstance(kind, ArrayKind):
         results += own
         plan: Plan = "array", first, (kind.dtype, len(kind.shape))
@@ -215,6 +226,10 @@ def _list_plan(c: Context, whole: List, results: list[Scalar], is_taken: Scalar)
         )
 
     return "converted", convert, ("array", first, (kind.dtype, 1))
+
+
+def _members(entries: list[Any]) -> set[Any]:
+    return {entry[0] for entry in entries}
 
 
 def _only_element(array: Any) -> Any:

@@ -195,6 +195,13 @@ class List:
     items: ItemType
 
 
+@dataclass(slots=True)
+class Set:
+    """A set of numbers. Each of its entries is a tuple that starts with a member."""
+
+    entries: List
+
+
 class FixedList(tuple[Any, ...]):
     """A list that is known not to change, so that it may hold anything."""
 
@@ -250,7 +257,7 @@ class Method:
     name: str
 
 
-Value = Scalar | Complex | View | List | Items | Union | Static | tuple["Value", ...]
+Value = Scalar | Complex | View | List | Set | Items | Union | Static | tuple["Value", ...]
 
 NONE = Static(None)
 # What a variable holds before it is assigned.
@@ -286,6 +293,8 @@ def describe(value: Value) -> str:
         return f"{'an' if value.dtype.kind == 'i' else 'a'} {value.dtype}"
     if isinstance(value, List | FixedList):
         return "a list"
+    if isinstance(value, Set):
+        return "a set"
     if isinstance(value, Range | Items):
         return "a range" if isinstance(value, Range) else "an iterator"
     return f"a tuple of {len(value)}" if isinstance(value, tuple) else "of several kinds"

@@ -82,7 +82,8 @@ class Recipe:
         definition = Definition(
             Text(f"<ufunc {self.name}>", 1, lines), {"function": self.function}, {}
         )
-        return Function(definition, replace(self.function._options, locals={}))
+        extents = tuple(("count", *(f"core_{name}" for name in core)) for core in self.cores)
+        return Function(definition, replace(self.function._options, locals={}, extents=extents))
 
 
 @lru_cache(maxsize=64)

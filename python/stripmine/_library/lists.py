@@ -4,15 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._jit.intrinsics import items_of, refuse, resize
+from .._jit.intrinsics import items_of, list_append, refuse, resize
 from .._jit.registry import implements, routine
-
-
-@implements("list.append")
-def list_append(whole: Any, value: Any) -> None:
-    count = len(whole)
-    resize(whole, count + 1, value)
-    whole[count] = value
 
 
 @implements("list.extend")

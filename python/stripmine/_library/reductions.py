@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._jit import dtypes
-from .._jit.intrinsics import convert, elementwise, normalized_axis, reduce_axes
+from .._jit.intrinsics import convert, elementwise, is_fastmath, normalized_axis, reduce_axes
 from .._jit.registry import AtCompileTime, implements, reassociates, routine
 from .scalars import into
 
@@ -29,6 +29,11 @@ def widest(dtype: Any) -> Any:
 def plus(a: Any, b: Any) -> Any:
     """Of two numbers of one type, in any order."""
     return complex(a.real + b.real, a.imag + b.imag) if a.dtype.kind == "c" else a + b
+
+
+@reassociates
+def _times(a: Any, b: Any) -> Any:
+    return a * b
 
 
 def _count(a: Any, axis: Any) -> Any:
@@ -70,7 +75,8 @@ def prod(
     def product(part: Any) -> Any:
         result = convert(1, dtype)
         for value in part.flat:
-            result = convert(result * convert(value, dtype), dtype)
+            factor = convert(value, dtype)
+            result = convert(_times(result, factor) if is_fastmath() else result * factor, dtype)
         return result
 
     return into(out, reduce_axes(a, axis, keepdims, product))
@@ -305,10 +311,12 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
             for k in range(1, len(source)):
                 target[k] = ufunc(target[k - 1], source[k].astype(dtype))
         elif ufunc is np.add:
-            # Adding -0.0 changes no number.
+            # In order, so that sums of positive terms never fall. Adding -0.0 changes no number.
             so_far = convert(-0.0, dtype)
             for k in range(len(source)):
-                so_far = target[k] = convert(so_far + convert(source[k], dtype), dtype)
+                value = convert(source[k], dtype)
+                total = plus(so_far, value) if is_fastmath() else so_far + value
+                so_far = target[k] = convert(total, dtype)
         else:
             so_far = convert(0, dtype)
             for k in range(len(source)):

@@ -332,17 +332,18 @@ def nanpercentile(a: Any, q: Any, axis: Any = None, *, keepdims: Any = False) ->
 
 
 def _position(ordered: Any, value: Any, is_right: Any) -> Any:
-    """A binary search whose steps do not branch, as their outcomes cannot be predicted."""
+    """A binary search whose number of steps is the same for every value, so that it can take lanes."""
 
     def comes_before(element: Any) -> Any:
-        if value != value:
-            return is_right or element == element
-        return element <= value if is_right else element < value
+        if is_right:
+            return (element <= value) | (value != value)
+        return (element < value) | (value != value) & (element == element)
 
     first, size = 0, len(ordered)
-    while size > 1:
+    for _ in range(_bit_length(max(size - 1, 0))):
         half = size >> 1
-        first += half * comes_before(ordered[first + half])
+        if comes_before(ordered[first + half]):
+            first += half
         size -= half
     return first + (size == 1 and comes_before(ordered[first]))
 
