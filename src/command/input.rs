@@ -16,6 +16,7 @@ use stripmine_ir::target::Target;
 use stripmine_ir::vector::Convention;
 
 use crate::command::arguments::{Inputs, assignment};
+use crate::command::bench::Original;
 use crate::command::console;
 use crate::command::data::format::has_extension;
 use crate::command::failure::{Failure, Result};
@@ -204,17 +205,44 @@ impl Input {
 
     /// Like [`Input::for_printing`], for a file that was read as C.
     pub fn c_for_printing(&self, program: &Program) -> Result<Program> {
+        Ok(self.import_again(program)?.0)
+    }
+
+    /// For C, the function behind the one kernel of `program`. A note says so if it cannot be called.
+    pub fn original(&self, program: &Program) -> Result<Option<Original>> {
+        if !self.is_c() {
+            return Ok(None);
+        }
+        let name = &program.only_kernel()?.name;
+        let Some((_, call)) = self.import_again(program)?.1.into_iter().find(|it| it.0 == *name)
+        else {
+            console::note(format!(
+                "`{name}` is compared with its translation, since its C cannot be called by itself"
+            ));
+            return Ok(None);
+        };
+        let flags = self.preprocessor.flags_from_elsewhere(&self.file)?;
+        let text = format!("{}\n{}", program.source().text(), call.text);
+        Ok(Some(Original { text, flags, is_approximate: call.is_approximate }))
+    }
+
+    /// The program for printing, with the same parameters.
+    fn import_again(&self, program: &Program) -> Result<(Program, Vec<(String, c::Original)>)> {
         let source = Source::clone(program.source());
         let preprocessed = self.preprocess(&source)?;
         let parameters = program.kernels().iter().flat_map(|kernel| {
             pointers::optional_names(kernel).map(|name| (kernel.name.clone(), name.to_owned()))
         });
-        Ok(Program::translate(source, &self.options(), |source, options| {
+        let mut originals = Vec::new();
+        let program = Program::translate(source, &self.options(), |source, options| {
             let (for_printing, parameters) = (true, parameters.collect());
             let options =
                 stripmine_frontend::Options { for_printing, parameters, ..options.clone() };
-            c::import(source, &preprocessed, &options).map(|import| import.program)
-        })?)
+            let import = c::import(source, &preprocessed, &options)?;
+            originals = import.originals;
+            Ok(import.program)
+        })?;
+        Ok((program, originals))
     }
 
     fn preprocess(&self, source: &Source) -> Result<String> {

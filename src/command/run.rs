@@ -12,6 +12,7 @@ use crate::command::data::compare::{Difference, Tolerance, compare};
 use crate::command::data::format::{FileName, Format};
 use crate::command::data::{save, show};
 use crate::command::failure::{Failure, Result};
+use crate::command::import;
 use crate::command::input::{self, Input};
 use crate::command::output::{self, Files};
 
@@ -30,7 +31,7 @@ pub struct Run {
     #[arg(long)]
     interpret: bool,
 
-    /// Run the interpreter too, and compare
+    /// Run the interpreter too, and for C the function itself, and compare
     #[arg(long, conflicts_with = "interpret")]
     verify: bool,
 
@@ -180,6 +181,11 @@ impl Run {
         call: &mut Call,
     ) -> Result<()> {
         let mut reference = call.duplicate()?;
+        let original = self
+            .input
+            .original(program)?
+            .map(|it| call.duplicate().map(|copy| (it, copy)))
+            .transpose()?;
         match (call.run(compiled), interpret(program, kernel, &mut reference)) {
             (Ok(()), Ok(())) => {}
             (Err(error), Err(_)) => return Err(error.into()),
@@ -190,26 +196,48 @@ impl Run {
                 return Err(Failure::new(format!("only the interpreter fails: {error}")));
             }
         }
-        let tolerance = self.closeness.tolerance(kernel);
-        match compare(&call.outputs(), &reference.outputs(), tolerance) {
-            Ok(None) => console::note("verified: the same bits as the interpreter"),
-            Ok(Some(Difference { place, found, expected, size })) => console::note(format!(
-                "verified: the largest difference is {size:.1e}, at `{place}` ({found} for {expected})"
-            )),
-            Err(Difference { place, found, expected, size }) => {
-                let failure = Failure::new(format!(
-                    "`{place}` is {found}, but the interpreter gives {expected}"
-                ));
-                return Err(match is_fast(kernel) && found.ty().is_float() && size.is_finite() {
-                    true => failure.with_help(format!(
-                        "`@fast` reorders arithmetic; this difference of {size:.1e} is beyond `--tolerance`"
-                    )),
-                    false => failure,
-                });
-            }
+        agree(
+            call,
+            &reference,
+            self.closeness.tolerance(kernel),
+            "the interpreter",
+            is_fast(kernel),
+        )?;
+        if let Some((original, mut reference)) = original
+            && original.run(&import::compiler(), compiled, &mut reference)?
+        {
+            let may_differ = original.is_approximate || is_fast(kernel);
+            let tolerance = if may_differ { self.closeness.allowance() } else { Tolerance::Exact };
+            agree(call, &reference, tolerance, "the C function", is_fast(kernel))?;
         }
         Ok(())
     }
+}
+
+/// Compares the outputs of `call` with those that `who` gave.
+fn agree(
+    call: &Call,
+    reference: &Call,
+    tolerance: Tolerance,
+    who: &str,
+    is_fast: bool,
+) -> Result<()> {
+    match compare(&call.outputs(), &reference.outputs(), tolerance) {
+        Ok(None) => console::note(format!("verified: the same bits as {who}")),
+        Ok(Some(Difference { place, found, expected, size })) => console::note(format!(
+            "verified: the largest difference is {size:.1e}, at `{place}` ({found} for {expected} of {who})"
+        )),
+        Err(Difference { place, found, expected, size }) => {
+            let failure = Failure::new(format!("`{place}` is {found}, but {who} gives {expected}"));
+            return Err(match is_fast && found.ty().is_float() && size.is_finite() {
+                true => failure.with_help(format!(
+                    "`@fast` reorders arithmetic; this difference of {size:.1e} is beyond `--tolerance`"
+                )),
+                false => failure,
+            });
+        }
+    }
+    Ok(())
 }
 
 fn interpret(program: &Program, kernel: &Kernel, call: &mut Call) -> Result<(), crate::Error> {

@@ -78,12 +78,13 @@ impl Chooser<'_> {
             let settings = Settings { for_printing, ..self.settings };
             Translator::attempt(self.unit, settings, host, &requested, &translate)
         };
-        let (mut kernel, warnings) = attempt(false)?;
+        let Outline { mut kernel, warnings, original } = attempt(false)?;
         kernel.name.clone_from(&name);
         check_valid(&kernel)?;
         if self.settings.for_printing {
-            kernel = Kernel { name: name.clone(), ..attempt(true)?.0 };
+            kernel = Kernel { name: name.clone(), ..attempt(true)?.kernel };
         }
+        self.import.originals.extend(original.map(|original| (name, original)));
         self.names.insert(kernel.name.clone());
         self.import.program.kernels.push(kernel);
         for warning in warnings {

@@ -25,6 +25,7 @@ use stripmine_ir::{Diagnostic, Element, Source, Span};
 use crate::Options;
 use crate::limits::MAX_SOURCE_BYTES;
 use kernels::Chooser;
+pub use translate::Original;
 use translate::Settings;
 
 /// Deeper syntax is refused, so that it fits the stack below.
@@ -39,6 +40,8 @@ pub struct Import {
     /// In the order of the file.
     pub omissions: Vec<Omission>,
     pub warnings: Vec<Diagnostic>,
+    /// For the kernels of these names.
+    pub originals: Vec<(String, Original)>,
 }
 
 /// Something that is in no kernel.

@@ -11,7 +11,7 @@ use super::kernels::check_valid;
 use super::regions::{self, Region};
 use super::syntax::{Item, Mark, Stream, Token};
 use super::translate::{Settings, Translator};
-use super::tree::{FunctionId, Loop, StmtKind, Unit};
+use super::tree::{Expr, ExprKind, FunctionId, Loop, Node, Stmt, StmtKind, Unit, VariableId};
 use super::{Omission, OmissionKind, Refusal, on_large_stack, resolve};
 
 /// Stands in the text for each byte that is not UTF-8, so that offsets stay those of the bytes.
@@ -41,6 +41,8 @@ pub struct Nest {
     pub function: String,
     /// The text of that loop.
     pub whole: Span,
+    /// Whether it goes on from where a loop with longer steps has stopped, as after one of intrinsics.
+    pub is_remainder: bool,
     pub interface: Interface,
 }
 
@@ -169,7 +171,28 @@ fn translate(
         Translator::attempt(unit, settings, host, &[], |it| it.nest(region, repeat.whole))?;
     kernel.name.clone_from(&function);
     check_valid(&kernel)?;
-    Ok(Nest { kernel, function, whole: repeat.whole, interface })
+    Ok(Nest {
+        kernel,
+        function,
+        whole: repeat.whole,
+        is_remainder: is_remainder(repeat, region.previous),
+        interface,
+    })
+}
+
+fn is_remainder(repeat: &Loop, previous: Option<&Stmt>) -> bool {
+    let is_tested = |id: &VariableId| {
+        Node::Expr(&repeat.condition).any(&mut |node| node.variables().contains(id))
+    };
+    let mut strides = |node: Node| {
+        matches!(node, Node::Expr(Expr { kind: ExprKind::Assign(pair), .. })
+            if Node::Expr(&pair[0]).variables().iter().any(is_tested))
+    };
+    let mut has_longer_steps = |node: Node| {
+        matches!(node, Node::Stmt(Stmt { kind: StmtKind::Loop(earlier), .. })
+            if earlier.step.iter().any(|step| Node::Stmt(step).any(&mut strides)))
+    };
+    repeat.init.is_empty() && previous.is_some_and(|it| Node::Stmt(it).any(&mut has_longer_steps))
 }
 
 /// Refuses a file that changes the meaning of C, or its tokens, in a way that nothing here follows.

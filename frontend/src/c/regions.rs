@@ -9,6 +9,8 @@ pub struct Region<'a> {
     /// That statement, and the label after it if there is one, which is where a search goes when it
     /// is done.
     pub stmts: &'a [Stmt],
+    /// The statement before it in its block.
+    pub previous: Option<&'a Stmt>,
     /// Whether the rest of the function may read what the region leaves in a variable.
     pub is_needed: &'a dyn Fn(VariableId) -> bool,
 }
@@ -33,7 +35,8 @@ impl Visitor<'_> {
             let outer = self.counters.len();
             let has_exit = matches!(block.get(at + 1), Some(Stmt { kind: StmtKind::Label(_), .. }));
             let is_region = is_loop(self.unit, stmt) || matches!(stmt.kind, StmtKind::Scop(_));
-            if is_region && self.offer(&block[at..=at + usize::from(has_exit)]) {
+            if is_region && self.offer(&block[at..=at + usize::from(has_exit)], block[..at].last())
+            {
                 continue;
             }
             match &stmt.kind {
@@ -51,12 +54,12 @@ impl Visitor<'_> {
         }
     }
 
-    fn offer(&mut self, stmts: &[Stmt]) -> bool {
+    fn offer(&mut self, stmts: &[Stmt], previous: Option<&Stmt>) -> bool {
         let own = Uses::of(stmts, &mut self.counters);
         let is_needed = |variable| {
             self.counters.contains(&variable) || self.uses.0.get(&variable) > own.0.get(&variable)
         };
-        (self.take)(Region { stmts, is_needed: &is_needed })
+        (self.take)(Region { stmts, previous, is_needed: &is_needed })
     }
 }
 

@@ -32,6 +32,8 @@ pub enum Extent {
 
 pub struct Struct {
     pub name: String,
+    /// The name of the type in C, if it has one.
+    pub spelling: Option<String>,
     pub span: Span,
     /// Whether the user's own file declares it, rather than a header.
     pub is_own: bool,

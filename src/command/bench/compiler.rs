@@ -12,7 +12,7 @@ use crate::{Program, Simd};
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, StmtKind, walk_exprs, walk_stmts};
 
 use super::peer::{self, Peer};
-use super::{Agreement, disagreement};
+use super::{Agreement, Original, disagreement};
 use crate::command::c::{self, Pointers};
 use crate::command::data::compare::Difference;
 use crate::command::failure::{Failure, Result};
@@ -20,8 +20,10 @@ use crate::command::run::is_fast;
 
 type Flags = &'static [&'static str];
 
-/// The program of one kernel, in the two forms that can be written as C.
+/// One kernel, in the forms that a C compiler can build.
 pub struct Texts<'a> {
+    /// If there is one, the others are not used.
+    pub original: Option<&'a Original>,
     /// It calls the math functions of the C library, as a programmer would.
     pub plain: &'a Program,
     /// It has our own inlined, for when the last bits of those show in the results.
@@ -127,7 +129,22 @@ impl Compiler {
     ) -> Result<(Rc<Peer>, Option<Difference>)> {
         let mut last = None;
         for (program, liberties) in self.liberties(texts)? {
-            let peer = self.build(program, pointers, &[&liberties[..], tuning].concat())?;
+            let flags = self.flags(&[&liberties[..], tuning].concat());
+            // C takes its pointers to be aligned.
+            let peer = match texts.original.filter(|_| pointers.aligned) {
+                Some(original) => {
+                    self.cached(original.text.clone(), flags, |compiler, flags| {
+                        original.build(compiler, flags)
+                    })?
+                }
+                None => {
+                    let (text, entry) =
+                        c::with_frame_entry(program, program.only_kernel()?, pointers);
+                    self.cached(text.clone(), flags, |compiler, flags| {
+                        Peer::build(compiler, flags, &[], &text, &entry)
+                    })?
+                }
+            };
             match check(&peer)? {
                 Ok(greatest) => return Ok((peer, greatest)),
                 Err(too_great) => last = Some(too_great),
@@ -136,7 +153,7 @@ impl Compiler {
         Err(disagreement(&self.name, last.expect("there are flags to try")))
     }
 
-    fn build(&mut self, program: &Program, pointers: Pointers, flags: &[&str]) -> Result<Rc<Peer>> {
+    fn flags(&self, flags: &[&str]) -> Vec<String> {
         let cpu = match self.simd {
             _ if cfg!(target_arch = "aarch64") => "-mcpu=native",
             Simd::Bits256 => "-march=x86-64-v3",
@@ -144,12 +161,19 @@ impl Compiler {
         };
         let common = ["-O3", cpu, "-fno-math-errno"];
         let flags = common.iter().chain(flags).map(|&flag| flag.to_owned());
-        let flags: Vec<_> = flags.chain(self.own_flags.iter().cloned()).collect();
-        let (text, entry) = c::with_frame_entry(program, program.only_kernel()?, pointers);
+        flags.chain(self.own_flags.iter().cloned()).collect()
+    }
+
+    fn cached(
+        &mut self,
+        text: String,
+        flags: Vec<String>,
+        build: impl FnOnce(&str, &[String]) -> Result<Peer>,
+    ) -> Result<Rc<Peer>> {
         if let Some((.., peer)) = self.built.iter().find(|it| it.0 == text && it.1 == flags) {
             return Ok(Rc::clone(peer));
         }
-        let peer = Rc::new(Peer::build(&self.program, &flags, &text, &entry)?);
+        let peer = Rc::new(build(&self.program, &flags)?);
         self.built.push((text, flags, Rc::clone(&peer)));
         Ok(peer)
     }

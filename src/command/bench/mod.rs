@@ -1,6 +1,7 @@
 //! `stripmine bench`
 
 mod compiler;
+mod original;
 mod peer;
 mod plot;
 mod report;
@@ -22,6 +23,7 @@ use crate::command::input::Input;
 use crate::command::output::{self, Format};
 use crate::command::run::Closeness;
 use compiler::{Compiler, Texts};
+pub use original::Original;
 use report::{Row, Run};
 use sweep::Sweep;
 use timing::Contender;
@@ -102,8 +104,10 @@ impl Bench {
         let compilers =
             self.against.iter().map(|command| Compiler::new(command, self.input.simd()));
         let plain = self.input.for_printing(&program)?;
+        let original =
+            if self.against.is_empty() { None } else { self.input.original(&program)? };
         let mut field = Field {
-            texts: Texts { plain: &plain, exact: &program },
+            texts: Texts { original: original.as_ref(), plain: &plain, exact: &program },
             vector,
             scalar: scalar.compile(&kernel.name)?,
             compilers: compilers.collect::<Result<_>>()?,

@@ -29,6 +29,7 @@ impl Replacement {
     /// Fails with the reason for leaving the nest to the compiler.
     pub fn new(mut nest: Nest, compiler: &Compiler) -> Result<Replacement, String> {
         let outputs = &nest.interface.outputs;
+        let has_exits = outputs.iter().any(|it| matches!(it, Output::Exit(_)));
         let starts_again =
             |it: &Output| matches!(it, Output::Exit(all) if all.contains(&Departure::Unknown));
         if outputs.iter().any(starts_again) && stores(&nest.kernel) {
@@ -36,6 +37,9 @@ impl Replacement {
                 "it stores, and may then leave by a way that only the loop itself can take"
                     .to_owned(),
             );
+        }
+        if nest.is_remainder && !compiler.is_eager {
+            return Err("it only finishes what a loop with longer steps has left".to_owned());
         }
         // No compiler vectorizes a square root that has to set `errno`.
         let sets_errno = outputs.iter().any(|it| matches!(it, Output::DomainError));
@@ -57,6 +61,10 @@ impl Replacement {
         let lowered = lower_fast(&first, Convention::C);
         let gain = match first.gain_over(rival) {
             _ if compiler.is_eager => None,
+            // Such a loop is seldom long, and the code around it is often hot.
+            Some(Gain::Width(_)) if has_exits => {
+                return Err("it leaves early, and has little to gain".to_owned());
+            }
             Some(Gain::Lanes(gain) | Gain::Width(gain)) if gain < LEAST_GAIN => {
                 return Err(format!("a kernel would be only about {gain:.1} times as fast"));
             }

@@ -20,6 +20,8 @@ const LEAST_VECTOR_WORK: u64 = 6144;
 const LEAST_VECTOR_TRIPS: u64 = 16;
 const LEAST_INNER_TRIPS: u64 = 8;
 
+const TOO_SHORT: &str = "it is too short to repay a call";
+
 /// A loop that runs whenever those around it do.
 struct Loop {
     origin: Span,
@@ -29,6 +31,8 @@ struct Loop {
     /// The distance from its start to its end when that is greatest.
     span: Expr,
     step: u64,
+    /// The most iterations that the types and the sizes of the arrays allow.
+    most: u64,
     /// The operations of one iteration, without the loops inside it.
     weight: u64,
 }
@@ -100,9 +104,7 @@ impl Loops {
             chain if chain.is_empty() => {
                 Err("the number of its iterations is not known when it starts".to_owned())
             }
-            chain if work(&chain, u64::MAX) < LEAST_WORK => {
-                Err("it is too short to repay a call".to_owned())
-            }
+            chain if work(&chain, u64::MAX) < LEAST_WORK => Err(TOO_SHORT.to_owned()),
             _ => Ok(()),
         }
     }
@@ -132,7 +134,7 @@ impl Loops {
 /// The operations of the innermost of `chain`, if each loop without a constant count has `trips`.
 fn work(chain: &[&Loop], trips: u64) -> u64 {
     let own = |it: &Loop| {
-        it.span.as_int().map_or(trips, |span| span.max(0).unsigned_abs().div_ceil(it.step))
+        if it.span.as_const().is_some() { it.most } else { trips.min(it.most) }
     };
     chain
         .iter()
@@ -148,6 +150,7 @@ fn measure(kernel: &Kernel, facts: &Facts, stmt: &Stmt, parent: Option<usize>) -
     let span = (facts.affine(&source.end) - &facts.affine(&source.start)) * direction
         + i64::from(source.inclusive);
     let span = Some(facts.greatest(&span, 0)?.to_expr()).filter(is_given)?;
+    let most = u64::try_from(facts.range(&span).greatest).unwrap_or(0).div_ceil(step);
     let runs = match Counted::of(facts, source) {
         Some(range) => facts.inline(&range.runs()),
         None => Expr::compare(
@@ -158,7 +161,15 @@ fn measure(kernel: &Kernel, facts: &Facts, stmt: &Stmt, parent: Option<usize>) -
     };
     let own = source.body.chunks(1).filter(|it| !has_loops(it));
     let weight = own.map(access::block_weight).sum::<usize>() as u64 + 1;
-    Some(Loop { origin: stmt.span, parent, runs: Some(runs).filter(is_given), span, step, weight })
+    Some(Loop {
+        origin: stmt.span,
+        parent,
+        runs: Some(runs).filter(is_given),
+        span,
+        step,
+        most,
+        weight,
+    })
 }
 
 struct Tests<'a> {
@@ -176,7 +187,7 @@ impl Tests<'_> {
         let least_work =
             if matches!(gain, Gain::Width(_)) { LEAST_VECTOR_WORK } else { LEAST_WORK };
         if work(&chain, u64::MAX) < least_work {
-            return Err("it is too short to repay a call".to_owned());
+            return Err(TOO_SHORT.to_owned());
         }
         let (mut is_in_lanes, mut factors) = (gain == Gain::Schedule, Vec::new());
         for each in chain.iter().filter(|it| it.span.as_const().is_none()) {
@@ -187,6 +198,9 @@ impl Tests<'_> {
                 _ if is_in_lanes => LEAST_INNER_TRIPS,
                 _ => 1,
             };
+            if each.most < least {
+                return Err(TOO_SHORT.to_owned());
+            }
             is_in_lanes |= is_vector;
             let span = self.formula(&each.span)?;
             self.list.push(format!("{span} > {}", (least - 1) * each.step));

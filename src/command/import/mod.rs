@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use stripmine_frontend::c::{Omission, OmissionKind};
 use stripmine_ir::Source;
 
-pub use preprocessor::Preprocessor;
+pub use preprocessor::{Preprocessor, compiler};
 
 use crate::command::console::{self, count};
 use crate::command::failure::{Failure, Result};

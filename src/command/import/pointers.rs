@@ -62,7 +62,11 @@ fn has_input(kernel: &Kernel, name: &str) -> bool {
 
 /// The names of the inputs that stand for no number of the C, and so may have been asked for.
 pub fn optional_names(kernel: &Kernel) -> impl Iterator<Item = &str> {
-    let arrays = kernel.array_params().map(|array| kernel.arrays[array].name.as_str());
+    // To name an array of a constant length would make it longer.
+    let arrays = kernel.array_params().map(|array| &kernel.arrays[array]);
+    let arrays =
+        arrays.filter(|it| it.shape.first().is_some_and(|length| length.as_int().is_none()));
+    let arrays = arrays.map(|array| array.name.as_str());
     let scalars = kernel.pointer_parts.iter().map(|(var, _)| var).chain(&kernel.sizes);
     arrays.chain(scalars.map(|&var| kernel.vars[var].name.as_str()))
 }

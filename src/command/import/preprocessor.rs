@@ -35,23 +35,31 @@ fn definition(text: &str) -> Result<String, &'static str> {
 }
 
 impl Preprocessor {
+    fn flags(&self, model: DataModel) -> Result<Vec<OsString>> {
+        let char = if model.char.is_signed() { "-fsigned-char" } else { "-funsigned-char" };
+        // In later dialects the headers rely on keywords that the parser lacks.
+        let mut flags = vec!["-std=gnu17".into(), char.into()];
+        for folder in &self.includes {
+            flags.extend(["-I".into(), absolute(folder)?]);
+        }
+        flags.extend(self.defines.iter().map(|definition| format!("-D{definition}").into()));
+        Ok(flags)
+    }
+
+    /// With which a compiler reads a copy of `file` as the preprocessor has read that.
+    pub fn flags_from_elsewhere(&self, file: &Path) -> Result<Vec<OsString>> {
+        Ok([self.flags(DataModel::default())?, vec!["-iquote".into(), absolute(folder_of(file))?]]
+            .concat())
+    }
+
     /// The preprocessor reads the text that was decoded from `file`, so that lines agree whatever
     /// the encoding. It runs in the file's folder, where `#include "…"` looks first.
     pub fn run(&self, source: &Source, file: &Path, model: DataModel) -> Result<String> {
-        // In later dialects the headers rely on keywords that the parser lacks.
-        let mut arguments = ["-E", "-w", "-std=gnu17", "-x", "c"].map(OsString::from).to_vec();
-        arguments
-            .push(if model.char.is_signed() { "-fsigned-char" } else { "-funsigned-char" }.into());
-        for folder in &self.includes {
-            let folder =
-                path::absolute(folder).map_err(|error| Failure::io("find", folder, &error))?;
-            arguments.extend(["-I".into(), folder.into()]);
-        }
-        arguments.extend(self.defines.iter().map(|definition| format!("-D{definition}").into()));
+        let mut arguments = ["-E", "-w", "-x", "c"].map(OsString::from).to_vec();
+        arguments.extend(self.flags(model)?);
         arguments.push("-".into());
 
-        let folder = file.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
-        let (program, child) = start(&arguments, folder)?;
+        let (program, child) = start(&arguments, folder_of(file))?;
         // Headers define `int64_t` and `size_t` by what the preprocessor takes `long` to be.
         let bytes = model.long.bytes();
         let test = format!(
@@ -80,8 +88,29 @@ impl Preprocessor {
     }
 }
 
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."))
+}
+
+fn absolute(folder: &Path) -> Result<OsString> {
+    path::absolute(folder).map(OsString::from).map_err(|error| Failure::io("find", folder, &error))
+}
+
+/// The C compiler of this system, and its arguments.
+pub fn compiler() -> Vec<String> {
+    let is_installed = |name: &&str| Command::new(name).arg("--version").output().is_ok();
+    let line = chosen().unwrap_or_else(|| {
+        COMPILERS.into_iter().find(is_installed).unwrap_or(COMPILERS[0]).to_owned()
+    });
+    line.split_whitespace().map(str::to_owned).collect()
+}
+
+fn chosen() -> Option<String> {
+    env::var("CC").ok().filter(|line| !line.trim().is_empty())
+}
+
 fn start(arguments: &[OsString], folder: &Path) -> Result<(PathBuf, Child)> {
-    let chosen = env::var("CC").ok().filter(|line| !line.trim().is_empty());
+    let chosen = chosen();
     let candidates = chosen.as_deref().map_or(COMPILERS.to_vec(), |line| vec![line]);
     for line in &candidates {
         // As for make, `CC` may have arguments.

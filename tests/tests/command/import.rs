@@ -345,6 +345,51 @@ fn structs_with_pointers_and_unions_can_be_in_arrays() {
 }
 
 #[test]
+fn the_users_own_function_is_the_judge() {
+    let text = "#include <math.h>
+        typedef struct { float x, y; } Point;
+        struct Size { int w; char *unit; };
+        typedef struct { struct Size *size; const short *next; int history[3]; } Image;
+        int elsewhere(void), calls, table[4];
+        int other(void) { return elsewhere(); }
+        static Point all(Image *image, Point by, const float *maybe) {
+            for (int i = 0; i < image->size->w; i++) table[i & 3] += *image->next++;
+            image->history[1] = ++calls;
+            return (Point){by.y, maybe ? *maybe : 0};
+        }
+        float root(float x) { return expf(x); }
+        int shifted(int x) {
+        #ifdef __PIE__
+            return x;
+        #else
+            return x + 1;
+        #endif
+        }
+        int loop(int *x) { int s = elsewhere(); for (int i = 0; i < 4; i++) s += x[i]; return s; }";
+    with_c(text, |folder| {
+        let all = "k.c --kernel all image_size_w=5 image_next=1,2,3,4,5 image_history=7,8,9 calls=1 table=1,1,1,1 by=random";
+        for maybe in ["null", "2.5"] {
+            folder
+                .stripmine(&format!("run {all} maybe={maybe} --verify"))
+                .notes("the same bits as the C function");
+        }
+        folder.stripmine(&format!("bench {all} maybe=1 --time 0 --against 'cc -O1'")).ok();
+        folder.stripmine("run k.c --kernel root x=0.3 --verify").notes("the C function");
+        folder
+            .stripmine("run k.c --kernel loop_20 x=1,2,3,4 s=0 --verify")
+            .notes("compared with its translation");
+
+        // The preprocessor's idea of this function is not that of a compiler with `-fPIC`.
+        let mut verify = folder.command(STRIPMINE, "run k.c --kernel shifted x=1 --verify");
+        let outcome: Outcome = verify.env("CC", "cc -fPIE").output().unwrap().into();
+        outcome.fails("`return0` is 1, but the C function gives 2");
+        let mut bench =
+            folder.command(STRIPMINE, "bench k.c --kernel shifted x=1 --time 0 --against 'cc -O1'");
+        Outcome::from(bench.env("CC", "cc -fPIE").output().unwrap()).fails("the results differ");
+    });
+}
+
+#[test]
 fn an_exit_is_one_more_result() {
     let text = r#"#include <assert.h>
         #include <stdio.h>

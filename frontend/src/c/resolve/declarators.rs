@@ -265,6 +265,10 @@ impl Resolver<'_> {
                 let is_own = self.text.zone() == Zone::Own;
                 self.unit.structs.push(Struct {
                     name,
+                    spelling: tag
+                        .filter(|_| !is_union)
+                        .map(|tag| format!("struct {tag}"))
+                        .or(alias.map(str::to_owned)),
                     span,
                     is_own,
                     is_union,

@@ -87,14 +87,14 @@ impl Translator<'_> {
     }
 
     /// Inside a program, a call must do just what it would have done there.
-    fn check_inlinable(&self, callee: &tree::Function, span: Span) -> Result<()> {
-        let Some(dialect) = self.settings.dialect else { return Ok(()) };
+    fn check_inlinable(&mut self, callee: &tree::Function, span: Span) -> Result<()> {
         let name = &callee.name;
         let plain = name.trim_start_matches("__builtin_");
         if callee.span == Span::default() {
             let is_exact = EXACT_FUNCTIONS.iter().any(|exact| plain.starts_with(exact));
             return if is_exact { Ok(()) } else { self.check_approximate(name, span) };
         }
+        let Some(dialect) = self.settings.dialect else { return Ok(()) };
         let obstacle = match () {
             _ if self.unit.unusual.contains(name) => "has an attribute that changes its meaning",
             _ if callee.has_threads => "has a directive of OpenMP",
@@ -104,7 +104,8 @@ impl Translator<'_> {
         self.refuse(span, format!("it calls `{name}`, which {obstacle}"))
     }
 
-    fn check_approximate(&self, function: &str, span: Span) -> Result<()> {
+    fn check_approximate(&mut self, function: &str, span: Span) -> Result<()> {
+        self.is_approximate = true;
         match self.settings.dialect.is_some() && !self.settings.fast_math {
             true => self.refuse(span, format!("only `-ffast-math` lets it use our `{function}`")),
             false => Ok(()),

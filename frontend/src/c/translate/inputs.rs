@@ -12,7 +12,7 @@ use stripmine_ir::{Diagnostic, Element, Scalar, Span, UnOp};
 
 use super::objects::{Composite, Object};
 use super::pointers::{CellId, Cursor};
-use super::{Exit, Translator};
+use super::{Exit, Original, Translator};
 use crate::c::regions::Region;
 use crate::c::tidy::{self, Role};
 use crate::c::tree::{self, Node, Origin, Stmt, Unit, VariableId};
@@ -23,8 +23,11 @@ use crate::limits::MAX_RANK;
 /// A local constant may be made of others, to this depth.
 const MAX_CONSTANT_DEPTH: usize = 4;
 
-/// A kernel, and the warnings about it.
-pub type Outline = (Kernel, Vec<Diagnostic>);
+pub struct Outline {
+    pub kernel: Kernel,
+    pub warnings: Vec<Diagnostic>,
+    pub original: Option<Original>,
+}
 
 /// Something outside the kernel: a variable, or a part of one that holds pointers.
 #[derive(Clone, Debug, PartialEq)]
@@ -116,14 +119,15 @@ impl Translator<'_> {
         let assigned = assigned(&self.block);
         let outlives = |it: &&Input| it.outsider.is_shared || !is_param(it.outsider.variable);
         let copies = self.inputs.iter().filter(outlives).filter_map(|input| self.state(input));
-        let results =
+        let results: Vec<VarId> =
             copies.filter(|copy| assigned.contains(copy)).chain(self.exits.results()).collect();
-        self.finish(results, &is_param, function.span)
+        let kernel = self.finish(&results, &is_param, function.span)?;
+        Ok(Outline { original: self.original(&kernel, &results), kernel, warnings: self.warnings })
     }
 
     /// The kernel for some statements. It returns the numbers that it assigns, if their old values
     /// matter to it or their new ones matter afterwards, and then its [exit](super::exits).
-    pub fn region(mut self, &Region { stmts, is_needed }: &Region) -> Result<Outline> {
+    pub fn region(mut self, &Region { stmts, is_needed, .. }: &Region) -> Result<Outline> {
         let span = stmts[0].span;
         self.region_body(stmts)?;
         let (assigned, inherited) =
@@ -146,9 +150,10 @@ impl Translator<'_> {
         }
         results.sort();
         self.inputs.sort_by_cached_key(|it| (it.outsider.variable, it.outsider.members.clone()));
-        let results =
+        let results: Vec<VarId> =
             results.into_iter().map(|(.., var)| var).chain(self.exits.results()).collect();
-        self.finish(results, &|_| false, span)
+        let kernel = self.finish(&results, &|_| false, span)?;
+        Ok(Outline { kernel, warnings: self.warnings, original: None })
     }
 
     pub(super) fn region_body(&mut self, stmts: &[Stmt]) -> Result<()> {
@@ -165,14 +170,14 @@ impl Translator<'_> {
 
     /// Adds `results` to every `return`, and leaves out the inputs that need not be kept.
     pub(super) fn finish(
-        mut self,
-        results: Vec<VarId>,
+        &mut self,
+        results: &[VarId],
         keeps: &dyn Fn(VariableId) -> bool,
         span: Span,
-    ) -> Result<Outline> {
+    ) -> Result<Kernel> {
         self.check_nulls()?;
         self.check_rows(&assigned(&self.block))?;
-        let mut kernel = self.kernel;
+        let mut kernel = take(&mut self.kernel);
         let values: Vec<Expr> = results.iter().map(|&var| kernel.read(var)).collect();
         kernel.results.extend(values.iter().map(|value| value.ty));
         walk_stmts_mut(&mut self.block, &mut |stmt| {
@@ -180,10 +185,10 @@ impl Translator<'_> {
                 returned.extend(values.iter().cloned());
             }
         });
-        kernel.body = self.prologue.into_iter().chain(self.block).collect();
+        kernel.body = take(&mut self.prologue).into_iter().chain(take(&mut self.block)).collect();
         kernel.params = self.inputs.iter().map(|input| input.param).collect();
         kernel.span = span;
-        tidy::run(&mut kernel, self.roles)?;
+        tidy::run(&mut kernel, take(&mut self.roles))?;
 
         let kept = self
             .inputs
@@ -191,7 +196,7 @@ impl Translator<'_> {
             .filter(|it| it.outsider.members.is_empty() && keeps(it.outsider.variable));
         keep_used_params(&mut kernel, kept.map(|input| input.param).collect());
         name_inputs_apart(&mut kernel);
-        Ok((kernel, self.warnings))
+        Ok(kernel)
     }
 
     /// The object of a variable, which comes from outside if nothing has declared it.

@@ -34,7 +34,7 @@ impl Translator<'_> {
         let arguments = collector.arguments();
         let Collector { mut interface, results, .. } = collector;
 
-        let (mut kernel, _) = self.finish(results, &|_| false, region.stmts[0].span)?;
+        let mut kernel = self.finish(&results, &|_| false, region.stmts[0].span)?;
         for (param, argument) in arguments {
             let is_new = interface.arguments.iter().all(|known| known.param != param);
             if is_new && kernel.inputs().any(|input| input == param) {

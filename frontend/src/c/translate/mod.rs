@@ -14,6 +14,7 @@ mod inputs;
 mod interface;
 mod memory;
 mod objects;
+mod original;
 mod outer_pointers;
 mod pointers;
 mod reach;
@@ -27,6 +28,7 @@ use stripmine_ir::loops::{self, ArrayId, Block, Expr, Kernel, Label, StmtKind, V
 use stripmine_ir::{Arena, Diagnostic, Scalar, Span};
 
 pub use inputs::Outline;
+pub use original::Original;
 pub use outer_pointers::Remedy;
 
 use super::nests::Dialect;
@@ -87,6 +89,8 @@ pub struct Translator<'a> {
     reach: reach::Reach,
     /// Whether a square root has had a negative operand, if that would have set `errno`.
     domain_error: Option<VarId>,
+    /// Whether a math function of ours stands for one of the C library.
+    is_approximate: bool,
 
     /// Each `++` and `--` that waits for the next sequence point, so that it need not be named.
     deferred: Vec<(VarId, i64, Span)>,
@@ -187,6 +191,7 @@ impl<'a> Translator<'a> {
             exits: exits::Exits::default(),
             reach: reach::Reach::default(),
             domain_error: None,
+            is_approximate: false,
             deferred: Vec::new(),
             current: Vec::new(),
             reductions: FxHashSet::default(),

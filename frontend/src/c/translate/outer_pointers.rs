@@ -41,7 +41,7 @@ pub struct OuterPointer {
     /// Its subscript in the array of another pointer.
     pub position: Option<VarId>,
     pub is_null: Option<VarId>,
-    trailing_array: Option<ArrayId>,
+    pub trailing_array: Option<ArrayId>,
 }
 
 /// A test for null asks only about the pointers from outside, unless the kernel makes null pointers
