@@ -278,11 +278,11 @@ impl CmpOp {
     }
 }
 
-/// `a * b + c`, rounded once.
+/// `a * b + c`, rounded once. `mul_add` may call the C library, and that of MinGW rounds twice.
 pub fn fma(a: Value, b: Value, c: Value) -> Value {
     match a.ty() {
-        Scalar::F32 => Value::from(a.as_f32().mul_add(b.as_f32(), c.as_f32())),
-        _ => Value::from(a.as_f64().mul_add(b.as_f64(), c.as_f64())),
+        Scalar::F32 => Value::from(libm::fmaf(a.as_f32(), b.as_f32(), c.as_f32())),
+        _ => Value::from(libm::fma(a.as_f64(), b.as_f64(), c.as_f64())),
     }
 }
 

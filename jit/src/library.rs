@@ -54,10 +54,16 @@ pub(crate) fn address(name: &str) -> Option<*const u8> {
     ) -> i64 {
         function(a, b, c)
     }
+    extern "C" fn fmaf(a: f32, b: f32, c: f32) -> f32 {
+        stripmine_ir::fma(a.into(), b.into(), c.into()).as_f64() as f32
+    }
+    extern "C" fn fma(a: f64, b: f64, c: f64) -> f64 {
+        stripmine_ir::fma(a.into(), b.into(), c.into()).as_f64()
+    }
     macro_rules! method {
-        ($float:ident::$method:ident($first:ident $(, $rest:ident)*)) => {{
-            extern "C" fn function($first: $float $(, $rest: $float)*) -> $float {
-                $first.$method($($rest),*)
+        ($float:ident::$method:ident($operand:ident)) => {{
+            extern "C" fn function($operand: $float) -> $float {
+                $operand.$method()
             }
             function as *const u8
         }};
@@ -76,8 +82,8 @@ pub(crate) fn address(name: &str) -> Option<*const u8> {
         "trunc" => method!(f64::trunc(x)),
         "nearbyintf" => method!(f32::round_ties_even(x)),
         "nearbyint" => method!(f64::round_ties_even(x)),
-        "fmaf" => method!(f32::mul_add(x, y, z)),
-        "fma" => method!(f64::mul_add(x, y, z)),
+        "fmaf" => fmaf as *const u8,
+        "fma" => fma as *const u8,
         _ => return None,
     })
 }

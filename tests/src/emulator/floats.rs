@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
+use stripmine_ir::{Scalar, Value, fma};
+
 use super::moves::lane_width;
 use super::{Bytes, Cpu, Flags};
 
@@ -139,8 +141,7 @@ fn fused(stem: &str, operands: [f64; 3], width: usize) -> Option<u64> {
     let [a, b, c] = [a, b, c].map(|digit| operands[usize::from(digit - b'1')]);
     let a = if stem.starts_with("fn") { -a } else { a };
     let c = if stem.contains("sub") { -c } else { c };
-    Some(bits(
-        if width == 4 { (a as f32).mul_add(b as f32, c as f32).into() } else { a.mul_add(b, c) },
-        width,
-    ))
+    let ty = if width == 4 { Scalar::F32 } else { Scalar::F64 };
+    let [a, b, c] = [a, b, c].map(|operand| Value::float(ty, operand));
+    Some(bits(fma(a, b, c).as_f64(), width))
 }
