@@ -4,8 +4,9 @@
 //! vectorize the *ordinary* loops, those that any vectorizer does, and to leave the others scalar.
 
 use stripmine_analysis::{Facts, Options, Written, access};
-use stripmine_ir::loops::walk::{any_stmt, has_loops, references};
-use stripmine_ir::loops::{ExprKind, Kernel, Stmt, StmtKind, walk_stmts};
+use stripmine_ir::BinOp;
+use stripmine_ir::loops::walk::{any_own_expr, any_stmt, has_loops, references};
+use stripmine_ir::loops::{Expr, ExprKind, Kernel, Stmt, StmtKind, walk_stmts};
 use stripmine_loops::Context;
 use stripmine_vectorize::cycles;
 use stripmine_vectorize::plan::{Carried, LaneBody, Plans};
@@ -51,6 +52,10 @@ pub struct Rival {
     pub needs_constant_trips: bool,
     /// Whether it vectorizes a store under a condition.
     pub masks_stores: bool,
+    /// Whether it vectorizes float arithmetic under a condition, which might raise an exception.
+    pub speculates_floats: bool,
+    /// Whether it may reorder a float minimum or maximum.
+    pub fast_math: bool,
 }
 
 /// Why a kernel should beat the C compiler.
@@ -60,7 +65,7 @@ pub enum Gain {
     Schedule,
     /// It has lanes where the compiler has none, and is estimated to be so many times as fast.
     Lanes(f32),
-    /// It has the same lanes in wider vectors.
+    /// It has the same lanes, but more of them to an instruction.
     Width(f32),
 }
 
@@ -78,7 +83,8 @@ impl Optimized {
         if has_remark(&RESCHEDULING, None) {
             return Some(Gain::Schedule);
         }
-        let (mut ordinary, mut is_heavy) = (self.plans.clone(), false);
+        let is_wider = rival.vector_bits < self.options.target.vector_bits;
+        let (mut ordinary, mut has_more_lanes) = (self.plans.clone(), false);
         let mut visit = |stmt: &Stmt| {
             let Some(source) = stmt.as_for() else { return };
             let Some(plan) = self.plans.vector.get(&source.label) else { return };
@@ -88,8 +94,9 @@ impl Optimized {
                 && is_ordinary(&plan.body, rival)
                 && !has_remark(&ENABLING, Some(stmt.span));
             if is_ordinary {
-                is_heavy |= access::block_weight(&source.body)
+                let is_heavy = access::block_weight(&source.body)
                     > LIGHT_WEIGHT * references(&source.body).len();
+                has_more_lanes |= is_heavy && (is_wider || widens_bytes(&plan.body));
             } else if !is_transfer(&source.body) {
                 ordinary.vector.remove(&source.label);
             }
@@ -103,7 +110,7 @@ impl Optimized {
             }
             false => 1.0,
         };
-        if is_heavy && rival.vector_bits < self.options.target.vector_bits && lanes < WIDTH_GAIN {
+        if has_more_lanes && lanes < WIDTH_GAIN {
             let scalar = self.cycles(&Plans::default(), &self.fast.body);
             let gain = scalar / self.cycles(&self.plans, &self.fast.body);
             return Some(Gain::Width(gain.sqrt().min(WIDTH_GAIN)));
@@ -123,15 +130,41 @@ impl Optimized {
 
 fn is_ordinary(body: &LaneBody, rival: Rival) -> bool {
     let stores = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(..));
-    let has_masked_store =
-        any_stmt(&body.stmts, &|stmt| stmt.blocks().any(|it| any_stmt(it, &stores)));
+    let is_conditional = |test: &dyn Fn(&Stmt) -> bool| {
+        any_stmt(&body.stmts, &|stmt| stmt.blocks().any(|it| any_stmt(it, &test)))
+    };
+    let has_expr =
+        |test: &dyn Fn(&Expr) -> bool| any_stmt(&body.stmts, &|it| any_own_expr(it, test));
+    let may_raise = |expr: &Expr| {
+        use BinOp::*;
+        expr.ty.is_float() && matches!(expr.kind, ExprKind::Binary(Add | Sub | Mul | Div, ..))
+    };
+    let chooses_floats = |expr: &Expr| matches!(&expr.kind, ExprKind::Select(parts) if parts[1..].iter().any(|it| it.any(&mut { may_raise })));
+    let speculates_floats =
+        is_conditional(&|it| any_own_expr(it, may_raise)) || has_expr(&chooses_floats);
+    let divides = |expr: &Expr| matches!(&expr.kind, ExprKind::Binary(op, _, by) if op.divides_integers(expr.ty) && by.as_const().is_none());
+    let is_reduction = |carried: &Carried| match carried {
+        Carried::Reduction { .. } | Carried::Last { .. } => true,
+        Carried::Extremum { .. } => rival.fast_math,
+        _ => false,
+    };
     !has_loops(&body.stmts)
-        && (rival.masks_stores || !has_masked_store)
+        && (rival.masks_stores || !is_conditional(&stores))
+        && (rival.speculates_floats || !speculates_floats)
+        && !has_expr(&divides)
         && body.exit.is_none()
-        && body
-            .carried
-            .iter()
-            .all(|it| matches!(it, Carried::Reduction { .. } | Carried::Last { .. }))
+        && body.carried.iter().all(is_reduction)
+}
+
+/// Whether a loop computes on bytes in 32 bits, as C says to, where our lanes stay as narrow as they can.
+fn widens_bytes(body: &LaneBody) -> bool {
+    let is_wide = |expr: &Expr| {
+        expr.ty.is_integer()
+            && expr.ty.bits() >= 32
+            && expr.reads_memory()
+            && matches!(expr.kind, ExprKind::Binary(..))
+    };
+    body.widths.0.bits() == 8 && any_stmt(&body.stmts, &|stmt| any_own_expr(stmt, is_wide))
 }
 
 /// Whether a loop only copies or fills, which a compiler leaves to `memcpy` and `memset`.

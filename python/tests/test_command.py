@@ -48,3 +48,15 @@ def test_ctrl_c_ends_it(tmp_path):
     with open(source, "w"):
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=60) == -signal.SIGINT
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the launcher makes kernels only for ELF")
+def test_it_speeds_up_a_c_build(tmp_path):
+    source, built, plain = EXAMPLES / "cc" / "network.c", tmp_path / "built", tmp_path / "plain"
+    flags = ["cc", "-O2", "-ffp-contract=off", source, "-o"]
+    done = stripmine("cc", *flags, built, env=os.environ | {"STRIPMINE_REPORT": "1"})
+    assert done.returncode == 0 and "replaced a loop in `forward`" in done.stderr
+    subprocess.run([*flags, plain], check=True)
+    assert subprocess.check_output([built, "45", "2"]) == subprocess.check_output(
+        [plain, "45", "2"]
+    )

@@ -16,6 +16,9 @@ const MAX_BOUNDS: usize = 3;
 /// The limit for an unsized array, which has no extent to fall back on.
 const MAX_UNSIZED_BOUNDS: usize = 16;
 
+/// A term with no more values than this, such as a loaded byte, is taken to have them all.
+const SMALL_RANGE: i128 = 1 << 16;
+
 pub struct TouchedRanges<'a> {
     kernel: &'a Kernel,
     facts: Facts,
@@ -111,18 +114,39 @@ impl<'a> TouchedRanges<'a> {
 
     /// A bound of `form` over the loops of the block, which is right unless evaluating it wraps.
     fn extreme(&self, form: &Affine, upper: bool) -> Option<Affine> {
-        let (plain, products) = form.partition(|term| self.as_product(term).is_none());
-        let bound = if upper { Facts::greatest } else { Facts::least };
-        products.terms().try_fold(bound(&self.facts, &plain, self.depth)?, |sum, (term, times)| {
-            let (factor, varying) = self.as_product(term)?;
-            let varying = self.facts.affine(varying);
-            let at = |upper| {
-                Some(build::times(self.extreme(&varying, upper)?.to_expr(), factor.clone()))
-            };
-            let op = if upper == (times > 0) { BinOp::Max } else { BinOp::Min };
-            let product = Term::new(Expr::binary(op, at(false)?, at(true)?));
-            sum.checked_add_scaled(&Affine::term(product), times)
+        let (plain, others) = form
+            .partition(|term| self.bound_of_plain(&Affine::term(term.clone()), upper).is_some());
+        let bound = self.bound_of_plain(&plain, upper)?;
+        others.terms().try_fold(bound, |sum, (term, times)| {
+            let Term::Opaque(expr) = term else { return None };
+            let bound = self.extreme_of_operation(term, expr, upper == (times > 0))?;
+            sum.checked_add_scaled(&Affine::term(Term::new(bound)), times)
         })
+    }
+
+    fn bound_of_plain(&self, form: &Affine, upper: bool) -> Option<Affine> {
+        let bound = if upper { Facts::greatest } else { Facts::least };
+        bound(&self.facts, form, self.depth)
+    }
+
+    /// For a term that the facts cannot bound.
+    fn extreme_of_operation(&self, term: &Term, expr: &Expr, upper: bool) -> Option<Expr> {
+        let op = if upper { BinOp::Max } else { BinOp::Min };
+        let at = |it: &Expr, upper| Some(self.extreme(&self.facts.affine(it), upper)?.to_expr());
+        if let Some((factor, varying)) = self.as_product(term) {
+            let product = |upper| Some(build::times(at(varying, upper)?, factor.clone()));
+            return Some(Expr::binary(op, product(false)?, product(true)?));
+        }
+        let range = self.facts.term_range(term);
+        match &expr.kind {
+            _ if range.greatest - range.least <= SMALL_RANGE => {
+                Some(Expr::int(if upper { range.greatest } else { range.least } as i64))
+            }
+            ExprKind::Select(parts) if expr.ty == Scalar::I64 => {
+                Some(Expr::binary(op, at(&parts[1], upper)?, at(&parts[2], upper)?))
+            }
+            _ => None,
+        }
     }
 
     /// The factor that is fixed in the block, and the one that is not.

@@ -168,9 +168,14 @@ impl Caller<'_> {
         let [first, end, row] =
             [&rows.first, &rows.end, &kernel.strides(array)[0]].map(|it| self.formula(it));
         let (first, end, row) = (first?, end?, row?);
+        let below = if rows.shift.is_some() {
+            String::new()
+        } else {
+            format!("if ((long long)first{n} < 0) return 0; ")
+        };
         Some(format!(
             "{ADDRESS} first{n} = {first}, last{n} = {end}, row{n} = {row}; \
-             if ((long long)last{n} < (long long)first{n}) first{n} = last{n} = 0; \
+             if ((long long)last{n} < (long long)first{n}) first{n} = last{n} = 0; {below}\
              {ADDRESS} start{n} = f->{base} + first{n} * row{n}, end{n} = f->{base} + last{n} * row{n}; "
         ))
     }

@@ -88,6 +88,8 @@ impl Compiler {
         let rival = Rival {
             vector_bits: if macros.has("__AVX2__") { 256 } else { 128 },
             needs_constant_trips: !is_clang && invocation.level() < 3 && !asks_for_vectors,
+            speculates_floats: fast_math || !is_on("trapping-math").unwrap_or(!is_clang),
+            fast_math,
             masks_stores: macros.has("__AVX2__") || macros.has("__ARM_FEATURE_SVE"),
         };
         Ok(Compiler {

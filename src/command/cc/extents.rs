@@ -1,18 +1,18 @@
 //! The lengths that C does not tell: which rows of each pointer a nest may touch.
 //!
-//! Nothing rests on the formulas being right. The guard of the kernel tests every subscript against the
-//! lengths that it is given, and declines if one might be out of bounds. Nor do the lengths say that
-//! memory exists: see [`Kernel::unsized_arrays`].
+//! The ranges ignore conditions, so they serve to test for overlap and to pass the kernel's checks. They do
+//! not say that memory exists: see [`Kernel::unsized_arrays`].
 
 use std::collections::HashSet;
 
 use stripmine_ir::loops::{
-    ArrayId, Expr, ExprKind, Kernel, Param, Place, StmtKind, VarId, fold, walk, walk_exprs_mut,
-    walk_stmts_mut,
+    ArrayId, Expr, ExprKind, Kernel, Param, Place, Stmt, StmtKind, VarId, build, fold, walk,
+    walk_exprs_mut, walk_stmts_mut,
 };
 use stripmine_ir::{BinOp, Scalar, Value};
 use stripmine_passes::Options;
 use stripmine_passes::analysis::TouchedRanges;
+use stripmine_passes::analysis::range::Counted;
 use stripmine_passes::embedded::{Canonical, canonical};
 
 /// The first subscripts of an unsized array, as formulas of the inputs that C gives.
@@ -21,7 +21,8 @@ pub struct Rows {
     pub first: Expr,
     /// One past the last.
     pub end: Expr,
-    /// If `first` may well be negative, the array starts there, and this input is `-first`.
+    /// If `first` may well be negative, the array starts there, and this input is `-first`. Otherwise a
+    /// call in which it is negative is left to the loop.
     pub shift: Option<VarId>,
 }
 
@@ -35,10 +36,12 @@ pub fn find(kernel: &mut Kernel, options: &Options) -> Result<(Vec<Rows>, Canoni
         .iter()
         .filter_map(|&array| kernel.arrays[array].shape[0].as_var())
         .collect();
-    let is_given = |bound: &Expr| walk::reads_only(bound, |var| !lengths.contains(&var));
+    let inputs: Vec<VarId> = kernel.scalar_inputs().filter(|var| !lengths.contains(var)).collect();
+    let is_given = |bound: &Expr| walk::reads_only(bound, |var| inputs.contains(&var));
     let mut all = Vec::new();
     for array in kernel.unsized_arrays.clone() {
-        let rows = touched.rows(array).filter(|bounds| bounds.iter().all(is_given));
+        let rows = touched.rows(array).or_else(|| appended(&form, array));
+        let rows = rows.filter(|bounds| bounds.iter().all(is_given));
         let [first, end] = rows.ok_or_else(|| unknown(kernel, array))?;
         let shift = is_usually_negative(&first).then(|| shift(kernel, array));
         all.push(Rows { array, first, end, shift });
@@ -51,7 +54,8 @@ pub fn find(kernel: &mut Kernel, options: &Options) -> Result<(Vec<Rows>, Canoni
     for (place, _) in
         walk::references(&form.kernel.body).into_iter().filter(|it| !it.0.is_in_bounds())
     {
-        if !kernel.is_sized(place.array) {
+        // The rows say nothing of the later subscripts, which real programs do carry past their extents.
+        if !kernel.is_sized(place.array) && place.subscripts[1..].iter().any(|it| !it.in_bounds) {
             return Err(unknown(kernel, place.array));
         }
         unproven.insert(place.span);
@@ -64,6 +68,40 @@ pub fn find(kernel: &mut Kernel, options: &Options) -> Result<(Vec<Rows>, Canoni
         }
     });
     Ok((all, form))
+}
+
+/// The rows of an array that a loop appends to, as in `y[count++] = x[i]`. All its subscripts must be one
+/// counter, which that loop alone raises by constants.
+fn appended(form: &Canonical, array: ArrayId) -> Option<[Expr; 2]> {
+    let body = &form.kernel.body;
+    let places = walk::references(body).into_iter().filter(|(place, _)| place.array == array);
+    let subscripts: Vec<&Expr> = places.map(|(place, _)| &place.subscripts[0].index).collect();
+    let counter = walk::uncast(subscripts.first()?).as_var()?;
+    let ty = form.kernel.vars[counter].ty;
+    let read = form.kernel.read(counter).cast(Scalar::I64);
+    (ty.is_signed() && ty.bits() >= 32 && subscripts.iter().all(|&it| *it == read)).then_some(())?;
+    let first = body.iter().find_map(|stmt| match &stmt.kind {
+        StmtKind::Let(var, value) if *var == counter => Some(value.clone().cast(Scalar::I64)),
+        _ => None,
+    })?;
+
+    let raises = |block: &[Stmt]| walk::any_stmt(block, &|stmt| walk::assigns(stmt, counter));
+    let [only] = &body.chunks(1).filter(|stmt| raises(stmt)).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let source = only[0].as_for().filter(|it| !walk::has_loops(&it.body))?;
+    let mut most = Some(0i64);
+    walk::walk_stmts(&source.body, &mut |stmt| match &stmt.kind {
+        StmtKind::Assign(var, value) if *var == counter => {
+            let step = walk::as_increment(counter, value).filter(|it| it.0 == BinOp::Add);
+            let step = step.and_then(|it| it.1.as_int()).filter(|step| (0..=64).contains(step));
+            most = most.zip(step).map(|(sum, step)| sum + step);
+        }
+        _ => {}
+    });
+    let trips = Counted::of(&form.facts, source)?.trips(&form.facts);
+    let last = Expr::binary(BinOp::Add, first.clone(), build::times(trips, Expr::int(most?)));
+    Some([first, build::plus(last, 1)])
 }
 
 fn unknown(kernel: &Kernel, array: ArrayId) -> String {

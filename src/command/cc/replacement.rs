@@ -104,6 +104,8 @@ fn describe(gain: Option<Gain>, loops: &[LoopReport]) -> String {
         None => "`STRIPMINE_EAGER` is set".to_owned(),
         Some(Gain::Schedule) => format!("{lanes} lanes, in another order"),
         Some(Gain::Lanes(_)) => format!("{lanes} lanes, where the compiler would have none"),
-        Some(Gain::Width(_)) => format!("{lanes} lanes, in wider vectors than the compiler's"),
+        Some(Gain::Width(_)) => {
+            format!("{lanes} lanes, more to an instruction than the compiler's")
+        }
     }
 }

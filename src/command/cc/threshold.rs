@@ -18,7 +18,7 @@ const LEAST_WORK: u64 = 768;
 const LEAST_VECTOR_WORK: u64 = 6144;
 /// The iterations that a loop needs if it is vectorized, and if it is inside one that is, or is tiled.
 const LEAST_VECTOR_TRIPS: u64 = 16;
-const LEAST_INNER_TRIPS: u64 = 8;
+const LEAST_INNER_TRIPS: u64 = 3;
 
 const TOO_SHORT: &str = "it is too short to repay a call";
 

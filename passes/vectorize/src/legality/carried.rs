@@ -136,23 +136,9 @@ impl Legality<'_> {
                  which might not end in a lane past an exit or an error",
             ));
         }
+        self.check_unsized_arrays()?;
         if self.body.exit.is_none() {
             return Ok(());
-        }
-        let mut reads_ahead =
-            self.body.cursors().flat_map(|it| &it.reads).map(|it| &it.0).collect::<Vec<_>>();
-        for slice in self.body.look_aheads() {
-            walk::walk_places(slice, &mut |place, _| reads_ahead.push(place));
-        }
-        let may_not_exist = |place: &&Place| {
-            !self.kernel.is_sized(place.array)
-                && (self.has_exits || access::certain_access(&self.source.body, place).is_none())
-        };
-        if let Some(place) = reads_ahead.into_iter().find(may_not_exist) {
-            let name = &self.kernel.arrays[place.array].name;
-            return Err(Refusal::new(format!(
-                "the lanes would read ahead in `{name}`, which may end at an exit"
-            )));
         }
         // A proof of bounds may have relied on the exits that these precede, or on what an event does.
         let past_events = self.body.exit.as_mut().filter(|_| self.body.has_events);
@@ -167,6 +153,26 @@ impl Legality<'_> {
             });
         }
         Ok(())
+    }
+
+    /// Of such an array, only what the source reads is known to exist.
+    fn check_unsized_arrays(&self) -> Result<(), Refusal> {
+        let mut ahead: Vec<&Place> =
+            self.body.cursors().flat_map(|it| &it.reads).map(|it| &it.0).collect();
+        for slice in self.body.look_aheads().filter(|_| self.body.exit.is_some()) {
+            walk::walk_places(slice, &mut |place, _| {
+                let is_certain =
+                    !self.has_exits && access::certain_access(&self.source.body, place).is_some();
+                ahead.extend((!is_certain).then_some(place));
+            });
+        }
+        match ahead.into_iter().find(|place| !self.kernel.is_sized(place.array)) {
+            Some(place) => Err(Refusal::new(format!(
+                "the lanes would read ahead in `{}`, whose length is not known",
+                self.kernel.arrays[place.array].name
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn refuse_cycle(&self, vars: impl Iterator<Item = VarId>) -> Refusal {

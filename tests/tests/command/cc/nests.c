@@ -110,6 +110,30 @@ FUNCTION(largest, float, float, float) {
     return at + bits(best);
 }
 
+FUNCTION(appends, float, float, float) {
+    int count = 0;
+    for (int i = 0; i < 3 * n; i++)
+        if (a[i] > 0) q[count++] = a[i];
+    return count;
+}
+
+FUNCTION(consumes, float, float, float) {
+    int count = 0;
+    for (int i = 0; i < 3 * n; i++)
+        if (a[i] > 0) q[i] = b[count++];
+    return count;
+}
+
+FUNCTION(clamped, float, float, float) {
+    for (int i = 0; i < n; i++) q[i] = a[i > 0 ? i - 1 : 0] + a[i + 1 < n ? i + 1 : n - 1];
+    return 0;
+}
+
+FUNCTION(short_table, unsigned char, int, int) {
+    for (int i = 0; i < n; i++) q[i] = b[a[i] & (i < 0 ? 15 : 7)];
+    return 0;
+}
+
 FUNCTION(between_pointers, short, short, short) {
     const short *p = a, *end = a + n;
     short *out = q;
@@ -216,7 +240,7 @@ FUNCTION(structs_with_pointers, float, struct Plane, float) {
 }
 
 FUNCTION(unknown_subscripts, unsigned char, int, int) {
-    for (int i = 0; i < n; i++) q[i] = b[a[i] * m + q[i - 1] % 7]; //~ left
+    for (int i = 0; i < n; i++) q[i] = b[a[i] + q[i - 1] % (m + 4)]; //~ left
     return 0;
 }
 
