@@ -20,6 +20,10 @@ use super::extents::Rows;
 use super::formula::formula;
 use super::replacement::{Replacement, stores};
 
+/// As on Linux, under a name that cannot clash with a declaration of the file.
+const ERRNO: &str = "extern int *__stripmine_errno(void) __asm__(\"__errno_location\");";
+const EDOM: i32 = 33;
+
 const FRAME: &str = "__stripmine";
 
 pub struct Text {
@@ -59,7 +63,7 @@ pub fn text(replacement: &Replacement) -> Text {
         tests.collect::<String>()
     );
     Text {
-        definitions: format!("struct {name}_frame {{ {declarations}}}; {function}"),
+        definitions: format!("{ERRNO} struct {name}_frame {{ {declarations}}}; {function}"),
         before: format!(
             "{{ struct {name}_frame {FRAME}; if ({call}) {{ {}}} else",
             caller.epilogue()
@@ -104,6 +108,15 @@ impl Caller<'_> {
         }
         for (at, (output, &ty)) in interface.outputs.iter().zip(&self.kernel.results).enumerate() {
             fields.push((scalar_name(ty), format!("r{at}"), None));
+            match output {
+                Output::Number { text, is_shared: true } => {
+                    fields.push((scalar_name(ty), format!("o{at}"), Some(text.clone())))
+                }
+                Output::Pointer { text, is_shared: true, .. } => {
+                    fields.push((ADDRESS, format!("o{at}"), Some(text.clone())))
+                }
+                _ => {}
+            }
             if let Output::Pointer { base, .. } = output {
                 fields.push((ADDRESS, format!("b{at}"), Some(base.clone())));
             }
@@ -234,26 +247,23 @@ impl Caller<'_> {
         })
     }
 
-    /// What the nest would have left behind.
+    /// What the nest would have left behind. A shared variable is written only if the kernel has changed its
+    /// copy, since another thread may have changed the variable instead.
     fn epilogue(&self) -> String {
         let outputs = &self.replacement.nest.interface.outputs;
         let mut text = String::new();
         for (at, output) in outputs.iter().enumerate() {
-            let result = format!("{FRAME}.r{at}");
+            let (result, old) = (format!("{FRAME}.r{at}"), format!("{FRAME}.o{at}"));
             text += &match output {
                 Output::Number { text, is_shared } => {
                     let ty = self.kernel.results[at];
-                    assignment(text, &result, is_shared.then(|| differs(text, &result, ty)))
+                    assignment(text, &result, is_shared.then(|| differs(&old, &result, ty)))
                 }
                 Output::Pointer { text, is_shared, bytes, .. } => {
                     let value = format!("(void *)({FRAME}.b{at} + ({ADDRESS}){result} * {bytes})");
-                    assignment(text, &value, is_shared.then(|| format!("{text} != {value}")))
+                    assignment(text, &value, is_shared.then(|| format!("(void *){old} != {value}")))
                 }
-                Output::DomainError => {
-                    format!(
-                        "if ({result}) {{ volatile double __root = -1; __root = __builtin_sqrt(__root); }} "
-                    )
-                }
+                Output::DomainError => format!("if ({result}) *__stripmine_errno() = {EDOM}; "),
                 Output::Exit(_) | Output::Returned => continue,
             };
         }

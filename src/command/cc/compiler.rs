@@ -84,6 +84,9 @@ impl Compiler {
                 && invocation.last("-fvisibility=*").is_none_or(|it| it.ends_with("=default")),
             has_openmp: macros.has("_OPENMP") || is_on("openmp-simd") == Some(true),
         };
+        if dialect.sets_errno && !macros.has("__linux__") {
+            return Err("on this system it needs `-fno-math-errno`".to_owned());
+        }
         let asks_for_vectors = invocation.last("-ftree-vectorize -ftree-loop-vectorize").is_some();
         let rival = Rival {
             vector_bits: if macros.has("__AVX2__") { 256 } else { 128 },

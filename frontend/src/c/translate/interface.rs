@@ -53,7 +53,12 @@ impl Translator<'_> {
         Ok((kernel, interface))
     }
 
-    /// Whether a pointer or another thread could get at it.
+    /// Whether another thread could get at it, as one of OpenMP's can at any variable of its function.
+    fn may_be_shared(&self, outsider: &Outsider) -> bool {
+        self.may_be_aliased(outsider) || self.unit.functions[self.host].has_threads
+    }
+
+    /// Whether a pointer could get at it.
     fn may_be_aliased(&self, outsider: &Outsider) -> bool {
         let variable = &self.unit.variables[outsider.variable];
         variable.is_static || variable.is_address_taken || !outsider.path.behind.is_empty()
@@ -76,7 +81,7 @@ impl Collector<'_, '_> {
             self.copy(&input.outsider, it.kernel.vars[copy].ty.bytes(), is_assigned)?;
             if is_assigned && matters(&input.outsider, Some(copy)) {
                 let text = self.text(&input.outsider)?;
-                let is_shared = it.may_be_aliased(&input.outsider);
+                let is_shared = it.may_be_shared(&input.outsider);
                 self.output(copy, Output::Number { text, is_shared });
             }
         }
@@ -125,7 +130,7 @@ impl Collector<'_, '_> {
             let base = self.address(&input.outsider, cursor.array)?;
             let bytes = extents.into_iter().product::<u64>() * element.size();
             let (loops, is_shared) =
-                (self.loops(&input.outsider)?, it.may_be_aliased(&outer.outsider));
+                (self.loops(&input.outsider)?, it.may_be_shared(&outer.outsider));
             self.output(position, Output::Pointer { text, is_shared, base, bytes, loops });
             return Ok(());
         }

@@ -276,6 +276,31 @@ fn char_and_overflow_mean_what_the_flags_say() {
     }
 }
 
+/// One thread finds what it looks for while the other is in its kernel, and finds nothing.
+#[test]
+fn a_variable_that_a_nest_leaves_alone_may_belong_to_another_thread() {
+    let text = r#"#include <omp.h>
+        #include <unistd.h>
+        int data[1000], turns = 300000;
+        int main(void) {
+            int found = 0;
+            #pragma omp parallel num_threads(2)
+            if (omp_get_thread_num()) usleep(2000), found = 7;
+            else
+                for (int t = 0; t < turns; t++)
+                    for (int i = 0; i < 1000; i++)
+                        if (data[i] > t) found = i;
+            return found;
+        }"#;
+    if installed("gcc") {
+        let folder = Folder::new("");
+        folder.write("k.c", text);
+        launch(&folder, "gcc -O2 -fopenmp k.c", &["STRIPMINE_EAGER", "STRIPMINE_REPORT"])
+            .notes("k.c:9: replaced");
+        assert_eq!(folder.tool(folder.path("a.out").to_str().unwrap(), "").status, Some(7));
+    }
+}
+
 #[test]
 fn a_cross_compiler_gets_kernels_for_its_own_target() {
     const COMPILER: &str = "aarch64-linux-gnu-gcc";
