@@ -1,4 +1,4 @@
-"""Runs the same functions under Numba and stripmine, checks that they agree, and times them."""
+"""Runs the same functions under Numba, NumPy and stripmine, checks that they agree, and times them."""
 
 import time
 from statistics import geometric_mean
@@ -6,6 +6,7 @@ from statistics import geometric_mean
 import numba
 import numpy as np
 import stripmine
+from array_functions import CASES
 from functions import define
 
 ROUNDS = 15
@@ -41,6 +42,30 @@ def first(x, y):
     y[0] = x[0]
 
 
+def race_whole_arrays():
+    print("| Function | NumPy, µs | Numba, µs | stripmine, µs | Speed | First call, ms |")
+    print("|---|--:|--:|--:|--:|--:|")
+    speeds = []
+    for plain, make in CASES.items():
+        theirs, ours = numba.njit(plain), stripmine.jit(plain)
+        cold = seconds(ours, make(np.random.default_rng(0))) * 1e3
+        found, expected = (f(*make(np.random.default_rng(0))) for f in (ours, plain))
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3)
+        arguments = make(np.random.default_rng(0))
+        try:
+            theirs(*arguments)
+            *peers, own = best_times([plain, theirs, ours], arguments) * 1e6
+        except numba.TypingError:
+            *peers, own = best_times([plain, ours], arguments) * 1e6
+        speeds.append(min(peers) / own)
+        shown = [*(f"{it:.0f}" for it in peers), "refused"][:2]
+        print(
+            f"| `{plain.__name__}` | {' | '.join(shown)} | {own:.0f} | {speeds[-1]:.2f}× "
+            f"| {cold:.0f} |"
+        )
+    print(f"| Geometric mean | | | | {geometric_mean(speeds):.2f}× | |")
+
+
 def main():
     # This also keeps each compiler's start-up out of the first row.
     trivial, pair = [numba.njit(first), stripmine.jit(first)], (np.zeros(4), np.zeros(4))
@@ -64,7 +89,8 @@ def main():
         f"| Geometric mean | | | {geometric_mean(speeds):.2f}× | | {geometric_mean(starts):.0f}× |"
     )
     overhead = best_times(trivial, pair) * 1e9
-    print(f"\nA call with two arrays: Numba {overhead[0]:.0f} ns, stripmine {overhead[1]:.0f} ns")
+    print(f"\nA call with two arrays: Numba {overhead[0]:.0f} ns, stripmine {overhead[1]:.0f} ns\n")
+    race_whole_arrays()
 
 
 if __name__ == "__main__":
