@@ -28,6 +28,7 @@ days.astype("M8[M]"), days.astype("M8[s]"), np.isnat(days), days[0] + np.timedel
 np.maximum(x, 0, out=x); np.where(x > 0, 1 // ints, 0), (ints != 0) & (7 % ints == 0)
 x32.mean(), x32.sum() * x32, x32 / x32.max(), x32 * x32[0], x32 + np.sqrt(2), x32 * np.pi, x32 / len(x32), x32 ** n
 ints * ints[0], octets + octets.max(), octets * np.uint8(2), ints + np.int64(1), octets - octets.sum(), ints * x32[0]
+x.clip(min=0), np.clip(x, max=h), np.array(x, copy=True), a.flatten(order="F"), a.ravel("F")
 """
 VIEWS = """
 x[::2], x[::-1], x[15:2:-n], x[-n:], x[30:], x[n:n], a[1::2, ::-1], a[-1], a[:, n]
@@ -106,6 +107,7 @@ def test_agrees_with_numpy(check, source):
         "x + picks",
         "a[:] = b",
         "x[:n] += x[: ints[0] + 20]",
+        "x += y[None]",
         "a @ a",
         "a.reshape(7, -1)",
         "np.concatenate((a, b))",
@@ -129,6 +131,14 @@ def test_raises_what_numpy_does(snippet, source):
         function.py_func(*map(fresh, arguments))
     with pytest.raises(expected.type):
         function(*map(fresh, arguments))
+
+
+@pytest.mark.parametrize("shape", ["2**40, 2**40", "n, 2**31, 2**31", "n << 40, n << 40", "2**47"])
+def test_an_array_that_is_too_large_is_not_made(snippet, shape):
+    for result in ("t", "t.max()"):
+        function, *arguments = snippet(f"t = np.zeros(({shape})); t[-1] = 1; {result}")
+        with pytest.raises(MemoryError):
+            function(*arguments)
 
 
 def test_an_extent_of_one_is_stretched_whichever_call_came_first():

@@ -17,7 +17,7 @@ POISON = 113
 
 # Each `#` is another expression. Small whole numbers keep all of these exact in any order.
 FORMS = (
-    "(# + #); (# + #); (# - #); (# * #); (# * 2); (# + 0.5); (-#); (# == #); (#.real < #.real);"
+    "(# + #); (# + #); (# - 2 * #); (# * #); (# * 2); (# + 0.5); (-(# + 1)); (# == #); (#.real < #.real);"
     "np.maximum(#.real, #.real); np.where(#.real > 0, #, #); np.clip(#.real, 0, 2); abs(#.real);"
     "(#.real // 2); #.real.astype(np.float32); #.T; #.copy(); #[::-1]; #[..., ::-1]; #[1:]; #[:k];"
     "#[..., ::2]; #[..., :1]; #[None]; #[..., None]; #[..., k - 1 : k]; #.ravel(); np.diff(#);"
@@ -25,7 +25,13 @@ FORMS = (
     "#.real.argmin(-1, keepdims=True); #.any(0, keepdims=True); np.roll(#, k, -1); (# @ #)[None];"
     "np.concatenate((#, #)); a[a.real > 0]; #[np.arange(k) % 2 - 1]; #.reshape(-1, 2)"
 ).split(";")
-TARGETS = "[...] [...] [::-1] [1:] [:-1] [...,1:] [...,:k] [...,::2] .T[...]".split()
+PLACES = "[...] [...] [::-1] [1:] [:-1] [...,1:] [...,:k] [...,::2] .T[...]".split()
+# `$` is an operand, and `@` a place in it.
+STATEMENTS = [
+    *["@ = #", "@ = #", "@ += #", "@ *= #", "np.add(@, #, out=@)"],
+    *["$[$.real > 1] = #.sum()", "$[$.real < 1] += $.real.any()", "$[np.arange(k) % 2 - 1] += #"],
+    *["$ = $[::-1].T", "$ = $ + $[::-1]", "t = $; $ = t.copy(); $ += #; t[:1] = 0"],
+]
 
 
 def expression(choose, depth):
@@ -37,12 +43,14 @@ def expression(choose, depth):
 
 def statement(choose):
     target, source = choose.choice("abc"), expression(choose, choose.randint(1, 2))
-    if choose.random() < 0.3:
-        return f"{target} = {source}"
-    place, symbol = choose.choice(TARGETS), choose.choice(["=", "=", "+=", "*="])
+    if choose.random() < 0.2:
+        # Writing to what may or may not be a copy is refused.
+        return f"{target} = {source}" + ".copy()" * ("ravel" in source or "reshape" in source)
     if choose.random() < 0.4:
-        source = f"({target}{choose.choice(TARGETS)} + {source})"
-    return f"{target}{place} {symbol} {source}.real.astype({target}.dtype)"
+        source = f"({target}{choose.choice(PLACES)} + {source})"
+    line = choose.choice(STATEMENTS).replace("@", "$" + choose.choice(PLACES))
+    line = line.replace("#", f"{source}.real.astype($.dtype)").replace("$", target)
+    return choose.choice(["", "", "for _ in range(k): ", "if b.sum() == 0: "]) + line
 
 
 def operands(seed, dtypes, ranks):
@@ -83,7 +91,7 @@ def test_agrees_with_numpy(define, seed):
     calls = [(choose.getrandbits(32), dtypes, ranks) for _ in range(3)]
     # Most random programs have a shape error, so all but some of those are passed over.
     while True:
-        body = [statement(choose) for _ in range(choose.randint(0, 2))]
+        body = [statement(choose) for _ in range(choose.randint(0, 3))]
         source = "\n    ".join(
             ["@jit\ndef f(a, b, c, k):", *body, f"return {expression(choose, 3)}"]
         )

@@ -140,10 +140,12 @@ impl Outliner<'_> {
 
     /// Makes a local array a view of new memory from the host.
     fn allocate(&mut self, id: ArrayId, zeroed: bool, block: &mut Block) {
-        let Array { name, span, .. } = self.draft.kernel.arrays[id].clone();
+        let Array { name, element, shape, span, .. } = self.draft.kernel.arrays[id].clone();
         let address = self.draft.addresses[&id];
         block.extend(self.draft.kernel.extent_checks(id));
-        let bytes = self.draft.kernel.footprint(&Place::new(id, [], span)).bytes;
+        // A folded product of constants would have wrapped before `exact` could tell.
+        let item = Expr::int(element.size() as i64);
+        let bytes = shape.into_iter().rfold(item, |all, it| Expr::binary(BinOp::Mul, it, all));
         let fits = Expr::exact(Expr::compare(CmpOp::Ge, bytes.clone(), Expr::int(0)));
         block.push(require(fits, FaultKind::Allocation, &name, Expr::int(-1), span));
         let args = [bytes.clone(), Expr::int(zeroed.into())];

@@ -127,9 +127,9 @@ impl Arguments {
             let array = numpy.as_array(PyMemoryView::from(value)?.as_any())?;
             return self.push_object(numpy, class, array, arrays);
         } else if value.is_exact_instance_of::<PyList>() {
-            let array = numpy
-                .as_array(value)
-                .map_err(|_| PyTypeError::new_err("a list that is passed must hold numbers"))?;
+            let array = numpy.as_array(value).map_err(|_| {
+                PyTypeError::new_err("a list that is passed must hold numbers: pass a tuple")
+            })?;
             return self.push_object(numpy, class, array, arrays);
         } else {
             Kind::Constant(intern(value)?.as_ptr().expose_provenance())

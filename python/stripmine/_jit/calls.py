@@ -97,14 +97,8 @@ def apply(
         function, args, title = function.function, [*function.bound, *args], function.name
     if isinstance(function, Closure):
         parent = function.parent
-        frame = Frame(
-            function.body,
-            parent.definition,
-            replace(parent.options, signatures=(), locals={}),
-            (),
-            {},
-            parent,
-        )
+        options = replace(parent.options, signatures=(), locals={})
+        frame = Frame(function.body, parent.definition, options, (), {}, parent)
         return _inline(c, frame, node, _bind(function.body, args, kwargs, function.defaults))
     is_built_in = title is not None or registry.is_routine(function)
     if (compiled := None if is_built_in else as_compiled(function)) is not None:
@@ -112,10 +106,8 @@ def apply(
     function = registry.FUNCTIONS.get(title or "", function)
     if isinstance(function, type) and issubclass(function, tuple):
         return _named_tuple(c, function, args, kwargs)
-    args, kwargs = (
-        [merges.definite(c, it) for it in args],
-        {key: merges.definite(c, it) for key, it in kwargs.items()},
-    )
+    args = [merges.definite(c, it) for it in args]
+    kwargs = {key: merges.definite(c, it) for key, it in kwargs.items()}
     if isinstance(function, registry.Intrinsic):
         _check_arguments(function, title, c, *args, **kwargs)
         return _or_none(function.translate(c, *args, **kwargs))
@@ -128,12 +120,8 @@ def apply(
         return ufunc_calls.call(c, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, Enum) and len(args) == 1:
         return _member(c, function, scalar(args[0]))
-    if (
-        isinstance(function, types.Number)
-        or types.is_numbas(function)
-        or isinstance(function, type)
-        and issubclass(function, np.generic)
-    ):
+    is_numpys = isinstance(function, type) and issubclass(function, np.generic)
+    if is_numpys or isinstance(function, types.Number) or types.is_numbas(function):
         return c.routine("construct", Static(function), *args)
     raise Refusal(_why_not(function, title))
 
@@ -156,12 +144,10 @@ def _check_arguments(
 def _run_now(
     c: Context, function: registry.AtCompileTime, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
-    plain = (
-        [constants.known(c, it) for it in args],
-        {key: constants.known(c, it) for key, it in kwargs.items()},
-    )
+    plain = [constants.known(c, it) for it in args]
+    named = {key: constants.known(c, it) for key, it in kwargs.items()}
     try:
-        return constants.constant(c, "table", function(*plain[0], **plain[1]))
+        return constants.constant(c, "table", function(*plain, **named))
     except (TypeError, ValueError) as error:
         raise Refusal(error) from None
 
@@ -232,12 +218,8 @@ def inline(
         raise Refusal(error) from None
     body = definition.text.body
     defaults = {name: constants.constant(c, name, it) for name, it in definition.defaults.items()}
-    return _inline(
-        c,
-        Frame(body, definition, callee.options, (), {}),
-        node,
-        _bind(body, args, kwargs, defaults, title),
-    )
+    frame = Frame(body, definition, callee.options, (), {})
+    return _inline(c, frame, node, _bind(body, args, kwargs, defaults, title))
 
 
 def _inline(c: Context, frame: Frame, node: ast.AST, values: Mapping[str, Value]) -> Value:

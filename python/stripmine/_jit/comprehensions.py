@@ -79,11 +79,8 @@ def as_array(c: Context, node: ast.expr) -> Value:
         (generator,), flow = element.generators, c.frame.body.flow
         if generator.ifs or bound & flow.names(generator.iter)[0]:
             break
-        generators, element, bound = (
-            [*generators, generator],
-            element.elt,
-            bound | flow.names(generator.target)[1],
-        )
+        generators.append(generator)
+        element, bound = element.elt, bound | flow.names(generator.target)[1]
     if not generators or isinstance(element, ast.Tuple | ast.List | ast.ListComp):
         return expressions.argument(c, node)
     sources = [

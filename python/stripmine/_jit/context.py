@@ -201,10 +201,8 @@ class Context:
     @contextmanager
     def nest(self, shape: Sequence[Scalar], assigns: bool = False) -> Iterator[list[Scalar]]:
         """Loops over `shape`, and gives their counters."""
-        counters, outer = (
-            [self.counter(f"i{k}", extent) for k, extent in enumerate(shape)],
-            self.block,
-        )
+        counters = [self.counter(f"i{k}", extent) for k, extent in enumerate(shape)]
+        outer = self.block
         for counter, extent in zip(counters, shape):
             label, bounds = self.b.label(), (self.integer(0).expr, extent.expr, 1)
             if assigns and self.block is outer:

@@ -159,12 +159,8 @@ def _outline(code: CodeType) -> tuple[Any, ...]:
 @lru_cache(maxsize=16)
 def _outlines(source: str) -> set[tuple[Any, ...]]:
     try:
-        return set(
-            map(
-                _outline,
-                _nested(compile(source, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)),
-            )
-        )
+        module = compile(source, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+        return set(map(_outline, _nested(module)))
     except SyntaxError:
         return set()
 

@@ -75,18 +75,17 @@ class Function(_native.Dispatcher):
 
     def _check_constant(self, value: object) -> None:
         if not (callable(value) or isinstance(value, str | Enum | np.dtype)):
+            advice = ": pass `np.asarray` of it" if hasattr(value, "__array__") else ""
             raise TypeError(
-                f"{self.__name__}() takes numbers, arrays, tuples, lists of numbers, functions and constants, "
-                f"but an argument is a {type(value).__name__}"
-                + ": pass `np.asarray` of it"
-                * hasattr(value, "__array__")
+                f"{self.__name__}() takes numbers, arrays, tuples, lists of numbers, functions "
+                f"and constants, but an argument is a {type(value).__name__}{advice}"
             )
 
     def _compile(self, example: _native.Example) -> Specialization:
-        self._definition, self._identity = (
-            self._read_definition(),
-            os.urandom(16) if self.py_func else self._identity,
-        )
+        self._definition = self._read_definition()
+        if self.py_func:
+            # The globals may have changed, so a worker must not reuse an earlier copy.
+            self._identity = os.urandom(16)
         self._last = Specialization.of(self._definition, self._options, example)
         return self._last
 

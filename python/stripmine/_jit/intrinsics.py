@@ -45,6 +45,8 @@ from .values import (
     type_name,
 )
 
+_ACROSS_ROWS = "it is reduced across rows, which is quickest for all its elements at once"
+
 
 def _call(c: Context, function: Value, *args: Value) -> Value:
     if not isinstance(function, Static):
@@ -182,21 +184,13 @@ def reduce_axes(
         moved.shape[: len(outer)],
         lambda at: _call(c, function, views.element(c, moved, at)),
         [outer.index(k) for k in order if k in outer],
-        "it is reduced across rows, which is quickest for all its elements at once"
-        if is_across
-        else None,
+        _ACROSS_ROWS if is_across else None,
     )
+    if not keeps:
+        return result
     kept = iter(result.axes)
-    return (
-        replace(
-            result,
-            axes=tuple(
-                Axis(c.integer(1)) if k in chosen else next(kept) for k in range(len(view.axes))
-            ),
-        )
-        if keeps
-        else result
-    )
+    axes = (Axis(c.integer(1)) if k in chosen else next(kept) for k in range(len(view.axes)))
+    return replace(result, axes=tuple(axes))
 
 
 # Views.

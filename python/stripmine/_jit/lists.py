@@ -200,7 +200,7 @@ def as_array(c: Context, whole: List) -> View:
 
 def from_argument(c: Context, array: View) -> List:
     if len(array.axes) != 1:
-        raise Refusal("a list that is passed must hold numbers: pass an array")
+        raise Refusal("a list that is passed must hold numbers: pass an array, or a tuple")
     made = c.routine("list_of", array)
     assert isinstance(made, List)
     return replace(made, items=replace(made.items, is_argument=True, twins=[]))

@@ -108,10 +108,8 @@ def _counted(c: Context, target: ast.expr, source: Range) -> _Header:
 
 def _nest(c: Context, items: Items) -> _Header:
     shape = items.shape or (c.integer(1),)
-    labels, counters = (
-        [c.b.label() for _ in shape],
-        [c.counter(f"k{k}", n) for k, n in enumerate(shape)],
-    )
+    labels = [c.b.label() for _ in shape]
+    counters = [c.counter(f"k{k}", n) for k, n in enumerate(shape)]
 
     def enclose(body: Block) -> object:
         for label, counter, extent in reversed(list(zip(labels, counters, shape))):
@@ -203,12 +201,8 @@ def _repeat(c: Context, node: ast.For | ast.While, start: _Start) -> bool:
                     kind.send(c, variables[name], values.get(name, UNBOUND))
     for block, _ in loop.continues:
         block.append(c.b.jump(header.inner, True))
-    whole, rest, homes, frame.homes = (
-        header.enclose(body),
-        Block(),
-        outer_homes | frame.homes,
-        outer_homes,
-    )
+    whole, rest = header.enclose(body), Block()
+    homes, frame.homes = outer_homes | frame.homes, outer_homes
     if not loop.breaks:
         c.emit(whole)
         if not header.is_endless:
@@ -282,15 +276,8 @@ def _unroll(c: Context, node: ast.For, items: tuple[Value, ...]) -> bool:
                 ends = [] if has_left else [statements.edge(c)]
             frame.loops.pop()
             has_left = has_left and not loop.continues
-            _leave(
-                c,
-                step,
-                body,
-                loop.continues,
-                ends,
-                statements.outside(c, before, node),
-                flow.at_head[node],
-            )
+            unchanged = statements.outside(c, before, node)
+            _leave(c, step, body, loop.continues, ends, unchanged, flow.at_head[node])
             if has_left:
                 break
         has_left = has_left or statements.block(c, node.orelse)

@@ -3,6 +3,7 @@
 import ast
 import operator
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -41,21 +42,15 @@ _OF_SETS = {"|": "set_union", "&": "set_intersection", "-": "set_difference"}
 _UNARY_UFUNCS = {"+": "positive", "-": "negative", "~": "invert"}
 
 
-def _is_real(value: Value) -> bool:
+def _is_real(value: Value) -> TypeGuard[Scalar]:
     return isinstance(value, Scalar) and value.dtype.kind not in "mM"
 
 
 def binary(c: Context, symbol: str, a: Value, b: Value) -> Value:
-    if (
-        isinstance(a, Scalar)
-        and isinstance(b, Scalar)
-        and _is_real(a)
-        and _is_real(b)
-        and symbol != "@"
-    ):
-        return numbers.binary(c, symbol, a, b)
     if symbol == "@":
         return c.routine("matmul", a, b)
+    if _is_real(a) and _is_real(b):
+        return numbers.binary(c, symbol, a, b)
     if isinstance(a, View) or isinstance(b, View):
         return ufuncs.call(c, ufuncs.OF_SYMBOL[symbol], [a, b])
     if isinstance(a, Scalar | Complex) and isinstance(b, Scalar | Complex):
@@ -98,12 +93,12 @@ def in_place(c: Context, symbol: str, a: Value, b: Value) -> Value:
     """What `a` becomes, which is an array."""
     result = binary(c, symbol, a, b)
     assert isinstance(a, View) and isinstance(result, View | Scalar | Complex)
-    ufuncs.check_output(result.dtype, a.dtype)
+    ufuncs.check_output(c, result, a)
     return result
 
 
 def unary(c: Context, symbol: str, a: Value) -> Value:
-    if isinstance(a, Scalar) and _is_real(a):
+    if _is_real(a):
         return numbers.unary(c, symbol, a)
     result = ufuncs.call(c, _UNARY_UFUNCS[symbol], [a])
     return (
@@ -126,7 +121,7 @@ def compare(c: Context, symbol: str, a: Value, b: Value) -> Value:
     if has_object and symbol == "!=":
         return numbers.apply_to(c, "not", _is_same(c, a, b, "=="))
     a, b = merges.definite(c, a), merges.definite(c, b)
-    if isinstance(a, Scalar) and isinstance(b, Scalar) and _is_real(a) and _is_real(b):
+    if _is_real(a) and _is_real(b):
         if a.enum is not b.enum and any(
             it and not issubclass(it, int | float) for it in (a.enum, b.enum)
         ):

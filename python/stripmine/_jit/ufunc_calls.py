@@ -27,12 +27,9 @@ def call(c: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
             f"`{name}` is a generalized ufunc, which only Python can call: call a `jit` function in a loop"
         )
     count = recipe.inputs if recipe else function.nin
-    if (
-        not count <= len(args) <= count + 1
-        or kwargs.keys() - {"out", "dtype", "where"}
-        or not recipe
-        and function.nout != 1
-    ):
+    has_one_result = recipe is not None or function.nout == 1
+    are_known = kwargs.keys() <= {"out", "dtype", "where"}
+    if not (count <= len(args) <= count + 1 and are_known and has_one_result):
         raise Refusal(
             f"this call of `{name}` is not supported: it takes {count} operands, `out`, `dtype` and `where`"
         )
@@ -48,7 +45,7 @@ def call(c: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
     c.is_assigning = outer
     if not isinstance(out, View):
         return result
-    ufuncs.check_output(ufuncs.operands_of(c, [result])[0].dtype, out.dtype)
+    ufuncs.check_output(c, ufuncs.operands_of(c, [result])[0], out)
     broadcasting.assign(c, out, result, kwargs.get("where"))
     return out
 

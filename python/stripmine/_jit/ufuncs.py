@@ -1,6 +1,7 @@
 """NumPy's ufuncs: the loop that NumPy 2 would pick for the operands, and what it computes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, reduce
 
@@ -32,21 +33,17 @@ from .values import (
 )
 
 _ARITHMETIC = {
-    **{
-        "add": "+",
-        "subtract": "-",
-        "multiply": "*",
-        "divide": "/",
-        "floor_divide": "//",
-        "remainder": "%",
-    },
-    **{
-        "left_shift": "<<",
-        "right_shift": ">>",
-        "bitwise_and": "&",
-        "bitwise_or": "|",
-        "bitwise_xor": "^",
-    },
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "left_shift": "<<",
+    "right_shift": ">>",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "bitwise_xor": "^",
 }
 _COMPARISONS = {
     "equal": "==",
@@ -56,9 +53,8 @@ _COMPARISONS = {
     "greater": ">",
     "greater_equal": ">=",
 }
-OF_SYMBOL = {symbol: name for name, symbol in (_ARITHMETIC | _COMPARISONS).items()} | {
-    "**": "power"
-}
+OF_SYMBOL = {symbol: name for name, symbol in (_ARITHMETIC | _COMPARISONS).items()}
+OF_SYMBOL["**"] = "power"
 _LOGICAL = {"logical_and": "&", "logical_or": "|", "logical_xor": "^"}
 _ROUNDING = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "round"}
 # By their names in the math prelude.
@@ -74,12 +70,9 @@ Loop = tuple[Dtype, ...]
 def _loop(name: str, operands: tuple[Promotion, ...]) -> Loop:
     ufunc = getattr(np, name)
     if any(it.dtype.kind in "mM" for it in operands):
-        try:
-            return *(it.dtype for it in operands), ufunc(
-                *(np.zeros(0, it.dtype) for it in operands)
-            ).dtype
-        except TypeError:
-            pass
+        dtypes = [it.dtype for it in operands]
+        with suppress(TypeError):
+            return *dtypes, ufunc(*(np.zeros(0, it) for it in dtypes)).dtype
     common = reduce(Promotion.join, operands).dtype
     given = [common if it.is_weak and name != "ldexp" else it.dtype for it in operands]
     if name == "divide" and common.kind in "biu":
@@ -176,13 +169,14 @@ def _of_numbers(
     return replace(convert(c, result, loop[-1]), promotion=Promotion(_loop(name, promotions)[-1]))
 
 
-def check_output(result: Dtype, target: Dtype) -> None:
-    """NumPy's `same_kind`, except that any integer may become any other, as in Numba."""
-    if not np.can_cast(result, target, "same_kind") and not {result.kind, target.kind} <= {
-        "i",
-        "u",
-    }:
-        raise Refusal(f"the result is of {result}, which an array of {target} cannot take in place")
+def check_output(c: Context, result: Number | View, out: View) -> None:
+    """The cast is NumPy's `same_kind`, except that any integer may become any other, as in Numba."""
+    found, wanted = result.dtype, out.dtype
+    are_integers = found.kind in "iu" and wanted.kind in "iu"
+    if not are_integers and not np.can_cast(found, wanted, "same_kind"):
+        raise Refusal(f"the result is of {found}, which an array of {wanted} cannot take in place")
+    if isinstance(result, View) and len(result.axes) > len(out.axes):
+        c.fail(ValueError, "the shape of the result has more dimensions than that of the output")
 
 
 def compute(c: Context, name: str, args: Sequence[Number]) -> Number:

@@ -226,12 +226,8 @@ def vectorize(
             inputs = tuple(map(_dtype, each.args))
             is_open = type(each.return_type) is types.Type
             examples = (np.zeros((), dtype)[()] for dtype in inputs)
-            loops.append(
-                (
-                    *inputs,
-                    function._result_dtype(*examples) if is_open else _dtype(each.return_type),
-                )
-            )
+            result = function._result_dtype(*examples) if is_open else _dtype(each.return_type)
+            loops.append((*inputs, result))
         recipe = Recipe(function, tuple(loops), identity, doc=plain.__doc__ or "")
         return _ufunc(recipe) if loops else DynamicUFunc(recipe)
 

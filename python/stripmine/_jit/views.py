@@ -91,12 +91,8 @@ def subscript(
     is_element = is_element and all(isinstance(each, Scalar) for each in subscripts)
     if checked and (is_element or view.memory.may_fail):
         c.keep_whole(view.memory)
-    starts, axes, unchecked, remaining = (
-        list(view.starts),
-        list[Axis](),
-        view.unchecked,
-        iter(view.axes),
-    )
+    starts, axes = list(view.starts), list[Axis]()
+    unchecked, remaining = view.unchecked, iter(view.axes)
     for each in subscripts:
         if each is None:
             axes.append(Axis(c.integer(1)))

@@ -69,15 +69,15 @@ def copy(a: Any, order: Any = "C") -> Any:
 
 
 @implements("np.array")
-def array(object: Any, dtype: Any = None) -> Any:
+def array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
     converted = np.asarray(object, dtype)
-    return fresh_copy(converted) if isinstance(object, np.ndarray) else converted
+    return fresh_copy(converted) if isinstance(object, np.ndarray) and known(copy) else converted
 
 
 @implements(".astype", "np.astype")
 def astype(a: Any, dtype: Any, copy: Any = True) -> Any:
     if isinstance(a, np.ndarray) and (a.ndim == 0 or not known(copy)):
-        return array(a, dtype) if known(copy) else np.asarray(a, dtype)
+        return array(a, dtype, copy=copy)
     return elementwise(lambda x: convert(x, dtype), a)
 
 
@@ -187,9 +187,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
 def meshgrid(x: Any, y: Any, indexing: Any = "xy") -> Any:
     x, y = np.ravel(x), np.ravel(y)
     if indexing == "ij":
-        return tabulate((len(x), len(y)), lambda i, _: x[i]), tabulate(
-            (len(x), len(y)), lambda _, j: y[j]
-        )
-    return tabulate((len(y), len(x)), lambda _, j: x[j]), tabulate(
-        (len(y), len(x)), lambda i, _: y[i]
-    )
+        shape = len(x), len(y)
+        return tabulate(shape, lambda i, _: x[i]), tabulate(shape, lambda _, j: y[j])
+    shape = len(y), len(x)
+    return tabulate(shape, lambda _, j: x[j]), tabulate(shape, lambda i, _: y[i])

@@ -150,11 +150,10 @@ def _binomial(trials: Any, p: Any) -> Any:
     while trials > 16:
         middle = (trials + 1) // 2
         x = _beta(middle, trials + 1 - middle)
-        count, trials, p = (
-            (count + middle, trials - middle, (p - x) / (1 - x))
-            if x < p
-            else (count, middle - 1, p / x)
-        )
+        if x < p:
+            count, trials, p = count + middle, trials - middle, (p - x) / (1 - x)
+        else:
+            trials, p = middle - 1, p / x
     for _ in range(trials):
         count += _uniform() < p
     return count

@@ -160,13 +160,9 @@ def convolve(a: Any, v: Any, mode: Any = "full", _is_correlation: Any = False) -
     if short == 0:
         raise ValueError("neither vector can be empty")
     middle = short // 2 if _is_correlation and len(v) > len(a) else (short - 1) // 2
-    first, count = (
-        (0, long + short - 1)
-        if mode == "full"
-        else (middle, long)
-        if mode == "same"
-        else (short - 1, long - short + 1)
-    )
+    first, count = 0, long + short - 1
+    if mode != "full":
+        first, count = (middle, long) if mode == "same" else (short - 1, long - short + 1)
     # With zeros at both ends, every sum has the same length.
     padded = np.zeros(len(a) + 2 * len(v) - 2, dtype)
     padded[len(v) - 1 :][: len(a)] = a

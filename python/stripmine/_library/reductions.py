@@ -39,9 +39,8 @@ def _times(a: Any, b: Any) -> Any:
 def _count(a: Any, axis: Any) -> Any:
     """Of the elements that go into each result."""
     count = 1
-    for each in (
-        tuple(range(a.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
-    ):
+    axes = tuple(range(a.ndim)) if axis is None else axis
+    for each in axes if isinstance(axes, tuple) else (axes,):
         count *= a.shape[normalized_axis(each, a.ndim)]
     return count
 
@@ -83,13 +82,9 @@ def prod(
 
 
 def _mean_type(a: Any, dtype: Any) -> Any:
-    return (
-        np.dtype(dtype)
-        if dtype is not None
-        else a.dtype
-        if a.dtype.kind in "fcm"
-        else np.dtype(np.float64)
-    )
+    if dtype is not None:
+        return np.dtype(dtype)
+    return a.dtype if a.dtype.kind in "fcm" else np.dtype(np.float64)
 
 
 @implements("np.mean", ".mean")
@@ -146,12 +141,8 @@ def average(a: Any, axis: Any = None, weights: Any = None, keepdims: Any = False
     a = np.asarray(a)
     if weights is None:
         return mean(a, axis, None, None, keepdims)
-    weights = np.asarray(
-        weights,
-        np.result_type(a, weights, 1.0)
-        if a.dtype.kind in "fc"
-        else np.result_type(a, weights, np.float64),
-    )
+    least = 1.0 if a.dtype.kind in "fc" else np.float64(1)
+    weights = np.asarray(weights, np.result_type(a, weights, least))
     if weights.ndim != a.ndim:
         weights = np.moveaxis(weights[(None,) * (a.ndim - 1)], -1, axis)
     total = sum_(np.broadcast_to(weights, a.shape), axis, None, None, keepdims)
@@ -423,10 +414,8 @@ def nanvar(
     keepdims: Any = False,
 ) -> Any:
     a = np.asarray(a, dtype)
-    centre, count = (
-        nanmean(a, axis, None, None, axis is not None),
-        count_nonzero(a == a, axis, keepdims=keepdims),
-    )
+    centre = nanmean(a, axis, None, None, axis is not None)
+    count = count_nonzero(a == a, axis, keepdims=keepdims)
     result = _mean_square(np.where(a == a, a - centre, 0), count, axis, ddof, keepdims)
     return into(out, np.where(count > ddof, result, np.nan))
 

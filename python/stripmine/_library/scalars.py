@@ -335,22 +335,17 @@ def around(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         if decimals == 0:
             return np.rint(x)
         scaled = x * factor if decimals > 0 else x / factor
-        return (
-            x
-            if np.isinf(scaled)
-            else np.rint(scaled) / factor
-            if decimals > 0
-            else np.rint(scaled) * factor
-        )
+        if np.isinf(scaled):
+            return x
+        return np.rint(scaled) / factor if decimals > 0 else np.rint(scaled) * factor
 
-    def either(x: Any) -> Any:
-        return (
-            convert(complex(rounded(x.real), rounded(x.imag)), x.dtype)
-            if x.dtype.kind == "c"
-            else rounded(x)
-        )
+    return into(out, elementwise(lambda x: _each_part(rounded, x), a))
 
-    return into(out, elementwise(either, a))
+
+def _each_part(function: Any, x: Any) -> Any:
+    if x.dtype.kind == "c":
+        return convert(complex(function(x.real), function(x.imag)), x.dtype)
+    return function(x)
 
 
 def into(out: Any, result: Any) -> Any:
@@ -362,7 +357,16 @@ def into(out: Any, result: Any) -> Any:
 
 
 @implements("np.clip", ".clip")
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None) -> Any:
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    a_min, a_max = min if a_min is None else a_min, max if a_max is None else a_max
     raised = a if a_min is None else np.maximum(a, _within(a_min, a))
     return into(
         out, np.positive(raised) if a_max is None else np.minimum(raised, _within(a_max, a))
@@ -389,14 +393,8 @@ def nan_to_num(
         other = convert(nan if value != value else high if value > 0 else low, value.dtype)
         return value if np.isfinite(value) else other
 
-    def either(value: Any) -> Any:
-        return (
-            convert(complex(finite(value.real), finite(value.imag)), value.dtype)
-            if value.dtype.kind == "c"
-            else finite(value)
-        )
-
-    return into(None if known(copy) else x, elementwise(either, x))
+    result = elementwise(lambda value: _each_part(finite, value), x)
+    return into(None if known(copy) else x, result)
 
 
 @implements("np.isclose")

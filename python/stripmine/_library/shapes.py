@@ -32,14 +32,20 @@ def size_of(a: Any, axis: Any = None) -> Any:
     return np.asarray(a).size if axis is None else np.asarray(a).shape[axis]
 
 
+def _in_order(a: Any, order: Any) -> Any:
+    if order not in ("C", "F"):
+        refuse("`order` is 'C' or 'F'")
+    return np.transpose(a) if order == "F" else a
+
+
 @implements("np.ravel", ".ravel")
-def ravel(a: Any) -> Any:
-    return np.reshape(a, -1)
+def ravel(a: Any, order: Any = "C") -> Any:
+    return np.reshape(_in_order(a, order), -1)
 
 
 @implements(".flatten")
-def flatten(a: Any) -> Any:
-    return fresh_copy(a).reshape(-1)
+def flatten(a: Any, order: Any = "C") -> Any:
+    return fresh_copy(_in_order(a, order)).reshape(-1)
 
 
 @implements("np.atleast_1d")

@@ -72,10 +72,8 @@ def _sort_keys(keys: Any, tags: Any) -> None:
             least, most = np.int64(2**63 - 1), np.int64(-(2**63))
             for k in range(low, high):
                 spare_keys[k] = keys[k]
-                least, most = (
-                    min(least, np.int64(keys[k] ^ _SIGN)),
-                    max(most, np.int64(keys[k] ^ _SIGN)),
-                )
+                signed = np.int64(keys[k] ^ _SIGN)
+                least, most = min(least, signed), max(most, signed)
                 if tags is not None:
                     spare_tags[k] = tags[k]
             origin, spread = np.uint64(least) ^ _SIGN, np.uint64(most - least)
