@@ -101,6 +101,10 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
                 whole = sequences.as_array(c, whole)
             if isinstance(whole, View | List) or isinstance(whole, Items) and whole.array:
                 return read(c, place(c, whole, index))
+            if isinstance(whole, Static) and isinstance(whole.value, str):
+                raise Refusal(
+                    "a string cannot be subscripted: pass its `.encode()`, which is bytes"
+                )
             raise Refusal(f"{describe(whole)} has no elements")
         case ast.BinOp() | ast.UnaryOp() if (folded := constants.fold(node)) is not None:
             return constants.constant(c, "number", folded)
