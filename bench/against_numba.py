@@ -42,7 +42,7 @@ def first(x, y):
     y[0] = x[0]
 
 
-def race_whole_arrays():
+def race_whole_arrays() -> None:
     print("| Function | NumPy, µs | Numba, µs | stripmine, µs | Speed | First call, ms |")
     print("|---|--:|--:|--:|--:|--:|")
     speeds = []
