@@ -78,7 +78,8 @@ impl Kernel {
         &self.signature
     }
 
-    /// What was done to each loop, what was not, and why.
+    /// How each nest runs, what limits it, and which changes would speed it up. To find those, it
+    /// compiles the kernel several times.
     ///
     /// ```
     /// let sum = stripmine::compile(
@@ -97,11 +98,10 @@ impl Kernel {
         self.plan.explanation()
     }
 
-    /// Like [`Kernel::explain`], and tells which version of each nest a call with these arguments
-    /// takes. It does not run the kernel.
+    /// Like [`Kernel::explain`], with the estimates for a call with these arguments, and the version of
+    /// each nest that it takes. It does not run the kernel.
     pub fn explain_call<'a>(&'a self, arguments: impl Arguments<'a>) -> Result<Explanation, Error> {
-        let route = self.plan.route(&self.prepare(arguments)?.binding().arguments());
-        Ok(Explanation { call: Some(route), ..self.explain() })
+        Ok(self.plan.explanation_of_call(&self.prepare(arguments)?.binding().arguments()))
     }
 
     /// The dependence graph of the kernel as written.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Convention, Module};
 use stripmine_ir::{Source, loops};
-use stripmine_passes::{Lowered, Optimized, poll};
+use stripmine_passes::{LoopReport, Lowered, Optimized, poll};
 
 use crate::report::{Explanation, Route, cycles};
 use crate::{Diagnostics, Error, Options};
@@ -78,7 +78,22 @@ impl Plan {
     }
 
     pub fn explanation(&self) -> Explanation {
-        Explanation::new(self)
+        Explanation::new(self, None)
+    }
+
+    /// With the route and the estimates of one call. The offsets of its arrays may be their addresses.
+    pub fn explanation_of_call(&self, arguments: &[loops::interpret::Argument]) -> Explanation {
+        Explanation::new(self, Some(arguments))
+    }
+
+    /// The same decisions once more, with remarks in the words of the source. Names have no part in
+    /// any decision, and those who ask for no report need not pay for finding them.
+    pub fn for_reports(&self) -> (Optimized, Vec<LoopReport>) {
+        let kernel = self.kernel.for_reports(&self.source);
+        let optimized = stripmine_passes::optimize(&kernel, &self.optimized.options);
+        let optimized = optimized.expect("the kernel was accepted under its own names");
+        let loops = stripmine_passes::lower_first(&optimized, self.lowered.module.convention).loops;
+        (optimized, loops)
     }
 
     /// Which version a call takes. The offsets of its arrays may be their addresses.

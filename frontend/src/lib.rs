@@ -46,6 +46,8 @@ pub struct Options {
     /// call, which has the form of a load from a scalar of its name, with the arguments as
     /// subscripts. Every float expression under `@fast` is marked, not only `+`, `-` and `*`.
     pub for_printing: bool,
+    /// For C, places the loops of a macro in its definition rather than where it is used.
+    pub traces_macros: bool,
 }
 
 /// Translates `.loop` source. An error in the [`Options`] has the default span.

@@ -22,5 +22,5 @@ pub use fault::{Fault, FaultKind, FaultSite};
 pub use ops::{BinOp, CmpOp, UnOp, fma};
 pub use record::{Element, Field, Record};
 pub use scalar::Scalar;
-pub use source::{Position, Source, Span};
+pub use source::{Language, Position, Source, Span};
 pub use value::Value;

@@ -53,6 +53,7 @@ fn tidied(mut kernel: Kernel, speculates: bool) -> Kernel {
         }
         _ => block.push(stmt),
     });
+    kernel.number_counters();
     kernel
 }
 

@@ -115,7 +115,7 @@ fn emit(
 }
 
 impl Optimized {
-    fn job(&self) -> Job<'_> {
+    pub(crate) fn job(&self) -> Job<'_> {
         let Optimized { fast, assumptions, plans, options, .. } = self;
         Job { kernel: fast, target: &options.target, plans, assumptions }
     }

@@ -5,7 +5,7 @@ use stripmine_analysis::{Assumptions, Options, Remark, Written};
 use stripmine_ir::loops::verify::verify;
 use stripmine_ir::loops::{Kernel, Stmt, StmtKind, walk_stmts};
 use stripmine_ir::{Diagnostic, Severity, Span};
-use stripmine_loops::{Context, Speculation, TiledSpace};
+use stripmine_loops::{Context, Declined, Speculation, TiledSpace};
 use stripmine_vectorize::Overlap;
 use stripmine_vectorize::plan::Plans;
 
@@ -32,6 +32,7 @@ pub struct Optimized {
     /// The name of the variable of each loop that has one once it is counted.
     pub(crate) counters: FxHashMap<Span, String>,
     pub(crate) remarks: Vec<Remark>,
+    pub(crate) declined: Vec<Declined>,
     pub(crate) unshared: Vec<(Span, String)>,
     pub(crate) plans: Plans,
 }
@@ -76,11 +77,8 @@ fn counters(written: &Kernel, tidied: Option<&Kernel>) -> FxHashMap<Span, String
     let mut names = FxHashMap::default();
     for kernel in [written].into_iter().chain(tidied) {
         walk_stmts(&kernel.body, &mut |stmt| {
-            // The number of a trip is no variable of the source, and has the span of its loop.
-            if let Some(var) =
-                stmt.as_for().map(|it| &kernel.vars[it.var]).filter(|it| it.span != stmt.span)
-            {
-                names.entry(stmt.span).or_insert_with(|| var.name.clone());
+            if let Some(name) = kernel.counter_name(stmt) {
+                names.entry(stmt.span).or_insert_with(|| name.to_owned());
             }
         });
     }
@@ -101,6 +99,7 @@ impl Optimized {
             tiny: Assumptions::default(),
             counters: counters(written, context.tidied.as_ref()),
             remarks: context.remarks,
+            declined: context.declined,
             unshared: context.unshared,
             plans,
         }

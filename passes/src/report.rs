@@ -2,9 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::Remark;
-use stripmine_ir::Span;
 use stripmine_ir::loops::{ExprKind, Place, Stmt, StmtKind, Vectorize, walk_stmts};
 use stripmine_ir::vector::Backend;
+use stripmine_ir::{Language, Span};
+use stripmine_loops::{Declined, Obstacle};
 use stripmine_vectorize::lower::Emitted;
 use stripmine_vectorize::{AccessMode, AccessReport, VectorReport};
 
@@ -26,8 +27,8 @@ pub struct LoopReport {
     pub accesses: Vec<AccessReport>,
     /// Why the loop stays scalar, wholly or partly.
     pub reason: Option<String>,
-    /// What the author can do about that.
-    pub help: Option<String>,
+    /// The passes that considered it and changed no loop of its nest, each with its best reason.
+    pub declined: Vec<Declined>,
     /// Why it stays on one thread, if there are several and they share no loop around it.
     pub one_thread: Option<String>,
 }
@@ -43,7 +44,8 @@ fn complete(emitted: &Emitted, report: &mut LoopReport) {
     let is_inside = emitted.inside_vector_loop.contains(&origin);
     let is_wholly_vector = report.vector.is_some() && report.reason.is_none();
     if report.vector.is_some() && is_inside {
-        let text = "where a loop around it is vectorized, each lane runs it whole".to_owned();
+        let text =
+            "where a loop around it is vectorized, each lane runs all its iterations".to_owned();
         add_remark(report, Remark { origin, pass: "vectorize", text });
     }
     if let Some(copies) = emitted.unrolled.get(&origin).filter(|_| !is_wholly_vector) {
@@ -104,7 +106,10 @@ pub(crate) fn loop_reports(
     backend: Backend,
 ) -> Vec<LoopReport> {
     let counters = &optimized.counters;
-    let mut reporter = Reporter { counters, emitted, backend, reports: FxHashMap::default() };
+    let is_c = optimized.checked.source.as_ref().is_some_and(|it| it.language() == Language::C);
+    let scalar_mark = if is_c { "novector" } else { "@scalar" };
+    let mut reporter =
+        Reporter { counters, emitted, backend, scalar_mark, reports: FxHashMap::default() };
     reporter.block(&optimized.checked.body, None, 0);
     let mut reports = reporter.reports;
     for remark in &optimized.remarks {
@@ -121,7 +126,7 @@ pub(crate) fn loop_reports(
             is_open && (report.vector.is_none() || partly_scalar.contains(origin))
         };
         if let Some(report) = reports.get_mut(origin).filter(needs_reason) {
-            (report.reason, report.help) = (Some(refusal.reason.clone()), refusal.help.clone());
+            report.reason = Some(refusal.reason.clone());
         }
     }
     reports.values_mut().for_each(|report| complete(emitted, report));
@@ -132,6 +137,7 @@ pub(crate) fn loop_reports(
     let mut reports: Vec<LoopReport> = reports.into_values().collect();
     reports.sort_by_key(|report| report.origin);
     explain_unshared(&mut reports, &optimized.unshared);
+    explain_declined(&mut reports, &optimized.declined);
     // A loop that was fused into the one before it shares that one's fate.
     for at in 1..reports.len() {
         let (earlier, [report, ..]) = reports.split_at_mut(at) else { break };
@@ -140,14 +146,14 @@ pub(crate) fn loop_reports(
             && let Some(host) = earlier.iter().rfind(|host| host.depth == report.depth)
         {
             report.vector = host.vector.clone();
-            (report.reason, report.help) = (host.reason.clone(), host.help.clone());
+            report.reason = host.reason.clone();
         }
     }
     for report in reports.iter_mut().filter(|report| report.vector.is_none()) {
         let default = match surviving.contains(&report.origin) {
             _ if emitted.inside_vector_loop.contains(&report.origin) => {
-                (report.reason, report.help) = (None, None);
-                "each lane of the vectorized loop around it runs it whole"
+                report.reason = None;
+                "a loop around it is vectorized, and each lane runs all its iterations"
             }
             _ if emitted.bypassed.contains(&report.origin) => {
                 "the tests that its vector code needs can never pass"
@@ -158,6 +164,31 @@ pub(crate) fn loop_reports(
         report.reason.get_or_insert_with(|| default.to_owned());
     }
     reports
+}
+
+/// A pass that tries several things may decline each. What is illegal says most.
+fn explain_declined(reports: &mut [LoopReport], declined: &[Declined]) {
+    let is_illegal = |it: &Declined| matches!(it.obstacle, Obstacle::Illegal(_));
+    for new in declined {
+        let Ok(at) = reports.binary_search_by_key(&new.origin, |report| report.origin) else {
+            continue;
+        };
+        // Fusion and distribution concern one loop, and the other passes a whole nest.
+        let nest = match new.pass {
+            "fuse" | "distribute" => at..at + 1,
+            _ => {
+                let first = reports[..=at].iter().rposition(|it| it.depth == 0).unwrap_or(0);
+                first..at + 1 + reports[at + 1..].iter().take_while(|it| it.depth > 0).count()
+            }
+        };
+        if !reports[nest].iter().any(|report| has_remark(report, new.pass)) {
+            match reports[at].declined.iter_mut().find(|old| old.pass == new.pass) {
+                Some(old) if is_illegal(new) && !is_illegal(old) => *old = *new,
+                Some(_) => {}
+                None => reports[at].declined.push(*new),
+            }
+        }
+    }
 }
 
 /// Gives each loop that no threads run the first of its reasons, which speaks of the source.
@@ -180,6 +211,8 @@ struct Reporter<'a> {
     counters: &'a FxHashMap<Span, String>,
     emitted: &'a Emitted,
     backend: Backend,
+    /// How the language of the source asks for a scalar loop.
+    scalar_mark: &'static str,
     reports: FxHashMap<Span, LoopReport>,
 }
 
@@ -209,8 +242,8 @@ impl Reporter<'_> {
             vector: self.emitted.copies(stmt.span).first().map(|copy| copy.report.clone()),
             remarks: Vec::new(),
             accesses: Vec::new(),
-            reason: is_marked.then(|| "it is marked `@scalar`".to_owned()),
-            help: None,
+            reason: is_marked.then(|| format!("it is marked `{}`", self.scalar_mark)),
+            declined: Vec::new(),
             one_thread: None,
         });
     }

@@ -96,8 +96,17 @@ fn has_late_check(kernel: &Kernel, facts: &Facts, nest: &Stmt) -> bool {
     let effects = Effects::of_stmt(kernel, nest);
     let mut found = false;
     if effects.may_fail && !nest.hints().is_some_and(|hints| hints.is_fallback) {
+        // A `let` of a variable that changes only outside the nest is as good as that variable.
+        let mut copies = Vec::new();
         facts.clone().walk(kernel, std::slice::from_ref(nest), &mut |stmt, facts| {
-            let is_known = |var| facts.is_loop_var(var) || !effects.changes_var(var);
+            if let StmtKind::Let(var, value) = &stmt.kind
+                && !kernel.vars[*var].mutable
+                && value.as_var().is_some_and(|own| !effects.changes_var(own))
+            {
+                copies.push(*var);
+            }
+            let is_known =
+                |var| facts.is_loop_var(var) || !effects.changes_var(var) || copies.contains(&var);
             let is_late = |var| !effects.changes_var(var) && !magnitude::is_input(kernel, var);
             let reads = |expr: &Expr, test: &dyn Fn(VarId) -> bool| {
                 facts.inline(expr).any(&mut |part| part.as_var().is_some_and(test))

@@ -111,8 +111,8 @@ impl Kernel {
     ) -> PyResult<String> {
         let render = |main: &stripmine::Kernel, frame: Option<&[u64]>| {
             let (source, written) = (&main.plan().source, &*main.plan().kernel);
-            let routes = frame.iter().map(|frame| report::route(main, frame)).collect();
-            report::render(form, &report::Subject { source, written, main, regions: &[], routes })
+            let call = frame.iter().map(|frame| Some(main.signature().arguments(frame))).collect();
+            report::render(form, &report::Subject { source, written, main, regions: &[], call })
         };
         let dense = &this.get().kernel;
         let Some((args, kwargs)) = &call else { return render(dense, None) };

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use stripmine::Kernel;
-use stripmine::report::{self, Dependences, Explanation, Route};
+use stripmine::report::{self, Dependences, Explanation, Nest, Route};
+use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::loops::print;
 use stripmine_ir::{Source, loops};
 
@@ -18,12 +19,9 @@ pub struct Subject<'a> {
     pub main: &'a Kernel,
     /// Each with the number of loops around it.
     pub regions: &'a [(&'a Kernel, usize)],
-    /// The way of one call through each kernel, if its arguments were given.
-    pub routes: Vec<Route>,
-}
-
-pub fn route(kernel: &Kernel, frame: &[u64]) -> Route {
-    kernel.plan().route(&kernel.signature().arguments(frame))
+    /// The arguments that one call passes to each region, or to the main kernel if there are none. An
+    /// entry is `None` if only the run can tell them.
+    pub call: Vec<Option<Vec<Argument>>>,
 }
 
 pub fn render(form: &str, subject: &Subject) -> PyResult<String> {
@@ -34,9 +32,10 @@ pub fn render(form: &str, subject: &Subject) -> PyResult<String> {
         "assembly" => subject.assembly()?,
         "optimized" => print::kernel(&main.plan().optimized.to_kernel()),
         "explain text" => subject.explanation().to_string(),
+        "explain verbose" => format!("{:#}", subject.explanation()),
         "explain json" => report::explanations_json(&[subject.explanation()]),
         "explain html" => {
-            let spaces = subject.kernels().flat_map(|it| it.plan().optimized.spaces.clone());
+            let spaces = subject.kernels().flat_map(|it| it.plan().for_reports().0.spaces);
             let section = report::Section {
                 origin: subject.written.span,
                 explanation: subject.explanation(),
@@ -72,14 +71,28 @@ impl Subject<'_> {
     }
 
     fn explanation(&self) -> Explanation {
-        let mut whole = self.main.explain();
+        let explain = |kernel: &Kernel, arguments: Option<&Option<Vec<Argument>>>| match arguments {
+            Some(Some(arguments)) => kernel.plan().explanation_of_call(arguments),
+            undecided => {
+                let mut explanation = kernel.explain();
+                explanation.call = undecided.map(|_| Route::undecided(kernel.plan()));
+                explanation
+            }
+        };
+        let mut whole = explain(self.main, self.call.first().filter(|_| self.regions.is_empty()));
         if self.main.plan().kernel.is_driver() {
             for each in &mut whole.loops {
                 (each.reason, each.help) = (Some(IN_DRIVER.to_owned()), None);
             }
+            for verdict in whole.nests.iter_mut().flat_map(|nest| &mut nest.verdicts) {
+                verdict.reason = Some(IN_DRIVER.to_owned());
+            }
         }
-        for (kernel, depth) in self.regions {
-            let mut part = kernel.explain();
+        let in_driver =
+            |nest: &Nest| nest.verdicts.iter().any(|it| it.reason.as_deref() == Some(IN_DRIVER));
+        for (at, (kernel, depth)) in self.regions.iter().enumerate() {
+            let mut part = explain(kernel, self.call.get(at));
+            whole.call = whole.call.take().into_iter().chain(part.call.take()).reduce(followed_by);
             whole.compile_time += part.compile_time;
             part.guards.retain(|guard| !whole.guards.contains(guard));
             whole.guards.extend(part.guards);
@@ -97,9 +110,14 @@ impl Subject<'_> {
                     None => whole.loops.push(new),
                 }
             }
+            whole.nests.retain(|old| {
+                !in_driver(old) || part.nests.iter().all(|new| new.header != old.header)
+            });
+            part.nests.retain(|new| whole.nests.iter().all(|old| old.header != new.header));
+            whole.nests.extend(part.nests);
         }
         whole.loops.sort_by_key(|each| each.line);
-        whole.call = self.routes.iter().cloned().reduce(followed_by);
+        whole.nests.sort_by_key(|nest| nest.header.line);
         whole
     }
 }

@@ -27,7 +27,7 @@ class _Report:
 
 
 class Explanation(_Report):
-    """What was done to each loop, what was not, and why."""
+    """How each nest runs, what limits it, and which changes would speed it up."""
 
     _subject = "explain"
 
@@ -50,6 +50,16 @@ class Explanation(_Report):
 
         lines = [f"  line {it['line']}: `{it['expression']}` {fate(it)}" for it in self.arrays]
         return ["\n".join(lines)] * bool(lines) + super()._remarks()
+
+    @property
+    def verbose(self) -> str:
+        """The text, with each loop's passes and accesses, why a pass declined, and the guards."""
+        return "\n\n".join([self._render("explain verbose").rstrip(), *self._remarks()])
+
+    @property
+    def nests(self) -> list[dict[str, Any]]:
+        """One entry for each outermost loop, with its `verdicts` and its `advice`."""
+        return list(self.data["nests"])
 
     @property
     def loops(self) -> list[dict[str, Any]]:

@@ -313,18 +313,20 @@ def test_explanations_speak_python():
         return total
 
     line = scale.py_func.__code__.co_firstlineno
-    explanation = scale.explain(X.astype(np.float32))
+    explanation = scale.explain(np.ones(1000, np.float32))
     assert [(loop["line"], loop["vectorized"]) for loop in explanation.loops] == [
         (line + 3, True),
         (line + 5, False),
     ]
     for words in (
         "for i in range(1, len(x))",
+        "`total` carries a floating-point sum",
         "fastmath=True",
-        f"{line + 4}: the number 0.1 widens",
+        "`np.float32(…)` around `0.1`",
     ):
         assert words in str(explanation)
-    assert len(explanation.notes) == 1
+    changes = [[advice["change"] for advice in nest["advice"]] for nest in explanation.nests]
+    assert changes == [["float32"], ["fast"]]
     assert "x[i - 1]" in str(scale.deps())
 
 

@@ -10,10 +10,10 @@ use crate::{Diagnostics, Options, Program, Simd};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stripmine_frontend::{MAX_SOURCE_BYTES, c};
-use stripmine_ir::Source;
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::Convention;
+use stripmine_ir::{Language, Source};
 
 use crate::command::arguments::{Inputs, assignment};
 use crate::command::bench::Original;
@@ -72,6 +72,10 @@ pub struct Input {
     /// What to compile for, if not this machine.
     #[arg(skip)]
     pub target: Option<Target>,
+
+    /// Whether to find the places in headers and macros that C code comes from.
+    #[arg(skip)]
+    pub is_for_reports: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -250,15 +254,33 @@ impl Input {
         self.preprocessor.run(source, &self.file, model)
     }
 
+    /// The code of a header that cannot be read is reported where it is called.
+    fn add_headers(&self, source: &mut Source, preprocessed: &str) {
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        for name in c::included_files(preprocessed) {
+            let path = folder.join(&name);
+            if let Some(header) = path.is_file().then(|| read_source(&path).ok()).flatten() {
+                source.include(Source::new(name, header.text()));
+            }
+        }
+    }
+
     /// Reads the file as C, whatever its name.
     pub fn load_c(&self, arguments: &[String]) -> Result<(Program, Omissions)> {
-        let source = read_source(&self.file)?;
+        let mut source = read_source(&self.file)?.in_language(Language::C);
         let preprocessed = self.preprocess(&source)?;
+        if self.is_for_reports {
+            self.add_headers(&mut source, &preprocessed);
+        }
         let names: Vec<&str> =
             arguments.iter().chain(&self.parameters).map(String::as_str).collect();
         let mut rest = c::Import::default();
         let program = Program::translate(source.clone(), &self.options(), |source, options| {
-            rest = pointers::import_with_parameters(source, &preprocessed, options, &names)?;
+            let options = stripmine_frontend::Options {
+                traces_macros: self.is_for_reports,
+                ..options.clone()
+            };
+            rest = pointers::import_with_parameters(source, &preprocessed, &options, &names)?;
             Ok(std::mem::take(&mut rest.program))
         });
         let omissions = Omissions(rest.omissions);

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use crate::raw::Plan;
 use crate::report::{self, Dependences, Explanation, Section};
 use clap::ValueEnum;
+use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::loops::print;
 use stripmine_ir::vector::Convention;
 
-use crate::report::Route;
 use crate::{Program, Signature};
 
 use crate::command::arguments::{Defaults, Inputs};
 use crate::command::failure::Result;
-use crate::command::import::for_c;
 use crate::command::input::{self, Input, plan_all};
 use crate::command::output;
 
@@ -50,6 +49,10 @@ pub struct Explain {
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
+    /// Add each loop's passes and accesses, why a pass declined, and the guards
+    #[arg(short, long)]
+    verbose: bool,
+
     #[command(flatten)]
     input: Input,
 
@@ -65,7 +68,8 @@ enum ExplanationFormat {
 }
 
 impl Deps {
-    pub fn execute(&self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
+        self.input.is_for_reports = true;
         self.input.refuse_to_replace(&self.output)?;
         let program = self.input.load()?;
         input::warn(&program);
@@ -74,7 +78,7 @@ impl Deps {
             kernels.map(|kernel| Dependences::new(program.source(), kernel)).collect();
         let format = output::format(self.format, self.output.as_deref());
         let text = match format.unwrap_or(GraphFormat::Text) {
-            GraphFormat::Text => paragraphs(&graphs),
+            GraphFormat::Text => paragraphs(&graphs, false),
             GraphFormat::Json => report::dependences_json(&graphs),
             GraphFormat::Dot => report::dependences_dot(&graphs),
             GraphFormat::Svg => report::dependences_svg(&graphs),
@@ -84,7 +88,8 @@ impl Deps {
 }
 
 impl Explain {
-    pub fn execute(&self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
+        self.input.is_for_reports = true;
         self.input.refuse_to_replace(&self.output)?;
         let format =
             output::format(self.format, self.output.as_deref()).unwrap_or(ExplanationFormat::Text);
@@ -93,13 +98,12 @@ impl Explain {
         let program = program.with_options(|options| options.keep_snapshots(is_page));
         let mut plans = plan_all(&program, Convention::Frame)?;
         plans.iter_mut().try_for_each(Plan::complete)?;
-        let is_c = omissions.is_some();
-        let route = self.inputs.are_given().then(|| self.route(&program, &plans)).transpose()?;
-        let explain = |plan: &Plan| {
-            let mut explanation = plan.explanation();
-            explanation.call = route.clone();
-            if is_c { for_c(explanation) } else { explanation }
+        let call = self.inputs.are_given().then(|| self.arguments(&program)).transpose()?;
+        let explain = |plan: &Plan| match &call {
+            Some(arguments) => plan.explanation_of_call(arguments),
+            None => plan.explanation(),
         };
+        let paragraphs = |explanations: &[Explanation]| paragraphs(explanations, self.verbose);
         let explanations = || plans.iter().map(explain).collect::<Vec<_>>();
         let source = program.source();
         let text = match (format, omissions) {
@@ -127,18 +131,19 @@ impl Explain {
         output::write(self.output.as_deref(), text)
     }
 
-    /// That of the call which the command line describes. The contents of its arrays do not matter.
-    fn route(&self, program: &Program, plans: &[Plan]) -> Result<Route> {
+    /// Those of the call which the command line describes. The contents of its arrays do not matter.
+    fn arguments(&self, program: &Program) -> Result<Vec<Argument>> {
         let kernel = program.only_kernel()?;
         let (signature, mut inputs) = (Signature::new(kernel), self.inputs.clone());
         inputs.random = true;
         let call = inputs.call(&signature, &Defaults::of(kernel, program.source())?)?;
-        Ok(plans[0].route(&call.arguments()))
+        Ok(call.arguments())
     }
 }
 
-fn paragraphs(kernels: &[impl Display]) -> String {
-    kernels.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+fn paragraphs(kernels: &[impl Display], verbose: bool) -> String {
+    let texts = kernels.iter().map(|it| if verbose { format!("{it:#}") } else { it.to_string() });
+    texts.collect::<Vec<_>>().join("\n")
 }
 
 fn section(plan: &Plan, explanation: Explanation) -> Result<Section> {
@@ -149,7 +154,7 @@ fn section(plan: &Plan, explanation: Explanation) -> Result<Section> {
         origin: plan.kernel.span,
         explanation,
         dependences: Dependences::new(&plan.source, &plan.kernel),
-        tiled_spaces: plan.optimized.spaces.clone(),
+        tiled_spaces: plan.for_reports().0.spaces,
         stages: stages.collect(),
         assembly: stripmine_jit::assembly(&plan.lowered.module, &plan.target)?,
     })

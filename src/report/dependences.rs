@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-use stripmine_ir::loops::{Kernel, print};
-use stripmine_ir::{Source, Span};
+use stripmine_ir::Source;
+use stripmine_ir::loops::Kernel;
 use stripmine_passes::analysis::{
-    self, Accessed, Coverage, DependenceGraph, DependenceKind, Direction, Effects, Evidence,
-    ReferenceId, Region, Role,
+    self, Coverage, DependenceGraph, DependenceKind, Direction, Effects, Evidence, Role,
 };
 
+use super::guards::formula;
 use super::space::Space;
-use super::text::excerpt;
+use super::statements::Translator;
 
 /// The pairs of parameters that a report may list.
 const MOST_PAIRS: usize = 500_000;
@@ -21,6 +22,8 @@ const MOST_PAIRS: usize = 500_000;
 #[non_exhaustive]
 pub struct Dependences {
     pub name: String,
+    /// The name of the source.
+    pub file: String,
     /// In source order, each after the loop or `if` that it is in.
     pub statements: Vec<Statement>,
     /// One for each pair of references and each level.
@@ -41,6 +44,8 @@ pub struct Dependences {
 pub struct Statement {
     /// `S1`, `S2`, …, and `L1`, `L2`, … for loops.
     pub label: String,
+    /// The header file that it is in, unless it is in the file itself.
+    pub file: Option<String>,
     pub line: usize,
     pub text: String,
     /// The index of the loop or `if` that it is in.
@@ -111,13 +116,15 @@ pub struct Witness {
 
 impl Dependences {
     #[doc(hidden)]
-    pub fn new(source: &Source, kernel: &Kernel) -> Dependences {
-        let kernel = &*stripmine_passes::counted_as_usual(kernel);
+    pub fn new(source: &Arc<Source>, kernel: &Kernel) -> Dependences {
+        let (original, renamed) = (kernel, kernel.for_reports(source));
+        let kernel = &*stripmine_passes::counted_as_usual(&renamed);
         let name = |array| kernel.arrays[array].name.clone();
         let pairs = Effects::of(kernel, &kernel.body).overlapping_pairs(kernel, MOST_PAIRS);
         let names = |&(a, b): &(_, _)| (name(Ord::min(a, b)), name(Ord::max(a, b)));
         let mut report = Dependences {
             name: kernel.name.clone(),
+            file: source.name().to_owned(),
             statements: Vec::new(),
             dependences: Vec::new(),
             assumes_disjoint: pairs.iter().flatten().map(names).collect(),
@@ -133,7 +140,7 @@ impl Dependences {
             && let Some((coverage, graph)) = graphs.next()
         {
             report.complete = coverage == Coverage::All;
-            report.fill(source, &graph);
+            report.fill(source, original, &graph);
         }
         report
     }
@@ -146,12 +153,12 @@ impl Dependences {
         })
     }
 
-    fn fill(&mut self, source: &Source, graph: &DependenceGraph) {
+    fn fill(&mut self, source: &Source, original: &Kernel, graph: &DependenceGraph) {
         let region = &graph.region;
         let translator = Translator::new(source, region);
         self.statements = translator.statements();
         let guards = graph.guards.iter().filter(|guard| !guard.against_overflow);
-        self.assumes = guards.map(|guard| print::expr(region.kernel, guard.inner())).collect();
+        self.assumes = guards.filter_map(|guard| formula(region.kernel, guard.inner())).collect();
         self.spaces = Space::all(source, graph);
 
         let roles = graph.roles();
@@ -161,7 +168,8 @@ impl Dependences {
         let mut seen = BTreeSet::new();
         let mut evidence = Evidence::new(graph);
         for (edge, dependence) in graph.dependences().enumerate() {
-            let [from, to] = [dependence.from, dependence.to].map(|end| translator.reference(end));
+            let ends = [dependence.from, dependence.to].map(|end| translator.reference(end));
+            let [Some(from), Some(to)] = ends else { continue };
             let ends = [&from, &to].map(|end| (end.statement, end.bytes.start, end.bytes.end));
             let is_internal = from.statement == to.statement && dependence.level == 0;
             if is_internal || !seen.insert((ends, dependence.kind, dependence.level)) {
@@ -169,14 +177,12 @@ impl Dependences {
             }
             let accessed = region.references[dependence.from].accessed;
             let witness = accessed.array().and_then(|_| evidence.witness(dependence));
-            let witness = witness.map(|witness| Witness::new(graph, dependence, witness));
+            let witness = witness.map(|witness| Witness::new(original, graph, dependence, witness));
             let proven = dependence.proven && (witness.is_some() || accessed.array().is_none());
-            let text = |expr| print::expr(region.kernel, &expr);
-            let carrier = graph.carrier(dependence).map(|id| match region.loops[id].var() {
-                Some(var) => region.kernel.vars[var].name.clone(),
-                None => {
-                    self.statements[translator.rows[region.loops[id].header.index()]].label.clone()
-                }
+            let text = |expr| formula(region.kernel, &expr);
+            let carrier = graph.carrier(dependence).map(|id| &region.loops[id]).and_then(|own| {
+                let label = || Some(&*self.statements[translator.rows[own.header.index()]?].label);
+                region.kernel.counter_name(own.stmt).or_else(label).map(str::to_owned)
             });
             self.dependences.push(Dependence {
                 kind: dependence.kind,
@@ -187,7 +193,10 @@ impl Dependences {
                 carrier,
                 direction: dependence.components.iter().map(|along| along.direction).collect(),
                 distance: dependence.components.iter().map(|along| along.distance).collect(),
-                symbolic_distance: dependence.symbolic_distance.as_ref().map(|d| text(d.to_expr())),
+                symbolic_distance: dependence
+                    .symbolic_distance
+                    .as_ref()
+                    .and_then(|d| text(d.to_expr())),
                 proven,
                 test: dependence.test.name(),
                 role: roles[edge],
@@ -196,7 +205,7 @@ impl Dependences {
                 vanishes_if: (!proven)
                     .then(|| evidence.vanishes_if(dependence))
                     .flatten()
-                    .map(text),
+                    .and_then(text),
             });
         }
         self.dependences.sort_by_key(|d| (d.from.statement, d.to.statement, d.level, d.kind));
@@ -221,118 +230,18 @@ impl Dependence {
 }
 
 impl Witness {
+    /// The sizes go by the names that a call of the `original` kernel gives them.
     fn new(
+        original: &Kernel,
         graph: &DependenceGraph,
         dependence: &analysis::Dependence,
         witness: analysis::Witness,
     ) -> Witness {
         let text = graph.describe_witness(dependence, &witness);
         let analysis::Witness { inputs, from, to, element, .. } = witness;
-        let vars = &graph.region.kernel.vars;
+        let vars = &original.vars;
         let sizes =
             inputs.into_iter().map(|(input, value)| (vars[input].name.clone(), value)).collect();
         Witness { sizes, from, to, element, text }
-    }
-}
-
-/// From the statements of the loop IR to those of the source.
-struct Translator<'r, 'a> {
-    source: &'r Source,
-    region: &'r Region<'a>,
-    /// For each statement of the region, the index of the source statement that it is part of.
-    rows: Vec<usize>,
-}
-
-impl<'r, 'a> Translator<'r, 'a> {
-    /// A front end spells one statement as several when it inlines a math function or names a part
-    /// of a long expression. Those come just before it, and lie within its span.
-    fn new(source: &'r Source, region: &'r Region<'a>) -> Self {
-        let statements = &region.statements;
-        let mut is_helper = vec![false; statements.len()];
-        let mut host: Option<&analysis::Statement> = None;
-        for (index, statement) in statements.iter().enumerate().rev() {
-            is_helper[index] = host.is_some_and(|host| {
-                host.stmt.span.to(statement.stmt.span) == host.stmt.span
-                    && host.innermost == statement.innermost
-                    && !statement.stmt.is_loop()
-            });
-            host = if is_helper[index] { host } else { Some(statement) };
-        }
-        let rows = is_helper
-            .into_iter()
-            .scan(0, |row, is_helper| Some(std::mem::replace(row, *row + usize::from(!is_helper))));
-        Translator { source, region, rows: rows.collect() }
-    }
-
-    fn statements(&self) -> Vec<Statement> {
-        let mut counts = [0, 0];
-        let numbered: Vec<_> = self.region.statements.iter().zip(&self.rows).collect();
-        let groups = numbered.chunk_by(|a, b| a.1 == b.1).map(|group| {
-            let (host, &row) = group[group.len() - 1];
-            let is_loop = host.stmt.is_loop();
-            counts[usize::from(is_loop)] += 1;
-            // The outermost of the group knows where it is in the source.
-            let (outermost, _) = group[0];
-            let mut statement = Statement {
-                label: format!(
-                    "{}{}",
-                    if is_loop { 'L' } else { 'S' },
-                    counts[usize::from(is_loop)]
-                ),
-                line: self.source.position(host.stmt.span).line,
-                text: excerpt(self.source, host.stmt.span),
-                parent: outermost
-                    .parent
-                    .map(|parent| self.rows[parent.index()])
-                    .filter(|&p| p < row),
-                is_loop,
-                is_else: outermost.block == 1,
-                reads: Vec::new(),
-                writes: Vec::new(),
-            };
-            let helpers = &group[..group.len() - 1];
-            let temporaries: BTreeSet<_> =
-                helpers.iter().filter_map(|(helper, _)| helper.stmt.declared_var()).collect();
-            let mut seen = BTreeSet::new();
-            for id in group.iter().flat_map(|(part, _)| part.references()) {
-                let (reference, text) = (&self.region.references[id], self.text(id));
-                if !matches!(reference.accessed, Accessed::Var(var) if temporaries.contains(&var))
-                    && seen.insert((reference.write, text.clone()))
-                {
-                    if reference.write { &mut statement.writes } else { &mut statement.reads }
-                        .push(text);
-                }
-            }
-            statement
-        });
-        groups.collect()
-    }
-
-    fn text(&self, id: ReferenceId) -> String {
-        match self.region.references[id].accessed {
-            Accessed::Place(place) => excerpt(self.source, place.span),
-            other => other.name(self.region.kernel).to_owned(),
-        }
-    }
-
-    fn reference(&self, id: ReferenceId) -> Reference {
-        let (reference, text) = (&self.region.references[id], self.text(id));
-        let span = match reference.accessed {
-            Accessed::Place(_) => reference.span,
-            _ => self.word_in(reference.span, &text).unwrap_or(reference.span),
-        };
-        let statement = self.rows[reference.statement.index()];
-        Reference { statement, line: self.source.position(span).line, text, bytes: span.range() }
-    }
-
-    /// Where `word` first stands alone in `span`.
-    fn word_in(&self, span: Span, word: &str) -> Option<Span> {
-        let (text, is_letter) =
-            (self.source.slice(span), |c: char| c.is_alphanumeric() || c == '_');
-        let (at, _) = text.match_indices(word).find(|&(at, _)| {
-            !text[..at].ends_with(is_letter) && !text[at + word.len()..].starts_with(is_letter)
-        })?;
-        let start = span.start as usize + at;
-        Some(Span::new(start, start + word.len()))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::text::paragraph;
+use super::text::{Listing, paragraph};
 use super::{Dependence, Dependences};
 
 impl fmt::Display for Dependences {
@@ -32,11 +32,12 @@ impl fmt::Display for Dependences {
             writeln!(f, "  {}  {from} -> {to}", dependence.kind.name())?;
             details.iter().try_for_each(|detail| paragraph(f, "       ", detail))?;
         }
-        let pairs = self.assumes_disjoint.iter().map(|(a, b)| format!("`disjoint({a}, {b})`"));
+        let pairs =
+            self.assumes_disjoint.iter().map(|(a, b)| format!("`{a}` and `{b}` do not overlap"));
         let assumed: Vec<_> = pairs.chain(self.assumes.iter().map(|c| format!("`{c}`"))).collect();
         if !assumed.is_empty() {
             writeln!(f)?;
-            paragraph(f, "  assumes ", &assumed.join(", "))?;
+            paragraph(f, "  assumes that ", &assumed.join("; "))?;
         }
         Ok(())
     }
@@ -51,14 +52,16 @@ impl Dependences {
         let lengths = (0..self.statements.len()).map(|index| code(index).chars().count());
         let width = lengths.filter(|&length| length <= 56).max().unwrap_or(0);
         let label_width = self.statements.iter().map(|s| s.label.len()).max().unwrap_or(0);
+        let mut listing = Listing::new(f, &self.file);
         for (index, statement) in self.statements.iter().enumerate() {
+            listing.enter(&statement.file)?;
             let sets = [("reads", &statement.reads), ("writes", &statement.writes)];
             let sets = sets.iter().filter(|(_, set)| !set.is_empty());
             let sets: Vec<_> =
                 sets.map(|(verb, set)| format!("{verb} {}", set.join(", "))).collect();
             let (line, label) = (statement.line, &statement.label);
             let row = format!("{line:>5} | {label:label_width$}  {:width$}", code(index));
-            writeln!(f, "{}", format!("{row}   {}", sets.join("; ")).trim_end())?;
+            writeln!(listing.f, "{}", format!("{row}   {}", sets.join("; ")).trim_end())?;
         }
         Ok(())
     }

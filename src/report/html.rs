@@ -8,7 +8,9 @@ use stripmine_ir::{Source, Span};
 use stripmine_passes::TiledSpace;
 
 use super::markup::{escape, reference_class};
-use super::{Dependences, Explanation, LoopExplanation, dependences_svg, tiles};
+use super::text::shortened;
+use super::verdict::{GONE, Row};
+use super::{Dependences, Explanation, Line, LoopExplanation, Nest, dependences_svg, tiles};
 
 /// The list below the graph stops here.
 const MAX_LISTED: usize = 200;
@@ -62,17 +64,19 @@ fn write_page(html: &mut String, source: &Source, sections: &[Section]) -> fmt::
 
 impl Section {
     fn write(&self, html: &mut String, source: &Source) -> fmt::Result {
-        let Explanation { name, loops, guards, compile_time, call } = &self.explanation;
-        let vectorized = loops.iter().filter(|explained| explained.vector.is_some()).count();
+        let Explanation { name, nests, guards, compile_time, call, .. } = &self.explanation;
         writeln!(
             html,
-            "<h2>kernel {} <small>loops vectorized: {vectorized} of {}; compiled in {:.1} ms</small></h2>",
+            "<h2>kernel {} <small>compiled in {:.1} ms</small></h2>",
             escape(name),
-            loops.len(),
             compile_time.as_secs_f64() * 1e3,
         )?;
+        nests.iter().try_for_each(|nest| write_nest(html, nest))?;
+        writeln!(html, "<h3>Each loop, over all its versions</h3>")?;
         writeln!(html, r#"<div class="columns"><div class="source">"#)?;
-        self.write_source(html, source)?;
+        for (start, file) in source.files() {
+            self.write_source(html, source, file, start as usize)?;
+        }
         writeln!(html, r#"</div><div class="graph">"#)?;
         *html += &dependences_svg(std::slice::from_ref(&self.dependences));
         self.write_dependences(html)?;
@@ -103,43 +107,61 @@ impl Section {
         Ok(())
     }
 
-    fn write_source(&self, html: &mut String, source: &Source) -> fmt::Result {
+    /// The lines of one `file` of the source, whose spans start at `offset`.
+    fn write_source(
+        &self,
+        html: &mut String,
+        source: &Source,
+        file: &Source,
+        offset: usize,
+    ) -> fmt::Result {
+        let header = (offset > 0).then(|| file.name());
+        let lines = self.lines(source, file, header);
+        if let Some(name) = header.filter(|_| !lines.is_empty()) {
+            writeln!(html, r#"<div class="file">{}</div>"#, escape(name))?;
+        }
         let ends = self.dependences.dependences.iter().flat_map(|d| [&d.from.bytes, &d.to.bytes]);
         let references: BTreeSet<_> = ends.map(|bytes| (bytes.start, bytes.end)).collect();
         let references: Vec<_> = references.into_iter().map(|(start, end)| start..end).collect();
         let mut previous = None;
-        for line in self.lines(source) {
+        for line in lines {
             if previous.replace(line).is_some_and(|previous| previous + 1 < line) {
                 writeln!(html, r#"<div class="line"><span class="number">⋮</span></div>"#)?;
             }
-            let text = source.line(line);
-            let start = text.as_ptr().addr() - source.text().as_ptr().addr();
-            let code = marked(source.text(), start..start + text.len(), &references);
+            let text = file.line(line);
+            let start = offset + text.as_ptr().addr() - file.text().as_ptr().addr();
+            let code = marked(source, start..start + text.len(), &references);
             writeln!(
                 html,
                 r#"<div class="line"><span class="number">{line}</span><code>{code}</code></div>"#
             )?;
-            let mut here = self.explanation.loops.iter().filter(|explained| explained.line == line);
+            let mut here = self
+                .explanation
+                .loops
+                .iter()
+                .filter(|it| (it.file.as_deref(), it.line) == (header, line));
             here.try_for_each(|explained| write_loop(html, explained))?;
         }
         Ok(())
     }
 
     /// The lines of the kernel and of the functions that it calls.
-    fn lines(&self, source: &Source) -> BTreeSet<usize> {
+    fn lines(&self, source: &Source, file: &Source, header: Option<&str>) -> BTreeSet<usize> {
         let Dependences { statements, dependences, .. } = &self.dependences;
+        let ends = dependences.iter().flat_map(|d| [&d.from.bytes, &d.to.bytes]);
+        let spans = ends.map(|bytes| Span::new(bytes.start, bytes.end)).chain([self.origin]);
+        let places = (spans.map(|span| (source.header_of(span), source.position(span).line)))
+            .chain(statements.iter().map(|it| (it.file.as_deref(), it.line)))
+            .chain(self.explanation.loops.iter().map(|it| (it.file.as_deref(), it.line)));
         let mut lines: BTreeSet<usize> =
-            statements.iter().map(|statement| statement.line).collect();
-        lines.extend(dependences.iter().flat_map(|d| [d.from.line, d.to.line]));
-        lines.extend(self.explanation.loops.iter().map(|explained| explained.line));
-        lines.insert(source.position(self.origin).line);
+            places.filter(|it| it.0 == header).map(|it| it.1).collect();
         let known: Vec<usize> = lines.iter().copied().collect();
-        let end = source.text().len();
-        let last = source.position(Span::new(end, end)).line;
+        let end = file.text().len();
+        let last = file.position(Span::new(end, end)).line;
         for (at, &line) in known.iter().enumerate() {
             let next = known.get(at + 1).copied().filter(|next| next - line <= MAX_GAP + 1);
             // The closing braces, and the rest of a statement that goes on.
-            let goes_on = |&after: &usize| source.line(after).starts_with([' ', '\t', '}']);
+            let goes_on = |&after: &usize| file.line(after).starts_with([' ', '\t', '}']);
             match next {
                 Some(next) => lines.extend(line..next),
                 None => lines.extend((line + 1..=last).take(MAX_GAP).take_while(goes_on)),
@@ -203,9 +225,51 @@ impl Section {
     }
 }
 
+fn write_nest(html: &mut String, nest: &Nest) -> fmt::Result {
+    let code = |html: &mut String, line: &Line, depth: usize| {
+        let file =
+            line.file.as_ref().map_or(String::new(), |it| format!("<small>{}</small>", escape(it)));
+        let (number, indent, text) = (line.line, "  ".repeat(depth), escape(&line.text));
+        writeln!(
+            html,
+            r#"<div class="header"><span class="number">{number}</span><code>{indent}{text}</code>{file}</div>"#
+        )
+    };
+    writeln!(html, r#"<div class="nest">"#)?;
+    for row in nest.rows() {
+        match row {
+            Row::Code(line, depth) => code(html, line, depth)?,
+            Row::Gone => writeln!(html, r#"<p class="verdict">{GONE}</p>"#)?,
+            Row::Verdict(verdict) => {
+                let class = if verdict.lanes > 1 { "vector" } else { "scalar" };
+                writeln!(
+                    html,
+                    r#"<div class="verdict {class}"><b>{}</b><dl>"#,
+                    prose(&verdict.summary())
+                )?;
+                for (label, text) in verdict.notes() {
+                    writeln!(html, "<dt>{label}</dt><dd>{}</dd>", prose(&text))?;
+                }
+                writeln!(html, "</dl></div>")?;
+            }
+        }
+    }
+    for advice in &nest.advice {
+        writeln!(
+            html,
+            r#"<div class="verdict advice"><b>help:</b> {}</div>"#,
+            prose(&advice.text)
+        )?;
+    }
+    writeln!(html, "</div>")
+}
+
 fn write_loop(html: &mut String, explained: &LoopExplanation) -> fmt::Result {
     let class = if explained.vector.is_some() { "vector" } else { "scalar" };
-    let name = explained.var.as_ref().map_or("while".to_owned(), |var| format!("for {var}"));
+    let name = explained
+        .var
+        .as_ref()
+        .map_or_else(|| shortened(&explained.header, 40), |var| format!("for {var}"));
     writeln!(
         html,
         r#"<div class="note {class}"><b>{}: {}</b><dl>"#,
@@ -213,7 +277,7 @@ fn write_loop(html: &mut String, explained: &LoopExplanation) -> fmt::Result {
         explained.verdict()
     )?;
     for (label, text) in explained.notes() {
-        writeln!(html, "<dt>{label}</dt><dd>{}</dd>", prose(text))?;
+        writeln!(html, "<dt>{label}</dt><dd>{}</dd>", prose(&text))?;
     }
     for access in explained.notable_accesses() {
         let (verb, text, manner) = (access.verb(), escape(&access.text), prose(&access.manner()));
@@ -230,8 +294,8 @@ fn prose(text: &str) -> String {
         .collect()
 }
 
-/// A part of `text`, cut wherever a reference starts or ends, as references may nest.
-fn marked(text: &str, part: Range<usize>, references: &[Range<usize>]) -> String {
+/// A part of `source`, cut wherever a reference starts or ends, as references may nest.
+fn marked(source: &Source, part: Range<usize>, references: &[Range<usize>]) -> String {
     let touching: Vec<_> =
         references.iter().filter(|r| r.start < part.end && part.start < r.end).collect();
     let cuts = touching.iter().flat_map(|r| [r.start, r.end]).filter(|cut| part.contains(cut));
@@ -239,8 +303,11 @@ fn marked(text: &str, part: Range<usize>, references: &[Range<usize>]) -> String
     let pieces = cuts.iter().zip(cuts.iter().skip(1)).map(|(&start, &end)| {
         let covering = touching.iter().filter(|reference| reference.contains(&start));
         match covering.map(|bytes| reference_class(bytes)).collect::<Vec<_>>().join(" ") {
-            classes if classes.is_empty() => escape(&text[start..end]),
-            classes => format!(r#"<span class="{classes}">{}</span>"#, escape(&text[start..end])),
+            classes if classes.is_empty() => escape(source.slice(Span::new(start, end))),
+            classes => format!(
+                r#"<span class="{classes}">{}</span>"#,
+                escape(source.slice(Span::new(start, end)))
+            ),
         }
     });
     pieces.collect()

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_core::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value, json};
 
+use super::{Advice, Line, Nest, NestRoute, Route, Verdict};
 use super::{Dependence, Dependences, Explanation, LoopExplanation, Reference, Statement};
-use super::{NestRoute, Route};
 
 /// `{"kernels": [{"name": …, "dependences": […], …}]}`
 pub fn dependences_json(kernels: &[Dependences]) -> String {
@@ -19,11 +19,49 @@ pub fn explanations_json(kernels: &[Explanation]) -> String {
         json!({
             "name": kernel.name,
             "compile_ms": kernel.compile_time.as_micros() as f64 / 1e3,
+            "nests": kernel.nests.iter().map(nest).collect::<Value>(),
             "guards": kernel.guards,
             "call": kernel.call.as_ref().map(route),
+            "call_bytes": kernel.call_bytes,
+            "call_cycles": kernel.call_cycles.map(f64::round),
             "loops": kernel.loops.iter().map(explained_loop).collect::<Value>(),
         })
     }))
+}
+
+fn line(line: &Line) -> Value {
+    json!({"file": line.file, "line": line.line, "column": line.column, "text": line.text})
+}
+
+fn nest(nest: &Nest) -> Value {
+    let rounded = |number: f64| (number * 1e4).round() / 1e4;
+    let verdict = |verdict: &Verdict| {
+        json!({
+            "loops": verdict.loops.iter().map(|it| line(&it.0)).collect::<Value>(),
+            "statements": verdict.statements.iter().map(line).collect::<Value>(),
+            "form": verdict.form,
+            "lanes": verdict.lanes,
+            "cycles": verdict.cycles.map(rounded),
+            "limit": verdict.limit,
+            "lane_by_lane": verdict.lane_by_lane,
+            "reason": verdict.reason,
+        })
+    };
+    let advice = |advice: &Advice| {
+        json!({
+            "change": advice.change,
+            "places": advice.places.iter().map(line).collect::<Value>(),
+            "constant": advice.constant.as_ref().map(|(name, value)| format!("{name}={value}")),
+            "gain": rounded(advice.gain),
+            "text": advice.text,
+        })
+    };
+    json!({
+        "file": nest.header.file,
+        "line": nest.header.line,
+        "verdicts": nest.verdicts.iter().map(verdict).collect::<Value>(),
+        "advice": nest.advice.iter().map(advice).collect::<Value>(),
+    })
 }
 
 fn route(route: &Route) -> Value {
@@ -64,6 +102,7 @@ impl<T> Serialize for OneByOne<'_, T> {
 fn statement(statement: &Statement) -> Value {
     json!({
         "label": statement.label,
+        "file": statement.file,
         "line": statement.line,
         "text": statement.text,
         "parent": statement.parent,
@@ -114,8 +153,13 @@ fn explained_loop(explained: &LoopExplanation) -> Value {
         })
     });
     let remarks = explained.remarks.iter().map(|(pass, text)| json!({"pass": pass, "text": text}));
+    let declined = explained
+        .declined
+        .iter()
+        .map(|it| json!({"pass": it.pass, "kind": it.kind, "reason": it.reason}));
     let vector = explained.vector.as_ref();
     json!({
+        "file": explained.file,
         "line": explained.line,
         "var": explained.var,
         "depth": explained.depth,
@@ -130,6 +174,7 @@ fn explained_loop(explained: &LoopExplanation) -> Value {
         "reason": explained.reason,
         "cycles": explained.cycles,
         "help": explained.help,
+        "declined": declined.collect::<Value>(),
         "one_thread": explained.one_thread,
     })
 }

@@ -6,7 +6,7 @@ use stripmine_ir::loops::interpret::Argument;
 use stripmine_passes::{NestVersion, Version};
 
 use super::guards;
-use super::text::{excerpt, paragraph};
+use super::text::paragraph;
 use crate::plan::Plan;
 
 /// The way of one call through the guards.
@@ -35,8 +35,15 @@ pub struct NestRoute {
 impl Route {
     pub(crate) fn new(plan: &Plan, arguments: &[Argument]) -> Route {
         let (source, route) = (&plan.source, plan.optimized.route(arguments));
-        let describe =
-            |tests: &[_]| guards::describe_failures(source, &plan.kernel, tests, arguments);
+        let describe = |tests: &[_]| match tests {
+            [] => Vec::new(),
+            _ => guards::describe_failures(
+                source,
+                &plan.kernel.for_reports(source),
+                tests,
+                arguments,
+            ),
+        };
         let mut nests: Vec<NestRoute> = Vec::new();
         for (origin, version) in &route.nests {
             let (version, failed) = match version {
@@ -44,7 +51,7 @@ impl Route {
                 NestVersion::Plain(tests) => ("plain", describe(tests)),
                 NestVersion::Undecided => ("undecided", Vec::new()),
             };
-            let (line, header) = (source.position(*origin).line, excerpt(source, *origin));
+            let (line, header) = (source.position(*origin).line, source.excerpt(*origin));
             // A pass may have made two loops of one.
             if nests.last().is_none_or(|last| (last.line, &last.header) != (line, &header)) {
                 nests.push(NestRoute { line, header, version, failed });
@@ -64,11 +71,16 @@ impl Route {
     pub fn undecided(plan: &Plan) -> Route {
         let nests = plan.optimized.nests.iter().map(|nest| NestRoute {
             line: plan.source.position(nest.origin).line,
-            header: excerpt(&plan.source, nest.origin),
+            header: plan.source.excerpt(nest.origin),
             version: "undecided",
             failed: Vec::new(),
         });
         Route { version: "fast", failed: Vec::new(), nests: nests.collect() }
+    }
+
+    /// Whether no nest is known to take a slower version.
+    pub(super) fn is_fast(&self) -> bool {
+        self.version == "fast" && self.nests.iter().all(|nest| nest.version != "plain")
     }
 
     /// A sentence for each part of the kernel that a failed guard slows down.

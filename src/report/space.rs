@@ -31,8 +31,9 @@ impl Space {
         let spaces = region.loops.iter().filter_map(|(id, inner)| {
             let space = graph.iteration_space(id)?;
             let [outer_var, inner_var] = [region.loops[inner.nest[0]].var()?, inner.var()?];
-            let given =
-                space.inputs.iter().map(|&(var, value)| format!("{}={value}", vars[var].name));
+            let given = space.inputs.iter().filter_map(|&(var, value)| {
+                Some(format!("{}={value}", region.kernel.written_name(var)?))
+            });
             Some(Space {
                 line: source.position(inner.stmt.span).line,
                 vars: [outer_var, inner_var].map(|var| vars[var].name.clone()),

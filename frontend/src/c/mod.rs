@@ -25,6 +25,7 @@ use stripmine_ir::{Diagnostic, Element, Source, Span};
 use crate::Options;
 use crate::limits::MAX_SOURCE_BYTES;
 use kernels::Chooser;
+pub use syntax::included_files;
 pub use translate::Original;
 use translate::Settings;
 
@@ -82,7 +83,8 @@ pub type Outcome = std::result::Result<Import, Vec<Diagnostic>>;
 type Result<T> = std::result::Result<T, Refusal>;
 
 /// Translates `source`, which the preprocessor has turned into `preprocessed`, with line markers.
-/// Every span points into `source`.
+/// Every span points into `source`. Code from a header that `source` does not
+/// [include](Source::include) takes the span of the call that leads to it.
 pub fn import(source: &Source, preprocessed: &str, options: &Options) -> Outcome {
     let fail = |message: String| vec![Diagnostic::error(Span::default(), message)];
     if source.text().len() > MAX_SOURCE_BYTES {
@@ -122,8 +124,9 @@ fn choose_kernels(
     wanted: Option<&str>,
 ) -> Import {
     let &Options { fast_math, for_printing, .. } = options;
-    let settings = Settings { fast_math, for_printing, dialect: None };
-    let stream = syntax::Stream::new(source, preprocessed);
+    let settings =
+        Settings { fast_math, for_printing, dialect: None, own_bytes: source.text().len() };
+    let stream = syntax::Stream::new(source, preprocessed, options.traces_macros);
     let (unit, omissions) = resolve::file(syntax::Item::split(&stream), options.data_model);
     let names = unit.functions.values().map(|function| function.name.clone()).collect();
     let import = Import { omissions, ..Import::default() };

@@ -165,8 +165,12 @@ fn translate(
     if repeat.has_threads {
         return Err(Refusal::new(span, "OpenMP shares its work among threads"));
     }
-    let settings =
-        Settings { fast_math: dialect.fast_math, for_printing: false, dialect: Some(dialect) };
+    let settings = Settings {
+        fast_math: dialect.fast_math,
+        for_printing: false,
+        dialect: Some(dialect),
+        own_bytes: usize::MAX,
+    };
     let (mut kernel, interface) =
         Translator::attempt(unit, settings, host, &[], |it| it.nest(region, repeat.whole))?;
     kernel.name.clone_from(&function);

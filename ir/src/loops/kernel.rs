@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Block, Expr, ExprKind, Stmt, StmtKind, walk};
-use crate::{Arena, Element, Record, Scalar, Span, Value, define_id};
+use crate::{Arena, Element, Record, Scalar, Source, Span, Value, define_id};
 
 define_id!(VarId);
 define_id!(ArrayId);
@@ -43,6 +43,8 @@ pub struct Kernel {
     pub labels: Arena<Label, Option<String>>,
     /// Runs after [`Kernel::entry_checks`].
     pub body: Block,
+    /// The text that messages quote. Only a kernel that is [for reports](Kernel::for_reports) has it.
+    pub source: Option<Arc<Source>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -14,6 +14,7 @@ pub mod interpret;
 mod kernel;
 mod layout;
 pub mod print;
+mod quote;
 mod stmt;
 pub mod verify;
 pub mod walk;

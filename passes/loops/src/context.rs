@@ -18,6 +18,24 @@ pub enum Speculation {
     Data,
 }
 
+/// A pass that considered a loop and left it as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Declined {
+    pub origin: Span,
+    pub pass: &'static str,
+    pub obstacle: Obstacle,
+}
+
+/// Each with a clause about the loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The change could alter the result.
+    Illegal(&'static str),
+    /// The pass does not handle loops of this shape.
+    Unsupported(&'static str),
+    Unprofitable(&'static str),
+}
+
 /// The options that a pass obeys, and the place for all that it has to say.
 #[derive(Debug)]
 pub struct Context<'a> {
@@ -28,6 +46,7 @@ pub struct Context<'a> {
     pub entry: Option<Facts>,
     pub assumptions: Assumptions,
     pub remarks: Vec<Remark>,
+    pub declined: Vec<Declined>,
     /// Warnings, and the errors of directives that cannot be obeyed.
     pub diagnostics: Vec<Diagnostic>,
     /// The kernel with its loops counted, before any optional pass.
@@ -47,6 +66,7 @@ impl<'a> Context<'a> {
             entry: None,
             assumptions,
             remarks: Vec::new(),
+            declined: Vec::new(),
             diagnostics: Vec::new(),
             tidied: None,
             spaces: Vec::new(),

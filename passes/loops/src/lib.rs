@@ -17,5 +17,5 @@ pub mod nest;
 mod rewriter;
 mod small_inputs;
 
-pub use context::{Context, Speculation};
+pub use context::{Context, Declined, Obstacle, Speculation};
 pub use nest::{TiledPoint, TiledSpace};

@@ -7,7 +7,7 @@ use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk,
 };
 
-use crate::{Context, Speculation, small_inputs};
+use crate::{Context, Declined, Obstacle, Speculation, small_inputs};
 
 /// The nodes that one pass may add to a kernel. Compile time grows with them.
 pub const GROWTH: usize = 2000;
@@ -125,6 +125,12 @@ impl Rewriter<'_, '_> {
         if !self.context.remarks.iter().rev().take(RECENT_REMARKS).any(repeats) {
             self.context.remark(origin, pass, text);
         }
+    }
+
+    /// Records why `pass` leaves the loop `stmt` as it is, and gives `None`.
+    pub fn decline<T>(&mut self, stmt: &Stmt, pass: &'static str, obstacle: Obstacle) -> Option<T> {
+        self.context.declined.push(Declined { origin: stmt.span, pass, obstacle });
+        None
     }
 
     /// Takes a condition on the inputs for granted, and has the guard test it.

@@ -18,7 +18,7 @@ use crate::plan::{
 /// The iterations of a loop whose count is unknown.
 const USUAL_ITERATIONS: f32 = 64.0;
 /// Where each lane leaves a loop in its own time, the last takes this many times the mean.
-const LONGEST_LANE: f32 = 2.0;
+pub(super) const LONGEST_LANE: f32 = 2.0;
 /// Small scalar loops take about this many times what their busiest port would allow.
 const SCALAR_SHORTFALL: f32 = 1.9;
 /// The cycles lost when a load partly overlaps a store that has not reached the cache.
@@ -52,11 +52,12 @@ pub(super) struct Price {
 /// Prices `stmt` as `plans` would have it run.
 pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> Price {
     let job = Job { kernel, target: &options.target, plans, assumptions: &Assumptions::default() };
-    let (function, rounds) = trial(job, stmt);
+    let (function, emitted) = trial(job, stmt);
+    let rounds = emitted.rounds.iter().map(|&(.., rounds)| rounds);
     let mut price = Price::default();
     let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
     let own =
-        rounds.iter().find(|rounds| rounds.iterations != Some(1)).and_then(|own| own.iterations);
+        rounds.clone().find(|rounds| rounds.iterations != Some(1)).and_then(|own| own.iterations);
     for (cost, rounds) in cost(&function, &options.target).into_iter().zip(rounds) {
         frequencies.truncate(cost.depth as usize - 1);
         let steps = rounds.iterations.map_or(USUAL_ITERATIONS, |count| count as f32)

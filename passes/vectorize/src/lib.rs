@@ -8,10 +8,12 @@
 //! | `legality` | Whether it can: the body that the lanes would run, and its recurrences |
 //! | [`lower`] | Emits a kernel according to its plans |
 //! | `cost_model` | Prices the plans for one loop by lowering them |
+//! | `itemize` | Prices each loop of a finished nest, for reports |
 //! | `planner` | Chooses the loop of each nest that gets the lanes |
 
 mod coalesce;
 mod cost_model;
+mod itemize;
 mod legality;
 pub mod lower;
 pub mod plan;
@@ -20,6 +22,7 @@ mod reloads;
 mod report;
 
 pub use cost_model::cycles;
+pub use itemize::{MachineLoop, itemize, work_by_lane};
 pub use plan::Overlap;
 pub use planner::{Planning, plan_kernel};
 pub use report::{AccessMode, AccessReport, VectorReport};

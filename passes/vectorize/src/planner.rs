@@ -195,11 +195,7 @@ impl Planner<'_, '_> {
                 if inside.has_vector_loop {
                     return Err(Refusal::new(SERVED_INSIDE));
                 }
-                let reason = format!(
-                    "{} lanes would not clearly win: \
-                     about {cycles:.1} cycles per iteration, against {as_it_is:.1}",
-                    plan.lanes
-                );
+                let reason = format!("{} lanes would not clearly win over scalar code", plan.lanes);
                 return Err(Refusal::new(reason).with_help("`@vectorize` overrides this estimate"));
             }
         }

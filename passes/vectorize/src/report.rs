@@ -21,6 +21,15 @@ pub struct AccessReport {
     pub note: Option<String>,
 }
 
+impl AccessReport {
+    /// The note of an access in a vector loop that takes a scalar load or store for each lane.
+    pub(crate) const BY_LANE: &str = "lane by lane";
+
+    pub fn goes_by_lane(&self) -> bool {
+        self.note.as_deref() == Some(AccessReport::BY_LANE)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AccessMode {
     Aligned,

@@ -143,6 +143,8 @@ pub struct Builder {
     draft: Draft,
     /// The origin of what is built next.
     span: Span,
+    /// That of the assignment which it is part of, if any.
+    assignment: Span,
 }
 
 #[pymethods]
@@ -155,7 +157,12 @@ impl Builder {
             guards: Guards::new(example.words().to_vec()),
             ..Draft::default()
         };
-        Builder { draft, span }
+        Builder { draft, span, assignment: Span::default() }
+    }
+
+    #[setter]
+    fn set_assignment(&mut self, origin: (u32, u32)) {
+        self.assignment = Span { start: origin.0, end: origin.1 };
     }
 
     #[setter]

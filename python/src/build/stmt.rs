@@ -67,7 +67,9 @@ impl Builder {
         fields: Vec<usize>,
         value: &Expr,
     ) -> Statement {
-        self.stmt(StmtKind::Store(self.place(array, &subscripts, fields), value.expr.clone()), [])
+        let store = StmtKind::Store(self.place(array, &subscripts, fields), value.expr.clone());
+        let span = if self.assignment.contains(self.span) { self.assignment } else { self.span };
+        Statement { stmts: vec![Stmt::new(store, span)], blocks: Vec::new() }
     }
 
     /// Declares a local array or a view.

@@ -3,10 +3,10 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
-use stripmine::report::Route;
 use stripmine::{ArgumentError, Kernel, Options};
-use stripmine_ir::Source;
+use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::loops::{Param, print};
+use stripmine_ir::{Language, Source};
 
 use super::arguments::{Arguments, CONTEXT_WORD, Example, Given, Type};
 use super::results::{Plan, Results};
@@ -56,8 +56,10 @@ impl Specialization {
         let short_limit = short_limit(&draft.kernel).map(|(limit, counts)| {
             (limit, counts.into_iter().map(|var| draft.words[&Param::Scalar(var)]).collect())
         });
-        let (source, options) =
-            (Source::new(source.0, source.1), Options::new().threads(threads).interruptible());
+        let (source, options) = (
+            Source::new(source.0, source.1).in_language(Language::Python),
+            Options::new().threads(threads).interruptible(),
+        );
         let code = py.detach(|| Code::new(&mut draft, &source, options, callbacks))?;
         let inputs: Vec<usize> = draft.kernel.inputs().map(|input| draft.words[&input]).collect();
         Ok(Specialization {
@@ -103,26 +105,23 @@ impl Specialization {
             .iter()
             .map(|region| Ok((region.kernel().map_err(compile_error)?, region.depth)));
         let regions = regions.collect::<PyResult<Vec<_>>>()?;
-        let routes = if of_example { self.routes(&regions) } else { Vec::new() };
-        report::render(form, &report::Subject { source, written, main, regions: &regions, routes })
+        let call = if of_example { self.example_call(&regions) } else { Vec::new() };
+        report::render(form, &report::Subject { source, written, main, regions: &regions, call })
     }
 }
 
 impl Specialization {
-    /// The way of the example through each of the `regions`, or else through the whole function.
-    fn routes(&self, regions: &[(&Kernel, usize)]) -> Vec<Route> {
+    /// What the example passes to each of the `regions`, or else to the whole function.
+    fn example_call(&self, regions: &[(&Kernel, usize)]) -> Vec<Option<Vec<Argument>>> {
         if regions.is_empty() {
             let frame: Frame = self.inputs.iter().map(|&word| self.draft.example()[word]).collect();
-            return vec![report::route(&self.code.main, &frame)];
+            return vec![Some(self.code.main.signature().arguments(&frame))];
         }
-        let route = |(region, &(kernel, _)): (&Region, &(&Kernel, usize))| {
+        let arguments = |(region, &(kernel, _)): (&Region, &(&Kernel, usize))| {
             let frame = region.inputs.iter().map(|input| self.draft.in_example(input));
-            match frame.collect::<Option<Frame>>() {
-                Some(frame) => report::route(kernel, &frame),
-                None => Route::undecided(kernel.plan()),
-            }
+            Some(kernel.signature().arguments(&frame.collect::<Option<Frame>>()?))
         };
-        self.code.regions.iter().zip(regions).map(route).collect()
+        self.code.regions.iter().zip(regions).map(arguments).collect()
     }
 
     #[inline]

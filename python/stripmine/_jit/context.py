@@ -131,7 +131,6 @@ class Context:
         self.tails: dict[Expr, Tail] = {}
         self.errors: list[Callable[[list[int]], BaseException]] = []
         self.callbacks: list[Callable[[list[int]], None]] = []
-        self.widenings: dict[int, str] = {}
         self.sites: dict[int, Site] = {}
 
     @property
@@ -147,6 +146,11 @@ class Context:
         last: Any = getattr(node, "test" if isinstance(node, ast.If | ast.While) else "iter", node)
         start = self._line_starts[node.lineno] + node.col_offset
         return start, self._line_starts[last.end_lineno] + last.end_col_offset
+
+    def begin_assignment(self, node: ast.stmt) -> None:
+        """Reports show the stores within `node` as that whole statement."""
+        if self.frame.has_origins and not self.frame.options.is_library:
+            self.b.assignment = self._origin(node)
 
     def has_lines_of(self, text: Text) -> bool:
         first = text.first_line - 1

@@ -140,15 +140,6 @@ def common_type(a: Dtype, b: Dtype) -> Dtype:
 
 
 def promote(c: Context, a: Scalar, b: Scalar, dtype: Dtype) -> tuple[Scalar, Scalar]:
-    if (
-        c.loop_depth
-        and dtype == F64
-        and F32 in (a.dtype, b.dtype)
-        and not c.frame.options.is_library
-    ):
-        other = b if a.dtype == F32 else a
-        cause = f"a {other.dtype}" if other.constant is None else f"the number {other.constant}"
-        c.widenings.setdefault(c.node.lineno, cause)
     return cast(c, a, dtype), cast(c, b, dtype)
 
 

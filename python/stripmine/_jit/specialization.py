@@ -26,7 +26,6 @@ class Specialization(_native.Specialization):
     _path: str
     _file: list[str]
     _errors: list[Any]
-    _widenings: dict[int, str]
     _sites: dict[int, Site]
 
     @staticmethod
@@ -42,7 +41,7 @@ class Specialization(_native.Specialization):
         except _native.CompileError as error:
             raise TypeError(str(error)) from None
         self._path, self._file, self._errors = definition.text.path, c.file, c.errors
-        self._example, self._widenings, self._sites = example, c.widenings, c.sites
+        self._example, self._sites = example, c.sites
         return self
 
     def _fault(
@@ -60,15 +59,7 @@ class Specialization(_native.Specialization):
         return EXCEPTIONS.get(kind, ValueError)(f"{where}: {message}\n    {text}")
 
     def explain(self, of_example: bool) -> Explanation:
-        def render(form: str) -> str:
-            return self._report(form, of_example).replace("`@fast`", "`fastmath=True`")
-
-        notes = [
-            f"line {line}: {cause} widens this float32 work to float64, which halves the lanes and "
-            "adds conversions; write np.float32(...) around it to stay in float32"
-            for line, cause in sorted(self._widenings.items())
-        ]
-        return Explanation(render, notes, self._arrays())
+        return Explanation(lambda form: self._report(form, of_example), arrays=self._arrays())
 
     def deps(self) -> Dependences:
         return Dependences(self._report)

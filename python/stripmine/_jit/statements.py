@@ -58,11 +58,15 @@ def _statement(c: Context, node: ast.stmt) -> bool:
         case ast.Assign(targets, source):
             value = _right_side(c, source, any(isinstance(it, ast.Subscript) for it in targets))
             value = c.keep(value) if targets[1:] else value
+            c.begin_assignment(node)
             for target in targets:
                 assign(c, target, value)
         case ast.AnnAssign(target, _, source) if source:
-            assign(c, target, expressions.evaluate(c, source))
+            value = expressions.evaluate(c, source)
+            c.begin_assignment(node)
+            assign(c, target, value)
         case ast.AugAssign():
+            c.begin_assignment(node)
             _update(c, node)
         case ast.If():
             return _branch(c, node)

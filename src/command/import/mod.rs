@@ -45,23 +45,6 @@ impl Import {
     }
 }
 
-/// C has no attributes, so an explanation names the pragma or the option that does the same.
-pub fn for_c(mut explanation: Explanation) -> Explanation {
-    const SPELLINGS: [(&str, &str); 4] = [
-        ("`@ivdep`", "`#pragma GCC ivdep`"),
-        ("`@scalar`", "`novector`"),
-        ("`@fast`", "`--fast-math` or `#pragma omp simd reduction`"),
-        ("`@vectorize`", "`@vectorize`, in the text that `import` writes,"),
-    ];
-    for text in explanation.loops.iter_mut().flat_map(|it| [&mut it.reason, &mut it.help]).flatten()
-    {
-        for (attribute, spelling) in SPELLINGS {
-            *text = text.replace(attribute, spelling);
-        }
-    }
-    explanation
-}
-
 /// What is in no kernel of a C file.
 pub struct Omissions(pub Vec<Omission>);
 
@@ -112,7 +95,11 @@ impl Omissions {
         self.0.iter().map(|omission| {
             let [line, cause] =
                 [omission.span, omission.cause].map(|span| source.position(span).line);
-            let place = if cause == line { String::new() } else { format!(" (line {cause})") };
+            let place = match source.header_of(omission.cause) {
+                Some(header) => format!(" ({header}:{cause})"),
+                None if cause == line => String::new(),
+                None => format!(" (line {cause})"),
+            };
             let (file, subject, reason) = (source.name(), omission.subject(), &omission.reason);
             // What was pasted from a web page can look just like valid C.
             let foreign = reason.chars().find(|&c| !c.is_ascii() && !c.is_alphanumeric());
@@ -124,14 +111,15 @@ impl Omissions {
 
     /// A loop that is inlined into several kernels counts once, as vectorized if it is so in any.
     fn tally(&self, explanations: &[Explanation]) -> [u64; 3] {
-        let mut loops: HashMap<(usize, &str, usize), bool> = HashMap::new();
+        let mut loops: HashMap<(Option<&str>, usize, &str, usize), bool> = HashMap::new();
         for explanation in explanations {
             // Loops that one line spells alike are told apart by their order.
             let mut seen: HashMap<(usize, &str), usize> = HashMap::new();
             for it in &explanation.loops {
                 let order =
                     seen.entry((it.line, &it.header)).and_modify(|order| *order += 1).or_default();
-                *loops.entry((it.line, &it.header, *order)).or_default() |= it.vector.is_some();
+                *loops.entry((it.file.as_deref(), it.line, &it.header, *order)).or_default() |=
+                    it.vector.is_some();
             }
         }
         let vectorized = loops.values().filter(|&&is_vectorized| is_vectorized).count();

@@ -11,7 +11,7 @@ const WORDS: [&str; 10] = [
     "lanes",
     "scalar",
     "reason",
-    "help",
+    "declined",
     "applied",
     "skipped",
     "access",
@@ -144,11 +144,19 @@ impl<'a> Mark<'a> {
                 "scalar" => lanes.is_none(),
                 "lanes" => lanes.as_deref() == Some(self.text),
                 "reason" => says(&report.reason),
-                "help" => says(&report.help),
+                "declined" => report
+                    .declined
+                    .iter()
+                    .any(|it| format!("{} {:?}", it.pass, it.obstacle).starts_with(self.text)),
                 word => passes.contains(&self.text) == (word == "applied"),
             };
-            let (reason, help) = (&report.reason, &report.help);
-            (holds, format!("lanes {lanes:?}, passes {passes:?}, reason {reason:?}, help {help:?}"))
+            let LoopReport { reason, declined, .. } = report;
+            (
+                holds,
+                format!(
+                    "lanes {lanes:?}, passes {passes:?}, reason {reason:?}, declined {declined:?}"
+                ),
+            )
         };
         loops.iter().filter(|report| is_here(report.origin)).map(finding).collect()
     }

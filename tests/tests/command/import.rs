@@ -253,7 +253,7 @@ fn structs_that_hold_pointers_become_one_parameter_for_each_member() {
             "kernel clear(s: size[s_len], bytes: mut i8[bytes_len]) {",
         ];
         assert_has(&folder.stripmine("import k.c").ok().replace("u8[bytes", "i8[bytes"), &parts);
-        let report = folder.stripmine("explain k.c --kernel clear").ok();
+        let report = folder.stripmine("explain k.c --kernel clear --verbose").ok();
         assert_has(&report, &["1 vectorized", "`s` and `bytes` do not overlap"]);
         // The first store changes the bound.
         assert_has(
@@ -301,9 +301,9 @@ fn a_pointer_that_a_loop_sets_is_a_result() {
 fn advice_is_in_terms_of_c() {
     let text = "
         float sum(float *a, int n) { float s = 0; while (n--) s += *a++; return s; }
-        void spread(float *a, int *at, int n) { for (int i = 0; i < n; i++) a[at[i]] = a[i] + 1; }";
+        void spread(float *a, int *at, int n) { for (int i = 0; i < n; i++) a[i] = a[at[i]] / (a[i] + 1) / 3; }";
     with_c(text, |folder| {
-        let advice = ["add `--fast-math` or", "`#pragma GCC ivdep`"];
+        let advice = ["add `--fast-math` if", "`#pragma GCC ivdep`"];
         assert_has(&folder.stripmine("explain k.c --format json").ok(), &advice);
     });
 }

@@ -6,6 +6,7 @@ mod c;
 mod cc;
 mod compile;
 mod cpus;
+mod explain;
 mod files;
 mod import;
 mod layout;

@@ -73,6 +73,17 @@ fn assert_fresh(path: &Path, expected: &str) {
     assert!(is_fresh, "{} is stale; run this test with UPDATE_DOCS=1:\n{expected}", path.display());
 }
 
+/// The words of an explanation, less each estimate up to the end of its note. Those depend on the CPU.
+fn without_estimates(text: &str) -> Vec<&str> {
+    let mut is_estimate = false;
+    let mut words: Vec<_> = text.split_whitespace().collect();
+    words.retain(|&word| {
+        is_estimate = word == "about" || (is_estimate && !matches!(word, "=" | "|"));
+        !is_estimate
+    });
+    words
+}
+
 /// What a `console` block should show for `line`, given what it shows now.
 fn output(folder: &Folder, line: &str, shown: &str) -> String {
     let measures = std::env::var_os("UPDATE_DOCS").is_some_and(|what| what == "timings");
@@ -83,7 +94,11 @@ fn output(folder: &Folder, line: &str, shown: &str) -> String {
         let printed = outcome.stderr.clone() + &outcome.ok();
         // Whether and from what size on stores do that depends on the CPU.
         let holds_anywhere = |line: &&str| !line.contains("bypass the caches");
-        return printed.split_inclusive('\n').filter(holds_anywhere).collect();
+        let printed: String = printed.split_inclusive('\n').filter(holds_anywhere).collect();
+        let is_alike = without_estimates(&printed) == without_estimates(shown);
+        let keeps =
+            is_alike && line.starts_with("explain ") && std::env::var_os("UPDATE_DOCS").is_none();
+        return if keeps { shown.to_owned() } else { printed };
     }
     // Times differ from run to run, so only the columns and the rows are compared.
     let outline = |text: &str| {

@@ -182,7 +182,7 @@ fn a_scalar_loop_is_explained_by_its_dependence_or_with_help() {
 }
 
 fn explained_text(source: &str) -> String {
-    Folder::new(source).stripmine("explain k.loop --simd 256").ok()
+    Folder::new(source).stripmine("explain k.loop --simd 256 --verbose").ok()
 }
 
 #[test]
@@ -260,28 +260,21 @@ fn a_loop_with_its_bounds_the_wrong_way_round_gets_a_warning() {
 }
 
 #[test]
-fn a_long_guard_is_named_by_its_purpose() {
+fn a_guard_is_named_by_its_purpose() {
     let text = explained_text(
         "kernel k(r: i64, s: i64, t: i64, x: f32[m], y: out f32[a, b, c]) {
             for i in 0..a { for j in 0..b { for k in 0..c { y[i, j, k] = x[i * r + j * s + k * t]; } } }
         }",
     );
-    assert_eq!(text.matches("`x[i * r + j * s + k * t]` stays in bounds").count(), 1, "{text}");
+    assert_eq!(text.matches("the accesses to `x` stay in bounds").count(), 1, "{text}");
     assert!(!text.contains("else"), "{text}");
-}
-
-#[test]
-fn guards_are_shown_without_their_machinery() {
-    let text = explained_text(
-        "kernel k(s: i64, at: i64, x: f32[m], y: out f32[n]) {
-            for i in 0..n { y[i] = x[at + i * s]; }
-        }",
-    );
-    assert!(text.contains("`(if s <= 0 { n - 1 } else { 0 }) * s + at >= 0 || n <= 0`"), "{text}");
+    let text =
+        explained_text("kernel k(x: f32[m], y: out f32[n]) { for i in 0..n { y[i] = x[i + 2]; } }");
+    assert!(text.contains("`x` has at least `n + 2` elements"), "{text}");
     let text = explained_text(
         "kernel k(lo: i64, by: i64, y: mut f32[n]) { for i in lo..n step by { y[i] = 0.0; } }",
     );
-    assert!(text.contains("`lo`, `by`, `n` is far from overflow"), "{text}");
+    assert!(text.contains("index arithmetic is far from overflow"), "{text}");
 }
 
 #[test]

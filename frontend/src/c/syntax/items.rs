@@ -12,6 +12,9 @@ use super::limits::{check_depth, check_retries};
 use super::stream::{Mark, Stream, Token, Zone};
 use crate::c::Refusal;
 
+/// The tokens at each end of a node that are searched for a macro which made them.
+const NEAR_END: usize = 12;
+
 const TYPE_WORDS: [&str; 8] =
     ["void", "char", "short", "int", "long", "unsigned", "float", "double"];
 
@@ -175,8 +178,20 @@ impl<'a> ItemText<'a> {
     }
 
     pub fn span(&self, span: lang_c::span::Span) -> Span {
-        let tokens = self.tokens(span);
-        tokens[0].span.to(tokens[tokens.len() - 1].span)
+        let mut tokens = self.tokens(span);
+        // The parentheses that a macro puts around its argument are no part of that.
+        while let [open, inner @ .., close] = tokens
+            && (open.text, close.text, open.span) == ("(", ")", close.span)
+            && inner.iter().all(|token| token.span != open.span)
+            && !inner.is_empty()
+        {
+            tokens = inner;
+        }
+        let whole = tokens[0].span.to(tokens[tokens.len() - 1].span);
+        // A node that starts or ends in an argument of a macro covers the whole invocation.
+        let near_ends = tokens.iter().take(NEAR_END).chain(tokens.iter().rev().take(NEAR_END));
+        let overlaps = |span: &Span| span.start < whole.end && whole.start < span.end;
+        near_ends.map(|token| token.span).filter(overlaps).fold(whole, Span::to)
     }
 
     pub fn marks(&self, tokens: Range<usize>) -> impl Iterator<Item = &'a Mark> + use<'a> {

@@ -13,4 +13,4 @@ mod stream;
 
 pub use items::{Item, ItemText};
 pub use pragmas::Pragma;
-pub use stream::{Mark, Stream, Token, Zone};
+pub use stream::{Mark, Stream, Token, Zone, included_files};

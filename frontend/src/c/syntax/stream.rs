@@ -30,7 +30,7 @@ pub enum Zone {
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
     pub text: &'a str,
-    /// In the user's text. For a token of a header, that of the `#include`.
+    /// In the user's text. For a token of a header that is not at hand, that of the `#include`.
     pub span: Span,
     pub zone: Zone,
     /// The limit that `#pragma pack` sets here.
@@ -59,10 +59,29 @@ pub struct Stream<'a> {
     marks: Vec<(usize, Mark)>,
 }
 
+/// The headers that are not the system's, as the line markers of `preprocessed` name them.
+pub fn included_files(preprocessed: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for line in preprocessed.lines().filter(|line| line.starts_with("# ")) {
+        let words: Vec<&str> = lexer::tokens(line).map(|(_, token)| token).collect();
+        if let ["#", _, file, "1"] = words[..]
+            && !files.contains(&file_name(file))
+        {
+            files.push(file_name(file));
+        }
+    }
+    files
+}
+
+fn file_name(literal: &str) -> String {
+    let name = literal.trim_matches('"').replace("\\\\", "\\");
+    name.strip_prefix("./").unwrap_or(&name).to_owned()
+}
+
 impl<'a> Stream<'a> {
     /// Its spans point into `source`.
-    pub fn new(source: &Source, preprocessed: &'a str) -> Stream<'a> {
-        Stream::read(preprocessed, Some(&Origins::new(source)), true)
+    pub fn new(source: &Source, preprocessed: &'a str, traces_macros: bool) -> Stream<'a> {
+        Stream::read(preprocessed, Some(&Origins::new(source, traces_macros)), true)
     }
 
     /// Its spans point into the preprocessed text, and all but the system's headers are the user's own.
@@ -76,7 +95,8 @@ impl<'a> Stream<'a> {
         let mut packing = Packing::default();
         let mut include = Span::default();
         // A line marker may interrupt a line, so its tokens are collected before they are aligned.
-        let mut own_lines: Vec<(usize, Vec<usize>)> = Vec::new();
+        let mut known_lines: Vec<(usize, usize, Vec<usize>)> = Vec::new();
+        let mut file = Some(0);
         let mut end = 0;
         for text in preprocessed.split_inclusive('\n') {
             let start = end;
@@ -92,7 +112,7 @@ impl<'a> Stream<'a> {
                     let marks = pragmas::parse(rest).into_iter().map(Mark::Pragma);
                     stream.marks.extend(marks.map(|mark| (stream.tokens.len(), mark)));
                 }
-                ["#", number, _file, ref flags @ ..] => {
+                ["#", number, name, ref flags @ ..] => {
                     let Ok(number) = number.parse::<u32>() else { continue };
                     if let Some(origins) = origins.filter(|_| depth == 0 && flags.contains(&"1")) {
                         include = origins.whole_line(line);
@@ -106,6 +126,10 @@ impl<'a> Stream<'a> {
                         _ if origins.is_none() => Zone::Own,
                         _ => Zone::Header,
                     };
+                    file = match zone {
+                        Zone::Own => Some(0),
+                        _ => origins.and_then(|origins| origins.header(&file_name(name))),
+                    };
                 }
                 ["#", ..] | [] => {}
                 _ if origins.is_none() => {
@@ -118,20 +142,18 @@ impl<'a> Stream<'a> {
                     let first = stream.tokens.len();
                     let token = |text| Token { text, span: include, zone, packing: packing.limit };
                     stream.tokens.extend(words.into_iter().map(token));
-                    match own_lines.last_mut() {
-                        _ if zone != Zone::Own => {}
-                        Some((last, tokens)) if *last == line => {
-                            tokens.extend(first..stream.tokens.len())
-                        }
-                        _ => own_lines.push((line, (first..stream.tokens.len()).collect())),
+                    let (Some(file), new) = (file, first..stream.tokens.len()) else { continue };
+                    match known_lines.last_mut() {
+                        Some(last) if (last.0, last.1) == (file, line) => last.2.extend(new),
+                        _ => known_lines.push((file, line, new.collect())),
                     }
                 }
             }
         }
-        for (line, indices) in own_lines {
+        for (file, line, indices) in known_lines {
             let Some(origins) = origins else { break };
             let texts: Vec<&str> = indices.iter().map(|&at| stream.tokens[at].text).collect();
-            for (at, span) in indices.into_iter().zip(origins.align(line, &texts)) {
+            for (at, span) in indices.into_iter().zip(origins.of_line(file, line, &texts)) {
                 stream.tokens[at].span = span;
             }
         }

@@ -47,7 +47,8 @@ impl Translator<'_> {
         }
         self.check_inlinable(callee, span)?;
         let site = self.frame.site.or((!callee.is_own).then_some(span));
-        let mut frame = Frame { site, ..Frame::default() };
+        let is_at_hand = callee.span.start as usize > self.settings.own_bytes;
+        let mut frame = Frame { site, is_at_hand, ..Frame::default() };
         for (&param, arg) in callee.params.iter().zip(args) {
             let (variable, value) = (&self.unit.variables[param], self.full_value(arg)?);
             let is_small = match &value {
@@ -65,7 +66,7 @@ impl Translator<'_> {
                     Object::Known(Box::new(value))
                 }
                 _ => {
-                    let home = if site.is_some() { span } else { variable.span };
+                    let home = if site.is_some() && !is_at_hand { span } else { variable.span };
                     let object = self.new_object(&variable.name, &variable.ty, Role::Copy, home)?;
                     self.store(&object, &variable.ty, value, arg.span)?;
                     object

@@ -45,6 +45,8 @@ use pointers::{Cell, CellId};
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub fast_math: bool,
+    /// The length of the file itself. Spans beyond it are in its headers.
+    pub own_bytes: usize,
     pub for_printing: bool,
     /// That of the C compiler, if the kernel is to run inside the program that it builds.
     pub dialect: Option<Dialect>,
@@ -122,6 +124,8 @@ struct Frame {
     exit: Exit,
     /// For a function of a header, the call in the user's file that stands for all its text.
     site: Option<Span>,
+    /// Whether the function is in a header that the source includes, so that it needs no site.
+    is_at_hand: bool,
 }
 
 /// What `return` does.
@@ -203,11 +207,11 @@ impl<'a> Translator<'a> {
     }
 
     fn span(&self, span: Span) -> Span {
-        self.frame.site.unwrap_or(span)
+        self.frame.site.filter(|_| !self.frame.is_at_hand).unwrap_or(span)
     }
 
     fn refuse<T>(&self, span: Span, reason: impl Into<String>) -> Result<T> {
-        Err(Refusal::new(self.span(span), reason))
+        Err(Refusal::new(self.frame.site.unwrap_or(span), reason))
     }
 
     fn refuse_type<T>(&self, span: Span, ty: &Type) -> Result<T> {

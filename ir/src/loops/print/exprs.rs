@@ -109,6 +109,10 @@ impl<'k> Printer<'k> {
     }
 
     pub(super) fn place(&mut self, place: &Place) {
+        let is_message = self.fast.is_none();
+        if let Some(text) = is_message.then(|| self.kernel.quote(place.span)).flatten() {
+            return self.put(text);
+        }
         let array = &self.kernel.arrays[place.array];
         let (mut element, mut indices) = (&array.element, place.indices());
         self.array(place.array);

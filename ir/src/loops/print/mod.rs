@@ -8,7 +8,10 @@ mod items;
 mod names;
 mod stmts;
 
-use super::{Expr, Kernel, Place, Program};
+use std::borrow::Cow;
+
+use super::{Expr, ExprKind, Kernel, Place, Program};
+pub use exprs::{is_relaxable, operator};
 use items::Items;
 use names::Names;
 
@@ -26,11 +29,27 @@ pub fn kernel(kernel: &Kernel) -> String {
     Items::default().print(std::slice::from_ref(kernel))
 }
 
-/// An expression for a message: with the names as they were declared, and silent about `fast`.
+/// An expression for a message: with the names as they were declared, and silent about `fast`. In a
+/// kernel [for reports](Kernel::for_reports) it has no integer conversions, and quotes its places.
 pub fn expr(kernel: &Kernel, expr: &Expr) -> String {
-    let mut printer = Printer::for_messages(kernel);
-    printer.expr(expr, exprs::Context::Typed);
+    let (mut printer, mut expr) = (Printer::for_messages(kernel), Cow::Borrowed(expr));
+    if kernel.source.is_some() {
+        expr.to_mut().walk_mut(&mut |part| {
+            if let ExprKind::Cast(inner) = &part.kind
+                && part.ty.is_integer()
+                && inner.ty.is_integer()
+            {
+                *part = Expr::clone(inner);
+            }
+        });
+    }
+    printer.expr(&expr, exprs::Context::Typed);
     printer.text
+}
+
+/// An expression of the source for a message, as it is written there if that is known.
+pub fn as_written(kernel: &Kernel, written: &Expr) -> String {
+    kernel.quote(written.span).unwrap_or_else(|| expr(kernel, written))
 }
 
 /// A place for a message, like [`expr`].

@@ -34,10 +34,10 @@ impl DependenceGraph<'_> {
             (Some(0), _) => "before it".to_owned(),
             (Some(1), _) => "in the iteration before".to_owned(),
             (Some(distance), _) => format!("{distance} iterations earlier"),
-            (None, Some(form)) => {
+            (None, Some(form)) if kernel.has_names_for(&form.to_expr()) => {
                 format!("`{}` iterations earlier", print::expr(kernel, &form.to_expr()))
             }
-            (None, None) => return dependence.outline(&ends),
+            (None, _) => return dependence.outline(&ends),
         };
         dependence.clause(&ends, &when)
     }
@@ -54,6 +54,7 @@ impl DependenceGraph<'_> {
         }
         if !dependence.proven
             && let Some(condition) = self.vanishes_if(dependence)
+            && kernel.has_names_for(&condition)
         {
             text += &format!(" (not if `{}`)", print::expr(kernel, &condition));
         }
@@ -95,7 +96,9 @@ impl DependenceGraph<'_> {
         // The sizes matter to the reader only if they decide which element it is.
         let subscripts = || from.subscripts.iter().chain(&to.subscripts);
         let relevant = witness.inputs.iter().filter(|(input, _)| {
-            !region.kernel.sizes.contains(input) || subscripts().any(|s| s.form.reads_var(*input))
+            witness.is_traced
+                || !region.kernel.sizes.contains(input)
+                || subscripts().any(|s| s.form.reads_var(*input))
         });
         let given = region.assignments(relevant);
         let given = if given.is_empty() { given } else { format!("with {given}, ") };
@@ -115,8 +118,9 @@ impl Region<'_> {
     /// Such as "i=1, j=2", for the loops around `reference`.
     pub(super) fn iteration(&self, reference: ReferenceId, values: &[i64]) -> String {
         let loops = self.loops_around(reference).iter().map(|&id| self.loops[id].var());
-        let parts = loops.zip(values).map(|(var, value)| match var {
-            Some(var) => format!("{}={value}", self.kernel.vars[var].name),
+        let names = loops.map(|var| self.kernel.written_name(var?));
+        let parts = names.zip(values).map(|(name, value)| match name {
+            Some(name) => format!("{name}={value}"),
             None => format!("#{value}"),
         });
         let text = parts.collect::<Vec<_>>().join(", ");
@@ -124,7 +128,9 @@ impl Region<'_> {
     }
 
     pub(super) fn assignments<'v>(&self, values: impl Iterator<Item = &'v (VarId, i64)>) -> String {
-        let parts = values.map(|(var, value)| format!("{}={value}", self.kernel.vars[*var].name));
+        let parts = values.filter_map(|(var, value)| {
+            Some(format!("{}={value}", self.kernel.written_name(*var)?))
+        });
         parts.collect::<Vec<_>>().join(", ")
     }
 

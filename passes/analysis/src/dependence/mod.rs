@@ -15,6 +15,7 @@
 //! | `pairs` | Answers other questions about one dependence, for the schedules of nests |
 //! | `build` | Asks about every pair |
 //! | `witness`, `roles`, `describe`, `space` | For people: an example, a name, words, a picture |
+//! | `trace` | Finds an example by running the kernel, where the sets cannot |
 //! | `out_of_bounds` | Warns, with the same sets |
 
 mod build;
@@ -30,6 +31,7 @@ mod region;
 mod roles;
 mod space;
 mod subscript;
+mod trace;
 mod witness;
 
 use petgraph::graph::{DiGraph, NodeIndex};

@@ -9,6 +9,7 @@ use super::encode::Encoder;
 use super::equation::Question;
 use super::region::{Accessed, ReferenceId, Region, ScopeId, Statement};
 use super::subscript::{Subscript, factors};
+use super::trace::Traces;
 use super::{Dependence, DependenceGraph};
 use crate::sets::{Answer, Linear, Set};
 use crate::{Affine, Term};
@@ -31,6 +32,8 @@ pub struct Witness {
     pub element: Vec<i64>,
     /// Whether it also takes the right data for control to get to both.
     pub needs_data: bool,
+    /// Whether it comes from a run of the kernel, in which every input may matter.
+    pub is_traced: bool,
 }
 
 impl DependenceGraph<'_> {
@@ -56,16 +59,17 @@ pub struct Evidence<'g, 'a> {
     bystanders: FxHashMap<ScopeId, Vec<ReferenceId>>,
     witnesses: FxHashMap<([ReferenceId; 2], usize), Option<Witness>>,
     conditions: FxHashMap<([ReferenceId; 2], usize), Option<Expr>>,
+    traces: Traces,
 }
 
 impl<'g, 'a> Evidence<'g, 'a> {
     pub fn new(graph: &'g DependenceGraph<'a>) -> Self {
-        let (first, bystanders, witnesses, conditions) = Default::default();
+        let (first, bystanders, witnesses, conditions, traces) = Default::default();
         let mut places: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (id, own) in graph.region.references.iter() {
             places.entry(own.scope).or_default().extend(own.accessed.place().map(|_| id));
         }
-        Evidence { graph, first, places, bystanders, witnesses, conditions }
+        Evidence { graph, first, places, bystanders, witnesses, conditions, traces }
     }
 
     /// See [`DependenceGraph::witness`].
@@ -81,7 +85,25 @@ impl<'g, 'a> Evidence<'g, 'a> {
                 });
             }
             let attempt = |bystanders| question.witness(with_guards, bystanders).ok()?;
-            attempt(scopes.map(|scope| &self.bystanders[&scope][..])).or_else(|| attempt([&[]; 2]))
+            let solved = attempt(scopes.map(|scope| &self.bystanders[&scope][..]))
+                .or_else(|| attempt([&[]; 2]));
+            let region = question.region;
+            // The sets take a step that is not a constant to be 1.
+            let may_need_other_step = |&end: &ReferenceId| {
+                let indices = region.references[end].accessed.place().map(Place::indices);
+                region.loops_around(end).iter().any(|&id| {
+                    region.loops[id].as_for().is_some_and(|it| it.step.as_int().is_none())
+                }) && indices.is_some_and(|mut all| !all.any(Expr::reads_memory))
+            };
+            let suggested = match solved {
+                Some(_) if question.ends.iter().all(|&end| region.has_solvable_loops(end)) => {
+                    return solved;
+                }
+                Some(unproven) => unproven.inputs,
+                None if question.ends.iter().all(may_need_other_step) => Vec::new(),
+                None => return None,
+            };
+            self.traces.witness(region, dependence, &suggested)
         };
         self.witnesses.entry((question.ends, question.level)).or_insert_with(find).clone()
     }
@@ -152,7 +174,7 @@ impl Question<'_, '_> {
         };
         let values = |forms: &[Linear]| forms.iter().map(|f| f.at(&point)).collect::<Answer<_>>();
         let (from, to, element) = (values(&counters[0])?, values(&counters[1])?, values(&element)?);
-        Ok(Some(Witness { inputs, from, to, element, needs_data }))
+        Ok(Some(Witness { inputs, from, to, element, needs_data, is_traced: false }))
     }
 
     /// For `a[i * k]` against itself, `k != 0`.
@@ -320,6 +342,22 @@ impl Region<'_> {
         encoder.skipped_condition
             || !encoder.unknowns.iter().all(|(term, _)| self.is_given(term))
             || *self.has_far_jump.get_or_init(|| self.statements.iter().any(leaves))
+    }
+
+    /// Whether the sets say exactly which iterations the loops around a reference have, given the right
+    /// data. They know nothing of a `while`, or of a bound that reads a variable which changes.
+    fn has_solvable_loops(&self, reference: ReferenceId) -> bool {
+        let is_known = |bound: &Expr| {
+            let form = self.facts.exact(bound);
+            form.terms().all(|(term, _)| {
+                self.is_given(term) || matches!(term.to_expr().kind, ExprKind::Load(_))
+            })
+        };
+        self.loops_around(reference).iter().all(|&id| {
+            self.loops[id]
+                .as_for()
+                .is_some_and(|it| [&it.start, &it.end, &it.step].into_iter().all(is_known))
+        })
     }
 
     /// Whether the inputs and the loop variables alone determine `term`.

@@ -203,3 +203,42 @@ fn flattened_subscripts_agree_with_the_trace() {
         }
     }
 }
+
+#[test]
+fn witnesses_replay_with_steps_and_bounds_that_change_at_run_time() {
+    let mut memory = vec![0; OFFSETS[4]];
+    for body in [
+        "let mut half = n / 2;
+         while half >= 1 {
+             for base in 0..n - 2 * half + 1 step 2 * half {
+                 for j in 0..half { a[base + j] += a[base + j + half]; a[base + j + half] = 1; }
+             }
+             half /= 2;
+         }",
+        "let mut width = 1;
+         while width < n { for i in width..n step width { a[i] = a[i - 1]; } width *= 3; }",
+        "for i in 0..n step m + 2 { a[i + 1] = a[i]; a[i + 4] = 0; }",
+        "for by in 2..m { for i in 2..n step by { a[i] = a[i - 2]; } }",
+        "let mut left = m; while left > 2 { for i in 0..n { a[i] += 1; } left -= 2; }",
+        "let mut once = true; while once { a[0] += 1; for i in 0..n { a[i] = 2; } once = false; }",
+    ] {
+        let text =
+            format!("kernel k(a: mut i32[400], b: i32[1], r: i32[1], s: u8[n, m]) {{ {body} }}");
+        let (kernel, mut replayed) = (kernel(&text), 0);
+        let query = Query { thorough: true, guards: true, ..Query::default() };
+        let graph =
+            DependenceGraph::new(&kernel, &Facts::new(&kernel), &kernel.body, &query).unwrap();
+        let on_arrays =
+            |edge: &&Dependence| graph.region.references[edge.from].accessed.array().is_some();
+        for edge in graph.dependences().filter(on_arrays) {
+            let Some(witness) = graph.witness(edge) else { continue };
+            let seen =
+                trace(&graph.region, [witness.inputs[0].1, witness.inputs[1].1], &mut memory);
+            let instance = Instance { from: witness.from, to: witness.to };
+            let replays = seen.get(&key(edge)).is_some_and(|all| all.contains(&instance));
+            assert!(replays, "{} in\n{text}", graph.describe(edge));
+            replayed += 1;
+        }
+        assert!(replayed > 0, "no witness in\n{text}");
+    }
+}

@@ -158,7 +158,7 @@ fn close(
             for_loop.body.insert(1, build::assign(var, left, origin));
         }
     }
-    let text = format!("`{name}` is computed from `{}`", kernel.vars[for_loop.var].name);
+    let text = format!("`{name}` is computed from the loop's counter");
     rewriter.remark(origin, "induction", text);
 }
 

@@ -15,6 +15,7 @@ use stripmine_ir::{BinOp, Element, Scalar, Span};
 
 use super::components::{Components, Edge, MAX_STATEMENTS, Object, Order};
 use crate::Context;
+use crate::Obstacle::Unprofitable;
 use crate::rewriter::rewrite_loops;
 
 /// The iterations in one strip.
@@ -56,7 +57,11 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
             pieces.iter().filter(|piece| !piece.is_serial).flat_map(|piece| &piece.members);
         let gain: usize = parallel.map(|&at| access::block_weight(&for_loop.body[at..=at])).sum();
         let pays = gain >= MIN_WEIGHT + EXPANSION_WEIGHT * expanded.len();
-        (pieces.len() > 1 && (eager || pays)).then_some(())?;
+        (pieces.len() > 1).then_some(())?;
+        if !eager && !pays {
+            let why = "too little of its work is outside the recurrence to repay a second loop";
+            return rewriter.decline(stmt, "distribute", Unprofitable(why));
+        }
         let can_strip = range.step.abs() == 1 && !range.can_fail();
         (expanded.is_empty() || (can_strip && rewriter.ensure_bounds_cannot_wrap(&range)))
             .then_some(())?;
@@ -67,7 +72,8 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         let mut text =
             format!("distributed into {} loops, {serial} of them with a recurrence", pieces.len());
         for &var in &expanded {
-            text += &format!("; `{}` passes through an array", rewriter.kernel.vars[var].name);
+            let name = rewriter.kernel.written_name(var).map(|name| format!("`{name}`"));
+            text += &format!("; {} passes through an array", name.as_deref().unwrap_or("a value"));
         }
         rewriter.remark(stmt.span, "distribute", text);
         Some(emit(rewriter.kernel, &for_loop, &range, &repeated, &pieces, &expanded, stmt.span))

@@ -50,7 +50,7 @@ fn unswitch(
     for array in walk::arrays_read(&hoisted) {
         rewriter.assume_unwritten(array, &effects);
     }
-    let text = print::expr(rewriter.kernel, &written);
+    let text = print::as_written(rewriter.kernel, &written);
     rewriter.remark(
         origin,
         "unswitch",

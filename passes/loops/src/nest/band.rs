@@ -8,7 +8,13 @@ use stripmine_ir::{BinOp, Scalar, Span};
 
 use super::domain;
 use super::domain::Range;
+use crate::Obstacle;
 use crate::rewriter::Rewriter;
+
+/// Why a loop is the start of no band.
+pub const IRREGULAR: Obstacle = Obstacle::Unsupported(
+    "it may be left early, or does not count up by one between affine bounds",
+);
 
 const MAX_DEPTH: usize = 8;
 
@@ -119,7 +125,7 @@ pub fn constraints(axes: &[Axis]) -> Vec<Affine> {
 
 /// The variables of `axes`, as in `(i, j)`.
 pub fn names<'a>(kernel: &Kernel, axes: impl IntoIterator<Item = &'a Axis>) -> String {
-    let names: Vec<&str> = axes.into_iter().map(|axis| &*kernel.vars[axis.var].name).collect();
+    let names: Vec<_> = axes.into_iter().map(|axis| kernel.axis_name(axis.var)).collect();
     format!("({})", names.join(", "))
 }
 

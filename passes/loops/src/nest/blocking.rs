@@ -26,6 +26,7 @@ use super::registers::{Feed, Tile};
 use super::scratch::store;
 use super::stride::Stride;
 use super::{band, domain, jam, registers, scratch, stride, transpose};
+use crate::Obstacle::{Illegal, Unprofitable};
 use crate::rewriter::Rewriter;
 
 /// Fewer iterations than this do not repay scratch memory.
@@ -61,7 +62,15 @@ struct Emitter<'a, 'k, 'o> {
 pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     (rewriter.is_eager() || jam::has_vectors(rewriter)).then_some(())?;
     let contraction = &Contraction::of(rewriter, stmt)?;
-    let tile = &registers::choose(rewriter, contraction)?;
+    let Some(tile) = &registers::choose(rewriter, contraction) else {
+        let obstacle = match contraction.parallel_loops().is_empty() {
+            true => Illegal("each loop around the accumulation carries a dependence"),
+            false => Unprofitable(
+                "no register tile suits its strides and sizes better than its own loops do",
+            ),
+        };
+        return rewriter.decline(stmt, "tile", obstacle);
+    };
     let Schedule { positions, outer, inner, as_written, .. } = &tile.schedule;
     band::ensure_safe_bounds(rewriter, &[&contraction.band.axes[..], inner].concat())?;
     contraction.order.rely_on(rewriter, stmt);

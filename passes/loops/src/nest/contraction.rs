@@ -16,10 +16,11 @@ use stripmine_analysis::{Affine, Effects, access};
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId, edit, walk};
 
-use super::band::{Axis, Band};
+use super::band::{Axis, Band, IRREGULAR};
 use super::domain::Range;
 use super::legality::Order;
 use super::slant::Slant;
+use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
 use crate::rewriter::Rewriter;
 
 pub struct Contraction {
@@ -70,9 +71,20 @@ impl Schedule {
 
 impl Contraction {
     pub fn of(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Contraction> {
-        let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
-        (!walk::any_stmt(&band.body, &access::may_stop)).then_some(())?;
-        let (before, nested, mut core, after) = take_apart(rewriter, &band)?;
+        let Some(band) = Band::of(rewriter.kernel, &rewriter.facts, stmt) else {
+            return rewriter.decline(stmt, "tile", IRREGULAR);
+        };
+        if walk::any_stmt(&band.body, &access::may_stop) {
+            return rewriter.decline(
+                stmt,
+                "tile",
+                Unsupported("its body has a jump, or a loop that is not counted"),
+            );
+        }
+        let Some((before, nested, mut core, after)) = take_apart(rewriter, &band) else {
+            let why = "as the earlier passes left it, it holds several loops in a row or one with irregular bounds";
+            return rewriter.decline(stmt, "tile", Unsupported(why));
+        };
         let mut stored: Vec<Place> = Vec::new();
         walk::walk_places(&core, &mut |place, stores| {
             stored.extend((stores && !stored.contains(place)).then(|| place.clone()))
@@ -82,17 +94,27 @@ impl Contraction {
         let folds = |&at: &usize| nested.is_empty() && !picks(&band.axes[at]);
         let sunk: Vec<usize> = (0..band.axes.len()).filter(folds).collect();
         let has_both = !nested.is_empty() || (1..band.axes.len()).contains(&sunk.len());
-        (has_both && !nested.iter().any(picks)).then_some(())?;
+        if !has_both || nested.iter().any(picks) {
+            let why =
+                "none of its loops only accumulates into an element, so a tile would reuse little";
+            return rewriter.decline(stmt, "tile", Unprofitable(why));
+        }
 
         let whole = band.to_stmt(rewriter.kernel);
         let order = Order::of(rewriter, &whole)?;
         // A loop may sink only past parallel ones.
         let passed = sunk.first().map_or(0..0, |&first| first..band.axes.len());
-        passed.filter(|at| !sunk.contains(at)).all(|at| order.is_parallel(at)).then_some(())?;
+        if !passed.filter(|at| !sunk.contains(at)).all(|at| order.is_parallel(at)) {
+            let why = "a loop that would have to move outwards carries a dependence";
+            return rewriter.decline(stmt, "tile", Illegal(why));
+        }
         let effects = Effects::of(rewriter.kernel, &core);
         let carried = effects.vars_assigned.difference(&effects.vars_declared).copied().collect();
         let cell = |place| keep_in_variable(rewriter.kernel, &mut core, &effects, &order, place);
-        let cells = stored.iter().map(cell).collect::<Option<_>>()?;
+        let Some(cells) = stored.iter().map(cell).collect::<Option<_>>() else {
+            let why = "another access may reach the element that it accumulates into";
+            return rewriter.decline(stmt, "tile", Illegal(why));
+        };
         Some(Contraction { band, order, sunk, nested, before, core, after, cells, carried })
     }
 

@@ -8,6 +8,7 @@ use super::band::Band;
 use super::legality::Order;
 use super::stride::{Access, Stride};
 use super::{band, stride};
+use crate::Obstacle::{self, Illegal, Unprofitable, Unsupported};
 use crate::rewriter::Rewriter;
 
 /// A loop of fewer iterations gains nothing from being innermost.
@@ -17,12 +18,24 @@ const SHORT_LOOP: i64 = 8;
 /// does, because a wavefront or a reduction can still hide it.
 const RECURRENCE: u32 = 5;
 
+const BEST_ALREADY: Obstacle = Unprofitable("the best loop is innermost already");
+const REVERSES: Obstacle =
+    Illegal("a better loop could go innermost, but that would reverse a dependence");
+
 pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
-    let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
+    let Some(band) = Band::of(rewriter.kernel, &rewriter.facts, stmt) else {
+        return rewriter.decline(stmt, "interchange", band::IRREGULAR);
+    };
     let (depth, is_eager) = (band.axes.len(), rewriter.is_eager());
-    let is_free = band.axes.iter().all(|axis| axis.hints == Default::default());
-    (depth > 1 && is_free && (is_eager || !walk::has_loops(&band.body))).then_some(())?;
-    (!endless::may_hide_fault(rewriter.kernel, &band.body)).then_some(())?;
+    band.axes.iter().all(|axis| axis.hints == Default::default()).then_some(())?;
+    if depth == 1 || (!is_eager && walk::has_loops(&band.body)) {
+        let why = "its loops are not perfectly nested, with affine bounds";
+        return rewriter.decline(stmt, "interchange", Unsupported(why));
+    }
+    if endless::may_hide_fault(rewriter.kernel, &band.body) {
+        let why = "in another order, a loop that never ends could hide a run-time error";
+        return rewriter.decline(stmt, "interchange", Illegal(why));
+    }
     let accesses = stride::accesses(rewriter, &band.body);
     let traffic = |axis: usize| -> u32 {
         accesses.iter().map(|access| cost(rewriter, access, &band.axes[axis])).sum()
@@ -32,7 +45,9 @@ pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let mut candidates: Vec<usize> = (0..last).filter(|axis| is_eager || is_long(axis)).collect();
     let may_recur = access::revisits_an_array(&band.body);
     let may_win = |&axis: &usize| costs[axis] < costs[last] + u32::from(may_recur) * RECURRENCE;
-    (is_eager || candidates.iter().any(may_win)).then_some(())?;
+    if !is_eager && !candidates.iter().any(may_win) {
+        return rewriter.decline(stmt, "interchange", BEST_ALREADY);
+    }
 
     let whole = band.to_stmt(rewriter.kernel);
     let order = Order::of_reassociated(rewriter, &whole)?;
@@ -41,12 +56,14 @@ pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     }
     candidates.retain(|&axis| is_eager || costs[axis] < costs[last]);
     candidates.sort_by_key(|&axis| costs[axis]);
-    let (schedule, axes) = candidates.into_iter().find_map(|innermost| {
+    let obstacle = if candidates.is_empty() { BEST_ALREADY } else { REVERSES };
+    let permuted = candidates.into_iter().find_map(|innermost| {
         let schedule: Vec<usize> =
             (0..depth).filter(|&it| it != innermost).chain([innermost]).collect();
         let axes = order.allows(&schedule).then(|| band.permuted(&schedule))??;
         Some((schedule, axes))
-    })?;
+    });
+    let (schedule, axes) = permuted.or_else(|| rewriter.decline(stmt, "interchange", obstacle))?;
     band::ensure_safe_bounds(rewriter, &band.axes)?;
     order.rely_on(rewriter, &whole);
 

@@ -15,6 +15,7 @@ use super::band::{Band, nest};
 use super::legality::Order;
 use super::stride::{Access, Stride};
 use super::{band, jam, stride};
+use crate::Obstacle::Illegal;
 use crate::rewriter::Rewriter;
 
 const LINE_BYTES: i64 = 64;
@@ -79,7 +80,10 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     (!column.range.reads(lane.var)).then_some(())?;
     let whole = band.to_stmt(rewriter.kernel);
     let order = Order::of(rewriter, &whole)?;
-    (order.is_parallel(across) && order.is_parallel(down)).then_some(())?;
+    if !order.is_parallel(across) || !order.is_parallel(down) {
+        let why = "it is a transposition, but one of its two loops carries a dependence";
+        return rewriter.decline(stmt, "tile", Illegal(why));
+    }
     band::ensure_safe_bounds(rewriter, &band.axes)?;
     order.rely_on(rewriter, &whole);
 
@@ -93,8 +97,11 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let blocks = jam::unrolled(kernel, &column.within(&column_tiles), columns, band.body.clone());
     let in_lanes = lane.within(&lane_tiles).with_hints(hints);
     let before = band::names(kernel, &band.axes);
-    let after =
-        band::names(kernel, outer.iter().chain([&lane_tiles, &column_tiles, &lane, &column]));
+    let name = |axis: &band::Axis| kernel.axis_name(axis.var);
+    let tiles = [format!("{} / {height}", name(&lane)), format!("{} / {width}", name(&column))];
+    let after: Vec<_> =
+        outer.iter().map(name).chain(tiles).chain([&lane, &column].map(name)).collect();
+    let after = format!("({})", after.join(", "));
     let condition = lane.range.has_at_least(columns).and(column.range.has_at_least(columns));
     let tiles = nest(kernel, &[lane_tiles, column_tiles, in_lanes], blocks);
     let plain = [&column, &lane].map(|axis| axis.with_hints(jam::scalar()));

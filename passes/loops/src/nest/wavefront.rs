@@ -24,6 +24,7 @@ use super::diagonals::Diagonals;
 use super::domain::Range;
 use super::legality::{Edge, Order};
 use super::{band, jam, legality, stride};
+use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
 use crate::rewriter::Rewriter;
 
 const MAX_SKEW: i64 = 4;
@@ -65,8 +66,15 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let [row, column] = &band.axes[..] else { return None };
     let is_light =
         access::block_weight(&band.body) <= MAX_WEIGHT && column.hints == Default::default();
-    let suits = is_light && !column.range.reads(row.var) && access::revisits_an_array(&band.body);
-    (suits && band::is_flat(&band.body)).then_some(())?;
+    access::revisits_an_array(&band.body).then_some(())?;
+    if column.range.reads(row.var) || !band::is_flat(&band.body) {
+        let why = "a wavefront needs a rectangular nest of two loops without jumps";
+        return rewriter.decline(stmt, "skew", Unsupported(why));
+    }
+    if !is_light {
+        let why = "its body is long enough to keep the processor busy without a wavefront";
+        return rewriter.decline(stmt, "skew", Unprofitable(why));
+    }
     let whole = band.to_stmt(rewriter.kernel);
     let order = Order::of_reassociated(rewriter, &whole)?;
     order.edges.iter().any(|edge| is_short_recurrence(edge, 1)).then_some(())?;
@@ -74,7 +82,14 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let skews: Option<Vec<i64>> = order.edges.iter().map(least_skew).collect();
     let skew = match diagonals {
         Some(_) => 1,
-        None => skews?.into_iter().max().filter(|&skew| skew <= MAX_SKEW)?,
+        None => skews
+            .and_then(|it| it.into_iter().max())
+            .filter(|&skew| skew <= MAX_SKEW)
+            .or_else(|| {
+                let why =
+                    "a dependence between outer iterations reaches too far ahead for a wavefront";
+                rewriter.decline(stmt, "skew", Illegal(why))
+            })?,
     };
     let reuses =
         order.edges.iter().filter_map(|edge| reuse(rewriter.kernel, &band, &order, edge, skew));
@@ -84,7 +99,10 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let rows = match &diagonals {
         Some(diagonals) => diagonals.rows,
         None if rewriter.is_eager() => 3,
-        None if branches => return None,
+        None if branches => {
+            let why = "in a wavefront its branches would be hard to predict";
+            return rewriter.decline(stmt, "skew", Unprofitable(why));
+        }
         None => Some(rows_that_fit(rewriter, &band, &reuses)).filter(|&rows| rows > 1)?,
     };
     let least_steps = if rewriter.is_eager() { MAX_AGE } else { MIN_STEPS.max(2 * rows) };
@@ -166,7 +184,7 @@ fn rows_that_fit(rewriter: &Rewriter, band: &Band, reuses: &[Reuse]) -> i64 {
 }
 
 fn explain(rewriter: &mut Rewriter, band: &Band, order: &Order, rows: i64, skew: i64) {
-    let [i, j] = [0, 1].map(|at| rewriter.kernel.vars[band.axes[at].var].name.clone());
+    let [i, j] = [0, 1].map(|at| rewriter.kernel.axis_name(band.axes[at].var));
     let step = match skew {
         0 => j.clone(),
         1 => format!("{i} + {j}"),

@@ -184,7 +184,7 @@ impl Legality<'_> {
         let mut names: Vec<String> = vars.map(name).collect();
         names.dedup();
         Refusal::new(format!(
-            "each iteration needs the one before it to know {}",
+            "each iteration needs {}, which the iterations before it compute",
             names.join(" and ")
         ))
     }
@@ -196,7 +196,7 @@ impl Legality<'_> {
             Form::Other => {
                 return Refusal::new(format!(
                     "each iteration computes `{name}` from the value that the one before it left, \
-                     in a way that the lanes cannot share out"
+                     by a recurrence that has no parallel form"
                 ));
             }
             Form::Fold { op: Some(op), .. } => noun(op),

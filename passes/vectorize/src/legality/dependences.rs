@@ -289,7 +289,9 @@ fn refuse(graph: &DependenceGraph, written: &Written, dependence: &Dependence) -
         None => region.text(end),
     });
     // Where a pass has rewritten the subscripts, the source may have another distance.
-    let refusal = Refusal::new(match quotes == ends.map(|end| region.text(end)) {
+    // A report finds the distance again in the source, as a pass may have changed it.
+    let has_source = region.kernel.source.is_some();
+    let refusal = Refusal::new(match !has_source && quotes == ends.map(|end| region.text(end)) {
         true => graph.summarize(dependence),
         false => dependence.outline(&quotes),
     });

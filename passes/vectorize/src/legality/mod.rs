@@ -145,9 +145,7 @@ fn screen(kernel: &Kernel, source: &For, stmts: &[Stmt]) -> Result<(), Refusal> 
     } else if has(|stmt| stmt.as_for().is_some_and(|inner| inner.step.as_int().is_none())) {
         Refusal::new("a loop inside it has a step that is not a constant")
     } else if has_guard || has(|stmt| matches!(stmt.kind, StmtKind::Require(_))) {
-        Refusal::new(
-            "each iteration has a `require`, a test of overlap, or a call whose shapes are checked",
-        )
+        Refusal::new("each iteration has an assertion, a test of overlap, or a check of shapes")
     } else if endless::lanes_may_hide_fault(kernel, stmts) {
         Refusal::new(
             "an iteration may fail after an inner loop, which might never end in a later lane",

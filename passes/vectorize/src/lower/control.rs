@@ -166,7 +166,7 @@ impl Lowerer<'_> {
         self.known.forget_loads(|_| true);
         let initial = self.join_arguments(&vars, extra);
         let header = Join { block: self.b.start_loop(&initial), vars };
-        self.emitted.rounds.push((header.block, rounds));
+        self.emitted.rounds.push((header.block, self.exits.last().map(|exit| exit.label), rounds));
         let extra = self.bind_join(&header);
         (header, extra)
     }

@@ -3,8 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::Remark;
 use stripmine_ir::Span;
-use stripmine_ir::loops::Place;
 use stripmine_ir::loops::walk::size;
+use stripmine_ir::loops::{Label, Place};
 use stripmine_ir::vector::BlockId;
 
 use crate::plan::LaneBody;
@@ -55,8 +55,9 @@ pub struct Emitted {
     pub(crate) groups: usize,
     /// The iterations in one step of each scalar loop that has more than one.
     pub unrolled: FxHashMap<Span, u32>,
-    /// The header of each loop of the function in turn, and how often it goes round.
-    pub(crate) rounds: Vec<(BlockId, Rounds)>,
+    /// The header of each loop of the function in turn, the loop that it belongs to, and how often it
+    /// goes round.
+    pub(crate) rounds: Vec<(BlockId, Option<Label>, Rounds)>,
     pub accesses: FxHashMap<(Span, bool), AccessReport>,
 }
 
@@ -104,7 +105,7 @@ impl Emitted {
         let report =
             || AccessReport { origin: place.span, store, mode, note: note.map(Into::into) };
         let known = self.accesses.entry((place.span, store)).or_insert_with(report);
-        if known.mode == AccessMode::Scalar && mode != AccessMode::Scalar {
+        if known.mode == AccessMode::Scalar && (mode != AccessMode::Scalar || note.is_some()) {
             *known = report();
         }
     }

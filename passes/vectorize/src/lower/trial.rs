@@ -8,10 +8,10 @@ use stripmine_ir::loops::{
 use stripmine_ir::vector::{Address, Function, Type};
 
 use super::control::assigned_in;
-use super::{Data, Job, Lowerer, Rounds};
+use super::{Data, Emitted, Job, Lowerer};
 
-/// Returns legal code, and how often each of its loops that repeats goes round.
-pub(crate) fn trial(job: Job, stmt: &Stmt) -> (Function, Vec<Rounds>) {
+/// Returns legal code, and the record of it, whose `rounds` are those of the loops that repeat.
+pub(crate) fn trial(job: Job, stmt: &Stmt) -> (Function, Emitted) {
     let (kernel, block) = (job.kernel, std::slice::from_ref(stmt));
     let mut data = Data::default();
     let mut lowerer = Lowerer::new(job, &mut data, String::new(), &[Type::I64]);
@@ -39,15 +39,15 @@ pub(crate) fn trial(job: Job, stmt: &Stmt) -> (Function, Vec<Rounds>) {
         lowerer.b.store(memory, result, None);
     }
     lowerer.leave(&[]);
-    let (function, rounds) = (lowerer.b.finish(), lowerer.emitted.rounds);
+    let (function, mut emitted) = (lowerer.b.finish(), lowerer.emitted);
     let (mut started, mut repeated) = (FxHashSet::default(), FxHashSet::default());
     for &block in &function.order {
         started.insert(block);
         let targets = function.blocks[block].terminator.edges().iter().map(|edge| edge.target);
         repeated.extend(targets.filter(|target| started.contains(target)));
     }
-    let rounds = rounds.into_iter().filter(|(header, _)| repeated.contains(header));
-    (legalize(&function, job.target, &mut data.tables), rounds.map(|(_, it)| it).collect())
+    emitted.rounds.retain(|(header, ..)| repeated.contains(header));
+    (legalize(&function, job.target, &mut data.tables), emitted)
 }
 
 /// The variables and arrays that `block` uses. Those that it declares itself do no harm.

@@ -19,6 +19,11 @@ use usage::{Price, Usage};
 const DATA_BRANCH: f32 = 2.0;
 /// The fraction of the iterations that run a block which some path skips.
 const SOMETIMES: f32 = 0.5;
+/// The same in a vector loop, for [`expected_cost`].
+const ANY_LANE: f32 = 0.8;
+/// The fraction of the cycles in which the busiest port of a loop really works, as `bench/explain.py` finds.
+const PORT_OCCUPANCY: f32 = 0.9;
+const LINE_BYTES: f32 = 64.0;
 /// From a store to a load of the same place.
 const FORWARDING: f32 = 6.0;
 
@@ -37,11 +42,48 @@ pub struct LoopCost {
     /// The most values that are needed at once, apart from constants.
     pub vector_registers: u32,
     pub scalar_registers: u32,
+    pub bottleneck: Bottleneck,
+}
+
+/// What keeps a loop from running faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bottleneck {
+    Loads,
+    Stores,
+    Arithmetic,
+    Shuffles,
+    Divider,
+    /// The number of instructions that the core can start in a cycle.
+    Instructions,
+    Latency,
+    Branches,
+    /// The last two depend on the sizes, so no [`LoopCost`] has them.
+    ShortLoops,
+    Memory,
 }
 
 /// The cost of each loop that is not cold, in the order of their headers.
 pub fn cost(function: &Function, target: &Target) -> Vec<LoopCost> {
-    let set = target.instruction_set(function.backend);
+    loops(function, target).map(|it| it.cost(&Usage::default())).collect()
+}
+
+/// Like [`cost`], but as a stopwatch would find it. It adds what makes no difference to a choice between
+/// plans: accesses that straddle cache lines, and the cycles in which a port idles.
+pub fn expected_cost(function: &Function, target: &Target) -> Vec<LoopCost> {
+    let expected = |mut own: Loop| {
+        // A block that runs if any lane needs it nearly always does.
+        if own.hot_blocks().flat_map(|block| &block.insts).any(|&it| function.ty(it).is_vector()) {
+            own.hot.iter_mut().for_each(|hot| hot.share = hot.share.max(ANY_LANE));
+        }
+        let cost = own.cost(&own.straddling());
+        let busy = (cost.throughput / PORT_OCCUPANCY).max(cost.latency);
+        LoopCost { cycles: cost.cycles - cost.throughput.max(cost.latency) + busy, ..cost }
+    };
+    loops(function, target).map(expected).collect()
+}
+
+fn loops<'a>(function: &'a Function, target: &Target) -> impl Iterator<Item = Loop<'a>> {
+    let (set, core) = (target.instruction_set(function.backend), target.core);
     let mut positions = function.blocks.side_table(0);
     (0..).zip(&function.order).for_each(|(position, &block)| positions[block] = position);
     let mut latches = vec![None; function.order.len()];
@@ -55,8 +97,7 @@ pub fn cost(function: &Function, target: &Target) -> Vec<LoopCost> {
     let loops =
         (0..).zip(latches).filter_map(|(header, latch)| Some(&function.order[header..=latch?]));
     let hot = loops.filter(|blocks| !function.blocks[blocks[0]].cold);
-    hot.map(|blocks| Loop::new(function, blocks, set, cores::table(target.core, set)).cost())
-        .collect()
+    hot.map(move |blocks| Loop::new(function, blocks, set, cores::table(core, set)))
 }
 
 struct Loop<'a> {
@@ -131,12 +172,43 @@ impl<'a> Loop<'a> {
         prices::price(self.function, value, self.set, self.core)
     }
 
-    fn cost(&self) -> LoopCost {
+    /// The second turns of the vector accesses that straddle a cache line. The first store counts as aligned,
+    /// and so does any access at a whole number of vectors from it.
+    fn straddling(&self) -> Usage {
+        let own = self.hot_blocks().filter(|block| block.depth == self.depth());
+        let accesses =
+            own.flat_map(|block| &block.insts).filter_map(|&it| match *self.function.op(it) {
+                Op::Load { address, .. } => Some((address.offset, self.function.ty(it), false)),
+                Op::Store { address, value, .. } => {
+                    Some((address.offset, self.function.ty(value), true))
+                }
+                _ => None,
+            });
+        let accesses: Vec<_> = accesses.filter(|access| access.1.is_vector()).collect();
+        let aligned =
+            accesses.iter().find(|access| access.2).or(accesses.first()).map_or(0, |it| it.0);
+        let mut usage = Usage::default();
+        for &(offset, ty, stores) in &accesses {
+            if offset.wrapping_sub(aligned) % ty.bytes() as i32 != 0 {
+                usage.add(
+                    &prices::access(self.core, true, stores).usage,
+                    ty.bytes() as f32 / LINE_BYTES,
+                );
+            }
+        }
+        usage.instructions = 0.0;
+        usage
+    }
+
+    /// With `extra` work in each iteration.
+    fn cost(&self, extra: &Usage) -> LoopCost {
         let (mut usage, branches) = self.usage();
+        usage.add(extra, 1.0);
         let [scalars, vectors] = self.pressure();
         self.add_spills(&mut usage, scalars, false);
         self.add_spills(&mut usage, vectors, true);
-        let (throughput, (mut latency, longest)) = (usage.cycles(&self.core.rates), self.chains());
+        let ((throughput, busiest), (mut latency, longest)) =
+            (usage.cycles(&self.core.rates), self.chains());
         // Some of what the loop carries then goes through memory.
         let carries_vectors = self.function.blocks[self.header]
             .params
@@ -147,7 +219,14 @@ impl<'a> Loop<'a> {
         }
         let in_flight = 1.0 + self.core.window / usage.instructions.max(1.0);
         let latency = latency.max(longest / in_flight);
+        let bottleneck = match busiest {
+            _ if branches > throughput.max(latency) => Bottleneck::Branches,
+            _ if latency > throughput => Bottleneck::Latency,
+            Bottleneck::Divider => self.serial_user(),
+            other => other,
+        };
         LoopCost {
+            bottleneck,
             header: self.header,
             depth: self.depth(),
             cycles: throughput.max(latency) + branches,
@@ -155,6 +234,19 @@ impl<'a> Loop<'a> {
             latency,
             vector_registers: vectors.invariant + vectors.varying,
             scalar_registers: scalars.invariant + scalars.varying,
+        }
+    }
+
+    /// Gathers, scatters and masked stores are priced as turns of a serial unit, like divisions.
+    fn serial_user(&self) -> Bottleneck {
+        let values = self.hot_blocks().flat_map(|block| &block.insts);
+        let dearest = values.max_by(|&&a, &&b| {
+            self.price(a).usage.serial_turns().total_cmp(&self.price(b).usage.serial_turns())
+        });
+        match dearest.map(|&value| self.function.op(value)) {
+            Some(Op::Gather { .. }) => Bottleneck::Loads,
+            Some(Op::Store { .. } | Op::Scatter { .. }) => Bottleneck::Stores,
+            _ => Bottleneck::Divider,
         }
     }
 

@@ -1,5 +1,7 @@
 //! The resources of a core, and what an instruction or a loop takes from them.
 
+use super::Bottleneck;
+
 #[derive(Clone, Copy)]
 pub(super) enum Unit {
     Scalar,
@@ -63,26 +65,33 @@ impl Usage {
         self.instructions += other.instructions * share;
     }
 
-    /// The cycles that the busiest resource needs.
-    pub fn cycles(&self, rates: &Rates) -> f32 {
-        let of_units: [f32; UNITS] = [
-            rates.scalar,
-            rates.loads,
-            rates.stores,
-            rates.vector_loads,
-            rates.vector_stores,
-            rates.vector,
-            rates.multipliers,
-            rates.adders,
-            rates.shufflers,
-            rates.special,
-            1.0,
+    pub fn serial_turns(&self) -> f32 {
+        self.turns[Unit::Serial as usize]
+    }
+
+    /// The cycles that the busiest resource needs, and which that is.
+    pub fn cycles(&self, rates: &Rates) -> (f32, Bottleneck) {
+        use Bottleneck::{Arithmetic, Divider, Instructions, Loads, Shuffles, Stores};
+        let of_units: [(f32, Bottleneck); UNITS] = [
+            (rates.scalar, Arithmetic),
+            (rates.loads, Loads),
+            (rates.stores, Stores),
+            (rates.vector_loads, Loads),
+            (rates.vector_stores, Stores),
+            (rates.vector, Arithmetic),
+            (rates.multipliers, Arithmetic),
+            (rates.adders, Arithmetic),
+            (rates.shufflers, Shuffles),
+            (rates.special, Arithmetic),
+            (1.0, Divider),
         ];
         // A branch fuses with its comparison.
         let front_end = (self.instructions / rates.instructions)
             .max(self.branches / 2.0)
             .max(1.0 / rates.iterations);
-        self.turns.iter().zip(of_units).map(|(turns, rate)| turns / rate).fold(front_end, f32::max)
+        let loads =
+            self.turns.iter().zip(of_units).map(|(turns, (rate, unit))| (turns / rate, unit));
+        loads.fold((front_end, Instructions), |most, it| if it.0 >= most.0 { it } else { most })
     }
 }
 

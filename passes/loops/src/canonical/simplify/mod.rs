@@ -168,7 +168,7 @@ impl Simplifier<'_, '_, '_> {
     fn counted_with_skips(&mut self, while_loop: &While, origin: Span) -> Option<Block> {
         let (before, visiting, after) = skips::visit_all(self.rewriter, while_loop, origin)?;
         let counted = self.counted(&visiting, origin)?;
-        let text = "a step of two became a flag, `skips`, that passes over the next iteration";
+        let text = "a step of two became a flag that passes over the next iteration";
         self.rewriter.remark(origin, "simplify", text.to_owned());
         Some([vec![before], counted, vec![after]].concat())
     }

@@ -10,6 +10,7 @@ use stripmine_ir::loops::{
 
 use super::components::{Object, Order};
 use crate::Context;
+use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
 use crate::rewriter::{Rewriter, rewrite};
 
 /// A fused loop with more arrays than this would run out of registers for their addresses.
@@ -54,15 +55,23 @@ fn fuse_with_next(rewriter: &mut Rewriter, block: &mut Block, at: usize) -> Opti
     let header =
         |each: &For| (each.start.clone(), each.end.clone(), each.step.clone(), each.inclusive);
     let is_alike = header(first) == header(second) && first.hints == second.hints;
-    (is_alike && !first.hints.ivdep && Counted::of(&rewriter.facts, first).is_some())
-        .then_some(())?;
+    if !is_alike || first.hints.ivdep || Counted::of(&rewriter.facts, first).is_none() {
+        let why = "the next loop has other bounds or directives";
+        return rewriter.decline(&block[at], "fuse", Unsupported(why));
+    }
 
     let [earlier, later, between] = [&first.body[..], &second.body, &block[at + 1..next]]
         .map(|part| Effects::of(rewriter.kernel, part));
     let is_independent =
         between.arrays_read.is_empty() && between.vars_read.is_disjoint(&earlier.vars_assigned);
-    (is_independent && (rewriter.is_eager() || shares_data(rewriter.kernel, &earlier, &later)))
-        .then_some(())?;
+    if !is_independent {
+        let why = "a declaration before the next loop reads memory or a result of this one";
+        return rewriter.decline(&block[at], "fuse", Illegal(why));
+    }
+    if !rewriter.is_eager() && !shares_data(rewriter.kernel, &earlier, &later) {
+        let why = "it shares too little data with the next loop";
+        return rewriter.decline(&block[at], "fuse", Unprofitable(why));
+    }
 
     let mut fused = first.clone();
     fused.body.extend_from_slice(&second.body);
@@ -71,13 +80,19 @@ fn fuse_with_next(rewriter: &mut Rewriter, block: &mut Block, at: usize) -> Opti
     (!endless::may_hide_fault(rewriter.kernel, &fused.body)).then_some(())?;
     let order = Order::of(rewriter, &fused)?;
     // An iteration of the second loop now runs before the later iterations of the first.
-    order.edges.iter().all(|edge| edge.from < seam || edge.to >= seam).then_some(())?;
+    if order.edges.iter().any(|edge| edge.from >= seam && edge.to < seam) {
+        let why = "an iteration of the next loop depends on a later iteration of this one";
+        return rewriter.decline(&block[at], "fuse", Illegal(why));
+    }
     // A recurrence in one would keep the other scalar, and a load across two stores stalls.
     let is_streaming = || {
         order.edges.iter().all(|edge| !edge.carried || matches!(edge.on, Object::Var(_)))
             && !walk::any_stmt(&fused.body, &super::distribute::is_recurrence)
     };
-    (rewriter.is_eager() || is_streaming()).then_some(())?;
+    if !rewriter.is_eager() && !is_streaming() {
+        let why = "the fused loop would carry a dependence, which is bad for its vectors";
+        return rewriter.decline(&block[at], "fuse", Unprofitable(why));
+    }
 
     order.assume_guards(rewriter);
     for (a, b) in access::conflicts(rewriter.kernel, &earlier, &later) {

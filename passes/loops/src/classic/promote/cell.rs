@@ -72,7 +72,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         }
         let name = rewriter.quote(&cell);
         let is_plain = first_load(rewriter, body, &cell).is_some();
-        let flag = if is_plain { "" } else { ", and `is_stored` says whether to store it back" };
+        let flag = if is_plain { "" } else { ", and a flag says whether to store it back" };
         rewriter.remark(stmt.span, "promote", format!("`{name}` is kept in a variable{flag}"));
         let kernel = &mut *rewriter.kernel;
         let first = if is_plain { load } else { if_in_bounds(kernel, load) };

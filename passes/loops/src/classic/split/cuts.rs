@@ -256,7 +256,7 @@ impl<'a> Search<'a> {
 impl Cause<'_> {
     fn describe(self, kernel: &Kernel) -> String {
         match self {
-            Cause::Changes(expr) => format!("where `{}` changes", print::expr(kernel, expr)),
+            Cause::Changes(expr) => format!("where `{}` changes", print::as_written(kernel, expr)),
             Cause::Meet(a, b) => {
                 format!("where `{}` passes `{}`", print::place(kernel, a), print::place(kernel, b))
             }

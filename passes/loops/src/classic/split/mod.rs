@@ -62,8 +62,13 @@ impl Splitter<'_, '_, '_> {
     fn cut(&mut self, for_loop: &For, cut: Cut) {
         let Cut { range, at, reason, border } = cut;
         let (kernel, facts) = (&*self.rewriter.kernel, &self.rewriter.facts);
-        let (name, value) = (&kernel.vars[for_loop.var].name, print::expr(kernel, &at.to_expr()));
-        let text = format!("split at `{name} = {value}`, {reason}");
+        let value = Some(at.to_expr()).filter(|it| kernel.has_names_for(it));
+        let text = match kernel.written_name(for_loop.var).zip(value) {
+            Some((name, value)) => {
+                format!("split at `{name} = {}`, {reason}", print::expr(kernel, &value))
+            }
+            None => format!("split {reason}"),
+        };
 
         // The first value that belongs to the later piece, whether or not the loop takes it.
         let (boundary, nearer, further) = match range.step > 0 {

@@ -24,7 +24,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
     let nodes = walk::size(&for_loop.body) * (length as usize + 1);
     (rewriter.ensure_bounds_cannot_wrap(&range) && rewriter.afford(nodes)).then_some(())?;
 
-    let name = format!("{} % {length}", rewriter.kernel.vars[for_loop.var].name);
+    let name = format!("{} % {length}", rewriter.kernel.axis_name(for_loop.var));
     if eager
         && aligned.is_none()
         && let Some(loops) = one_after_another(rewriter, for_loop, &range, length, origin)

@@ -83,7 +83,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
         end,
         [opening, vec![build::for_stmt(whole, origin)], closing].concat(),
     );
-    let text = format!("cut into runs of {length} iterations, one for each `word` of the bitmap");
+    let text = format!("cut into runs of {length} iterations, one for each word of the bitmap");
     rewriter.remark(origin, "split", text);
     Some(build::labelled(exit, [vec![build::for_stmt(words, origin)], rest].concat(), origin))
 }

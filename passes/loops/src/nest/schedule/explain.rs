@@ -44,7 +44,7 @@ impl Account {
                     text => format!("{text} / {size}"),
                 },
             });
-            let loops = statement.axes.iter().map(|axis| kernel.vars[axis.var].name.clone());
+            let loops = statement.axes.iter().map(|axis| kernel.axis_name(axis.var));
             let (name, old) = (name(kernel, statement), band::names(kernel, &statement.axes));
             let new = steps.chain(loops).collect::<Vec<_>>().join(", ");
             let text = format!("schedule of `{name}`: {old} → ({new})");

@@ -11,6 +11,7 @@ use super::generate::generate;
 use super::model::{Grain, Model, Statement};
 use super::rows::Row;
 use super::{Schedule, reach};
+use crate::Obstacle::{Illegal, Unprofitable};
 use crate::nest;
 use crate::nest::legality::{self, Order};
 use crate::nest::stride::{self, Stride};
@@ -49,7 +50,10 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let order = distances.order();
     // A recurrence waits for its own results rather than for memory.
     let recurs = order.edges.iter().any(|edge| wavefront::is_short_recurrence(edge, depth));
-    (is_eager || !recurs || !grid.is_contiguous.contains(&true)).then_some(())?;
+    if !is_eager && recurs && grid.is_contiguous.contains(&true) {
+        let why = "a recurrence limits it rather than memory, so tiles in time would not help";
+        return rewriter.decline(stmt, "skew", Unprofitable(why));
+    }
 
     let mut rows: Vec<Row> = Vec::new();
     while rows.len() <= depth.min(MAX_AXES)
@@ -58,8 +62,12 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     {
         rows.push(row);
     }
+    if rows.len() <= 1 {
+        let why = "its dependences have no bounded distances, so no skew makes tiles in time legal";
+        return rewriter.decline(stmt, "skew", Illegal(why));
+    }
     // Without a slope nothing is a stencil, and each step reads much that the others do not.
-    (rows.len() > 1 && (is_eager || rows.iter().any(|row| row.is_skewed))).then_some(())?;
+    (is_eager || rows.iter().any(|row| row.is_skewed)).then_some(())?;
     let dimensions = if grid.is_contiguous.contains(&true) { depth } else { depth + 1 };
     let steps = if is_eager { 2 } else { STEPS[dimensions.min(MAX_AXES) - 1] };
     let sizes = (0..depth).map(|axis| grid.tile_size(rewriter, axis));

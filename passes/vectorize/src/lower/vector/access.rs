@@ -1,18 +1,26 @@
 //! Chooses how a group loads or stores a place, from the shape of its address.
 
 use stripmine_ir::loops::{Expr, ExprKind, Place};
+use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Address, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar};
 
 use super::StageKind;
 use super::edges::DeferredStore;
-use crate::AccessMode;
 use crate::lower::address::{LaneOffsets, Location};
 use crate::lower::known::Cell;
 use crate::lower::{Lowerer, Shape};
+use crate::{AccessMode, AccessReport};
 
 /// The largest table that is kept in registers and looked up by shuffles.
 const TABLE_BYTES: i64 = 64;
+
+const BY_LANE: Option<&str> = Some(AccessReport::BY_LANE);
+
+/// Whether a gather or a scatter of `cell` is an instruction, on a target that `may_have` one.
+fn has_instruction(may_have: bool, target: &Target, cell: Cell) -> bool {
+    may_have && cell.ty.scalar.bytes() >= 4 && (target.fast_gather || cell.mask.is_some())
+}
 
 impl Lowerer<'_> {
     /// Gives a scalar if the place is the same in all lanes.
@@ -54,14 +62,19 @@ impl Lowerer<'_> {
             }
             LaneOffsets::Regular(offsets) => match self.load_window(place, cell, &offsets) {
                 Some(value) => (value, AccessMode::Interleaved, Some("wide loads and shuffles")),
-                None => (self.load_apart(cell, &offsets), AccessMode::Strided, None),
+                None => (self.load_apart(cell, &offsets), AccessMode::Strided, BY_LANE),
             },
             LaneOffsets::Scaled(indices, scale) => {
                 match self.look_up(place, cell, indices, scale) {
                     Some(value) => {
                         (value, AccessMode::Gather, Some("a shuffle of the whole table"))
                     }
-                    None => (self.gather(cell, indices, scale), AccessMode::Gather, None),
+                    None => {
+                        let target = self.job.target;
+                        let note =
+                            BY_LANE.filter(|_| !has_instruction(target.is_wide(), target, cell));
+                        (self.gather(cell, indices, scale), AccessMode::Gather, note)
+                    }
                 }
             }
         };
@@ -71,6 +84,7 @@ impl Lowerer<'_> {
 
     pub(in crate::lower) fn store_lanes(&mut self, place: &Place, value: &Expr) {
         if self.group().body.serial.contains(place) {
+            self.report_access(place, true, AccessMode::Scalar, BY_LANE);
             return self.store_serially(place, value);
         }
         let Location { address, lanes: offsets, ty } = self.locate(place);
@@ -91,7 +105,9 @@ impl Lowerer<'_> {
                     }
                     _ => self.store_cell(array, address, value, mask),
                 }
-                (mode, Some(note))
+                let target = self.job.target;
+                let can_mask = target.has_mask_registers() || (target.is_wide() && size >= 4);
+                (mode, if mask.is_some() && !can_mask { BY_LANE } else { Some(note) })
             }
             LaneOffsets::Regular(offsets)
                 if offsets.is_compact() && offsets.step() == Some(-size) =>
@@ -105,11 +121,13 @@ impl Lowerer<'_> {
             }
             LaneOffsets::Regular(offsets) => {
                 self.store_apart(cell, &offsets, value);
-                (AccessMode::Strided, None)
+                (AccessMode::Strided, BY_LANE)
             }
             LaneOffsets::Scaled(indices, scale) => {
                 self.scatter(cell, indices, scale, value);
-                (AccessMode::Scatter, None)
+                let target = self.job.target;
+                let has_scatter = has_instruction(target.has_mask_registers(), target, cell);
+                (AccessMode::Scatter, BY_LANE.filter(|_| !has_scatter))
             }
             LaneOffsets::None => {
                 let zeros = self.b.constant(0i64, self.lanes());

@@ -148,6 +148,7 @@ impl Lowerer<'_> {
         let entering = self.mask().unwrap_or_else(|| self.b.constant(true, self.lanes()));
         let rounds = Rounds { pace: Pace::Ragged, ..Rounds::UNKNOWN };
         let (header, running) = self.start_loop(vars.clone(), &[entering], rounds);
+        self.emitted.rounds.last_mut().expect("it was just started").1 = Some(while_loop.label);
         let condition = self.with_mask(running[0], |this| this.expr(&while_loop.condition));
         let condition = self.vector(&condition);
         let running = self.b.binary(BinOp::And, running[0], condition);
