@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,16 @@ def measure(runs: dict[str, Run], folder: Path) -> dict[str, float]:
     gigahertz = 2 * CLOCK_ITERATIONS / (least["clock"] - least["empty"])
     print(f"{gigahertz:.2f} GHz, and {least['empty']:.0f} ns for an empty call")
     return {key: (least[key] - least["empty"]) * gigahertz for key in runs}
+
+
+def kernels() -> Iterator[corpus.Kernel]:
+    """Those that have benchmark sizes, and then the others, which take their defaults."""
+    sized = list(corpus.kernels())
+    yield from sized
+    for path in sorted(sized[0].path.parent.glob("*.loop")):
+        for name in re.findall(r"^kernel (\w+)", path.read_text(), re.MULTILINE):
+            if all((each.group, each.name) != (path.stem, name) for each in sized):
+                yield corpus.Kernel(path.stem, name, [])
 
 
 def explain(kernel: corpus.Kernel, arguments: list[str]) -> dict[str, Any]:
@@ -120,7 +131,7 @@ def main() -> None:
     estimates: dict[str, float] = {}
     promises: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        for kernel in corpus.kernels():
+        for kernel in kernels():
             if options.groups and kernel.group not in options.groups:
                 continue
             report = explain(kernel, kernel.arguments)
