@@ -4,7 +4,7 @@ use stripmine_frontend::c::nests::{Departure, Nest, Output};
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::vector::{Convention, Module};
 use stripmine_passes::embedded::{Gain, Rival};
-use stripmine_passes::{LoopReport, Options, lower_fast, optimize};
+use stripmine_passes::{AccessMode, LoopReport, Options, lower_fast, optimize};
 
 use super::compiler::Compiler;
 use super::extents::{self, Rows};
@@ -13,6 +13,8 @@ use super::{call, quotients};
 
 /// An estimate must promise this much, since the compiler's scalar code is better than ours.
 const LEAST_GAIN: f32 = 1.5;
+/// The same for code that reaches memory lane by lane, whose price is least certain.
+const LEAST_GAIN_BY_LANES: f32 = 3.0;
 
 pub struct Replacement {
     pub nest: Nest,
@@ -61,11 +63,14 @@ impl Replacement {
         let lowered = lower_fast(&first, Convention::C);
         let gain = match first.gain_over(rival) {
             _ if compiler.is_eager => None,
+            Some(_) if most_lanes(&lowered.loops) * 64 < options[0].target.vector_bits => {
+                return Err("its lanes would not fill a vector".to_owned());
+            }
             // Such a loop is seldom long, and the code around it is often hot.
             Some(Gain::Width(_)) if has_exits => {
                 return Err("it leaves early, and has little to gain".to_owned());
             }
-            Some(Gain::Lanes(gain) | Gain::Width(gain)) if gain < LEAST_GAIN => {
+            Some(Gain::Lanes(gain) | Gain::Width(gain)) if gain < least_gain(&lowered.loops) => {
                 return Err(format!("a kernel would be only about {gain:.1} times as fast"));
             }
             Some(gain) => Some(gain),
@@ -90,6 +95,19 @@ pub fn stores(kernel: &Kernel) -> bool {
     kernel.array_params().any(|array| kernel.arrays[array].is_writable())
 }
 
+fn most_lanes(loops: &[LoopReport]) -> u32 {
+    loops.iter().filter_map(|it| Some(it.vector.as_ref()?.lanes)).max().unwrap_or(0)
+}
+
+fn least_gain(loops: &[LoopReport]) -> f32 {
+    use AccessMode::{Gather, Scatter, Strided};
+    let mut accesses = loops.iter().flat_map(|it| &it.accesses);
+    match accesses.any(|it| matches!(it.mode, Gather | Scatter | Strided)) {
+        true => LEAST_GAIN_BY_LANES,
+        false => LEAST_GAIN,
+    }
+}
+
 fn why_no_gain(loops: &[LoopReport]) -> String {
     let deepest = loops.iter().max_by_key(|it| it.depth).and_then(|it| it.reason.clone());
     match deepest.filter(|_| loops.iter().all(|it| it.vector.is_none())) {
@@ -99,7 +117,7 @@ fn why_no_gain(loops: &[LoopReport]) -> String {
 }
 
 fn describe(gain: Option<Gain>, loops: &[LoopReport]) -> String {
-    let lanes = loops.iter().filter_map(|it| Some(it.vector.as_ref()?.lanes)).max().unwrap_or(1);
+    let lanes = most_lanes(loops);
     match gain {
         None => "`STRIPMINE_EAGER` is set".to_owned(),
         Some(Gain::Schedule) => format!("{lanes} lanes, in another order"),
