@@ -96,7 +96,9 @@ impl Optimized {
             if is_ordinary {
                 let is_heavy = access::block_weight(&source.body)
                     > LIGHT_WEIGHT * references(&source.body).len();
-                has_more_lanes |= is_heavy && (is_wider || widens_bytes(&plan.body));
+                // A compiler may have one instruction for a whole sum of bytes, such as `psadbw`.
+                let sums_bytes = plan.body.widths.0.bits() == 8 && !plan.body.carried.is_empty();
+                has_more_lanes |= is_heavy && !sums_bytes && (is_wider || widens_bytes(&plan.body));
             } else if !is_transfer(&source.body) {
                 ordinary.vector.remove(&source.label);
             }
