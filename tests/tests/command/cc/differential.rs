@@ -29,8 +29,10 @@ fn compare(compiler: &str, flags: &str, text: &str, start: &str, sizes: &str) ->
     folder.write("k.c", &text);
     folder.write("driver.c", include_str!("driver.c"));
     let common = format!("-w -fno-strict-aliasing -ffp-contract=off {flags} -c k.c");
-    folder.tool(compiler, &format!("{common} -O0 -DTABLE=reference -o reference.o")).ok();
-    let line = format!("{compiler} {common} -O2 -DTABLE=subject -o subject.o");
+    folder
+        .tool(compiler, &format!("{common} -O0 -DEXACT=volatile -DTABLE=reference -o reference.o"))
+        .ok();
+    let line = format!("{compiler} {common} -O2 -DEXACT= -DTABLE=subject -o subject.o");
     let report = launch(&folder, &line, &["STRIPMINE_REPORT", "STRIPMINE_EAGER"]).stderr;
     folder.tool(compiler, "-O1 driver.c reference.o subject.o -lm -o driver").ok();
 
@@ -65,6 +67,9 @@ fn random_functions_touch_only_what_their_source_does() {
         (first.parse().unwrap()..end.parse().unwrap()).zip(compilers().into_iter().cycle())
     {
         let text = generate::file(seed, FUNCTIONS).replace("\nlong f", "\nstatic long f");
+        // Or the reference would fold some of its loads away, even without optimizing.
+        let exact = |text: String, pointer| text.replace(pointer, &format!(" EXACT{pointer}"));
+        let text = [" *a,", " *b,", " *p ="].into_iter().fold(text, exact);
         let report = compare(compiler, "-fwrapv", &text, "static long ", "0 19 40");
         let replaced = report.matches(": replaced ").count();
         println!("seed {seed}: {replaced} nests were replaced");
