@@ -52,6 +52,13 @@ pub fn lower_fallbacks(optimized: &Optimized, first: &Module) -> Module {
     emit(&versions, first.convention, first.faults.clone()).0
 }
 
+/// Emits all the versions in the abstract form, which is what their plans mean on any target.
+pub fn lower_abstract(optimized: &Optimized, convention: Convention) -> Module {
+    let (general, plain) = (optimized.general(), Plain::default());
+    let versions = [vec![(optimized.job(), "")], fallbacks(optimized, general.as_ref(), &plain)];
+    emit_abstract(&versions.concat(), convention, Vec::new()).0
+}
+
 /// What a kernel that runs as written has instead of plans and assumptions.
 type Plain = (Plans, Assumptions);
 
@@ -91,27 +98,38 @@ fn emit(
     convention: Convention,
     faults: Vec<FaultSite>,
 ) -> (Module, Vec<Emitted>) {
-    let Job { kernel, target, .. } = versions[0].0;
+    let (mut module, emitted) = emit_abstract(versions, convention, faults);
+    let (target, tables) = (versions[0].0.target, &mut module.tables);
+    // The wide back end reaches its own functions by a jump, so the tiny version goes with the fast one.
+    let has_tiny = versions.get(1).is_some_and(|version| version.1 == ".fast");
+    let others = module.functions.values().skip(has_tiny.into());
+    let mut functions: Vec<_> = others.map(|it| legalize(it, target, tables)).collect();
+    if has_tiny {
+        let backend: Backend = functions[0].backend;
+        functions
+            .insert(0, legalize_for(backend, &module.functions[Module::ENTRY], target, tables));
+    }
+    (Module { functions: functions.into_iter().collect(), ..module }, emitted)
+}
+
+fn emit_abstract(
+    versions: &[Version],
+    convention: Convention,
+    faults: Vec<FaultSite>,
+) -> (Module, Vec<Emitted>) {
+    let name = &versions[0].0.kernel.name;
     let mut data = Data { first_piece: versions.len(), faults, ..Data::default() };
-    let (mut plain, mut emitted) = (Vec::new(), Vec::new());
+    let (mut functions, mut emitted) = (Vec::new(), Vec::new());
     for (at, &(job, suffix)) in versions.iter().enumerate() {
         let next = (at + 1 < versions.len()).then(|| FuncId::new(at + 1));
         let (function, own) =
-            lower::function(job, &mut data, convention, next, kernel.name.clone() + suffix);
-        plain.push(function);
+            lower::function(job, &mut data, convention, next, name.clone() + suffix);
+        functions.push(function);
         emitted.push(own);
     }
-    let Data { mut tables, faults, pieces, .. } = data;
-    // The wide back end reaches its own functions by a jump, so the tiny version goes with the fast one.
-    let has_tiny = versions.get(1).is_some_and(|version| version.1 == ".fast");
-    let others = plain[usize::from(has_tiny)..].iter().chain(&pieces);
-    let mut functions: Vec<_> = others.map(|it| legalize(it, target, &mut tables)).collect();
-    if has_tiny {
-        let backend: Backend = functions[0].backend;
-        functions.insert(0, legalize_for(backend, &plain[0], target, &mut tables));
-    }
-    let functions: Arena<_, _> = functions.into_iter().collect();
-    (Module { name: kernel.name.clone(), convention, functions, tables, faults }, emitted)
+    let Data { tables, faults, pieces, .. } = data;
+    let functions: Arena<_, _> = functions.into_iter().chain(pieces).collect();
+    (Module { name: name.clone(), convention, functions, tables, faults }, emitted)
 }
 
 impl Optimized {

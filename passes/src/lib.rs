@@ -17,7 +17,9 @@ mod versions;
 
 pub use advice::{Advice, Change};
 pub use counted::{arrays_indexed_below_zero, counted_as_usual, print_counted, warnings};
-pub use emit::{DECLINED, Lowered, lower, lower_fallbacks, lower_fast, lower_first};
+pub use emit::{
+    DECLINED, Lowered, lower, lower_abstract, lower_fallbacks, lower_fast, lower_first,
+};
 pub use estimate::{Form, NestEstimate, Part, Workload};
 pub use optimize::{Optimized, optimize};
 pub use report::LoopReport;

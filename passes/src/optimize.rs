@@ -7,7 +7,7 @@ use stripmine_ir::loops::{Kernel, Stmt, StmtKind, walk_stmts};
 use stripmine_ir::{Diagnostic, Severity, Span};
 use stripmine_loops::{Context, Declined, Speculation, TiledSpace};
 use stripmine_vectorize::Overlap;
-use stripmine_vectorize::plan::Plans;
+use stripmine_vectorize::plan::{self, Plans};
 
 use crate::pipeline::{Pipeline, Snapshot};
 use crate::versions::{Nest, Versions};
@@ -130,6 +130,15 @@ impl Optimized {
         let (plans, nests) = versions::by_nests(&mut general, &mut context, &pipeline, versions);
         debug_assert_eq!(verify(&general), Ok(()));
         Some(Optimized { nests, ..Optimized::new(kernel, general, plans, context) })
+    }
+
+    /// How each loop of this version is to run, as text.
+    pub fn print_plans(&self) -> String {
+        plan::print::plans(&self.fast, &self.plans)
+    }
+
+    pub fn verify_plans(&self) -> Result<(), String> {
+        plan::verify(&self.fast, &self.plans)
     }
 
     /// This version under its guard and else the kernel as written, as one kernel that is as right as the source.

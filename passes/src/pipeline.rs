@@ -6,7 +6,7 @@ use stripmine_ir::loops::walk::any_stmt;
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, walk_exprs};
 use stripmine_ir::{Diagnostic, Span};
 use stripmine_loops::canonical::{
-    bounds, induction, modular, reroll, rings, simplify, unit_step, weighted,
+    bounds, flat, induction, modular, reroll, rings, simplify, tighten, unit_step, weighted,
 };
 use stripmine_loops::classic::{copy, distribute, fuse, promote, reorder, split, unroll, unswitch};
 use stripmine_loops::{Context, nest};
@@ -29,10 +29,14 @@ const CANONICAL: &[Step] = &[
     ("induction", modular::run),
     ("induction", weighted::run),
     ("reroll", reroll::run),
+    ("split", tighten::run),
 ];
 
-/// While the loops are still those that the directive counts.
-const DIRECTED: Step = ("tile", nest::tile_as_directed);
+/// A kernel with `@tile` has that obeyed, while the loops are still those that the directive counts.
+const DIRECTED: &[Step] = &[("tile", nest::tile_as_directed)];
+
+/// Any other gets its nests as they would be written without a thought of speed.
+const NORMALIZING: &[Step] = &[("normalize", flat::run), ("normalize", nest::normalize)];
 
 const UNROLLING: &[Step] = &[
     // After rerolling, which would undo it. It leaves constant subscripts in small local arrays.
@@ -92,17 +96,17 @@ pub struct Snapshot {
 /// The default pipeline. Each step comes with whether it may assume that arrays are disjoint.
 fn steps(is_directed: bool) -> impl Iterator<Item = (Step, bool)> + Clone {
     let table = |steps: &'static [Step], assumes| steps.iter().map(move |&step| (step, assumes));
-    let directed = is_directed.then_some((DIRECTED, true));
     table(CANONICAL, false)
-        .chain(directed)
+        .chain(table(DIRECTED, true).filter(move |_| is_directed))
         .chain(table(UNROLLING, false))
+        .chain(table(NORMALIZING, true).filter(move |_| !is_directed))
         .chain(table(RESTRUCTURING, true))
 }
 
 /// The names that `--passes` and `--disable` accept, in the order of the default pipeline.
 pub fn names() -> Vec<&'static str> {
     let mut names = Vec::new();
-    for name in steps(true).map(|(step, _)| step.0).chain(PLANNED.iter().copied()) {
+    for name in steps(false).map(|(step, _)| step.0).chain(PLANNED.iter().copied()) {
         if !names.contains(&name) {
             names.push(name);
         }

@@ -45,6 +45,8 @@ pub struct Compile {
 enum Stage {
     /// The restructured program, as valid .loop source
     Loop,
+    /// How each loop is to run in vector lanes
+    Plan,
     /// The lowered vector IR
     Ir,
     /// What Cranelift compiles
@@ -92,6 +94,9 @@ impl Compile {
         let text = match stage {
             None => each(&program, Convention::Frame, "", summary)?,
             Some(Stage::Loop) => restructured(&program)?,
+            Some(Stage::Plan) => {
+                each(&program, Convention::Frame, "\n", |plan| Ok(plan.optimized.print_plans()))?
+            }
             Some(Stage::Ir) => each(&program, Convention::C, "\n", |plan| {
                 Ok(vector::print::module(&plan.lowered.module))
             })?,

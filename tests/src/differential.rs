@@ -9,7 +9,7 @@ use stripmine_ir::vector::{self, Backend, Convention, Module};
 use stripmine_ir::{Diagnostic, Source, Span};
 use stripmine_jit::Code;
 use stripmine_passes::{
-    Assumption, Lowered, NestVersion, Optimized, Route, Version, lower, optimize,
+    Assumption, Lowered, NestVersion, Optimized, Route, Version, lower, lower_abstract, optimize,
 };
 
 use crate::case::Settings;
@@ -179,9 +179,10 @@ impl<'a> Subject<'a> {
         }
         for reference in &self.references {
             let call = Some(&reference.call);
-            self.step("planning", trial, call, || reference.check_version(&program)).map_err(
-                |failure| self.first_wrong_pass(trial, optimized, reference).unwrap_or(failure),
-            )?;
+            self.step("the loop passes", trial, call, || reference.check_version(&program))
+                .map_err(|failure| {
+                    self.first_wrong_pass(trial, optimized, reference).unwrap_or(failure)
+                })?;
         }
         self.step("printing", trial, None, || {
             let parsed = reparse(&text)?;
@@ -239,6 +240,35 @@ impl<'a> Subject<'a> {
 
     /// Lowers the optimized program, and runs it.
     pub fn check_lowering(&self, trial: &Trial, optimized: &Optimized) -> Result<Lowered, Failure> {
+        self.step("the plan", trial, None, || optimized.verify_plans())?;
+        // The last call is small. The others are tried only to find the stage that is to blame.
+        let last = &self.references[self.references.len().saturating_sub(1)..];
+        if trial.target().has_mask_registers() {
+            self.check_plan(trial, optimized, last)?;
+        }
+        let blame = |failure| self.check_plan(trial, optimized, &self.references).and(Err(failure));
+        self.check_legal_code(trial, optimized).or_else(blame)
+    }
+
+    /// Runs the abstract vector IR, which is the plan as it stands before any target has had a say.
+    fn check_plan(
+        &self,
+        trial: &Trial,
+        optimized: &Optimized,
+        references: &[Reference],
+    ) -> Result<(), Failure> {
+        let module = self.step("the plan", trial, None, || {
+            let module = lower_abstract(optimized, Convention::Frame);
+            vector::verify::verify(&module, None).map(|()| module)
+        })?;
+        references.iter().try_for_each(|reference| {
+            self.step("the plan", trial, Some(&reference.call), || {
+                reference.check(&run::simulated(self.kernel, &module, &reference.call)?)
+            })
+        })
+    }
+
+    fn check_legal_code(&self, trial: &Trial, optimized: &Optimized) -> Result<Lowered, Failure> {
         let lowered = self.lower(trial, optimized)?;
         let module = &lowered.module;
         if trial.machine.is_native() && std::env::var_os("SIMULATE").is_none() {
@@ -322,7 +352,6 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// The one kernel in printed `text`.
 /// Whether `call` does anything inside the loop with this origin.
 fn gets_to(kernel: &Kernel, call: &Call, origin: Span) -> bool {
     struct Visit(Vec<Label>, bool);
@@ -339,6 +368,7 @@ fn gets_to(kernel: &Kernel, call: &Call, origin: Span) -> bool {
     visit.1
 }
 
+/// The one kernel in printed `text`.
 fn reparse(text: &str) -> Result<Kernel, String> {
     let source = Source::new("printed.loop", text);
     let program = stripmine_frontend::parse(&source, &Default::default())

@@ -2,8 +2,8 @@
 
 use super::build::{for_stmt, labelled};
 use super::{
-    Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId, walk_exprs_mut,
-    walk_stmts, walk_stmts_mut,
+    Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId, walk_exprs,
+    walk_exprs_mut, walk_stmts, walk_stmts_mut,
 };
 use crate::Span;
 
@@ -13,6 +13,19 @@ pub fn rewrite(block: &mut Block, rewrite_one: &mut impl FnMut(Stmt, &mut Block)
         stmt.blocks_mut().for_each(|inner| rewrite(inner, rewrite_one));
         rewrite_one(stmt, block);
     }
+}
+
+/// A copy of `block`, with whatever `replacement` gives for an expression of the original.
+pub fn copy_with(block: &[Stmt], mut replacement: impl FnMut(&Expr) -> Option<Expr>) -> Block {
+    let mut replacements = Vec::new();
+    walk_exprs(block, &mut |expr| replacements.push(replacement(expr)));
+    let (mut copy, mut replacements) = (block.to_vec(), replacements.into_iter());
+    walk_exprs_mut(&mut copy, &mut |expr| {
+        if let Some(new) = replacements.next().flatten() {
+            *expr = new.at(expr.span);
+        }
+    });
+    copy
 }
 
 /// A copy of a loop, with new names for all that it declares.

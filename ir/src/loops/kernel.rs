@@ -71,6 +71,8 @@ pub struct Var {
     pub mutable: bool,
     /// The only value that a caller may give for this size or scalar parameter.
     pub fixed: Option<Value>,
+    /// The array of which a pass keeps an element here, from one iteration to a later one.
+    pub element_of: Option<ArrayId>,
     pub span: Span,
 }
 
@@ -146,11 +148,23 @@ impl Array {
 
 impl Kernel {
     pub fn new_var(&mut self, name: &str, ty: Scalar, mutable: bool, span: Span) -> VarId {
-        self.vars.push(Var { name: name.to_owned(), ty, mutable, fixed: None, span })
+        self.vars.push(Var {
+            name: name.to_owned(),
+            ty,
+            mutable,
+            fixed: None,
+            element_of: None,
+            span,
+        })
     }
 
     pub fn new_label(&mut self) -> Label {
         self.labels.push(None)
+    }
+
+    /// A label that nothing in the kernel has, for a loop that is only imagined.
+    pub fn unused_label(&self) -> Label {
+        Label(self.labels.len() as u32)
     }
 
     /// An expression that reads `var`.

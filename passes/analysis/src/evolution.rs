@@ -25,7 +25,7 @@ const MAX_TERMS: usize = 16;
 
 /// `{start, +, step}`, where the start is what `value` is in the first iteration.
 #[derive(Clone, Debug)]
-pub struct Recurrence {
+pub struct AddRecurrence {
     pub value: ValueId,
     /// Over invariants.
     pub step: Form<ValueId>,
@@ -33,9 +33,18 @@ pub struct Recurrence {
 
 #[derive(Clone, Debug)]
 pub struct Evolution {
-    pub own: Recurrence,
+    pub own: AddRecurrence,
     /// The narrower values that it is computed from. It holds only while none of them wraps.
-    pub no_wrap: Vec<Recurrence>,
+    pub no_wrap: Vec<AddRecurrence>,
+}
+
+/// An integer as a sum of true integers.
+#[derive(Clone, Debug)]
+pub struct Widened {
+    pub form: Form<ValueId>,
+    /// The parts of it that are computed in narrower types. It is right, modulo 2 to the 64, while
+    /// they fit those.
+    pub narrow: Vec<(Form<ValueId>, Scalar)>,
 }
 
 /// A comparison of two recurrences which must hold for the loop to go on.
@@ -61,7 +70,10 @@ pub struct ScalarEvolution<'a> {
 impl<'a> ScalarEvolution<'a> {
     /// `stmt` is a `for` or a `while` loop.
     pub fn of(kernel: &Kernel, stmt: &'a Stmt) -> ScalarEvolution<'a> {
-        let mut iteration = Iteration::of(kernel, stmt);
+        ScalarEvolution::new(Iteration::of(kernel, stmt))
+    }
+
+    pub fn new(mut iteration: Iteration<'a>) -> ScalarEvolution<'a> {
         let goes_on = iteration.values.premise(iteration.repeats);
         let (inductions, sums) = Default::default();
         let mut evolution = ScalarEvolution { iteration, inductions, goes_on, sums };
@@ -119,7 +131,7 @@ impl<'a> ScalarEvolution<'a> {
             };
             step = step + &(own * coefficient);
         }
-        Some(Evolution { own: Recurrence { value, step: reduced(step, ty) }, no_wrap })
+        Some(Evolution { own: AddRecurrence { value, step: reduced(step, ty) }, no_wrap })
     }
 
     /// The tests from which the number of iterations may follow.
@@ -150,6 +162,31 @@ impl<'a> ScalarEvolution<'a> {
             }
         }
         None
+    }
+
+    /// Opens the sums that `value` is made of, through the conversions that widen them.
+    pub fn widened(&mut self, value: ValueId) -> Widened {
+        let ty = self.values().ty(value);
+        let own = reduced(self.sum(value, ty.bits()), ty);
+        let mut widened = Widened { form: Form::constant(own.constant), narrow: Vec::new() };
+        for (&term, coefficient) in own.terms() {
+            let part = match *self.values().def(term) {
+                Def::Cast(narrow, _)
+                    if self.values().ty(narrow).is_integer()
+                        && !self.values().is_invariant(term) =>
+                {
+                    let inner = self.widened(narrow);
+                    widened.narrow.extend(inner.narrow);
+                    inner.form
+                }
+                _ => Form::term(term),
+            };
+            widened.form = widened.form + &(part * coefficient);
+        }
+        if ty.bits() < 64 {
+            widened.narrow.push((widened.form.clone(), ty));
+        }
+        widened
     }
 
     /// `value` as a sum of other values, modulo 2 to the `bits`.

@@ -31,7 +31,7 @@ pub use dependence::{
 };
 pub use effects::Effects;
 pub use effects::certain_loads;
-pub use evolution::{Evolution, ExitTest, Recurrence, ScalarEvolution};
+pub use evolution::{AddRecurrence, Evolution, ExitTest, ScalarEvolution, Widened};
 pub use facts::{Facts, LoopFacts, Mark};
 pub use interval::Interval;
 pub use options::{Options, Remark};

@@ -7,6 +7,7 @@
 mod expr;
 mod free;
 mod mutate;
+pub mod respell;
 mod stock;
 mod template;
 

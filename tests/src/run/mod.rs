@@ -8,7 +8,7 @@ mod simulated;
 
 pub use last_words::with_last_words;
 pub use native::native;
-pub use simulated::{emulated, simulated};
+pub use simulated::{counted, emulated, simulated};
 
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::loops::interpret::Argument;

@@ -6,7 +6,7 @@ use stripmine_ir::Value;
 use stripmine_ir::loops::Kernel;
 use stripmine_ir::loops::interpret::Argument;
 use stripmine_ir::vector::Module;
-use stripmine_ir::vector::interpret::{Memory, run};
+use stripmine_ir::vector::interpret::{Memory, run_counted};
 
 use super::{JUNK, frame, result};
 use crate::emulator::Image;
@@ -17,12 +17,21 @@ const FRAME: usize = 64;
 
 /// `module` must have been lowered from `kernel` for a frame.
 pub fn simulated(kernel: &Kernel, module: &Module, call: &Call) -> Result<Outcome, String> {
-    in_one_slice(kernel, module, call, |bytes, regions| {
+    counted(kernel, module, call).map(|(outcome, _)| outcome)
+}
+
+/// Like [`simulated`], and also gives the number of instructions that the call executes.
+pub fn counted(kernel: &Kernel, module: &Module, call: &Call) -> Result<(Outcome, u64), String> {
+    let mut instructions = 0;
+    let outcome = in_one_slice(kernel, module, call, |bytes, regions| {
         let mut memory = Memory::new(bytes);
         regions.into_iter().for_each(|(region, writable)| memory.allow(region, writable));
-        run(module, &[Value::from(FRAME as i64)], &mut memory)
-            .map_err(|problem| problem.to_string())
-    })?
+        let run = run_counted(module, &[Value::from(FRAME as i64)], &mut memory);
+        let (status, executed) = run.map_err(|problem| problem.to_string())?;
+        instructions = executed;
+        Ok::<_, String>(status)
+    })??;
+    Ok((outcome, instructions))
 }
 
 /// Runs the machine code of `module`. There is no outcome if the call leaves the wide back end's.

@@ -9,6 +9,7 @@ mod interpreter;
 mod objects;
 mod operations;
 mod random;
+mod respelling;
 
 use stripmine_ir::loops::Kernel;
 use stripmine_tests::case::Case;

@@ -3,6 +3,7 @@
 //! The text leaves out what the reader, and the checker, can work out: parentheses that precedence
 //! implies, the types of literals that their context decides, labels that no jump needs.
 
+mod excerpts;
 mod exprs;
 mod items;
 mod names;
@@ -11,6 +12,7 @@ mod stmts;
 use std::borrow::Cow;
 
 use super::{Expr, ExprKind, Kernel, Place, Program};
+pub use excerpts::Excerpts;
 pub use exprs::{is_relaxable, operator};
 use items::Items;
 use names::Names;

@@ -37,8 +37,17 @@ impl std::error::Error for Violation {}
 /// Calls the entry of a verified module, and gives what it returns. An address is an offset into
 /// the bytes of `memory`.
 pub fn run(module: &Module, args: &[Value], memory: &mut Memory) -> Result<i32, Violation> {
+    run_counted(module, args, memory).map(|(status, _)| status)
+}
+
+/// Like [`run`], and also gives the number of instructions that it executes.
+pub fn run_counted(
+    module: &Module,
+    args: &[Value],
+    memory: &mut Memory,
+) -> Result<(i32, u64), Violation> {
     let tables = module.tables.values().map(|table| memory.map_constant(table)).collect();
-    let mut machine = Machine { module, memory, tables, garbage: Garbage::default() };
+    let mut machine = Machine { module, memory, tables, garbage: Garbage::default(), executed: 0 };
     let status = machine.call(Module::ENTRY, args.iter().map(|&arg| vec![arg]).collect())?;
     match machine.memory.has_allocations() {
         true => Err(Violation {
@@ -46,7 +55,7 @@ pub fn run(module: &Module, args: &[Value], memory: &mut Memory) -> Result<i32, 
             instruction: "return".into(),
             problem: "leaves memory allocated".into(),
         }),
-        false => Ok(status.bits() as i32),
+        false => Ok((status.bits() as i32, machine.executed)),
     }
 }
 
@@ -55,6 +64,7 @@ struct Machine<'a, 'm> {
     memory: &'a mut Memory<'m>,
     tables: Arena<TableId, u64>,
     garbage: Garbage,
+    executed: u64,
 }
 
 struct Frame<'a> {
@@ -112,6 +122,7 @@ impl Machine<'_, '_> {
             for (&param, arg) in block.params.iter().zip(args) {
                 frame.values[param] = arg;
             }
+            self.executed += block.insts.len() as u64 + 1;
             for &value in &block.insts {
                 frame.values[value] = match *function.op(value) {
                     Op::Call(Callee::Function(callee), ref args) => {

@@ -4,11 +4,17 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, EdgeIndex, NodeIndex};
 use petgraph::visit::EdgeRef;
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::{Expr, ExprKind, Stmt, StmtKind, VarId};
-use stripmine_ir::{BinOp, CmpOp};
+use stripmine_ir::BinOp;
+use stripmine_ir::loops::{Expr, ExprKind, Kernel, Stmt, StmtKind, VarId, edit, walk};
 
-use super::region::{Accessed, LoopId, Object, Reference, Region};
+use super::region::{LoopId, Object, Reference, Region};
 use super::{DependenceGraph, DependenceKind, Direction};
+use crate::ScalarEvolution;
+use crate::recurrence::{Kind, Recurrence, Selection};
+use crate::values::{Aliasing, Iteration, ValueId};
+
+/// Each recurrence takes a pass over the loop.
+const MOST_RECURRENCES: usize = 256;
 
 /// What a variable or an array is to a loop that carries dependences on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +46,15 @@ impl DependenceGraph<'_> {
         for (id, reference) in region.references.iter() {
             references.entry(region.object(id)).or_default().push(reference);
         }
-        let (mut known, mut exposed) = (FxHashMap::default(), FxHashMap::default());
+        let (mut of_variables, mut of_memory) = (FxHashMap::default(), FxHashMap::default());
         let roles = self.dependences().map(|dependence| {
             let (id, object) = (self.carrier(dependence)?, region.object(dependence.from));
-            let exposed = exposed.entry(id).or_insert_with(|| exposed_reads(region.loops[id].stmt));
-            let find = || region.role(id, object, &references[&object], exposed);
-            *known.entry((id, object)).or_insert_with(find)
+            if let Object::Var(var) = object {
+                let find = || roles_of_variables(region.kernel, region.loops[id].stmt);
+                return of_variables.entry(id).or_insert_with(find).get(&var).copied();
+            }
+            let find = || region.role_in_memory(id, &references[&object]);
+            *of_memory.entry((id, object)).or_insert_with(find)
         });
         roles.collect()
     }
@@ -102,123 +111,77 @@ impl DependenceGraph<'_> {
     }
 }
 
-/// A statement that combines the old value of what it writes with other values.
-struct Update<'a> {
-    op: BinOp,
-    ordered: bool,
-    others: Vec<&'a Expr>,
+fn roles_of_variables(kernel: &Kernel, stmt: &Stmt) -> FxHashMap<VarId, Role> {
+    let ScalarEvolution { mut iteration, inductions, .. } = ScalarEvolution::of(kernel, stmt);
+    let read = iteration.evaluations.iter().map(|it| it.value).collect();
+    let read: FxHashSet<ValueId> = iteration.sources(read).into_iter().collect();
+    let mut roles = FxHashMap::default();
+    for (count, var) in Vec::from_iter(iteration.next.keys().copied()).into_iter().enumerate() {
+        if !read.contains(&iteration.header(var)) {
+            roles.insert(var, Role::Private);
+        } else if inductions.contains_key(&var) {
+            roles.insert(var, Role::Induction);
+        } else if count >= MOST_RECURRENCES {
+            continue;
+        } else if let Some(Selection { extremum, payload, .. }) = iteration.selection(var) {
+            roles.insert(var, Role::Reduction { op: extremum.op, ordered: false });
+            roles.extend(payload.into_iter().map(|(var, _)| (var, Role::Private)));
+        } else if let Recurrence {
+            kind: Kind::Fold { op: Some(op), resets: false },
+            is_observed: false,
+            is_ordered: ordered,
+            ..
+        } = iteration.recurrence(var)
+        {
+            roles.insert(var, Role::Reduction { op, ordered });
+        }
+    }
+    roles
 }
 
 impl<'a> Region<'a> {
-    /// `all` are the references to `object`, in order.
-    fn role(
-        &self,
-        id: LoopId,
-        object: Object,
-        all: &[&Reference<'a>],
-        exposed: &FxHashSet<VarId>,
-    ) -> Option<Role> {
+    /// Values do not follow memory, so an array is a reduction only if each statement that touches it
+    /// folds something into an element. `all` are the references to it, in order.
+    fn role_in_memory(&self, id: LoopId, all: &[&Reference<'a>]) -> Option<Role> {
         let carrier = &self.loops[id];
         let [start, end] = [carrier.statements.start, carrier.statements.end]
             .map(|at| all.partition_point(|reference| reference.statement.index() < at));
         let inside = all[start..end].iter().filter(|own| self.nest(own.statement).contains(&id));
         let (writes, reads): (Vec<&Reference>, Vec<&Reference>) =
             inside.partition(|reference| reference.write);
-        let updates: Option<Vec<Update>> = writes.iter().map(|write| self.update(write)).collect();
-        let Some(updates) = updates.filter(|all| all.iter().all(|u| u.op == all[0].op)) else {
-            let Object::Var(var) = object else { return None };
-            return (!exposed.contains(&var)).then_some(Role::Private);
-        };
-        let op = updates.first()?.op;
-        let is_step = |(write, update): (&&Reference, &Update)| {
-            self.statement(write.statement).parent == Some(carrier.header)
-                && update
-                    .others
-                    .iter()
-                    .all(|e| e.ty.is_integer() && carrier.effects.is_invariant(e))
-        };
-        let counts = matches!(object, Object::Var(_)) && op == BinOp::Add;
-        if counts
-            && carrier.effects.continues.is_empty()
-            && writes.iter().zip(&updates).all(is_step)
-        {
-            return Some(Role::Induction);
-        }
-        let ordered = updates.iter().any(|update| update.ordered);
-        (reads.len() == writes.len()).then_some(Role::Reduction { op, ordered })
+        let updates: Vec<(BinOp, bool)> =
+            writes.iter().map(|write| self.update(write)).collect::<Option<_>>()?;
+        let (op, ordered) = (updates.first()?.0, updates.iter().any(|update| update.1));
+        (reads.len() == writes.len() && updates.iter().all(|update| update.0 == op))
+            .then_some(Role::Reduction { op, ordered })
     }
 
-    fn update(&self, write: &Reference<'a>) -> Option<Update<'a>> {
-        let statement = self.statement(write.statement);
-        let (StmtKind::Assign(_, value) | StmtKind::Store(_, value)) = &statement.stmt.kind else {
-            return None;
+    /// The operation by which a store folds values into its element, and whether it rounds in order.
+    fn update(&self, write: &Reference<'a>) -> Option<(BinOp, bool)> {
+        let (own, statement) = (write.accessed.place()?, self.statement(write.statement));
+        let StmtKind::Store(_, value) = &statement.stmt.kind else { return None };
+        let parent = statement.parent.map(|parent| self.statement(parent).stmt);
+        let tests_it = |stmt: &&Stmt| {
+            let is_own = |part: &Expr| matches!(&part.kind, ExprKind::Load(it) if **it == *own);
+            matches!(stmt.kind, StmtKind::If { .. }) && walk::any_own_expr(stmt, is_own)
         };
-        let is_old = |expr: &Expr| match (write.accessed, &expr.kind) {
-            (Accessed::Var(own), ExprKind::Var(var)) => own == *var,
-            (Accessed::Place(own), ExprKind::Load(place)) => *own == **place,
-            _ => false,
+        let mut update = [parent.filter(tests_it).unwrap_or(statement.stmt).clone()];
+        let mut kernel = Kernel {
+            vars: self.kernel.vars.clone(),
+            arrays: self.kernel.arrays.clone(),
+            ..Kernel::default()
         };
-        // `if x > best { best = x; }`
-        if let Some(parent) = statement.parent.filter(|_| statement.block == 0)
-            && let StmtKind::If { condition, .. } = &self.statement(parent).stmt.kind
-            && let ExprKind::Compare(comparison, a, b) = &condition.kind
-            && ((**a == *value && is_old(b)) || (**b == *value && is_old(a)))
-        {
-            let op = match if is_old(b) { *comparison } else { comparison.swapped() } {
-                CmpOp::Gt | CmpOp::Ge => BinOp::Max,
-                CmpOp::Lt | CmpOp::Le => BinOp::Min,
-                CmpOp::Eq | CmpOp::Ne => return None,
-            };
-            return Some(Update { op, ordered: false, others: vec![value] });
-        }
-
-        // Follow one operation down to the old value.
-        let (mut update, mut expr) = (None::<Update>, value);
-        while !is_old(expr) {
-            let holds_old = |operand: &Expr| operand.any(&mut |part| is_old(part));
-            let (op, next, others) = match &expr.kind {
-                ExprKind::Binary(BinOp::Sub, a, b) => (BinOp::Add, &**a, vec![&**b]),
-                ExprKind::Binary(op, a, b) if holds_old(a) => (*op, &**a, vec![&**b]),
-                ExprKind::Binary(op, a, b) => (*op, &**b, vec![&**a]),
-                ExprKind::Fma(parts) => (BinOp::Add, &parts[2], vec![&parts[0], &parts[1]]),
-                _ => return None,
-            };
-            let update = update.get_or_insert(Update { op, ordered: false, others: Vec::new() });
-            op.identity(expr.ty).filter(|_| op == update.op)?;
-            update.ordered |=
-                expr.ty.is_float() && !expr.fast && matches!(op, BinOp::Add | BinOp::Mul);
-            update.others.extend(others);
-            expr = next;
-        }
-        update
+        let element = kernel.new_var("element", value.ty, true, own.span);
+        edit::keep_in_variable(&kernel, &mut update, own, element);
+        let recurrence = Iteration::of_body(
+            &kernel,
+            self.kernel.unused_label(),
+            None,
+            &update,
+            Aliasing::Excluded,
+        )
+        .recurrence(element);
+        let Kind::Fold { op, resets: false } = recurrence.kind else { return None };
+        op.filter(|_| !recurrence.is_observed).map(|op| (op, recurrence.is_ordered))
     }
-}
-
-/// The variables that `stmt` may read before it has assigned them.
-fn exposed_reads(stmt: &Stmt) -> FxHashSet<VarId> {
-    /// Gives the variables that `block` is sure to assign, and leaves `assigned` as it found it.
-    fn visit(
-        block: &[Stmt],
-        assigned: &mut FxHashSet<VarId>,
-        exposed: &mut FxHashSet<VarId>,
-    ) -> FxHashSet<VarId> {
-        let mut own = FxHashSet::default();
-        for stmt in block {
-            let mut read = |var: VarId| _ = assigned.contains(&var) || exposed.insert(var);
-            stmt.for_each_expr(|expr| expr.walk(&mut |part| part.as_var().map_or((), &mut read)));
-            let inner: Vec<_> =
-                stmt.blocks().map(|inner| visit(inner, assigned, exposed)).collect();
-            let sure = match (&stmt.kind, &inner[..]) {
-                (StmtKind::Assign(var, _), _) => vec![*var],
-                (StmtKind::If { .. }, [a, b]) => a.intersection(b).copied().collect(),
-                _ => Vec::new(),
-            };
-            own.extend(sure.into_iter().filter(|&var| assigned.insert(var)));
-        }
-        own.iter().for_each(|var| _ = assigned.remove(var));
-        own
-    }
-    let mut exposed = FxHashSet::default();
-    visit(std::slice::from_ref(stmt), &mut FxHashSet::default(), &mut exposed);
-    exposed
 }

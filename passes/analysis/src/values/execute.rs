@@ -9,7 +9,7 @@ use stripmine_ir::loops::{
 };
 
 use super::graph::Load;
-use super::{Access, Def, Evaluation, Iteration, ValueId, Values};
+use super::{Access, Aliasing, Def, Evaluation, Iteration, ValueId, Values};
 use crate::Effects;
 
 /// The values of the mutable variables at one point, and the condition that control gets there.
@@ -36,56 +36,95 @@ struct Executor<'a, 'k> {
     memory: Memory<'a>,
     evaluations: Vec<Evaluation<'a>>,
     accesses: Vec<Access<'a>>,
-    reads: Vec<ValueId>,
+    inner_headers: FxHashMap<ValueId, [ValueId; 2]>,
+    inner_controls: FxHashMap<Label, Vec<ValueId>>,
+    outputs: Vec<ValueId>,
+}
+
+/// The parts of a loop that make up an iteration.
+#[derive(Clone, Copy)]
+struct Loop<'a> {
+    label: Label,
+    counter: Option<VarId>,
+    condition: Option<&'a Expr>,
+    body: &'a [Stmt],
+}
+
+impl<'a> Loop<'a> {
+    fn of(stmt: &'a Stmt) -> Loop<'a> {
+        let (label, body) = stmt.label().zip(stmt.blocks().next()).expect("it is a loop");
+        let condition = match &stmt.kind {
+            StmtKind::While(repeat) => Some(&repeat.condition),
+            _ => None,
+        };
+        Loop { label, counter: stmt.declared_var(), condition, body }
+    }
 }
 
 impl<'a> Iteration<'a> {
     /// The analysis of a `for` or a `while` loop. The condition of a `while` is the first thing in
     /// its iteration.
     pub fn of(kernel: &Kernel, stmt: &'a Stmt) -> Iteration<'a> {
+        Iteration::of_loop(kernel, Loop::of(stmt), Aliasing::Possible)
+    }
+
+    /// That of a loop with this label and this variable around `body`.
+    pub fn of_body(
+        kernel: &Kernel,
+        label: Label,
+        counter: Option<VarId>,
+        body: &'a [Stmt],
+        aliasing: Aliasing,
+    ) -> Iteration<'a> {
+        Iteration::of_loop(kernel, Loop { label, counter, condition: None, body }, aliasing)
+    }
+
+    fn of_loop(kernel: &Kernel, source: Loop<'a>, aliasing: Aliasing) -> Iteration<'a> {
         let mut executor = Executor {
             kernel,
             values: Values::new(),
             state: State { reach: Values::TRUE, vars: BTreeMap::new() },
             immutable: FxHashMap::default(),
             jumps: Vec::new(),
-            memory: Memory::of(stmt),
+            memory: Memory::of(source.body, aliasing),
             evaluations: Vec::new(),
             accesses: Vec::new(),
-            reads: Vec::new(),
+            inner_headers: FxHashMap::default(),
+            inner_controls: FxHashMap::default(),
+            outputs: Vec::new(),
         };
-        let (label, mut reaches) = (stmt.label().expect("a loop has a label"), Vec::new());
-        let carried = executor.iterate(stmt, &mut reaches);
-        let Executor { values, state, evaluations, accesses, reads, .. } = executor;
-        let next = carried.into_iter().map(|var| (var, state.vars[&var])).collect();
+        let mut reaches = Vec::new();
+        let carried = executor.iterate(source, &mut reaches);
         Iteration {
-            values,
-            label,
-            next,
-            repeats: state.reach,
+            values: executor.values,
+            label: source.label,
+            next: carried.into_iter().map(|var| (var, executor.state.vars[&var])).collect(),
+            repeats: executor.state.reach,
             reaches,
-            evaluations,
-            accesses,
-            reads,
+            evaluations: executor.evaluations,
+            accesses: executor.accesses,
+            inner_headers: executor.inner_headers,
+            inner_controls: executor.inner_controls,
+            outputs: executor.outputs,
         }
     }
 }
 
 impl<'a> Executor<'a, '_> {
-    /// Runs the loop `stmt` from its header to its back edge, and gives the variables that it carries.
-    fn iterate(&mut self, stmt: &'a Stmt, reaches: &mut Vec<ValueId>) -> Vec<VarId> {
-        let (label, body) = stmt.label().zip(stmt.blocks().next()).expect("it is a loop");
+    /// Runs a loop from its header to its back edge, and gives the variables that it carries.
+    fn iterate(&mut self, source: Loop<'a>, reaches: &mut Vec<ValueId>) -> Vec<VarId> {
+        let Loop { label, counter, condition, body } = source;
         let effects = Effects::of(self.kernel, body);
         let carried = Vec::from_iter(&effects.vars_assigned - &effects.vars_declared);
         for &var in &carried {
             let header = self.values.make(Def::Header(label, var), self.kernel.vars[var].ty);
             self.state.vars.insert(var, header);
         }
-        if let Some(var) = stmt.declared_var() {
+        if let Some(var) = counter {
             self.immutable.insert(var, self.values.make(Def::Counter(label, var), Scalar::I64));
         }
-        if let StmtKind::While(repeat) = &stmt.kind {
-            let holds = self.expr(&repeat.condition);
+        if let Some(condition) = condition {
+            let holds = self.expr(condition);
             let (fails, mut leaving) = (self.values.not(holds), self.state.clone());
             leaving.reach = self.values.and(leaving.reach, fails);
             self.jumps.push((Target::Break(label), leaving));
@@ -117,11 +156,21 @@ impl<'a> Executor<'a, '_> {
                 };
             }
             StmtKind::Store(place, value) => {
-                self.access(place);
-                self.expr(value);
+                let (indices, value) = (self.indices(place), self.expr(value));
+                let reach = self.state.reach;
+                self.accesses.push(Access { place, indices, value, is_store: true, reach });
                 self.memory.write(self.kernel, place.array);
             }
-            StmtKind::Alloc { array, .. } => self.memory.write(self.kernel, *array),
+            StmtKind::Alloc { array, .. } => {
+                for extent in &self.kernel.arrays[*array].shape {
+                    extent.walk(&mut |part| {
+                        let known = |var| self.state.vars.get(&var).or(self.immutable.get(&var));
+                        self.outputs.extend(part.as_var().and_then(known));
+                    });
+                }
+                self.outputs.push(self.state.reach);
+                self.memory.write(self.kernel, *array);
+            }
             StmtKind::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
             StmtKind::For(_) | StmtKind::While(_) => self.inner_loop(stmt),
             StmtKind::Block(label, body) => {
@@ -132,17 +181,25 @@ impl<'a> Executor<'a, '_> {
             StmtKind::Break(label) => self.jump(Target::Break(*label)),
             StmtKind::Continue(label) => self.jump(Target::Continue(*label)),
             StmtKind::Return(_) => {
-                stmt.for_each_expr(|expr| _ = self.expr(expr));
+                self.output(stmt);
                 self.jump(Target::Return);
             }
-            StmtKind::Require(_) => stmt.for_each_expr(|expr| _ = self.expr(expr)),
+            StmtKind::Require(_) => self.output(stmt),
             StmtKind::Call(result, _) => {
-                let value = self.values.opaque(stripmine_ir::Scalar::I64, Vec::new());
+                self.output(stmt);
+                let value = self.values.opaque(Scalar::I64, Vec::new());
                 self.immutable.insert(*result, value);
                 let shared = self.kernel.arrays.iter().filter(|(_, array)| array.may_be_shared());
                 shared.for_each(|(array, _)| self.memory.write(self.kernel, array));
             }
         }
+    }
+
+    fn output(&mut self, stmt: &'a Stmt) {
+        stmt.for_each_expr(|expr| {
+            let value = self.expr(expr);
+            self.outputs.extend([value, self.state.reach]);
+        });
     }
 
     fn jump(&mut self, target: Target) {
@@ -221,7 +278,13 @@ impl<'a> Executor<'a, '_> {
         let runs = self.values.opaque(Scalar::Bool, control);
         self.state.reach = self.values.and(before.reach, runs);
         self.memory.write_all(self.kernel, stmt);
-        let carried = self.iterate(stmt, &mut Vec::new());
+        let carried = self.iterate(Loop::of(stmt), &mut Vec::new());
+        self.inner_controls.insert(label, vec![runs, self.state.reach]);
+        for &var in &carried {
+            let ty = self.kernel.vars[var].ty;
+            let header = self.values.make(Def::Header(label, var), ty);
+            self.inner_headers.insert(header, [before.vars[&var], self.state.vars[&var]]);
+        }
         self.memory.write_all(self.kernel, stmt);
 
         let jumps = self.jumps.split_off(first_jump);
@@ -244,19 +307,27 @@ impl<'a> Executor<'a, '_> {
     }
 
     fn expr(&mut self, expr: &'a Expr) -> ValueId {
+        let value = self.evaluate(expr);
+        self.evaluations.push(Evaluation { expr, value, reach: self.state.reach });
+        value
+    }
+
+    fn evaluate(&mut self, expr: &'a Expr) -> ValueId {
         let def = match &expr.kind {
             ExprKind::Const(known) => Def::Const(*known),
-            ExprKind::Var(var) if let Some(&value) = self.state.vars.get(var) => {
-                self.reads.push(value);
-                return value;
-            }
+            ExprKind::Var(var) if let Some(&value) = self.state.vars.get(var) => return value,
             ExprKind::Var(var) => match self.immutable.get(var) {
                 Some(&value) => return value,
                 None => Def::Invariant(*var),
             },
             ExprKind::Load(place) => {
-                let indices = self.access(place);
-                Def::Load(Box::new(self.memory.load(self.kernel, place, indices)))
+                let indices = self.indices(place);
+                let load = self.memory.load(self.kernel, place, indices.clone());
+                self.values.span = expr.span;
+                let value = self.values.make(Def::Load(Box::new(load)), expr.ty);
+                let reach = self.state.reach;
+                self.accesses.push(Access { place, indices, value, is_store: false, reach });
+                return value;
             }
             ExprKind::Unary(op, a) => Def::Unary(*op, self.expr(a)),
             ExprKind::Binary(op, a, b) => Def::Binary(*op, [self.expr(a), self.expr(b)], expr.fast),
@@ -276,12 +347,7 @@ impl<'a> Executor<'a, '_> {
             }
         };
         self.values.span = expr.span;
-        let is_noted = matches!(def, Def::Compare(..) | Def::Load(_)) || expr.may_fail_itself();
-        let value = self.values.make(def, expr.ty);
-        if is_noted {
-            self.evaluations.push(Evaluation { expr, value, reach: self.state.reach });
-        }
-        value
+        self.values.make(def, expr.ty)
     }
 
     /// The value of an expression that is evaluated only if `condition` holds.
@@ -293,11 +359,8 @@ impl<'a> Executor<'a, '_> {
         value
     }
 
-    /// Gives the subscripts.
-    fn access(&mut self, place: &'a Place) -> Vec<ValueId> {
-        let indices: Vec<ValueId> = place.indices().map(|index| self.expr(index)).collect();
-        self.accesses.push(Access { place, indices: indices.clone(), reach: self.state.reach });
-        indices
+    fn indices(&mut self, place: &'a Place) -> Vec<ValueId> {
+        place.indices().map(|index| self.expr(index)).collect()
     }
 }
 
@@ -319,12 +382,13 @@ struct Memory<'a> {
     declared: FxHashSet<ArrayId>,
     /// The stores so far to each array, or under `None` to all those that may overlap.
     versions: FxHashMap<Option<ArrayId>, usize>,
+    aliasing: Aliasing,
 }
 
 impl<'a> Memory<'a> {
-    fn of(stmt: &'a Stmt) -> Memory<'a> {
-        let mut memory = Memory::default();
-        walk_stmts(std::slice::from_ref(stmt), &mut |stmt| match &stmt.kind {
+    fn of(body: &'a [Stmt], aliasing: Aliasing) -> Memory<'a> {
+        let mut memory = Memory { aliasing, ..Memory::default() };
+        walk_stmts(body, &mut |stmt| match &stmt.kind {
             StmtKind::Store(place, _) => _ = memory.stored.insert((place.array, &place.fields)),
             StmtKind::Alloc { array, .. } => _ = memory.declared.insert(*array),
             _ => {}
@@ -333,7 +397,8 @@ impl<'a> Memory<'a> {
     }
 
     fn version(&mut self, kernel: &Kernel, array: ArrayId) -> &mut usize {
-        self.versions.entry((!kernel.arrays[array].may_be_shared()).then_some(array)).or_default()
+        let is_shared = self.aliasing == Aliasing::Possible && kernel.arrays[array].may_be_shared();
+        self.versions.entry((!is_shared).then_some(array)).or_default()
     }
 
     fn write(&mut self, kernel: &Kernel, array: ArrayId) {

@@ -3,7 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Label, Place, VarId};
-use stripmine_ir::{Arena, BinOp, CmpOp, Scalar, Span, UnOp, Value, define_id};
+use stripmine_ir::{Arena, BinOp, CmpOp, Id, Scalar, Span, UnOp, Value, define_id};
 
 define_id!(
     /// Operands have lower numbers than the operation that uses them.
@@ -65,6 +65,8 @@ struct Node {
 pub struct Values {
     nodes: Arena<ValueId, Node>,
     numbers: FxHashMap<Def, ValueId>,
+    /// The operations that opaque nodes stand for where a chain was cut.
+    cut: FxHashMap<ValueId, Def>,
     /// The span of the nodes that are made next.
     pub(super) span: Span,
 }
@@ -89,8 +91,8 @@ impl Values {
     pub const TRUE: ValueId = ValueId(1);
 
     pub(super) fn new() -> Values {
-        let (nodes, numbers, span) = Default::default();
-        let mut values = Values { nodes, numbers, span };
+        let (nodes, numbers, cut, span) = Default::default();
+        let mut values = Values { nodes, numbers, cut, span };
         for truth in [false, true] {
             values.constant(truth.into());
         }
@@ -99,6 +101,35 @@ impl Values {
 
     pub fn def(&self, value: ValueId) -> &Def {
         &self.nodes[value].def
+    }
+
+    /// Like [`Values::def`], but a chain is not cut. So a query must not recurse on this.
+    pub fn operation(&self, value: ValueId) -> &Def {
+        self.cut.get(&value).unwrap_or(self.def(value))
+    }
+
+    /// All the values so far, operands before the operations that use them.
+    pub fn ids(&self) -> impl Iterator<Item = ValueId> + use<> {
+        (0..self.nodes.len()).map(ValueId::new)
+    }
+
+    /// Whether this operation itself rounds, and may not be reassociated.
+    pub fn rounds(&self, value: ValueId) -> bool {
+        self.ty(value).is_float()
+            && matches!(
+                self.operation(value),
+                Def::Fma(_) | Def::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul, _, false)
+            )
+    }
+
+    /// The integer that `value` is, without the conversions that keep every integer as it is.
+    pub fn before_widening(&self, value: ValueId) -> ValueId {
+        match *self.def(value) {
+            Def::Cast(narrow, ty) if is_widening(self.ty(narrow), ty) => {
+                self.before_widening(narrow)
+            }
+            _ => value,
+        }
     }
 
     pub fn ty(&self, value: ValueId) -> Scalar {
@@ -128,13 +159,19 @@ impl Values {
 
     /// `value`, and all that it is computed from.
     pub fn parts(&self, value: ValueId) -> Vec<ValueId> {
-        self.parts_of_all(vec![value])
+        self.closure(vec![value], |_| Vec::new())
     }
 
-    pub(super) fn parts_of_all(&self, mut parts: Vec<ValueId>) -> Vec<ValueId> {
+    /// `parts`, and all that their operands and their `hidden` inputs lead to.
+    pub(super) fn closure(
+        &self,
+        mut parts: Vec<ValueId>,
+        hidden: impl Fn(ValueId) -> Vec<ValueId>,
+    ) -> Vec<ValueId> {
         let (mut seen, mut done) = (FxHashSet::default(), 0);
         while let Some(&part) = parts.get(done) {
-            parts.extend(self.def(part).operands().iter().filter(|&&it| seen.insert(it)));
+            let inputs = self.def(part).operands().iter().copied().chain(hidden(part));
+            parts.extend(inputs.filter(|&it| seen.insert(it)));
             done += 1;
         }
         parts
@@ -154,20 +191,42 @@ impl Values {
 
     /// The node for `def`, or for something simpler that equals it.
     pub fn make(&mut self, def: Def, ty: Scalar) -> ValueId {
-        let known = |value| self.as_const(value);
         match def {
             Def::Unary(UnOp::Not, a) if ty == Scalar::Bool => self.not(a),
-            Def::Unary(op, a) if let Some(a) = known(a) => self.constant(op.eval(a)),
+            Def::Unary(op, a) if let Some(a) = self.as_const(a) => self.constant(op.eval(a)),
+            Def::Unary(op, a) if let Some([test, then, otherwise]) = self.as_constant_choice(a) => {
+                let [then, otherwise] =
+                    [then, otherwise].map(|arm| self.make(Def::Unary(op, arm), ty));
+                self.select(test, then, otherwise)
+            }
             Def::Binary(BinOp::And, [a, b], _) if ty == Scalar::Bool => self.and(a, b),
             Def::Binary(BinOp::Or, [a, b], _) if ty == Scalar::Bool => self.or(a, b),
             Def::Binary(op, pair, fast) => self.binary(op, pair, fast, ty),
             Def::Compare(op, [a, b]) => self.compare(op, a, b),
             Def::Select([condition, then, otherwise]) => self.select(condition, then, otherwise),
             Def::Cast(a, _) if self.ty(a) == ty => a,
-            Def::Cast(a, _) if let Some(a) = known(a) => self.constant(a.cast(ty)),
+            Def::Cast(a, _) if let Some(a) = self.as_const(a) => self.constant(a.cast(ty)),
+            Def::Cast(a, _) if let Some(narrow) = self.narrowed(a, ty) => narrow,
             Def::Final(_, a) if self.is_invariant(a) => a,
             def => self.number(def, ty),
         }
+    }
+
+    /// The value of type `ty` that `wide` was widened from. C chooses between its promoted values,
+    /// so a choice between two such counts too.
+    fn narrowed(&mut self, wide: ValueId, ty: Scalar) -> Option<ValueId> {
+        is_widening(ty, self.ty(wide)).then_some(())?;
+        let narrow = |this: &mut Values, value| match *this.def(value) {
+            Def::Const(known) if known.cast(ty).cast(known.ty()) == known => {
+                Some(this.constant(known.cast(ty)))
+            }
+            _ => Some(this.before_widening(value)).filter(|&it| this.ty(it) == ty),
+        };
+        narrow(self, wide).or_else(|| {
+            let [test, then, otherwise] = self.as_select(wide)?;
+            let [then, otherwise] = [narrow(self, then)?, narrow(self, otherwise)?];
+            Some(self.select(test, then, otherwise))
+        })
     }
 
     fn binary(&mut self, op: BinOp, mut pair: [ValueId; 2], fast: bool, ty: Scalar) -> ValueId {
@@ -177,6 +236,11 @@ impl Values {
         match pair.map(|operand| self.as_const(operand)) {
             [Some(a), Some(b)] if let Some(result) = op.eval(a, b) => self.constant(result),
             [_, Some(b)] if !ty.is_float() && op.is_right_identity(b) => pair[0],
+            _ if ty.is_integer()
+                && let Some(simpler) = self.integer_rules(op, pair, ty) =>
+            {
+                simpler
+            }
             _ => self.number(Def::Binary(op, pair, fast), ty),
         }
     }
@@ -196,7 +260,11 @@ impl Values {
             ),
         };
         let value = match depth > MAX_DEPTH {
-            true => self.opaque(ty, def.operands().to_vec()),
+            true => {
+                let opaque = self.opaque(ty, def.operands().to_vec());
+                self.cut.insert(opaque, def.clone());
+                opaque
+            }
             false => self.nodes.push(Node { def: def.clone(), ty, span: self.span, depth, varies }),
         };
         self.numbers.insert(def, value);
@@ -268,4 +336,8 @@ impl Values {
         };
         Some(expr.at(span))
     }
+}
+
+fn is_widening(from: Scalar, to: Scalar) -> bool {
+    from.is_integer() && to.is_integer() && to.holds_all(from)
 }

@@ -26,8 +26,29 @@ impl Values {
             (Values::FALSE, _) => Values::FALSE,
             _ if a == b => a,
             _ if self.not(a) == b => Values::FALSE,
+            _ if let Some(both) = self.intersect_orders(a, b) => both,
             (a, b) => self.number(Def::Binary(BinOp::And, [a, b], false), Scalar::Bool),
         }
+    }
+
+    /// `x <= y && x != y` is `x < y`.
+    fn intersect_orders(&mut self, a: ValueId, b: ValueId) -> Option<ValueId> {
+        match (self.def(a), self.def(b)) {
+            (&Def::Compare(CmpOp::Le, [x, y]), &Def::Compare(CmpOp::Ne, pair))
+            | (&Def::Compare(CmpOp::Ne, pair), &Def::Compare(CmpOp::Le, [x, y]))
+                if pair == [x.min(y), x.max(y)] =>
+            {
+                Some(self.compare(CmpOp::Lt, x, y))
+            }
+            _ => None,
+        }
+    }
+
+    /// The two sides of an `||`.
+    pub fn as_or(&mut self, value: ValueId) -> Option<[ValueId; 2]> {
+        let &Def::Unary(UnOp::Not, neither) = self.def(value) else { return None };
+        let &Def::Binary(BinOp::And, sides, _) = self.def(neither) else { return None };
+        (self.ty(value) == Scalar::Bool).then(|| sides.map(|side| self.not(side)))
     }
 
     /// `a || b` is `!(!a && !b)`, so that there is only one connective to reason about.
@@ -53,7 +74,48 @@ impl Values {
             _ if a == b && !self.ty(a).is_float() => {
                 self.constant(matches!(op, CmpOp::Eq | CmpOp::Le).into())
             }
+            _ if let Some(test) = self.compare_with_arm(op, a, b) => test,
+            _ if let Some(test) = self.compare_with_arm(op.swapped(), b, a) => test,
             _ => self.number(Def::Compare(op, [a, b]), Scalar::Bool),
+        }
+    }
+
+    /// `min(v, x) == x` is `x <= v`. This sees through a test of which way a choice went.
+    fn compare_with_arm(&mut self, op: CmpOp, choice: ValueId, arm: ValueId) -> Option<ValueId> {
+        (self.ty(arm) != Scalar::Bool && self.def(choice).operands().contains(&arm))
+            .then_some(())?;
+        let [test, then, otherwise] = self.as_select(choice)?;
+        let &Def::Compare(CmpOp::Lt, [low, high]) = self.def(test) else { return None };
+        let other = if then == arm { otherwise } else { then };
+        // Whether the choice is the lesser of the two, and so at most `arm`.
+        let is_least = match [then, otherwise] {
+            arms if arms == [low, high] => true,
+            arms if arms == [high, low] => false,
+            _ => return None,
+        };
+        let op = if is_least { op } else { op.swapped() };
+        if self.ty(arm).is_float() {
+            // Only this holds for a NaN too.
+            return (op == CmpOp::Lt && arm == otherwise).then_some(test);
+        }
+        let [near, far] = if is_least { [other, arm] } else { [arm, other] };
+        Some(match op {
+            CmpOp::Le => Values::TRUE,
+            CmpOp::Gt => Values::FALSE,
+            CmpOp::Lt | CmpOp::Ne => self.compare(CmpOp::Lt, near, far),
+            CmpOp::Ge | CmpOp::Eq => self.compare(CmpOp::Ge, near, far),
+        })
+    }
+
+    /// The condition and the arms of a `select`, or of the one that defines a `min` or a `max`.
+    pub fn as_select(&mut self, value: ValueId) -> Option<[ValueId; 3]> {
+        match *self.def(value) {
+            Def::Select(parts) => Some(parts),
+            Def::Binary(op @ (BinOp::Min | BinOp::Max), [a, b], _) => {
+                let order = if op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt };
+                Some([self.compare(order, b, a), b, a])
+            }
+            _ => None,
         }
     }
 
@@ -96,6 +158,13 @@ impl Values {
             (Values::FALSE, other) => self.and(opposite, other),
             (other, Values::TRUE) => self.or(opposite, other),
             (other, Values::FALSE) => self.and(condition, other),
+            // After `if x != last { last = x; }`, an integer is `x` whichever arm has run.
+            _ if self.ty(then).is_integer()
+                && *self.def(condition)
+                    == Def::Compare(CmpOp::Eq, [then.min(otherwise), then.max(otherwise)]) =>
+            {
+                otherwise
+            }
             _ if self.is_negative(condition) => self.select(opposite, otherwise, then),
             _ => self.number(Def::Select([condition, then, otherwise]), self.ty(then)),
         }
@@ -128,12 +197,23 @@ impl Values {
         conjuncts
     }
 
+    /// Whether `condition` has every conjunct of `consequence`.
+    pub fn implies(&self, condition: ValueId, consequence: ValueId) -> bool {
+        let known = self.conjuncts(condition);
+        self.conjuncts(consequence).iter().all(|it| known.contains(it))
+    }
+
     pub fn premise(&mut self, condition: ValueId) -> Premise {
         let mut known = FxHashMap::default();
         for holds in self.conjuncts(condition) {
             known.extend([(holds, Values::TRUE), (self.not(holds), Values::FALSE)]);
         }
         Premise(known)
+    }
+
+    /// `value`, with the second of each pair in the place of the first.
+    pub fn substituted(&mut self, value: ValueId, pairs: &[(ValueId, ValueId)]) -> ValueId {
+        self.given(value, &mut Premise(pairs.iter().copied().collect()))
     }
 
     /// What `value` is where `premise` holds.

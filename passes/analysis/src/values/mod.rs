@@ -18,17 +18,20 @@
 //! |---|---|
 //! | `graph` | The nodes, their numbering, and the way back to an expression |
 //! | `logic` | Conditions in a normal form, and what a value becomes where a condition holds |
+//! | `algebra` | The rules for integers |
 //! | `execute` | Runs the statements |
 
+mod algebra;
 mod execute;
 mod graph;
 mod logic;
 
 use std::collections::BTreeMap;
 
-use stripmine_ir::loops::{Expr, Label, Place, VarId};
+use rustc_hash::FxHashMap;
+use stripmine_ir::loops::{Block, Expr, Kernel, Label, Place, Stmt, VarId, edit};
 
-pub use graph::{Def, ValueId, Values};
+pub use graph::{Def, Load, ValueId, Values};
 pub use logic::Premise;
 
 /// What one iteration of a loop computes from the values with which it starts.
@@ -41,11 +44,24 @@ pub struct Iteration<'a> {
     pub repeats: ValueId,
     /// The condition that control gets to each statement at the top of the body.
     pub reaches: Vec<ValueId>,
-    /// The comparisons, the loads, and the divisions that can fail.
+    /// Every expression and subexpression, in the order in which they are evaluated.
     pub evaluations: Vec<Evaluation<'a>>,
     pub accesses: Vec<Access<'a>>,
-    /// What the mutable variables held when they were read.
-    reads: Vec<ValueId>,
+    /// The header values of inner loops, each with its value on entry and on the back edge.
+    pub(crate) inner_headers: FxHashMap<ValueId, [ValueId; 2]>,
+    /// For each inner loop, the values that decide how often it goes round.
+    inner_controls: FxHashMap<Label, Vec<ValueId>>,
+    /// What statements other than stores return, require or allocate, and when they do.
+    outputs: Vec<ValueId>,
+}
+
+/// Whether a store to one parameter may change another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Aliasing {
+    #[default]
+    Possible,
+    /// Whoever asks has a guard for that.
+    Excluded,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +77,9 @@ pub struct Evaluation<'a> {
 pub struct Access<'a> {
     pub place: &'a Place,
     pub indices: Vec<ValueId>,
+    /// What is loaded or stored.
+    pub value: ValueId,
+    pub is_store: bool,
     /// The condition under which it is made.
     pub reach: ValueId,
 }
@@ -86,7 +105,61 @@ impl Iteration<'_> {
 
     /// Whether a statement reads `value`, or something that is computed from it.
     pub fn is_read(&self, value: ValueId) -> bool {
-        self.values.parts_of_all(self.reads.clone()).contains(&value)
+        self.sources(self.evaluations.iter().map(|it| it.value).collect()).contains(&value)
+    }
+
+    /// These values and all that they depend on, through inner loops too.
+    pub fn sources(&self, values: Vec<ValueId>) -> Vec<ValueId> {
+        self.values.closure(values, |value| match self.inner_headers.get(&value) {
+            Some(inputs) => inputs.to_vec(),
+            None => self.control_of(value),
+        })
+    }
+
+    /// What the counter or a result of an inner loop depends on beside its operands.
+    pub(crate) fn control_of(&self, value: ValueId) -> Vec<ValueId> {
+        match *self.values.def(value) {
+            Def::Counter(label, _) if let Some(all) = self.inner_controls.get(&label) => {
+                vec![all[0]]
+            }
+            Def::Final(label, _) => self.inner_controls[&label].clone(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The values that matter outside the iteration, other than those of the carried variables.
+    pub fn effects(&self) -> impl Iterator<Item = ValueId> {
+        let stores = self.accesses.iter().filter(|access| access.is_store);
+        let stored = stores.flat_map(|it| it.indices.iter().copied().chain([it.value, it.reach]));
+        let controls = self.inner_controls.values().flatten().copied();
+        stored.chain(controls).chain(self.outputs.iter().copied()).chain([self.repeats])
+    }
+
+    /// `value` as an expression of the loop variable and of invariants, which cannot fail.
+    pub fn in_terms_of_counter(&self, kernel: &Kernel, value: ValueId) -> Option<Expr> {
+        let counter = &mut |part| match *self.values.def(part) {
+            Def::Counter(label, var) if label == self.label => Some(kernel.read(var)),
+            _ => None,
+        };
+        self.values.to_expr(value, counter).filter(|expr| !expr.can_fail())
+    }
+
+    /// A copy of `body`, which is that of this iteration, with what `replacement` gives for a value
+    /// wherever a variable is read that has it.
+    pub fn with_replaced(
+        &self,
+        body: &[Stmt],
+        replacement: impl Fn(ValueId) -> Option<Expr>,
+    ) -> Block {
+        let reads = self.evaluations.iter().filter(|it| it.expr.as_var().is_some());
+        let values: FxHashMap<*const Expr, ValueId> =
+            reads.map(|it| (it.expr as _, it.value)).collect();
+        edit::copy_with(body, |expr| replacement(*values.get(&(expr as _))?))
+    }
+
+    /// An expression of the source that has this value.
+    pub fn expression(&self, value: ValueId) -> Option<&Expr> {
+        self.evaluations.iter().find(|it| it.value == value).map(|it| it.expr)
     }
 
     /// Whether computing `value` before the loop shows no fault that the first iteration lacks.

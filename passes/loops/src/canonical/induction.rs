@@ -5,7 +5,6 @@
 //! Either way each iteration gets a variable of its own, and the loop carries no dependence on it.
 
 use stripmine_analysis::range::Counted;
-use stripmine_analysis::values::{Def, ValueId};
 use stripmine_analysis::{Affine, Effects, ScalarEvolution, Term, magnitude};
 use stripmine_ir::loops::build::{self, plus};
 use stripmine_ir::loops::{Block, Expr, For, Kernel, Stmt, StmtKind, VarId, edit, walk};
@@ -68,7 +67,7 @@ fn find(rewriter: &Rewriter, stmt: &Stmt, closed: &[VarId]) -> Vec<(VarId, Close
     let mut closed_form = |var: VarId| {
         let (header, next) = (evolution.iteration.header(var), evolution.next(var));
         let Some(step) = evolution.inductions.get(&var) else {
-            let left = in_terms_of_counter(rewriter.kernel, &evolution, next)?;
+            let left = evolution.iteration.in_terms_of_counter(rewriter.kernel, next)?;
             let gains = !left.ty.is_float() && evolution.iteration.is_read(header);
             return gains.then_some(ClosedForm::WrapAround(left));
         };
@@ -76,26 +75,12 @@ fn find(rewriter: &Rewriter, stmt: &Stmt, closed: &[VarId]) -> Vec<(VarId, Close
         (evolution.iteration.next[&var] != header).then_some(())?;
         let step =
             step.terms().try_fold(Affine::constant(step.constant), |sum, (&term, factor)| {
-                let term = in_terms_of_counter(rewriter.kernel, &evolution, term)?;
+                let term = evolution.iteration.in_terms_of_counter(rewriter.kernel, term)?;
                 Some(sum + &(Affine::term(Term::new(term)) * factor))
             });
         Some(ClosedForm::Linear(step?.to_expr()))
     };
     open.into_iter().filter_map(|var| Some((var, closed_form(var)?))).collect()
-}
-
-/// An expression of the loop variable and of invariants, which cannot fail.
-fn in_terms_of_counter(
-    kernel: &Kernel,
-    evolution: &ScalarEvolution,
-    value: ValueId,
-) -> Option<Expr> {
-    let values = evolution.values();
-    let counter = &mut |part| match *values.def(part) {
-        Def::Counter(label, var) if label == evolution.iteration.label => Some(kernel.read(var)),
-        _ => None,
-    };
-    values.to_expr(value, counter).filter(|expr| !expr.can_fail())
 }
 
 /// Whether `form` is simpler in terms of the number of the iteration than of the loop variable.

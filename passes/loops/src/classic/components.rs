@@ -6,9 +6,7 @@
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
-use stripmine_analysis::{
-    Accessed, Assumption, DependenceGraph, DependenceKind, Query, Role, access,
-};
+use stripmine_analysis::{Accessed, Assumption, DependenceGraph, DependenceKind, Query, access};
 use stripmine_ir::Span;
 use stripmine_ir::loops::{Expr, For, Kernel, Place, Stmt, StmtKind, VarId, build, walk};
 
@@ -36,8 +34,6 @@ pub struct Edge {
     pub distance: Option<i64>,
     /// It keeps the statements from running for several iterations at once in the present order.
     pub blocks: bool,
-    /// It only accumulates into a variable, in whatever order.
-    pub commutes: bool,
 }
 
 pub enum Object {
@@ -60,7 +56,7 @@ impl Order {
         let graph = DependenceGraph::new(rewriter.kernel, &rewriter.facts, &whole, &query).ok()?;
         let region = &graph.region;
         let mut edges = Vec::new();
-        for (dependence, role) in graph.dependences().zip(graph.roles()) {
+        for dependence in graph.dependences() {
             let nodes = graph.statements_of(dependence);
             let positions = nodes.map(|node| region.position_in(Some(NodeIndex::new(0)), node));
             let ([Some(from), Some(to)], 0 | 1) = (positions, dependence.level) else { continue };
@@ -79,10 +75,7 @@ impl Order {
                 || dependence.symbolic_distance.is_some();
             let is_memory = matches!(on, Object::Memory(_));
             let blocks = carried && backward && is_memory && !is_long;
-            let commutes = !is_memory
-                && matches!(role, Some(Role::Reduction { ordered: false, .. }))
-                && matches!(on, Object::Var(var) if rewriter.kernel.vars[var].ty.is_integer());
-            edges.push(Edge { from, to, kind, on, carried, distance, blocks, commutes });
+            edges.push(Edge { from, to, kind, on, carried, distance, blocks });
         }
         let guards = graph.guards.iter().map(|guard| guard.condition.clone()).collect();
         Some(Order { edges, statements: for_loop.body.len(), guards })

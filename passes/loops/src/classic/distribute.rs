@@ -5,6 +5,8 @@
 //! then strip-mined, so that this array is small and stays in the cache.
 
 use stripmine_analysis::range::Counted;
+use stripmine_analysis::recurrence::{Kind, Recurrence};
+use stripmine_analysis::values::{Aliasing, Iteration};
 use stripmine_analysis::{DependenceKind, Effects, access, endless};
 use stripmine_ir::loops::build::{self, plus};
 use stripmine_ir::loops::{
@@ -36,13 +38,12 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         let range = Counted::of(&rewriter.facts, original)?;
         let eager = rewriter.is_eager();
         let may_pay = || {
-            let is_suspect = rewriter.may_have_cycles(original)
-                || walk::any_stmt(&original.body, &is_recurrence);
-            is_suspect
-                && rewriter.may_vectorize(original)
+            rewriter.may_vectorize(original)
                 && !walk::has_loops(&original.body)
                 && !rewriter.is_border(original)
                 && access::block_weight(&original.body) >= MIN_WEIGHT
+                && (rewriter.may_have_cycles(original)
+                    || !recurrences(rewriter.kernel, original).is_empty())
         };
         (eager || may_pay()).then_some(())?;
         (!endless::parts_may_hide_fault(rewriter.kernel, &rewriter.facts, original))
@@ -51,7 +52,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         let prepared = build::with_body(original, separate_values(rewriter.kernel, &original.body));
         let (for_loop, order) = Order::with_opened_branches(rewriter, &prepared)?;
         let repeated = repeatable_lets(rewriter.kernel, &for_loop.body);
-        let pieces = partition(rewriter.kernel, &for_loop.body, &order, &repeated, eager);
+        let pieces = partition(rewriter.kernel, &for_loop, &order, &repeated, eager);
         let expanded = crossing_values(&for_loop.body, &order, &pieces);
         let parallel =
             pieces.iter().filter(|piece| !piece.is_serial).flat_map(|piece| &piece.members);
@@ -86,23 +87,23 @@ struct Piece {
     is_serial: bool,
 }
 
-/// Whether this computes a variable from its old value in a way that lanes cannot share.
-pub fn is_recurrence(stmt: &Stmt) -> bool {
-    fn folds(var: VarId, value: &Expr, chain: Option<BinOp>) -> bool {
-        let ExprKind::Binary(op, a, b) = &value.kind else {
-            return !value.reads_var(var) || value.as_var().is_some() || value.ty == Scalar::Bool;
-        };
-        let rounds = value.ty.is_float() && !value.fast && !matches!(op, BinOp::Min | BinOp::Max);
-        let op = if *op == BinOp::Sub && !b.reads_var(var) { BinOp::Add } else { *op };
-        let (inner, other) = if a.reads_var(var) { (a, b) } else { (b, a) };
-        !inner.reads_var(var)
-            || (!rounds
-                && !other.reads_var(var)
-                && op.identity(value.ty).is_some()
-                && (value.fast || chain.is_none_or(|outer| outer == op))
-                && folds(var, inner, Some(op)))
+/// The positions in the body of the statements that compute a variable from its old value, in a way
+/// that lanes can share at a high price or not at all.
+pub fn recurrences(kernel: &Kernel, for_loop: &For) -> Vec<usize> {
+    let For { label, var, ref body, .. } = *for_loop;
+    let updates = |stmt: &Stmt, var| matches!(&stmt.kind, StmtKind::Assign(own, value) if *own == var && value.reads_var(var));
+    let mut serial = walk::outer_assigned_vars(body);
+    serial.retain(|&var| walk::any_stmt(body, &|stmt| updates(stmt, var)));
+    if !serial.is_empty() {
+        let mut iteration = Iteration::of_body(kernel, label, Some(var), body, Aliasing::Excluded);
+        serial.retain(|&var| {
+            let Recurrence { kind, is_ordered, .. } = iteration.recurrence(var);
+            let is_integer = kernel.vars[var].ty.is_integer();
+            is_ordered || kind == Kind::Other || (kind == Kind::Linear && is_integer)
+        });
     }
-    matches!(&stmt.kind, StmtKind::Assign(var, value) if !folds(*var, value, None))
+    let is_serial = |stmt: &Stmt| serial.iter().any(|&var| updates(stmt, var));
+    (0..body.len()).filter(|&at| walk::any_stmt(&body[at..=at], &is_serial)).collect()
 }
 
 /// Gives names to the values that may leave a recurrence or enter it: the value of a variable
@@ -170,7 +171,7 @@ fn repeatable_lets(kernel: &Kernel, body: &[Stmt]) -> Vec<usize> {
 /// Orders the components, and joins the neighbours that are both serial or both not.
 fn partition(
     kernel: &Kernel,
-    body: &[Stmt],
+    for_loop: &For,
     order: &Order,
     repeated: &[usize],
     eager: bool,
@@ -179,7 +180,7 @@ fn partition(
     let is_mutable = |edge: &&Edge| matches!(edge.on, Object::Var(var) if kernel.vars[var].mutable);
     let backwards = order.edges.iter().filter(is_mutable).map(|edge| (edge.to, edge.from));
     let components = order.components(order.edges.iter().map(Edge::link).chain(backwards));
-    let serial = serial_components(body, order, &components);
+    let (body, serial) = (&for_loop.body, serial_components(kernel, for_loop, order, &components));
     let is_serial = |component| serial.contains(&component);
     let follows = |previous: Option<usize>, next| {
         eager || repeated.contains(&next) || previous.is_some_and(is_serial) == is_serial(next)
@@ -203,7 +204,12 @@ fn partition(
     pieces
 }
 
-fn serial_components(body: &[Stmt], order: &Order, components: &Components) -> Vec<usize> {
+fn serial_components(
+    kernel: &Kernel,
+    for_loop: &For,
+    order: &Order,
+    components: &Components,
+) -> Vec<usize> {
     let flows = || order.edges.iter().filter(|edge| edge.kind == DependenceKind::Raw);
     let cycles = order.components(flows().map(Edge::link));
     let is_long_cycle = |edge: &&Edge| {
@@ -211,13 +217,11 @@ fn serial_components(body: &[Stmt], order: &Order, components: &Components) -> V
             && matches!(edge.on, Object::Var(_))
             && edge.from != edge.to
             && cycles.is_inside_one(edge)
-            && matches!(body[edge.to].kind, StmtKind::Let(..))
+            && matches!(for_loop.body[edge.to].kind, StmtKind::Let(..))
     };
     let blocked = order.edges.iter().filter(|edge| edge.blocks && components.is_inside_one(edge));
-    let recurrences = (0..body.len()).filter(|&at| {
-        flows().any(|edge| edge.carried && edge.to == at)
-            && walk::any_stmt(&body[at..=at], &is_recurrence)
-    });
+    let is_carried_to = |&at: &usize| flows().any(|edge| edge.carried && edge.to == at);
+    let recurrences = recurrences(kernel, for_loop).into_iter().filter(is_carried_to);
     let statements =
         blocked.chain(flows().filter(is_long_cycle)).map(|edge| edge.from).chain(recurrences);
     statements.map(|at| components.of(at)).collect()

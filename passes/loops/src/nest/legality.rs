@@ -2,9 +2,9 @@
 
 use stripmine_analysis::{
     Accessed, Assumption, Component, Dependence, DependenceGraph, DependenceKind, Direction, Query,
+    recurrence,
 };
-use stripmine_ir::BinOp;
-use stripmine_ir::loops::{Expr, ExprKind, Place, Stmt, StmtKind, VarId, walk, walk_stmts};
+use stripmine_ir::loops::{Expr, Place, Stmt, walk};
 
 use crate::rewriter::Rewriter;
 
@@ -124,7 +124,7 @@ impl Edge {
 /// Tells the dependences of `whole` from those of its sums in variables that have no order.
 pub fn binds(graph: &DependenceGraph, whole: &[Stmt]) -> impl Fn(&Dependence) -> bool {
     let mut free = walk::assigned_vars(whole);
-    free.retain(|&var| is_free_reduction(whole, var));
+    free.retain(|&var| recurrence::is_commutative(graph.region.kernel, whole, var));
     move |dependence| {
         let accessed = graph.region.references[dependence.from].accessed;
         !matches!(accessed, Accessed::Var(var) if free.contains(&var))
@@ -138,29 +138,4 @@ pub fn vectors(all: impl Iterator<Item = Vec<String>>) -> String {
     texts.sort();
     texts.dedup();
     if texts.is_empty() { "none".to_owned() } else { texts.join(", ") }
-}
-
-/// Whether `block` does nothing with `var` but fold values into it, in a way that has no order.
-pub fn is_free_reduction(block: &[Stmt], var: VarId) -> bool {
-    let (mut is_free, mut folds) = (true, None);
-    walk_stmts(block, &mut |stmt| match &stmt.kind {
-        StmtKind::Assign(own, value) if *own == var => {
-            let fold = free_fold(var, value);
-            is_free &= fold.is_some() && *folds.get_or_insert(fold) == fold;
-        }
-        _ => stmt.for_each_expr(|expr| is_free &= !expr.reads_var(var)),
-    });
-    is_free
-}
-
-/// The associative and commutative operation by which `value` folds something into `var`.
-fn free_fold(var: VarId, value: &Expr) -> Option<BinOp> {
-    use BinOp::{Add, And, Max, Min, Or, Sub, Xor};
-    let ExprKind::Binary(op @ (Add | Sub | Min | Max | And | Or | Xor), a, b) = &value.kind else {
-        return None;
-    };
-    let folds = |own: &Expr, other: &Expr| own.as_var() == Some(var) && !other.reads_var(var);
-    let is_free =
-        (value.fast || !value.ty.is_float()) && (folds(a, b) || *op != Sub && folds(b, a));
-    is_free.then_some(if *op == Sub { Add } else { *op })
 }

@@ -10,6 +10,7 @@
 //! | `band`, `domain` | Perfectly nested loops; their iterations as constraints, and back to bounds |
 //! | `legality`, `stride` | What the dependences allow; how the accesses move through memory |
 //! | `fission`, `jam`, `scratch` | Distribution, unroll-and-jam and scalar expansion, as tools for the others |
+//! | `normalize` | Undoes tiles, reversals and scratch rows that were made by hand |
 //! | `schedule` | Affine schedules for nests of any shape: tiles, skews, shifts, fusion, distribution |
 //! | `directive` | `@tile` |
 //! | `trailing`, `substitution` | Block solvers, so that most of their work becomes a contraction |
@@ -29,6 +30,7 @@ mod fission;
 mod interchange;
 mod jam;
 mod legality;
+mod normalize;
 mod parallel;
 mod registers;
 mod schedule;
@@ -48,6 +50,7 @@ use crate::Context;
 use crate::rewriter::{Rewriter, Rule, rewrite};
 
 pub use directive::is_directed;
+pub use normalize::run as normalize;
 pub use parallel::{share_nests, share_sweeps};
 pub use schedule::{TiledPoint, TiledSpace};
 
@@ -139,9 +142,9 @@ pub fn is_nest(stmt: &Stmt) -> bool {
 fn is_settled(stmt: &Stmt) -> bool {
     stmt.as_for().is_some_and(|for_loop| {
         let Hints { ivdep, vectorize, unroll, tile, .. } = &for_loop.hints;
-        // `split` marks the short borders of a loop in this way, and they may go wherever it does.
-        let is_border = *vectorize == Vectorize::Never && *unroll == Some(1);
+        // A border, or a loop over tiles, is only kept small. That says nothing of its place in a nest.
+        let is_kept_small = *vectorize == Vectorize::Never && *unroll == Some(1);
         let is_plain = *vectorize == Vectorize::Auto && unroll.is_none();
-        *ivdep || !tile.is_empty() || !(is_plain || is_border)
+        *ivdep || !tile.is_empty() || !(is_plain || is_kept_small)
     })
 }

@@ -6,12 +6,13 @@
 //! accumulator that still fits the register file: for a matrix product with 16 registers, 6 by 2.
 
 use stripmine_analysis::access;
+use stripmine_analysis::recurrence;
 use stripmine_ir::loops::{Place, Stmt, VarId, walk};
 use stripmine_ir::target::Arch;
 
 use super::contraction::{Contraction, Schedule};
 use super::stride::{Access, Stride};
-use super::{jam, legality, stride};
+use super::{jam, stride};
 use crate::rewriter::Rewriter;
 
 /// Each row needs addresses of its own, in scalar registers.
@@ -94,7 +95,9 @@ pub fn choose(rewriter: &Rewriter, contraction: &Contraction) -> Option<Tile> {
     let lanes = if rewriter.is_eager() { 2 } else { jam::lanes(rewriter, bytes) };
 
     // Lanes along the innermost loop need no shuffles, and narrow data gets more of them.
-    let is_free = contraction.accumulators().all(|var| legality::is_free_reduction(core, var));
+    let is_free = contraction
+        .accumulators()
+        .all(|var| recurrence::is_commutative(rewriter.kernel, core, var));
     let along = |it: &Access| it.stride(rewriter, inner[inner.len() - 1]) != Stride::Far;
     let has_rival = is_free && operands.iter().all(along) && !rewriter.is_eager();
     let is_widening = operands.iter().all(|operand| operand.bytes < bytes);

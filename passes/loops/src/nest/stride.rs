@@ -65,7 +65,7 @@ impl Access<'_> {
         }
     }
 
-    fn byte_stride(&self, rewriter: &Rewriter, var: VarId) -> Option<i64> {
+    pub fn byte_stride(&self, rewriter: &Rewriter, var: VarId) -> Option<i64> {
         let dimensions = rewriter.kernel.layout(self.place).dimensions;
         let mut moving = self.place.indices().zip(dimensions).filter(|it| it.0.reads_var(var));
         moving.try_fold(0i64, |sum, (index, dimension)| {

@@ -1,6 +1,7 @@
 //! Recognises a word that gets one bit from each iteration, so that a mask can be copied into it.
 
 use stripmine_analysis::{Affine, Interval};
+use stripmine_ir::loops::build::not;
 use stripmine_ir::loops::edit::rewrite;
 use stripmine_ir::loops::walk::uncast;
 use stripmine_ir::loops::{Block, Expr, ExprKind, StmtKind, VarId};
@@ -74,6 +75,16 @@ impl Legality<'_> {
         let (op, a, b) = match &low_bits(value, ty).kind {
             ExprKind::Var(var) if *var == word => return Some(Vec::new()),
             ExprKind::Binary(op @ (BinOp::Or | BinOp::And), a, b) => (*op, a, b),
+            ExprKind::Select(parts) => {
+                let mut changes = Vec::new();
+                for (arm, test) in
+                    [(&parts[1], parts[0].clone()), (&parts[2], not(parts[0].clone()))]
+                {
+                    let under = |it: Change| Change { test: test.clone().and(it.test), ..it };
+                    changes.extend(self.changes(word, arm)?.into_iter().map(under));
+                }
+                return Some(changes);
+            }
             _ => return None,
         };
         let (earlier, mask) = if a.reads_var(word) { (a, b) } else { (b, a) };

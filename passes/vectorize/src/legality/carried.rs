@@ -1,16 +1,17 @@
 //! Finds a way to carry each variable that outlives an iteration, or says why there is none.
 
-use stripmine_analysis::recurrence::{self, Form};
-use stripmine_analysis::{access, endless};
+use stripmine_analysis::recurrence::{Kind, Recurrence};
+use stripmine_analysis::values::{Aliasing, Def, Evaluation, Iteration};
+use stripmine_analysis::{Effects, access, endless};
 use stripmine_ir::loops::edit::rewrite;
-use stripmine_ir::loops::{ExprKind, Place, StmtKind, VarId, walk, walk_exprs_mut};
-use stripmine_ir::{BinOp, Scalar};
+use stripmine_ir::loops::{Block, Expr, ExprKind, Place, StmtKind, VarId, walk, walk_exprs_mut};
+use stripmine_ir::{BinOp, CmpOp, Scalar};
 
-use super::describe::noun;
+use super::materialize::{Materializer, localize};
 use super::slice::Vars;
-use super::syntax::forget_proofs;
-use super::{Legality, slice, survival};
-use crate::plan::{Carried, Refusal, Scan, ScanStep};
+use super::syntax::{assign, declare, forget_proofs, named, to_bits};
+use super::{Legality, slice};
+use crate::plan::{Carried, Refusal, Scan, ScanStep, noun};
 
 /// More variables than this would not stay in registers, and take quadratic time to analyse.
 const MOST_CARRIED: usize = 64;
@@ -22,53 +23,194 @@ impl Legality<'_> {
                 "it carries more than {MOST_CARRIED} variables between iterations"
             )));
         }
-        self.live_out.clone().into_iter().for_each(|var| self.respell_extremes(var));
-        // What the other ways of carrying assign is as visible as the variables themselves.
-        let mut visible = self.live_out.clone();
-        visible.extend(self.body.carried.iter().flat_map(Carried::vars));
-        let analyze = |&var: &VarId| {
-            (var, recurrence::analyze(self.kernel, &self.body.stmts, var, &visible, false))
-        };
-        let recurrences: Vec<_> = self.live_out.iter().map(analyze).collect();
-        let mut scans = Vec::new();
-        for (var, recurrence) in recurrences {
-            let is_float = self.kernel.vars[var].ty.is_float();
-            let carried = match (recurrence.form, recurrence.observed) {
-                (Form::Other, _) if self.kernel.vars[var].ty != Scalar::Bool => {
-                    return Err(self.refuse_recurrence(var, &visible));
-                }
-                (Form::Free, false) => Carried::Last { var },
-                (Form::Fold { op: Some(op @ (BinOp::Min | BinOp::Max)), resets: false }, false)
-                    if is_float =>
-                {
-                    match self.body.written.is_empty() {
-                        true => Carried::Extremum { var, op },
-                        false => Carried::Selection(self.select_extremum(var, op)),
-                    }
-                }
-                (Form::Fold { op: Some(op), resets: false }, false) => {
-                    Carried::Reduction { var, op }
-                }
-                (Form::Fold { op: None, .. }, false) if recurrence.only_overwritten => {
-                    Carried::Selection(self.select_last(var))
-                }
-                (form, _) => {
-                    scans.push((var, form));
-                    continue;
-                }
-            };
-            self.body.carried.push(carried);
+        if self.live_out.is_empty() {
+            return self.order_look_aheads(Vec::new());
         }
+        let stmts = std::mem::take(&mut self.body.stmts);
+        let mut iteration = self.iteration(&stmts, Aliasing::Possible);
+        let mut materializer = Materializer::new(&stmts);
+        self.live_out.retain(|var| iteration.next.contains_key(var));
+        for key in self.live_out.clone() {
+            self.carry_selection(&mut iteration, &mut materializer, key);
+        }
+        let mut scans = Vec::new();
+        for var in self.live_out.clone() {
+            let recurrence = iteration.recurrence(var);
+            let is_reordered =
+                !recurrence.is_ordered || self.test_exact_sum(&iteration, var).is_some();
+            if recurrence.kind == Kind::Other || !is_reordered {
+                return Err(self.refuse_recurrence(var, recurrence.kind));
+            }
+            self.restate(&mut iteration, &mut materializer, var, recurrence);
+            if self.carry_in_lanes(&mut iteration, &mut materializer, var, recurrence).is_none() {
+                let step = self.scan_step(&mut iteration, &mut materializer, var, recurrence);
+                scans.push((var, step, recurrence));
+            }
+        }
+        self.body.stmts = materializer.finish(self.kernel, &mut self.body.unmerged);
+        self.settle_carried();
         self.order_look_aheads(scans)
     }
 
+    /// Plans `key` together with the variables that it selects, unless it is just a reduction.
+    fn carry_selection(
+        &mut self,
+        iteration: &mut Iteration,
+        materializer: &mut Materializer,
+        key: VarId,
+    ) -> Option<()> {
+        let found = iteration.selection(key)?;
+        let vars = found.payload.iter().map(|it| it.0).chain([key]).collect::<Vars>();
+        let is_reduction = vars.len() == 1 && found.extremum.is_exact(self.kernel.vars[key].ty);
+        (!is_reduction && vars.is_subset(&self.live_out)).then_some(())?;
+        let selection = self.select_best(iteration, materializer, &found)?;
+        self.body.carried.push(Carried::Selection(selection));
+        self.live_out = &self.live_out - &vars;
+        Some(())
+    }
+
+    /// Assigns `var` its next value again, where the source takes a longer way to it. The first
+    /// assignments are then dead.
+    fn restate(
+        &mut self,
+        iteration: &mut Iteration,
+        materializer: &mut Materializer,
+        var: VarId,
+        recurrence: Recurrence,
+    ) -> Option<()> {
+        let (header, ty) = (iteration.header(var), self.kernel.vars[var].ty);
+        let values = &iteration.values;
+        let tests_it = |it: &Evaluation| matches!(*values.def(it.value), Def::Compare(_, sides) if sides.iter().any(|&side| values.before_widening(side) == header));
+        let is_tested = iteration.evaluations.iter().any(tests_it);
+        let is_at_hand = recurrence.kind == Kind::Free
+            && materializer.is_certain(iteration, iteration.next[&var]);
+        (is_tested || (is_at_hand && recurrence.is_observed)).then_some(())?;
+        let next = match recurrence.kind {
+            Kind::Free => iteration.next[&var],
+            _ => {
+                let extremum = iteration.extremum(var).filter(|it| it.is_exact(ty))?;
+                let values = &mut iteration.values;
+                let best =
+                    values.make(Def::Binary(extremum.op, [header, extremum.candidate], false), ty);
+                values.select(extremum.guard, best, header)
+            }
+        };
+        let next = materializer.expr(self.kernel, iteration, next)?;
+        materializer.last.push(assign(var, next));
+        Some(())
+    }
+
+    /// Lets each lane keep `var` for its own iterations, if no iteration needs to know the true one.
+    fn carry_in_lanes(
+        &mut self,
+        iteration: &mut Iteration,
+        materializer: &mut Materializer,
+        var: VarId,
+        recurrence: Recurrence,
+    ) -> Option<()> {
+        let is_float = self.kernel.vars[var].ty.is_float();
+        let carried = match recurrence.kind {
+            _ if recurrence.is_observed || recurrence.is_inexact => return None,
+            Kind::Free => Carried::Last { var },
+            Kind::Fold { op: Some(op @ (BinOp::Min | BinOp::Max)), resets: false } if is_float => {
+                Carried::Extremum { var, op }
+            }
+            Kind::Fold { op: Some(op), resets: false } => Carried::Reduction { var, op },
+            Kind::Fold { op: None, .. } => {
+                Carried::Selection(self.select_last(iteration, materializer, var)?)
+            }
+            _ => return None,
+        };
+        self.body.carried.push(carried);
+        Some(())
+    }
+
+    fn scan_step(
+        &mut self,
+        iteration: &mut Iteration,
+        materializer: &mut Materializer,
+        var: VarId,
+        recurrence: Recurrence,
+    ) -> Option<ScanStep> {
+        let mut name = |value, iteration: &mut Iteration| {
+            let value = materializer.expr(self.kernel, iteration, value)?;
+            let var = self.kernel.new_var("survives", value.ty, false, value.span);
+            materializer.last.push(declare(var, value));
+            Some(var)
+        };
+        let step = match recurrence.kind {
+            Kind::Free => ScanStep::Replace,
+            Kind::Fold { op: Some(op), resets: false } => ScanStep::Fold(op),
+            Kind::Fold { op, .. } => {
+                ScanStep::Segmented { op, keeps: name(iteration.keeps(var)?, iteration)? }
+            }
+            Kind::Linear => ScanStep::Linear { factor: name(iteration.factor(var)?, iteration)? },
+            Kind::Other => return None,
+        };
+        if let Kind::Fold { op: Some(op), .. } = recurrence.kind
+            && recurrence.is_inexact
+        {
+            // The scan takes it for a `min` or a `max`, and scalar code the iterations in which it is not.
+            (!self.has_inner_loops).then_some(())?;
+            let header = iteration.header(var);
+            let (before, after) =
+                (materializer.expr(self.kernel, iteration, header)?, self.kernel.read(var));
+            let scanned = Expr::binary(op, before, after.clone());
+            let mut differs = Expr::compare(CmpOp::Ne, to_bits(scanned), to_bits(after));
+            if let ScanStep::Segmented { keeps, .. } = step {
+                differs = self.kernel.read(keeps).and(differs);
+            }
+            materializer.last.push(self.exit_if(differs));
+            self.body.resumes = true;
+        }
+        Some(step)
+    }
+
+    /// Takes out of the lanes what is cheaper to find afterwards, and gives stamps to what needs them.
+    fn settle_carried(&mut self) {
+        let mut all = std::mem::take(&mut self.body.carried);
+        // A count that only moves a cursor is known from that.
+        let mut counts: Vars = (all.iter())
+            .filter_map(
+                |it| if let Carried::Reduction { var, .. } = *it { Some(var) } else { None },
+            )
+            .collect();
+        for carried in &mut all {
+            if let Carried::Cursor(cursor) = carried {
+                cursor.follower.take_if(|(var, _)| !counts.remove(var));
+            }
+        }
+        for carried in all {
+            let carried = match carried {
+                Carried::Reduction { var, .. } if !counts.contains(&var) => {
+                    localize(self.kernel, &mut self.body.stmts, var);
+                    continue;
+                }
+                Carried::Extremum { var, op } if !self.body.written.is_empty() => {
+                    Carried::Selection(self.select_extremum(var, op))
+                }
+                Carried::Selection(selection) => {
+                    for &(var, _) in &selection.replayed {
+                        localize(self.kernel, &mut self.body.stmts, var);
+                    }
+                    Carried::Selection(selection)
+                }
+                other => other,
+            };
+            self.body.carried.push(carried);
+        }
+    }
+
     /// Adds the scans, so that each look ahead comes after those whose results it reads.
-    fn order_look_aheads(&mut self, scans: Vec<(VarId, Form)>) -> Result<(), Refusal> {
+    fn order_look_aheads(
+        &mut self,
+        scans: Vec<(VarId, Option<ScanStep>, Recurrence)>,
+    ) -> Result<(), Refusal> {
         let mut pending: Vec<(Carried, Vars)> = Vec::new();
         for mut carried in std::mem::take(&mut self.body.carried) {
             match &mut carried {
                 Carried::Cursor(cursor) if !cursor.reads.is_empty() => {
-                    let mut slice = slice::of_var(&self.body.stmts, cursor.advance);
+                    let mut slice = slice::of_vars(&self.body.stmts, [cursor.advance]);
                     slice.inputs.remove(&cursor.advance);
                     cursor.slice = slice.stmts;
                     pending.push((carried, slice.inputs));
@@ -76,23 +218,26 @@ impl Legality<'_> {
                 _ => self.body.carried.push(carried),
             }
         }
-        for (var, form) in scans {
-            let mut slice = slice::of_var(&self.body.stmts, var);
-            slice.inputs.remove(&var);
-            let mut survival =
-                |linear| survival::add_survival(self.kernel, &mut slice.stmts, var, linear);
-            let step = match form {
-                Form::Free => ScanStep::Replace,
-                Form::Fold { op: Some(op), resets: false } => ScanStep::Fold(op),
-                Form::Fold { op, .. } => ScanStep::Segmented { op, keeps: survival(false) },
-                Form::Linear => ScanStep::Linear { factor: survival(true) },
-                Form::Other => {
-                    match survival::try_both_values(self.kernel, &mut slice.stmts, var) {
-                        Some(keeps) => ScanStep::Segmented { op: Some(BinOp::Xor), keeps },
-                        None => return Err(self.refuse_recurrence(var, &self.live_out)),
-                    }
+        for (var, step, recurrence) in scans {
+            let survives = match step {
+                Some(ScanStep::Segmented { keeps: it, .. } | ScanStep::Linear { factor: it }) => {
+                    Some(it)
                 }
+                _ => None,
             };
+            let mut slice = slice::of_vars(&self.body.stmts, survives.into_iter().chain([var]));
+            slice.inputs.remove(&var);
+            // The slice runs on a neutral value, which must not lead it to a fault.
+            let alone = (recurrence.steers_faults || self.has_exits)
+                .then(|| self.iteration(&slice.stmts, Aliasing::Possible).recurrence(var));
+            let step = match alone.filter(|_| self.has_exits) {
+                Some(alone) => self.step_without_exits(var, step, recurrence.kind, alone),
+                None => step,
+            };
+            let step = step
+                .or_else(|| self.try_both_values(&mut slice.stmts, var))
+                .filter(|_| alone.is_none_or(|it| !it.steers_faults));
+            let step = step.ok_or_else(|| self.refuse_recurrence(var, Kind::Other))?;
             pending.push((Carried::Scan(Scan { var, slice: slice.stmts, step }), slice.inputs));
         }
         while !pending.is_empty() {
@@ -104,6 +249,54 @@ impl Legality<'_> {
             self.body.carried.push(pending.remove(ready).0);
         }
         Ok(())
+    }
+
+    /// The step for a slice whose recurrence is `alone`. `step` and `kind` were found for the whole body,
+    /// where a test of `var` may be decided because one of its arms leaves the loop. In the slice, a
+    /// neutral value could take that arm.
+    fn step_without_exits(
+        &self,
+        var: VarId,
+        step: Option<ScanStep>,
+        kind: Kind,
+        alone: Recurrence,
+    ) -> Option<ScanStep> {
+        let is_flag = self.kernel.vars[var].ty == Scalar::Bool;
+        match alone.kind {
+            Kind::Other => None,
+            // Only these folds can be spelled as tests.
+            Kind::Fold { op: Some(op), resets }
+                if is_flag || matches!(op, BinOp::Min | BinOp::Max) =>
+            {
+                match resets || alone.is_inexact {
+                    true => step.filter(|_| !is_flag && alone.kind == kind),
+                    false => Some(ScanStep::Fold(op)),
+                }
+            }
+            _ => step,
+        }
+    }
+
+    /// Makes `slice` run for both values of the flag `var`. Whatever it does to a flag, the result is
+    /// that for `false`, flipped by the flag if the two differ.
+    fn try_both_values(&mut self, slice: &mut Block, var: VarId) -> Option<ScanStep> {
+        let (effects, kernel) = (Effects::of(self.kernel, slice), &mut *self.kernel);
+        let is_alone =
+            (&effects.vars_assigned - &effects.vars_declared).iter().all(|&it| it == var);
+        (kernel.vars[var].ty == Scalar::Bool
+            && is_alone
+            && !effects.may_fail
+            && !effects.has_loops)
+            .then_some(())?;
+        let mut both = vec![assign(var, Expr::constant(true))];
+        both.extend_from_slice(slice);
+        let from_true = named(kernel, &mut both, kernel.read(var));
+        both.push(assign(var, Expr::constant(false)));
+        both.append(slice);
+        let differs =
+            named(kernel, &mut both, Expr::binary(BinOp::Xor, from_true, kernel.read(var)));
+        *slice = both;
+        Some(ScanStep::Segmented { op: Some(BinOp::Xor), keeps: differs.as_var()? })
     }
 
     /// Moves the exits from the body to a look ahead. Their tests stay, and are dead code.
@@ -176,9 +369,8 @@ impl Legality<'_> {
     }
 
     fn refuse_cycle(&self, vars: impl Iterator<Item = VarId>) -> Refusal {
-        // The window that `promote` makes of an array has elements which the source never names.
-        let name = |var: VarId| match self.kernel.vars[var].name.split_once('[') {
-            Some((array, _)) => format!("earlier elements of `{array}`"),
+        let name = |var: VarId| match self.kernel.vars[var].element_of {
+            Some(array) => format!("earlier elements of `{}`", self.kernel.arrays[array].name),
             None => format!("`{}`", self.kernel.vars[var].name),
         };
         let mut names: Vec<String> = vars.map(name).collect();
@@ -189,17 +381,16 @@ impl Legality<'_> {
         ))
     }
 
-    fn refuse_recurrence(&self, var: VarId, visible: &Vars) -> Refusal {
+    fn refuse_recurrence(&self, var: VarId, kind: Kind) -> Refusal {
         let name = &self.kernel.vars[var].name;
-        let what = match recurrence::analyze(self.kernel, &self.body.stmts, var, visible, true).form
-        {
-            Form::Other => {
+        let what = match kind {
+            Kind::Other => {
                 return Refusal::new(format!(
                     "each iteration computes `{name}` from the value that the one before it left, \
                      by a recurrence that has no parallel form"
                 ));
             }
-            Form::Fold { op: Some(op), .. } => noun(op),
+            Kind::Fold { op: Some(op), .. } => noun(op),
             _ => "recurrence",
         };
         Refusal::new(format!(

@@ -158,7 +158,6 @@ impl Legality<'_> {
         let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
         // The graph sees neither the accesses of a cursor nor those of the prelude.
         self.body.cursors().next().is_none()
-            && !self.moves_loads
             && self.body.prelude.is_empty()
             && a.element == b.element
             && a.shape.len() == b.shape.len()

@@ -4,8 +4,8 @@
 //! covers `t += 0.5`, `if c { count += 1.0; }` and `sum += byte as f64`, up to a number of iterations
 //! that is tested before the loop.
 
-use stripmine_ir::loops::walk::as_increment;
-use stripmine_ir::loops::{Expr, ExprKind, StmtKind, VarId, walk_stmts, walk_stmts_mut};
+use stripmine_analysis::values::{Def, Iteration, ValueId};
+use stripmine_ir::loops::{Expr, VarId};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use super::Legality;
@@ -16,6 +16,9 @@ const FRACTION_BITS: u32 = 10;
 /// A sum that may round sooner than this is left alone.
 const FEWEST_ITERATIONS: u32 = 4096;
 
+/// The arms of conditions share their operations, so following each could take very long.
+const MOST_OPERATIONS: usize = 4096;
+
 /// The terms are multiples of `1 / scale`, and their magnitudes add up to at most `reach`.
 #[derive(Clone, Copy)]
 struct Terms {
@@ -24,21 +27,14 @@ struct Terms {
 }
 
 impl Legality<'_> {
-    pub fn free_exact_sum(&mut self, var: VarId) -> Option<()> {
+    /// Tests at the entry that `var` does not round, if it is such a sum.
+    pub fn test_exact_sum(&mut self, iteration: &Iteration, var: VarId) -> Option<()> {
         let (sum, end) = (self.kernel.read(var), &self.source.end);
         let is_counted = self.facts.is_stable(end) && !end.can_fail();
         (sum.ty.is_float() && is_counted && !self.has_inner_loops).then_some(())?;
-        let mut all = Some(Terms { scale: 1.0, reach: 0.0 });
-        walk_stmts(&self.body.stmts, &mut |stmt| match &stmt.kind {
-            StmtKind::Assign(target, value) if *target == var => {
-                let term = as_increment(var, value).filter(|_| !value.fast);
-                all = all
-                    .zip(term.and_then(|(_, term)| self.as_term(term)))
-                    .map(|(a, b)| Terms { scale: a.scale.max(b.scale), reach: a.reach + b.reach });
-            }
-            _ => {}
-        });
-        let Terms { scale, reach } = all?;
+        let (header, mut budget) = (iteration.header(var), MOST_OPERATIONS);
+        let Terms { scale, reach } =
+            self.terms(iteration, iteration.next[&var], Some(header), &mut budget)?;
         // One bit is spare, for the rounding of the test itself.
         let digits =
             if sum.ty == Scalar::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
@@ -57,10 +53,6 @@ impl Legality<'_> {
             Expr::compare(CmpOp::Eq, to_bits(whole), to_bits(start)),
             Expr::compare(CmpOp::Le, furthest, number(room - reach * scale)),
         ]);
-        walk_stmts_mut(&mut self.body.stmts, &mut |stmt| match &mut stmt.kind {
-            StmtKind::Assign(target, value) if *target == var => value.fast = true,
-            _ => {}
-        });
         self.body.notes.push(format!(
             "`{}` is an exact sum for up to {} iterations from zero; \
              a run that might round is left to scalar code",
@@ -70,20 +62,37 @@ impl Legality<'_> {
         Some(())
     }
 
-    fn as_term(&self, term: &Expr) -> Option<Terms> {
-        match &term.kind {
-            ExprKind::Const(value) => {
+    /// What `value` adds to `sum`, or `value` itself as a term.
+    fn terms(
+        &self,
+        iteration: &Iteration,
+        value: ValueId,
+        sum: Option<ValueId>,
+        budget: &mut usize,
+    ) -> Option<Terms> {
+        *budget = budget.checked_sub(1)?;
+        let (values, mut of) =
+            (&iteration.values, |value, sum| self.terms(iteration, value, sum, budget));
+        match (values.def(value), sum) {
+            _ if sum == Some(value) => Some(Terms { scale: 1.0, reach: 0.0 }),
+            (Def::Const(value), None) => {
                 let mut scales = (0..=FRACTION_BITS).map(|bits| f64::from(1 << bits));
                 let scale = scales.find(|scale| (value.as_f64() * scale).fract() == 0.0)?;
                 Some(Terms { scale, reach: value.as_f64().abs() })
             }
-            ExprKind::Cast(whole) if !whole.ty.is_float() => {
-                let range = self.facts.range(whole);
+            (&Def::Cast(whole, _), None) if !values.ty(whole).is_float() => {
+                let range = self.facts.range(iteration.expression(whole)?);
                 Some(Terms { scale: 1.0, reach: range.greatest.max(-range.least) as f64 })
             }
-            ExprKind::Select(parts) => {
-                let (a, b) = (self.as_term(&parts[1])?, self.as_term(&parts[2])?);
+            (&Def::Select([_, then, otherwise]), _) => {
+                let (a, b) = (of(then, sum)?, of(otherwise, sum)?);
                 Some(Terms { scale: a.scale.max(b.scale), reach: a.reach.max(b.reach) })
+            }
+            (&Def::Binary(op @ (BinOp::Add | BinOp::Sub), [a, b], _), Some(header)) => {
+                let is_swapped = op == BinOp::Add && values.parts(b).contains(&header);
+                let [old, term] = if is_swapped { [b, a] } else { [a, b] };
+                let (a, b) = (of(old, sum)?, of(term, None)?);
+                Some(Terms { scale: a.scale.max(b.scale), reach: a.reach + b.reach })
             }
             _ => None,
         }

@@ -7,22 +7,21 @@ mod columns;
 mod cursor;
 mod delay;
 mod dependences;
-mod describe;
 mod divergence;
 mod events;
 mod exact;
-mod extremes;
 mod jumps;
+mod materialize;
 mod no_wrap;
 mod overlap;
 mod selection;
 mod serial;
 mod slice;
 mod stores;
-mod survival;
 mod syntax;
 
 use rustc_hash::FxHashSet;
+use stripmine_analysis::values::{Aliasing, Iteration, ValueId};
 use stripmine_analysis::{Assumption, Effects, Facts, Written, endless};
 use stripmine_ir::loops::build::for_stmt;
 use stripmine_ir::loops::walk::{any_stmt, is_jump, own_places, size};
@@ -64,8 +63,6 @@ pub(super) struct Legality<'a> {
     pub effects: Effects,
     pub has_inner_loops: bool,
     pub has_exits: bool,
-    /// Whether a load has been moved across a store to another array.
-    pub moves_loads: bool,
     first_new_var: VarId,
     /// What holds inside the loop.
     pub facts: Facts,
@@ -183,7 +180,6 @@ impl<'a> Legality<'a> {
             effects,
             has_inner_loops: inside.has_loops,
             has_exits: inside.exits(),
-            moves_loads: false,
             facts,
             body,
             live_out: inside.vars_assigned.difference(&inside.vars_declared).copied().collect(),
@@ -202,21 +198,17 @@ impl<'a> Legality<'a> {
         stores::merge_arms(self.kernel, &mut self.body.stmts);
         if !self.live_out.is_empty() || self.has_exits {
             stores::forward(self.kernel, &mut self.body.stmts, &self.effects);
-            self.spell_out_steps();
-            self.normalize_updates();
         }
         // Dependences are clearest while the loops are still counted, and no later step reorders accesses.
         let with_jumps = self.has_inner_loops.then(|| self.body.stmts.clone());
         jumps::into_flags(self.kernel, &mut self.body, source.label);
+        self.name_keys();
         self.find_cursors();
         for var in self.live_out.clone() {
-            self.find_bits(var).or_else(|| self.free_exact_sum(var));
+            self.find_bits(var);
         }
         self.find_serial_stores();
         let analysed = with_jumps.unwrap_or_else(|| self.body.stmts.clone());
-        if !self.live_out.is_empty() {
-            self.find_contests();
-        }
         self.carry_variables()?;
         self.extract_exits();
         let diverges = self.find_varying();
@@ -231,6 +223,33 @@ impl<'a> Legality<'a> {
     pub fn exit_if(&self, test: Expr) -> Stmt {
         let leave = Stmt::new(StmtKind::Break(self.source.label), test.span);
         when(test, vec![leave])
+    }
+
+    /// The values of one iteration of `stmts`, which is the body or some version of it.
+    pub fn iteration<'s>(&self, stmts: &'s [Stmt], aliasing: Aliasing) -> Iteration<'s> {
+        Iteration::of_body(self.kernel, self.source.label, Some(self.source.var), stmts, aliasing)
+    }
+
+    /// `value` as an expression that needs nothing but the loop variable, and so may run anywhere.
+    pub fn in_terms_of_counter(&self, iteration: &Iteration, value: ValueId) -> Option<Expr> {
+        let expr = iteration.in_terms_of_counter(self.kernel, value)?;
+        (!expr.reads_memory() && !self.reads_new_var(&expr)).then_some(expr)
+    }
+
+    /// A quick test of whether a subscript may depend on the carried variable `var`.
+    pub fn subscripts_read(&self, var: VarId) -> bool {
+        let mut dependent = Vars::from([var]);
+        let mut found = false;
+        walk_stmts(&self.body.stmts, &mut |stmt| {
+            let depends = |expr: &Expr| dependent.iter().any(|&var| expr.reads_var(var));
+            own_places(stmt, &mut |place, _, _| found |= place.indices().any(depends));
+            if let StmtKind::Let(own, value) | StmtKind::Assign(own, value) = &stmt.kind
+                && depends(value)
+            {
+                dependent.insert(*own);
+            }
+        });
+        found
     }
 
     pub fn limit_lanes(&mut self, lanes: u32) {

@@ -68,8 +68,7 @@ impl Legality<'_> {
 
     /// Whether a group of lanes makes all its accesses itself, each once for all lanes.
     fn keeps_order(&self) -> bool {
-        !self.moves_loads
-            && !self.has_inner_loops
+        !self.has_inner_loops
             && self.body.serial.is_empty()
             && !self.body.carried.iter().any(|carried| matches!(carried, Carried::Delay(_)))
     }

@@ -16,9 +16,9 @@ pub(super) struct Slice {
     pub inputs: Vars,
 }
 
-/// The statements that give `var` its value at the end of `body`.
-pub(super) fn of_var(body: &[Stmt], var: VarId) -> Slice {
-    let mut inputs = Vars::from([var]);
+/// The statements that give these variables their values at the end of `body`.
+pub(super) fn of_vars(body: &[Stmt], vars: impl IntoIterator<Item = VarId>) -> Slice {
+    let mut inputs = Vars::from_iter(vars);
     Slice { stmts: Slicer::default().backwards(body, &mut inputs), inputs }
 }
 

@@ -8,6 +8,7 @@
 mod address;
 mod alloc;
 mod bytes;
+mod choice;
 mod condition;
 mod control;
 mod emitted;

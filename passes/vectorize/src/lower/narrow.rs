@@ -23,7 +23,11 @@ impl Lowerer<'_> {
             return self.b.cast(value, to);
         }
         if to.is_integer() {
-            return self.low_bits(value, to, LOOK_BACK);
+            let converted = self.low_bits(value, to, LOOK_BACK);
+            if to.bits() < from.scalar.bits() {
+                self.ranges.truncated.insert(converted, value);
+            }
+            return converted;
         }
         if let Some(whole) = self.as_whole_float(value, to) {
             return whole;
@@ -81,11 +85,23 @@ impl Lowerer<'_> {
         if let Some(test) = self.bit_test(op, a, b) {
             return test;
         }
+        // `x + c == d` is `x == d - c`.
+        if let (CmpOp::Eq | CmpOp::Ne, &Op::Binary(BinOp::Add, x, c)) = (op, self.b.op(a))
+            && [c, b].iter().all(|&it| self.b.as_const(it).is_some())
+        {
+            let moved = self.b.binary(BinOp::Sub, b, c);
+            return self.narrowed_compare(op, x, moved);
+        }
+        let wide = (op, a, b);
         let (a, b) = (self.clamped_near(a, b), self.clamped_near(b, a));
         let both = union(self.range(a), self.range(b));
         let narrow = self.cheapest_holder(both, &[a, b], Scalar::ALL);
         let (a, b) = (self.cast(a, narrow), self.cast(b, narrow));
-        self.b.compare(op, a, b)
+        let mask = self.b.compare(op, a, b);
+        if self.b.as_const(mask).is_none() {
+            self.ranges.compared.insert(mask, wide);
+        }
+        mask
     }
 
     /// The narrowest of `types` that holds `range` and in which `values` can be computed from the

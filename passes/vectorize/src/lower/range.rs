@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_codegen::ranges;
-use stripmine_ir::Scalar;
 use stripmine_ir::vector::Val;
+use stripmine_ir::{CmpOp, Scalar};
 
 use super::Lowerer;
 
@@ -14,6 +14,10 @@ pub(super) struct Ranges {
     intervals: ranges::Ranges,
     /// The values that have been built again in a narrower type.
     pub narrowed: FxHashMap<(Val, Scalar), Val>,
+    /// For the result of a conversion that was made that way, its operand.
+    pub truncated: FxHashMap<Val, Val>,
+    /// For a comparison that was made in narrower lanes, what it stands for.
+    pub compared: FxHashMap<Val, (CmpOp, Val, Val)>,
     /// For a loop variable, a power of two and its remainder modulo that.
     pub residues: FxHashMap<Val, (i64, i64)>,
 }

@@ -323,6 +323,11 @@ impl Lowerer<'_> {
         let result = match (known(then).map(Value::is_true), known(otherwise).map(Value::is_true)) {
             (_, Some(false)) => self.b.binary(BinOp::And, condition, then),
             (Some(true), _) => self.b.binary(BinOp::Or, condition, otherwise),
+            _ if self.b.ty(then).is_vector()
+                && let Some(result) = self.as_one_operation(condition, then, otherwise) =>
+            {
+                result
+            }
             _ => self.b.select(condition, then, otherwise),
         };
         self.shape_of(result)

@@ -17,13 +17,13 @@
 use stripmine_analysis::values::{Evaluation, Iteration, ValueId};
 use stripmine_analysis::{Effects, ExitTest, ScalarEvolution, magnitude, range};
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Label, Stmt, StmtKind, VarId, While, build, edit, walk,
-    walk_exprs, walk_exprs_mut,
+    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, While, build, edit, walk,
 };
 use stripmine_ir::{CmpOp, Scalar, Span, Value};
 
 use super::trips::{Known, Preheader, Range, TripCounter};
 use crate::canonical::induction;
+use crate::canonical::tighten::exit_test;
 use crate::rewriter::Rewriter;
 
 /// The most nodes that are repeated for the last iteration.
@@ -189,9 +189,11 @@ impl<'a> CountedExits<'a> {
         }
         let as_written = tests.iter().flat_map(|test| [test.conjunct, values.not(test.conjunct)]);
         let as_written = Vec::from_iter(as_written);
-        let last = source.body.last().and_then(|last| exit_condition(last, source.label));
+        let last = source.body.last().and_then(|last| exit_test(last, source.label));
         let are_last = last.is_some_and(|last| {
-            let mut elsewhere = evaluations.iter().filter(|it| !last.contains(it.expr));
+            let compares = |it: &&Evaluation| matches!(it.expr.kind, ExprKind::Compare(..));
+            let mut elsewhere =
+                evaluations.iter().filter(compares).filter(|it| !last.contains(it.expr));
             comparisons.iter().all(|(expr, _)| last.contains(expr))
                 && !elsewhere.any(|it| as_written.contains(&it.value))
                 && !fails_within(last)
@@ -216,7 +218,7 @@ impl<'a> CountedExits<'a> {
         // Mostly it only tests and leaves.
         let only_leaves = |stmt: &Stmt| match &stmt.kind {
             StmtKind::Let(_, value) => !value.can_fail(),
-            _ => exit_condition(stmt, label).is_some_and(|condition| {
+            _ => exit_test(stmt, label).is_some_and(|condition| {
                 iteration.evaluations.iter().filter(|it| condition.contains(it.expr)).all(|it| {
                     !it.expr.may_fail_itself()
                         || has_passed(it.reach)
@@ -233,24 +235,9 @@ impl<'a> CountedExits<'a> {
 
     /// A copy of `part` of the body, in which the tests all pass or all fail.
     fn with_outcome(&self, part: &[Stmt], passes: bool) -> Block {
-        let mut outcomes = Vec::new();
-        walk_exprs(part, &mut |expr| {
+        edit::copy_with(part, |expr| {
             let found = self.comparisons.iter().find(|(own, _)| std::ptr::eq(*own, expr));
-            outcomes.push(found.map(|&(_, when_passing)| when_passing == passes));
-        });
-        let (mut copy, mut outcomes) = (part.to_vec(), outcomes.into_iter());
-        walk_exprs_mut(&mut copy, &mut |expr| {
-            if let Some(holds) = outcomes.next().flatten() {
-                *expr = Expr::constant(holds).at(expr.span);
-            }
-        });
-        copy
+            found.map(|&(_, when_passing)| Expr::constant(when_passing == passes))
+        })
     }
-}
-
-/// The condition of `if c { break; }`.
-fn exit_condition(stmt: &Stmt, own: Label) -> Option<&Expr> {
-    let StmtKind::If { condition, then, otherwise } = &stmt.kind else { return None };
-    let leaves = matches!(then[..], [Stmt { kind: StmtKind::Break(label), .. }] if label == own);
-    (leaves && otherwise.is_empty()).then_some(condition)
 }

@@ -1,20 +1,22 @@
-//! Removes the variables that nothing reads, and the loops and conditions that this leaves empty.
+//! Removes the variables that nothing reads or that only pass a value on, and the loops and conditions that this leaves empty.
 
 use stripmine_ir::Arena;
-use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId, walk, walk_stmts};
+use stripmine_ir::loops::{Block, Expr, Kernel, Stmt, StmtKind, VarId, edit, walk, walk_stmts};
 
-pub fn remove(kernel: &mut Kernel) -> bool {
+use super::MAX_VALUE_NODES;
+
+pub fn remove(kernel: &Kernel, body: &mut Block) -> bool {
     let none = kernel.vars.side_table(0);
     let mut uses = Uses { reads: none.clone(), assignments: none };
     // The rest of the kernel may read them.
-    walk::outer_assigned_vars(&kernel.body).into_iter().for_each(|var| uses.reads[var] += 1);
-    walk_stmts(&kernel.body, &mut |stmt| {
+    walk::outer_assigned_vars(body).into_iter().for_each(|var| uses.reads[var] += 1);
+    walk_stmts(body, &mut |stmt| {
         uses.count(stmt, 1);
         if let StmtKind::Alloc { array, .. } = stmt.kind {
             kernel.arrays[array].shape.iter().for_each(|extent| uses.count_reads(extent, None, 1));
         }
     });
-    uses.sweep(&mut kernel.body)
+    uses.sweep(body)
 }
 
 struct Uses {
@@ -58,7 +60,29 @@ impl Uses {
             !dead
         });
         block.reverse();
-        changed | self.skip_first_values(block)
+        changed | self.skip_first_values(block) | self.inline_updates(block)
+    }
+
+    /// Turns `let t = k + 1; k = t * 2;` into `k = (k + 1) * 2;`, if nothing else reads `t`.
+    fn inline_updates(&mut self, block: &mut Block) -> bool {
+        let before = block.len();
+        block.reverse();
+        block.dedup_by(|first, next| match (&first.kind, &mut next.kind) {
+            (StmtKind::Let(name, part), StmtKind::Assign(var, value))
+                if (self.reads[*name], self.assignments[*name]) == (1, 0)
+                    && !part.ty.is_float()
+                    && part.reads_var(*var)
+                    && value.reads_var(*name)
+                    && (!part.can_fail() || value.as_var().is_some())
+                    && walk::expr_size(part) + walk::expr_size(value) <= MAX_VALUE_NODES =>
+            {
+                *value = edit::substituted(value, *name, part);
+                true
+            }
+            _ => false,
+        });
+        block.reverse();
+        block.len() < before
     }
 
     /// Turns `let mut t = 0; t = x;` into `let mut t = x;`.
@@ -83,7 +107,11 @@ impl Uses {
             StmtKind::Let(var, _) => self.reads[*var] == 0 && self.assignments[*var] == 0,
             StmtKind::Assign(var, _) => self.reads[*var] == 0,
             StmtKind::If { then, otherwise, .. } => then.is_empty() && otherwise.is_empty(),
-            StmtKind::For(each) => each.body.is_empty() && each.step.as_int().is_some(),
+            StmtKind::For(each) => {
+                let only_leaves =
+                    |it: &Stmt| matches!(it.kind, StmtKind::Break(label) if label == each.label);
+                each.body.iter().all(only_leaves) && each.step.as_int().is_some()
+            }
             _ => false,
         };
         let mut can_fail = false;

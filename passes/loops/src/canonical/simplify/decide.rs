@@ -3,7 +3,7 @@
 use stripmine_analysis::{Affine, Facts, Interval, Term};
 use stripmine_ir::loops::walk::expr_size;
 use stripmine_ir::loops::{Expr, ExprKind};
-use stripmine_ir::{BinOp, Scalar, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 /// Decides a comparison, `min`, `max`, `abs`, a remainder or a quotient.
 pub fn by_facts(facts: &Facts, expr: &Expr) -> Option<Expr> {
@@ -34,6 +34,7 @@ pub fn by_facts(facts: &Facts, expr: &Expr) -> Option<Expr> {
             };
             Some(Expr::clone(if *op == BinOp::Min { smaller } else { larger }))
         }
+        ExprKind::Select(parts) if is_plain(expr) => as_extremum(facts, parts),
         ExprKind::Binary(op, a, b) => {
             let division = Division::of(*op, b).filter(|_| is_plain(a) && is_plain(b))?;
             let dividend = facts.exact(a);
@@ -47,6 +48,20 @@ pub fn by_facts(facts: &Facts, expr: &Expr) -> Option<Expr> {
         }
         _ => None,
     }
+}
+
+/// `if a < b { a } else { b }` is `min(a, b)`, which can be a bound of an affine loop.
+fn as_extremum(facts: &Facts, [test, then, otherwise]: &[Expr; 3]) -> Option<Expr> {
+    let ExprKind::Compare(order, a, b) = &test.kind else { return None };
+    let (tested, chosen) = (facts.difference(a, b)?, facts.difference(then, otherwise)?);
+    let order =
+        if tested == chosen { *order } else { (tested == -chosen).then_some(order.swapped())? };
+    let op = match order {
+        CmpOp::Lt | CmpOp::Le => BinOp::Min,
+        CmpOp::Gt | CmpOp::Ge => BinOp::Max,
+        CmpOp::Eq | CmpOp::Ne => return None,
+    };
+    Some(Expr::binary(op, then.clone(), otherwise.clone()))
 }
 
 /// Rewrites `(i + 2) - 1` or `i as i32 as i64`, if that makes it shorter.

@@ -26,6 +26,7 @@ use stripmine_ir::{BinOp, Scalar, Span, Value};
 use crate::rewriter::{Rewriter, rewrite};
 use crate::{Context, small_inputs};
 
+pub use dead::remove as remove_dead_code;
 pub use decide::Division;
 
 /// One change often allows another, but seldom more than this many in a row.
@@ -38,7 +39,10 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
     let mut changed = flags::retype(kernel) | wrapping::unmask(kernel);
     for _ in 0..MAX_ROUNDS {
         changed |= webs::split(kernel);
-        let simplified = rewrite(kernel, context, block) | dead::remove(kernel);
+        let simplified = rewrite(kernel, context, |rewriter, body| {
+            block(rewriter, body);
+            rewriter.changed |= dead::remove(rewriter.kernel, body);
+        });
         let assumed =
             context.speculates() && small_inputs::assume(kernel, &mut context.assumptions);
         changed |= simplified;

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use stripmine_analysis::values::{Def, ValueId};
 use stripmine_analysis::{
-    Affine, Evolution, ExitTest, Interval, Recurrence, ScalarEvolution, magnitude,
+    AddRecurrence, Affine, Evolution, ExitTest, Interval, ScalarEvolution, magnitude,
 };
 use stripmine_ir::loops::{Block, Expr, MAX_EXTENT, VarId, build, walk};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
@@ -113,7 +113,7 @@ impl TripCounter<'_, '_, '_, '_> {
         self.evolution.values().parts(limit.follows).into_iter().find_map(|part| {
             let var = self.evolution.iteration.as_header(part)?;
             let step = self.evolution.inductions.get(&var)?.clone();
-            let step = self.step(&Recurrence { value: part, step })?;
+            let step = self.step(&AddRecurrence { value: part, step })?;
             let counts_down = step.as_constant().is_some() && -step.clone() == limit.rate;
             (step == limit.rate || counts_down).then_some((var, step))
         })
@@ -264,7 +264,7 @@ impl TripCounter<'_, '_, '_, '_> {
     }
 
     /// Requires that a recurrence stays within its type up to the iteration in which `limit` is reached.
-    fn require_no_wrap(&mut self, recurrence: &Recurrence, limit: &Limit) -> Option<()> {
+    fn require_no_wrap(&mut self, recurrence: &AddRecurrence, limit: &Limit) -> Option<()> {
         let step = self.step(recurrence)?;
         let sign = [1, -1].into_iter().find(|&sign| step.clone() * sign == limit.rate);
         let (distance, factor) = match (sign, step.as_constant()) {
@@ -349,8 +349,8 @@ impl TripCounter<'_, '_, '_, '_> {
         succeeds
     }
 
-    fn step(&mut self, recurrence: &Recurrence) -> Option<Affine> {
-        let Recurrence { step, .. } = recurrence;
+    fn step(&mut self, recurrence: &AddRecurrence) -> Option<Affine> {
+        let AddRecurrence { step, .. } = recurrence;
         step.terms()
             .try_fold(Affine::constant(step.constant), |sum, (&term, coefficient)| {
                 let term = self.start(term)?;

@@ -70,7 +70,7 @@ fn uses(stmt: &Stmt, array: ArrayId) -> bool {
 }
 
 /// The place that all references to `array` are, if they are in bounds.
-fn only_place(block: &[Stmt], array: ArrayId) -> Option<Place> {
+pub fn only_place(block: &[Stmt], array: ArrayId) -> Option<Place> {
     let mut places = Vec::new();
     walk::walk_places(block, &mut |place, _| {
         places.extend((place.array == array).then_some(place))

@@ -8,6 +8,7 @@ use stripmine_ir::loops::{
     ArrayId, Block, For, Kernel, Stmt, StmtKind, Storage, build, edit, walk,
 };
 
+pub(crate) use self::contract::only_place;
 use super::components::{Object, Order};
 use crate::Context;
 use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
@@ -87,7 +88,7 @@ fn fuse_with_next(rewriter: &mut Rewriter, block: &mut Block, at: usize) -> Opti
     // A recurrence in one would keep the other scalar, and a load across two stores stalls.
     let is_streaming = || {
         order.edges.iter().all(|edge| !edge.carried || matches!(edge.on, Object::Var(_)))
-            && !walk::any_stmt(&fused.body, &super::distribute::is_recurrence)
+            && super::distribute::recurrences(rewriter.kernel, &fused).is_empty()
     };
     if !rewriter.is_eager() && !is_streaming() {
         let why = "the fused loop would carry a dependence, which is bad for its vectors";

@@ -1,7 +1,7 @@
-//! Replaces a store that the same iteration overwrites by a variable.
+//! Replaces a store that the same iteration may overwrite by a variable.
 
 use stripmine_analysis::{Effects, access, endless};
-use stripmine_ir::loops::{Block, ExprKind, Place, Stmt, StmtKind, build, walk, walk_exprs_mut};
+use stripmine_ir::loops::{Block, Place, Stmt, StmtKind, build, edit, walk};
 
 use crate::classic::components::MAX_STATEMENTS;
 use crate::rewriter::Rewriter;
@@ -30,26 +30,26 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
             "promote",
             format!("`{name}` is stored only with its last value"),
         );
-        let var = rewriter.kernel.new_var(&name, value.ty, false, place.span);
+        let var = rewriter.kernel.new_var(&name, value.ty, true, place.span);
         body[at].kind = StmtKind::Let(var, value);
-        walk_exprs_mut(&mut body[at + 1..=later], &mut |expr| {
-            if matches!(&expr.kind, ExprKind::Load(own) if **own == place) {
-                *expr = rewriter.kernel.read(var).at(expr.span);
-            }
-        });
+        edit::keep_in_variable(rewriter.kernel, &mut body[at + 1..=later], &place, var);
+        let last = Stmt::new(StmtKind::Store(place, rewriter.kernel.read(var)), body[later].span);
+        body.insert(later + 1, last);
         found = overwritten(rewriter, body);
     }
     Some(vec![build::for_stmt(for_loop, stmt.span)])
 }
 
-/// The position of the store that replaces the one at `at` before anything else can see it.
+/// The position of the statement that may replace the store at `at` before anything else can see it.
 fn overwriter(rewriter: &Rewriter, body: &[Stmt], at: usize) -> Option<usize> {
     let facts = &rewriter.facts;
     let StmtKind::Store(place, _) = &body[at].kind else { return None };
     let repeats = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(own, _) if own == place);
-    let later = at + 1 + body[at + 1..].iter().position(repeats)?;
+    let later = at + 1 + body[at + 1..].chunks(1).position(|it| walk::any_stmt(it, &repeats))?;
+    // A store in an inner loop is for `cell` to promote.
+    (!walk::has_loops(&body[later..=later])).then_some(())?;
     let (between, mut is_hidden) =
-        (&body[at + 1..later], place.indices().all(|index| facts.is_stable(index)));
+        (&body[at + 1..=later], place.indices().all(|index| facts.is_stable(index)));
     let is_elsewhere = |other: &Place| {
         let differ =
             |(a, b)| (facts.affine(a) - &facts.affine(b)).as_constant().is_some_and(|gap| gap != 0);
@@ -58,10 +58,9 @@ fn overwriter(rewriter: &Rewriter, body: &[Stmt], at: usize) -> Option<usize> {
     walk::walk_places(&body[at + 1..=later], &mut |other, _| {
         is_hidden &= other == place || is_elsewhere(other)
     });
-    let interferes = |stmt: &Stmt| access::may_stop(stmt) || repeats(stmt);
     // The later store must be reached, as it is now the one that fails.
     (is_hidden
-        && !walk::any_stmt(between, &interferes)
+        && !walk::any_stmt(between, &access::may_stop)
         && !endless::may_never_end(rewriter.kernel, between))
     .then_some(later)
 }

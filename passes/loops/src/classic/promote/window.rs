@@ -192,6 +192,7 @@ fn carry(
         let name = name_at(kernel, distance);
         window.push(build::declare(kernel, before, &name, true, Expr::load(earlier, ty)));
     }
+    window.iter().for_each(|&var| kernel.vars[var].element_of = Some(store.array));
     walk_exprs_mut(&mut for_loop.body, &mut |expr| {
         if let ExprKind::Load(place) = &expr.kind
             && let Some(&(_, distance)) = loads.iter().find(|(load, _)| **load == **place)

@@ -1,13 +1,14 @@
 //! Separates the iterations by the remainder of the loop variable, so that `i % 2` is a constant.
 
 use stripmine_analysis::range::Counted;
+use stripmine_analysis::recurrence;
 use stripmine_analysis::{Facts, endless, magnitude};
 use stripmine_ir::loops::build::{self, plus};
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Stmt, edit, walk, walk_exprs};
 use stripmine_ir::{BinOp, Span};
 
 use crate::canonical::simplify::Division;
-use crate::classic::components::Order;
+use crate::classic::components::{Edge, Object, Order};
 use crate::classic::unroll;
 use crate::rewriter::Rewriter;
 
@@ -88,7 +89,13 @@ fn one_after_another(
 ) -> Option<Block> {
     (!endless::may_hide_fault(rewriter.kernel, &for_loop.body)).then_some(())?;
     let order = Order::of(rewriter, for_loop)?;
-    let mut carried = order.edges.iter().filter(|edge| edge.carried && !edge.commutes);
+    let kernel = &*rewriter.kernel;
+    let commutes = |var| {
+        kernel.vars[var].ty.is_integer() && recurrence::is_commutative(kernel, &for_loop.body, var)
+    };
+    let binds =
+        |edge: &&Edge| edge.carried && !matches!(edge.on, Object::Var(var) if commutes(var));
+    let mut carried = order.edges.iter().filter(binds);
     carried
         .all(|edge| edge.distance.is_some_and(|distance| distance % period == 0))
         .then_some(())?;

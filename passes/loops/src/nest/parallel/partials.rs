@@ -3,16 +3,14 @@
 //! The copies wait in scratch arrays, and one thread merges them in the order of the pieces. So the
 //! first of two equal extrema still wins, and a `@fast` sum never depends on timing.
 
-use stripmine_analysis::recurrence::{self, Form};
-use stripmine_analysis::{Affine, Effects, Term};
-use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, VarId, build, edit, walk, walk_exprs,
-    walk_stmts,
-};
+use stripmine_analysis::recurrence::{Kind, Selection};
+use stripmine_analysis::values::Iteration;
+use stripmine_analysis::{Affine, Term};
+use stripmine_ir::loops::{Block, Expr, For, Kernel, Stmt, VarId, build, edit};
 use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::Nest;
-use crate::nest::{jam, legality, scratch};
+use crate::nest::{jam, scratch};
 
 /// How the value that a piece leaves in a variable joins what the pieces before it left.
 #[derive(Clone, Copy)]
@@ -33,14 +31,23 @@ pub struct Partials(Vec<(VarId, Merge)>);
 impl Partials {
     /// Fails with a variable of which an iteration needs the value that those before it left.
     pub fn of(kernel: &Kernel, nest: &Nest) -> Result<Partials, VarId> {
-        let (body, carried) = (&nest.chain[0].body, nest.carried());
-        let mut merges = Vec::new();
-        walk_stmts(body, &mut |stmt| {
-            merges.extend(contest(kernel, body, stmt, &carried).into_iter().flatten())
-        });
-        for &var in &carried {
+        let mut iteration = Iteration::of(kernel, nest.stmt);
+        let (carried, mut merges) = (nest.carried(), Vec::new());
+        // A piece that finds nothing still has the key with which it started, which must not win.
+        let selections = carried.iter().filter_map(|&key| iteration.selection(key));
+        for Selection { key, extremum, payload, .. } in selections {
+            if !extremum.wins_ties && !extremum.wins_unordered {
+                let order = if extremum.op == BinOp::Min { CmpOp::Lt } else { CmpOp::Gt };
+                let vars = payload.into_iter().map(|(var, _)| var).chain([key]);
+                merges.extend(vars.map(|var| (var, Merge::Best { key, order })));
+            }
+        }
+        for var in carried {
             if merges.iter().all(|merge| merge.0 != var) {
-                merges.push((var, fold(kernel, body, var, &carried).ok_or(var)?));
+                let recurrence = iteration.recurrence(var);
+                let is_last = recurrence.kind == Kind::Free && !recurrence.is_observed;
+                let merge = recurrence.as_reduction().map(Merge::Fold);
+                merges.push((var, merge.or(is_last.then_some(Merge::Last)).ok_or(var)?));
             }
         }
         Ok(Partials(merges))
@@ -108,55 +115,4 @@ impl Partials {
             false => format!("; each piece has its own {}, merged in order", names.join(" and ")),
         }
     }
-}
-
-fn fold(kernel: &Kernel, body: &[Stmt], var: VarId, carried: &[VarId]) -> Option<Merge> {
-    // The analysis does not follow jumps, which cannot harm the plainest of folds.
-    (!walk::any_stmt(body, &walk::is_jump) || legality::is_free_reduction(body, var))
-        .then_some(())?;
-    let recurrence =
-        recurrence::analyze(kernel, body, var, &carried.iter().copied().collect(), false);
-    match recurrence.form {
-        _ if recurrence.observed => None,
-        Form::Fold { op: Some(op), resets: false } => Some(Merge::Fold(op)),
-        Form::Free => Some(Merge::Last),
-        _ => None,
-    }
-}
-
-/// The variables of `if candidate < key { key = candidate; at = …; }`, or of the same with `>`, if
-/// nothing else in `body` touches them.
-fn contest(
-    kernel: &Kernel,
-    body: &[Stmt],
-    stmt: &Stmt,
-    carried: &[VarId],
-) -> Option<Vec<(VarId, Merge)>> {
-    let StmtKind::If { condition, then, otherwise } = &stmt.kind else { return None };
-    let ExprKind::Compare(order @ (CmpOp::Lt | CmpOp::Gt), a, b) = &condition.kind else {
-        return None;
-    };
-    let assignment = |stmt: &'_ Stmt| match &stmt.kind {
-        StmtKind::Assign(var, value) if carried.contains(var) => Some((*var, value.clone())),
-        _ => None,
-    };
-    let mut kept: Vec<(VarId, Expr)> = then.iter().map(assignment).collect::<Option<_>>()?;
-    let sides = [(*order, a, b), (order.swapped(), b, a)];
-    let (key, order) = sides.into_iter().find_map(|(order, candidate, key)| {
-        let key = key.as_var()?;
-        kept.contains(&(key, (**candidate).clone())).then_some((key, order))
-    })?;
-
-    let (mut reads, mut assignments) = (0, 0);
-    let is_kept = |var| kept.iter().any(|it| it.0 == var);
-    walk_exprs(body, &mut |expr| reads += usize::from(expr.as_var().is_some_and(is_kept)));
-    walk_stmts(body, &mut |stmt| {
-        assignments += usize::from(matches!(stmt.kind, StmtKind::Assign(var, _) if is_kept(var)))
-    });
-    let distinct = Effects::of(kernel, then).vars_assigned.len();
-    (otherwise.is_empty() && reads == 1 && assignments == distinct).then_some(())?;
-    // A piece does not know the best of those before it, so it takes the branch more often.
-    kept.iter().all(|(var, value)| *var == key || !value.can_fail()).then_some(())?;
-    kept.sort_by_key(|it| it.0 == key);
-    Some(kept.into_iter().map(|(var, _)| (var, Merge::Best { key, order })).collect())
 }

@@ -1,328 +1,366 @@
-//! Recognises a *cursor*: a counter that appends to arrays or consumes them.
+//! Finds a *cursor*: a position that appends to arrays or consumes them.
+//!
+//! A position is the part of a subscript that a carried variable moves, such as `k`, `-room` or
+//! `i - dropped`. It is a cursor if every path touches exactly the elements that it moves past. Its
+//! accesses then leave the body, to become a compress or an expand.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `paths` | Splits an iteration by its conditions |
+//! | `streams` | What each path does to a position, and at it |
+//! | `limits` | Comparisons of the cursor, and wrapping |
+//! | `in_place` | Other accesses to the array of a stream |
 
+mod in_place;
+mod limits;
 mod paths;
-mod spellings;
+mod streams;
 
+use stripmine_analysis::values::{Aliasing, Def, ValueId, Values};
+use stripmine_analysis::{Form, ScalarEvolution};
 use stripmine_ir::loops::build::plus;
-use stripmine_ir::loops::edit::{rewrite, substitute, substituted};
-use stripmine_ir::loops::walk::{are_apart, walk_places};
-use stripmine_ir::loops::{
-    Block, Expr, ExprKind, Place, StmtKind, VarId, walk_exprs_mut, walk_stmts,
-};
-use stripmine_ir::{BinOp, CmpOp, Scalar};
+use stripmine_ir::loops::edit::substituted;
+use stripmine_ir::loops::walk::references;
+use stripmine_ir::loops::{Block, Expr, Place, Stmt, VarId};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Value};
 
-use self::paths::{Path, Stream, Tracer, at_cursor, offset_from};
+use self::paths::Paths;
+use self::streams::{Position, Stream, Trace};
 use super::Legality;
-use super::syntax::{assign, count_assignments, count_reads, declare, named, temporary, when};
+use super::materialize::Materializer;
+use super::syntax::{assign, declare, temporary};
 use crate::plan::{Carried, Cursor};
 
 /// The most elements that one iteration may append.
 const MOST_SLOTS: i64 = 4;
 /// Each array or field that the cursors of a loop write has a buffer on the stack.
 const MOST_STREAMS: usize = 32;
-const LONGEST_FOR_32_BITS: i64 = i32::MAX as i64 - 2 * MOST_SLOTS;
 
-/// What is recorded if a variable turns out to be a cursor.
-struct Attempt {
-    var: VarId,
+/// The work on one position.
+struct Attempt<'l, 'k, 'a> {
+    legality: &'l mut Legality<'k>,
+    evolution: ScalarEvolution<'a>,
+    materializer: Materializer<'a>,
+    position: Position,
     /// 1 or -1.
     direction: i64,
-    /// See [`Cursor::reach`].
+    /// The `i64` that holds the position, and [`Cursor::reach`].
+    own: VarId,
     reach: VarId,
+    /// The sums that must not wrap in these types.
+    narrow: Vec<(Form<ValueId>, Scalar)>,
+    prelude: Block,
+    tests: Vec<Expr>,
+    exits: Vec<Expr>,
+    resumes: bool,
+}
+
+/// A cursor, and what it changes in the [`LaneBody`](crate::plan::LaneBody).
+struct Found {
+    cursor: Cursor,
     stmts: Block,
     prelude: Block,
     tests: Vec<Expr>,
-    /// As in [`LaneBody`](super::LaneBody).
+    unmerged: Vec<VarId>,
     resumes: bool,
     leaves_last: bool,
-    /// The most elements that an iteration moves past.
-    width: i64,
-    /// Each with the distance from the cursor to the next element that it touches.
-    streams: Vec<(Stream, i64)>,
-}
-
-impl Attempt {
-    fn new(var: VarId, direction: i64, reach: VarId, stmts: Block) -> Attempt {
-        Attempt {
-            var,
-            direction,
-            reach,
-            stmts,
-            prelude: Block::new(),
-            tests: Vec::new(),
-            resumes: false,
-            leaves_last: false,
-            width: 0,
-            streams: Vec::new(),
-        }
-    }
+    /// Whether other accesses may get in the way of a stream.
+    is_disturbed: bool,
 }
 
 impl Legality<'_> {
-    /// Takes out of the body each variable that, on every path, touches exactly the elements that it
-    /// moves past, and its accesses with it.
     pub fn find_cursors(&mut self) {
-        if self.has_inner_loops {
-            return;
-        }
         for var in self.live_out.clone() {
-            let Some(mut attempt) = self.attempt(var, self.body.stmts.clone()) else { continue };
-            let tests = attempt.streams.iter().map(|stream| self.stream_tests(&attempt, stream));
-            if let Some(tests) = tests.collect::<Option<Vec<_>>>() {
-                attempt.tests.extend(tests.concat());
-                self.adopt(attempt);
-            } else {
-                self.find_opposite(attempt);
-            }
+            // With `a[k]` and `b[i - k]`, one variable makes two cursors.
+            while !self.has_inner_loops
+                && self.subscripts_read(var)
+                && self.find_cursor(var).is_some()
+            {}
         }
     }
 
-    fn attempt(&mut self, var: VarId, mut stmts: Block) -> Option<Attempt> {
-        let ty = self.kernel.vars[var].ty;
-        let (mut direction, mut is_subscript) = (0, false);
-        walk_stmts(&stmts, &mut |stmt| match &stmt.kind {
-            StmtKind::Assign(own, value) if *own == var => {
-                direction = offset_from(var, value).map_or(0, i64::signum)
-            }
-            _ => {}
-        });
-        (ty.is_integer() && ty.bits() >= 32 && direction != 0).then_some(())?;
-        spellings::inline_copies(&mut stmts, &self.kernel.read(var), self.kernel);
-        walk_places(&stmts, &mut |place, _| {
-            is_subscript |= place.indices().any(|index| index.reads_var(var))
-        });
-        is_subscript.then_some(())?;
-        let reach = temporary(self.kernel, "reach", Scalar::I64);
-        let mut attempt = Attempt::new(var, direction, reach, stmts);
-        if direction > 0 {
-            self.decide_limits(&mut attempt);
-            self.remember_last_element(&mut attempt);
+    fn find_cursor(&mut self, var: VarId) -> Option<()> {
+        let found = self.attempt(var, &self.body.stmts.clone())?;
+        match found.is_disturbed {
+            true => self.find_opposite(found)?,
+            false => self.adopt(found),
         }
-        self.spell_out_loads(&mut attempt);
-
-        let (streams, paths) = Tracer::trace(self, &attempt.stmts, var, direction)?;
-        let width = paths.iter().map(|path| path.advance).max()?;
-        let taken: usize = self.body.cursors().map(|cursor| cursor.writes.len()).sum();
-        let fits = !streams.is_empty() && taken + streams.len() <= MOST_STREAMS;
-        ((1..=MOST_SLOTS).contains(&width) && fits).then_some(())?;
-        for (index, stream) in streams.into_iter().enumerate() {
-            let touched = |path: &Path| path.touched.get(&index).cloned().unwrap_or_default();
-            let first = paths.iter().flat_map(touched).min()?;
-            let is_exact =
-                paths.iter().all(|path| touched(path).into_iter().eq(first..first + path.advance));
-            // What an iteration stores without moving on, the next overwrites, so only the last counts.
-            let always_stores = stream.is_written
-                && width == 1
-                && !self.has_exits
-                && paths.iter().all(|path| touched(path).into_iter().eq([first]));
-            let can_move = stream.is_written || (width, direction) == (1, 1);
-            ((is_exact || always_stores) && can_move).then_some(())?;
-            attempt.leaves_last |= !is_exact;
-            attempt.streams.push((stream, first));
-        }
-        self.avoid_wrapping(&mut attempt);
-        Some(Attempt { width, ..attempt })
-    }
-
-    /// Leaves it to scalar code when a cursor of 32 bits is about to wrap, as `y[k + 1]` may then be
-    /// in bounds. Otherwise the cursor leaves the array first, if that is short enough.
-    fn avoid_wrapping(&self, attempt: &mut Attempt) {
-        let cursor = self.kernel.read(attempt.var);
-        if cursor.ty.bits() != 32 {
-            return;
-        }
-        let is_short = |it| Expr::compare(CmpOp::Lt, it, Expr::int(LONGEST_FOR_32_BITS));
-        for (stream, _) in &attempt.streams {
-            let mut dimensions = self.kernel.layout(&stream.place).dimensions;
-            attempt.tests.push(is_short(dimensions.swap_remove(stream.axis).extent));
-        }
-        if !cursor.ty.is_signed() {
-            attempt.tests.push(is_short(cursor.cast(Scalar::I64)));
-            let wraps = Expr::compare(CmpOp::Lt, self.kernel.read(attempt.reach), Expr::int(0));
-            attempt.stmts.splice(0..0, (attempt.direction < 0).then(|| self.exit_if(wraps)));
-        }
-    }
-
-    /// What must hold at run time for a stream to be moved in bulk, if anything can make it so.
-    fn stream_tests(
-        &self,
-        attempt: &Attempt,
-        (stream, first): &(Stream, i64),
-    ) -> Option<Vec<Expr>> {
-        let (cursor, direction) = (self.kernel.read(attempt.var), attempt.direction);
-        let mut tests = Vec::new();
-        let (mut others, mut has_written) = (Vec::new(), false);
-        walk_places(&attempt.stmts, &mut |place, store| {
-            let is_own = at_cursor(place, &cursor).is_some();
-            if !are_apart(place, &stream.place) && !is_own && (store || stream.is_written) {
-                others.push((place, store || has_written));
-            }
-            has_written |= is_own && store && !are_apart(place, &stream.place);
-        });
-        // Compacting an array in place is fine while the cursor trails the reads. An element that it
-        // catches up with is stored over itself, if elements are only copied.
-        let copied = self.copied_element(attempt, stream);
-        for (place, comes_too_late) in others {
-            let [read] = &place.subscripts[..] else { return None };
-            let mut ahead = offset_from(self.source.var, &read.index)?;
-            let in_step = attempt.width == 1 && self.source.step.as_int() == Some(direction);
-            (in_step && !comes_too_late).then_some(())?;
-            if copied == Some(ahead + direction) && !attempt.leaves_last {
-                ahead += direction;
-            }
-            let written = stream.index(first * direction);
-            let trails = if direction > 0 { CmpOp::Le } else { CmpOp::Ge };
-            tests.push(Expr::compare(
-                trails,
-                written,
-                plus(self.kernel.read(self.source.var), ahead),
-            ));
-        }
-        Some(tests)
-    }
-
-    /// The `c`, if all that is stored to the stream's array `x` is `x[i + c]`.
-    fn copied_element(&self, attempt: &Attempt, stream: &Stream) -> Option<i64> {
-        let (mut lets, mut values) = (Vec::new(), Vec::new());
-        walk_stmts(&attempt.stmts, &mut |stmt| match &stmt.kind {
-            StmtKind::Let(var, value) if !self.kernel.vars[*var].mutable => {
-                lets.push((*var, value))
-            }
-            StmtKind::Store(place, value) if place.array == stream.place.array => {
-                values.push(value)
-            }
-            _ => {}
-        });
-        let [mut value] = values[..] else { return None };
-        while let Some((_, own)) = lets.iter().find(|(var, _)| value.as_var() == Some(*var)) {
-            value = own;
-        }
-        let ExprKind::Load(place) = &value.kind else { return None };
-        let is_own = (place.array, &place.fields) == (stream.place.array, &stream.place.fields);
-        offset_from(self.source.var, place.indices().last().filter(|_| is_own)?)
-    }
-
-    /// Two cursors may fill one array from both ends, while they are a group apart.
-    fn find_opposite(&mut self, mut one: Attempt) -> Option<()> {
-        let ([(stream, _)], Scalar::I64) = (&one.streams[..], self.kernel.vars[one.var].ty) else {
-            return None;
-        };
-        let (array, cursor) = (stream.place.array, self.kernel.read(one.var));
-        let (mut rivals, mut only_stores) = (Vec::new(), stream.is_written);
-        walk_places(&one.stmts, &mut |place, store| {
-            only_stores &= store || place.array != array;
-            rivals.extend(
-                (place.array == array && at_cursor(place, &cursor).is_none()).then_some(place),
-            );
-        });
-        let is_rival = |var: &VarId| {
-            let cursor = self.kernel.read(*var);
-            cursor.ty == Scalar::I64 && rivals.iter().all(|it| at_cursor(it, &cursor).is_some())
-        };
-        let var = self.live_out.iter().copied().find(is_rival).filter(|_| only_stores)?;
-        let mut other = self.attempt(var, std::mem::take(&mut one.stmts))?;
-        let is_simple = |it: &Attempt| it.streams.len() == 1 && !it.leaves_last;
-        (is_simple(&one)
-            && is_simple(&other)
-            && one.direction == -other.direction
-            && one.streams[0].0.axis == other.streams[0].0.axis)
-            .then_some(())?;
-        let furthest = |it: &Attempt| {
-            let (stream, first) = &it.streams[0];
-            substituted(&stream.index(first * it.direction), it.var, &self.kernel.read(it.reach))
-        };
-        let crosses = if one.direction > 0 { CmpOp::Gt } else { CmpOp::Lt };
-        let exit = self.exit_if(Expr::compare(crosses, furthest(&one), furthest(&other)));
-        other.stmts.insert(0, exit);
-        self.adopt(other);
-        self.adopt(Attempt { stmts: self.body.stmts.clone(), ..one });
         Some(())
     }
 
-    fn adopt(&mut self, attempt: Attempt) {
-        let Attempt { var, direction, reach, mut stmts, .. } = attempt;
-        let (own, width) = (self.kernel.read(var), (attempt.width as u32).next_power_of_two());
-        let advance = temporary(self.kernel, "advance", Scalar::U8);
-        let (slice, reads, writes) = Default::default();
-        let mut cursor = Cursor { var, direction, reach, advance, slice, reads, writes };
-        for (stream, first) in attempt.streams {
-            let mut place = stream.place.clone();
-            place.subscripts[stream.axis].index = stream.index(first * direction);
-            let slot_of = |other: &Place| {
-                let (_, offset) = at_cursor(other, &own).filter(|it| it.0 == stream.place)?;
-                Some(offset * direction - first)
-            };
-            if stream.is_written {
-                let slots: Vec<VarId> =
-                    (0..width).map(|_| temporary(self.kernel, "slot", stream.ty)).collect();
-                rewrite(&mut stmts, &mut |stmt, block| match &stmt.kind {
-                    StmtKind::Store(target, value) if let Some(offset) = slot_of(target) => {
-                        self.fill_slot(&slots, advance, offset, value.clone(), block)
-                    }
-                    _ => block.push(stmt),
-                });
-                cursor.writes.push((place, slots));
-            } else {
-                let element = temporary(self.kernel, "element", stream.ty);
-                walk_exprs_mut(&mut stmts, &mut |expr| {
-                    if matches!(&expr.kind, ExprKind::Load(source) if slot_of(source).is_some()) {
-                        *expr = self.kernel.read(element);
-                    }
-                });
-                cursor.reads.push((place, element));
-            }
+    /// Two cursors may fill one array from both ends, while they are a group apart.
+    fn find_opposite(&mut self, one: Found) -> Option<()> {
+        let only_place = |it: &Found| match (&it.cursor.writes[..], &it.cursor.reads[..]) {
+            ([(place, _)], []) if !it.leaves_last => Some(place.clone()),
+            _ => None,
+        };
+        let place = only_place(&one)?;
+        let furthest = |it: &Found, place: &Place, kernel: &stripmine_ir::loops::Kernel| {
+            let axis = place.indices().position(|index| index.reads_var(it.cursor.var))?;
+            let index = &place.subscripts[axis].index;
+            Some((axis, substituted(index, it.cursor.var, &kernel.read(it.cursor.reach))))
+        };
+        let (axis, ours) = furthest(&one, &place, self.kernel)?;
+        let (mut other, theirs) = self.live_out.clone().into_iter().find_map(|var| {
+            let other = self.attempt(var, &one.stmts)?;
+            let rival = only_place(&other).filter(|rival| rival.array == place.array)?;
+            let theirs = furthest(&other, &rival, self.kernel).filter(|it| it.0 == axis)?.1;
+            let is_alone = references(&other.stmts).iter().all(|it| it.0.array != place.array);
+            (is_alone && other.cursor.direction == -one.cursor.direction).then_some((other, theirs))
+        })?;
+        let crosses = if one.cursor.direction > 0 { CmpOp::Gt } else { CmpOp::Lt };
+        other.stmts.insert(0, self.exit_if(Expr::compare(crosses, ours, theirs)));
+        self.adopt(one);
+        self.adopt(other);
+        Some(())
+    }
+
+    fn adopt(&mut self, found: Found) {
+        let body = &mut self.body;
+        let declared = found.prelude.iter().filter_map(Stmt::declared_var);
+        self.live_out.extend(declared.filter(|&var| var != found.cursor.var));
+        body.stmts = found.stmts;
+        body.prelude.extend(found.prelude);
+        for test in found.tests {
+            body.entry_tests.extend((!body.entry_tests.contains(&test)).then_some(test));
         }
-        self.count_in(advance, var, &mut stmts);
-        self.live_out.remove(&var);
-        self.live_out.extend(attempt.prelude.iter().filter_map(|stmt| stmt.declared_var()));
-        self.body.stmts = stmts;
-        self.body.prelude.extend(attempt.prelude);
-        self.body.entry_tests.extend(attempt.tests);
-        self.body.resumes |= attempt.resumes;
-        self.body.leaves_last |= attempt.leaves_last;
+        body.unmerged.extend(found.unmerged);
+        body.resumes |= found.resumes;
+        body.leaves_last |= found.leaves_last;
         // The masks of all slots must fit one word.
-        self.limit_lanes(64 / width);
-        self.body.carried.push(Carried::Cursor(cursor));
+        self.limit_lanes(64 / found.cursor.width());
+        self.body.carried.push(Carried::Cursor(found.cursor));
     }
 
-    /// Makes the steps of `var` add to `advance`. Whatever still reads it gets a copy, to be scanned.
-    fn count_in(&mut self, advance: VarId, var: VarId, stmts: &mut Block) {
-        let own = self.kernel.read(var);
-        let copy = self.kernel.vars.push(self.kernel.vars[var].clone());
-        let is_read = count_reads(stmts, var) > count_assignments(stmts, var);
-        rewrite(stmts, &mut |stmt, block| match stmt.kind {
-            StmtKind::Assign(target, value) if target == var => {
-                let by = offset_from(var, &value).expect("it was traced").unsigned_abs() as u8;
-                let next = Expr::binary(BinOp::Add, self.kernel.read(advance), Expr::constant(by));
-                block.push(assign(advance, next));
-                block.extend(is_read.then(|| assign(copy, value)));
+    fn attempt(&mut self, var: VarId, stmts: &[Stmt]) -> Option<Found> {
+        self.kernel.vars[var].ty.is_integer().then_some(())?;
+        let mut evolution = ScalarEvolution::new(self.iteration(stmts, Aliasing::Excluded));
+        let iteration = &mut evolution.iteration;
+        iteration.next.get(&var)?;
+        let counter =
+            iteration.values.make(Def::Counter(self.source.label, self.source.var), Scalar::I64);
+        let (header, step, repeats) =
+            (iteration.header(var), self.source.step.as_int()?, iteration.repeats);
+        let mut position = Position { var, header, counter, step, form: Form::default() };
+        let streams = position.find_streams(&mut evolution);
+        let taken: usize = self.body.cursors().map(|cursor| cursor.writes.len()).sum();
+        (!streams.is_empty() && taken + streams.len() <= MOST_STREAMS).then_some(())?;
+
+        let steps = Paths::of(&mut evolution, repeats, &mut |path| position.step(path))?;
+        let steps: Vec<i64> = steps.leaves().into_iter().copied().collect();
+        let advances = steps.iter().map(|&step| position.movement(&position.form, step));
+        let advances: Vec<i64> = advances.collect::<Option<_>>()?;
+        let direction = advances.iter().find(|&&it| it != 0)?.signum();
+        let is_short =
+            |advance: &i64| (0..=MOST_SLOTS).contains(&advance.saturating_mul(direction));
+        advances.iter().all(is_short).then_some(())?;
+
+        let name = self.kernel.vars[var].name.clone();
+        let [own, reach] = [&*name, "reach"].map(|name| temporary(self.kernel, name, Scalar::I64));
+        let (narrow, prelude, tests, exits) = Default::default();
+        let materializer = Materializer::new(stmts);
+        let attempt = Attempt {
+            legality: self,
+            evolution,
+            materializer,
+            position,
+            direction,
+            own,
+            reach,
+            narrow,
+            prelude,
+            tests,
+            exits,
+            resumes: false,
+        };
+        attempt.finish(&streams, &steps)
+    }
+}
+
+impl<'a> Attempt<'_, '_, 'a> {
+    fn finish(mut self, streams: &[Stream<'a>], steps: &[i64]) -> Option<Found> {
+        self.prelude.push(declare(self.own, self.at_entry(&self.position.form)?));
+        let (limits, repeats) = (self.decide_limits(), self.evolution.iteration.repeats);
+        let known = self.evolution.iteration.values.and(limits, repeats);
+        let paths =
+            Paths::of(&mut self.evolution, known, &mut |path| self.position.trace(path, streams))?;
+        self.narrow.extend(paths.leaves().into_iter().flat_map(|trace| trace.narrow.clone()));
+        self.avoid_wrapping(steps)?;
+        let width = paths
+            .leaves()
+            .into_iter()
+            .map(|trace| self.advance(trace))
+            .max()
+            .filter(|&it| it > 0)?;
+
+        let advance = temporary(self.legality.kernel, "advance", Scalar::U8);
+        let factor = self.position.form.coefficient_of(&self.position.header);
+        let follows = self.position.form.terms().len() == 1 && factor.abs() == 1;
+        let (slice, reads, writes) = Default::default();
+        let mut cursor = Cursor {
+            var: self.own,
+            direction: self.direction,
+            follower: follows.then_some((self.position.var, factor * self.direction)),
+            reach: self.reach,
+            advance,
+            slice,
+            reads,
+            writes,
+        };
+        let (mut leaves_last, mut is_disturbed) = (false, false);
+        for (number, stream) in streams.iter().enumerate() {
+            let (first, is_exact) = self.first_touched(&paths, number, stream, width)?;
+            let place = self.place(stream, first)?;
+            if stream.is_written() {
+                self.forward_last_element(&paths, number, stream, first, known)?;
+                cursor
+                    .writes
+                    .push((place.clone(), self.fill_slots(&paths, number, stream, first, width)?));
+            } else {
+                cursor.reads.push((place.clone(), self.take_element(stream)));
             }
-            _ => block.push(stmt),
-        });
-        if is_read {
-            substitute(stmts, var, &self.kernel.read(copy));
-            self.body.prelude.push(declare(copy, own));
-            self.live_out.insert(copy);
+            leaves_last |= !is_exact;
+            is_disturbed |= self.test_in_place(stream, &place, width, is_exact).is_none();
         }
+        let counts = self.counts(&paths, width)?;
+        self.materializer.last.push(assign(advance, counts));
+
+        let Attempt { legality, materializer, prelude, tests, exits, resumes, .. } = self;
+        let mut unmerged = Vec::new();
+        let mut stmts: Block = exits.into_iter().map(|test| legality.exit_if(test)).collect();
+        stmts.extend(materializer.finish(legality.kernel, &mut unmerged));
+        Some(Found { cursor, stmts, prelude, tests, unmerged, resumes, leaves_last, is_disturbed })
     }
 
-    /// `slots[advance + offset] = value`. On most paths `advance` is known, and the tests fold away.
-    fn fill_slot(
+    /// The elements that a path moves past.
+    fn advance(&self, trace: &Trace) -> i64 {
+        self.position.movement(&self.position.form, trace.step).unwrap_or(0) * self.direction
+    }
+
+    fn materialize(&mut self, value: ValueId) -> Option<Expr> {
+        self.materializer.expr(self.legality.kernel, &mut self.evolution.iteration, value)
+    }
+
+    fn invariant(&self, value: ValueId) -> Option<Expr> {
+        let iteration = &self.evolution.iteration;
+        iteration
+            .values
+            .is_invariant(value)
+            .then(|| self.legality.in_terms_of_counter(iteration, value))?
+    }
+
+    /// The condition that the cursor moves.
+    fn moves(&mut self, paths: &Paths<Trace>) -> Option<ValueId> {
+        let (position, values) = (&self.position, &mut self.evolution.iteration.values);
+        let stays = |trace: &Trace| position.movement(&position.form, trace.step) == Some(0);
+        paths.choose(values, &|trace| Some(if stays(trace) { Values::FALSE } else { Values::TRUE }))
+    }
+
+    /// How far it does, as a `u8`.
+    fn counts(&mut self, paths: &Paths<Trace>, width: i64) -> Option<Expr> {
+        if width == 1 {
+            let moves = self.moves(paths)?;
+            return Some(Expr::select(
+                self.materialize(moves)?,
+                Expr::constant(1u8),
+                Expr::constant(0u8),
+            ));
+        }
+        let (position, values) = (&self.position, &mut self.evolution.iteration.values);
+        let numbers: Vec<ValueId> =
+            (0..=width as u8).map(|it| values.constant(Value::from(it))).collect();
+        let count = paths.choose(values, &|trace| {
+            Some(numbers[position.movement(&position.form, trace.step)?.unsigned_abs() as usize])
+        })?;
+        self.materialize(count)
+    }
+
+    /// The distance from the cursor to the next element of a stream, if that can be moved in bulk, and
+    /// whether no path touches more than it moves past.
+    fn first_touched(
+        &self,
+        paths: &Paths<Trace>,
+        number: usize,
+        stream: &Stream,
+        width: i64,
+    ) -> Option<(i64, bool)> {
+        let (traces, stores) = (paths.leaves(), stream.is_written());
+        let touched = |trace: &Trace| stream.touched(number, trace, self.direction, stores);
+        let first = traces.iter().flat_map(|trace| touched(trace)).min()?;
+        let is_exact =
+            traces.iter().all(|it| touched(it).into_iter().eq(first..first + self.advance(it)));
+        // What an iteration stores without moving on, the next overwrites, so only the last counts.
+        let always_stores = stores
+            && width == 1
+            && !self.legality.has_exits
+            && traces.iter().all(|trace| touched(trace).into_iter().eq([first]));
+
+        let layout = self.legality.kernel.layout(stream.accesses[0].place);
+        let is_dense =
+            layout.dimensions[stream.axis].stride.as_int()? == layout.element.size() as i64;
+        let can_move = stores || (is_dense && (width, self.direction) == (1, 1));
+        ((is_exact || always_stores) && can_move).then_some((first, is_exact))
+    }
+
+    /// The element of `stream` that is `ahead` of the cursor.
+    fn place(&self, stream: &Stream, ahead: i64) -> Option<Place> {
+        let access = stream.accesses.iter().find(|it| it.is_store == stream.is_written())?;
+        let mut at = self.legality.kernel.read(self.own);
+        if stream.base.as_constant().is_none() {
+            at = Expr::binary(BinOp::Add, self.at_entry(&stream.base)?, at);
+        }
+        let index = |(axis, &index)| match axis == stream.axis {
+            true => Some(plus(at.clone(), ahead * self.direction)),
+            false => self.invariant(index),
+        };
+        let indices: Vec<Expr> =
+            access.indices.iter().enumerate().map(index).collect::<Option<_>>()?;
+        let Place { array, ref fields, span, .. } = *access.place;
+        Some(Place { fields: fields.clone(), ..Place::new(array, indices, span) })
+    }
+
+    /// Makes the loads of `stream` read a variable.
+    fn take_element(&mut self, stream: &Stream) -> VarId {
+        let (kernel, iteration) = (&mut *self.legality.kernel, &self.evolution.iteration);
+        let element = temporary(kernel, "element", iteration.values.ty(stream.accesses[0].value));
+        for access in &stream.accesses {
+            self.materializer.replace(iteration, access.value, &kernel.read(element));
+        }
+        element
+    }
+
+    /// Makes the stores of `stream` end up in a variable for each element that may be appended.
+    fn fill_slots(
         &mut self,
-        slots: &[VarId],
-        advance: VarId,
-        offset: i64,
-        value: Expr,
-        block: &mut Block,
-    ) {
-        if let [only] = slots {
-            return block.push(assign(*only, value));
-        }
-        let value = named(self.kernel, block, value);
-        for (index, &slot) in slots.iter().enumerate() {
-            let wanted = Expr::constant((index as i64 - offset) as u8);
-            let is_next = Expr::compare(CmpOp::Eq, self.kernel.read(advance), wanted);
-            block.push(when(is_next, vec![assign(slot, value.clone())]));
-        }
+        paths: &Paths<Trace>,
+        number: usize,
+        stream: &Stream,
+        first: i64,
+        width: i64,
+    ) -> Option<Vec<VarId>> {
+        let (kernel, values) = (&mut *self.legality.kernel, &mut self.evolution.iteration.values);
+        let ty = values.ty(stream.accesses[0].value);
+        let stored: Vec<Option<ValueId>> = (stream.accesses.iter())
+            .map(|access| {
+                let var =
+                    access.is_store.then(|| self.materializer.divert(kernel, access.place, ty))?;
+                Some(values.make(Def::Invariant(var), ty))
+            })
+            .collect();
+        let fill = |slot: i64| {
+            let (var, direction) = (temporary(self.legality.kernel, "slot", ty), self.direction);
+            let latest = paths.choose(&mut self.evolution.iteration.values, &|trace| {
+                let own = trace.touches.iter().filter(|it| it.stream == number);
+                own.filter(|it| it.offset * direction == first + slot)
+                    .filter_map(|it| stored[it.access])
+                    .next_back()
+            });
+            if let Some(latest) = latest {
+                let value = self.materialize(latest)?;
+                self.materializer.last.push(assign(var, value));
+            }
+            Some(var)
+        };
+        (0..(width as u64).next_power_of_two() as i64).map(fill).collect()
     }
 }

@@ -45,8 +45,7 @@ impl Lowerer<'_> {
             })
             .collect();
         let most = self.b.binary_with(BinOp::Add, advanced, self.lanes() * cursor.width());
-        let (at, step) =
-            (self.b.cast(self.scalar_var(cursor.var), Scalar::I64), self.b.int(cursor.direction));
+        let (at, step) = (self.scalar_var(cursor.var), self.b.int(cursor.direction));
         starts.push((cursor.reach, Shape::Uniform(self.advanced(at, most, step))));
         if !cursor.reads.is_empty() {
             self.vars.extend(starts.iter().cloned());
@@ -89,8 +88,7 @@ impl Lowerer<'_> {
         let mask = self.slots_in_use(&advance, cursor.width());
         let (lanes, bits) = (self.b.ty(mask).lanes, self.mask_bits(mask));
         for ((place, slots), &buffer) in cursor.writes.iter().zip(&state[1..]) {
-            let values: Vec<Val> =
-                slots.iter().map(|&slot| self.filled_lanes(slot, mask)).collect();
+            let values: Vec<Val> = slots.iter().map(|&slot| self.vector_var(slot)).collect();
             let values: Vec<Val> = values.into_iter().map(|value| self.as_stored(value)).collect();
             let values = self.interleaved(&values);
             let ty = self.b.ty(values).scalar;
@@ -106,15 +104,6 @@ impl Lowerer<'_> {
         }
         let count = self.count_bits(bits);
         self.b.binary(BinOp::Add, state[0], count)
-    }
-
-    /// The lanes of a slot. Those not `in_use` are dropped, so they need no selecting.
-    fn filled_lanes(&mut self, slot: VarId, in_use: Val) -> Val {
-        let lanes = self.vector_var(slot);
-        match *self.b.op(lanes) {
-            Op::Select(mask, filled, _) if mask == in_use => filled,
-            _ => lanes,
-        }
     }
 
     /// Copies the buffers out, and moves the cursor.
@@ -133,8 +122,11 @@ impl Lowerer<'_> {
         }
         self.b.jump(after);
         self.b.start(after);
-        let moved = self.moved(cursor, count);
-        self.vars.insert(cursor.var, moved);
+        for (var, direction) in cursor.follower.into_iter().chain([(cursor.var, cursor.direction)])
+        {
+            let moved = self.moved(var, direction, count);
+            self.vars.insert(var, moved);
+        }
     }
 
     /// Copies `count` elements to places that are `stride` bytes apart.
@@ -160,10 +152,10 @@ impl Lowerer<'_> {
         }
     }
 
-    fn moved(&mut self, cursor: &Cursor, by: Val) -> Shape {
-        let at = self.scalar_var(cursor.var);
+    fn moved(&mut self, var: VarId, direction: i64, by: Val) -> Shape {
+        let at = self.scalar_var(var);
         let by = self.b.cast(by, self.b.ty(at).scalar);
-        let op = if cursor.direction > 0 { BinOp::Add } else { BinOp::Sub };
+        let op = if direction > 0 { BinOp::Add } else { BinOp::Sub };
         Shape::Uniform(self.b.binary(op, at, by))
     }
 
@@ -179,7 +171,7 @@ impl Lowerer<'_> {
         let last = self.b.binary_with(BinOp::Sub, end, 1);
         let at = self.vars[&cursor.var].clone();
         let [first, _] = [ahead, last].map(|by| {
-            let moved = self.moved(cursor, by);
+            let moved = self.moved(cursor.var, cursor.direction, by);
             self.vars.insert(cursor.var, moved);
             let location = self.locate(place);
             self.vars.insert(cursor.var, at.clone());
@@ -197,11 +189,12 @@ impl Lowerer<'_> {
     fn slots_in_use(&mut self, advance: &Shape, width: u32) -> Val {
         let advance = self.vector(advance);
         // A cursor that moves by one under a condition has that condition for its mask.
-        if let Op::Select(mask, one, zero) = *self.b.op(advance)
-            && width == 1
-            && [one, zero].map(|arm| self.b.as_const(arm).map(Value::bits)) == [Some(1), Some(0)]
-        {
-            return mask;
+        if let Op::Select(mask, then, otherwise) = *self.b.op(advance) {
+            match [then, otherwise].map(|arm| self.b.as_const(arm).map(Value::bits)) {
+                [Some(1), Some(0)] if width == 1 => return mask,
+                [Some(0), Some(1)] if width == 1 => return self.b.unary(UnOp::Not, mask),
+                _ => {}
+            }
         }
         let advance = self.b.cast(advance, Scalar::I8);
         let advances = self.interleaved(&vec![advance; width as usize]);

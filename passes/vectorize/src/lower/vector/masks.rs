@@ -68,14 +68,18 @@ impl Lowerer<'_> {
             return self.arm(condition, false, otherwise);
         }
         let vars = assigned_in([then, otherwise]);
-        let before = self.shapes(&vars);
+        let (before, in_first_arm) = (self.shapes(&vars), assigned_in([then]));
         let [then, otherwise] = [(then, true), (otherwise, false)].map(|(arm, when)| {
             self.set_shapes(&vars, &before);
             self.where_lanes(condition, when, |this| this.block(arm));
             self.shapes(&vars)
         });
         for (var, (then, otherwise)) in vars.into_iter().zip(then.iter().zip(&otherwise)) {
-            let merged = self.select(condition, then, otherwise);
+            let merged = match self.is_unmerged(var) {
+                true if in_first_arm.contains(&var) => then.clone(),
+                true => otherwise.clone(),
+                false => self.select(condition, then, otherwise),
+            };
             self.vars.insert(var, merged);
         }
     }
@@ -109,9 +113,16 @@ impl Lowerer<'_> {
         earlier: impl Iterator<Item = (&'v VarId, &'v Shape)>,
     ) {
         for (&var, earlier) in earlier {
+            if self.is_unmerged(var) {
+                continue;
+            }
             let merged = self.select(&Shape::Varying(mask), &self.vars[&var].clone(), earlier);
             self.vars.insert(var, merged);
         }
+    }
+
+    fn is_unmerged(&self, var: VarId) -> bool {
+        self.group.as_ref().is_some_and(|group| group.body.unmerged.contains(&var))
     }
 
     /// A loop must be skipped: one that no lane would have entered might never end.

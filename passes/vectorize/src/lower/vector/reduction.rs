@@ -85,6 +85,14 @@ impl Lowerer<'_> {
         if !is_condensed(op, ty.scalar) {
             return self.with_selected_term(result, accumulator).unwrap_or(result);
         }
+        let (result, combine) = match *self.b.op(result) {
+            Op::Binary(BinOp::Sub, zero, terms)
+                if self.b.as_const(zero) == Some(Value::zero(ty.scalar)) =>
+            {
+                (terms, BinOp::Sub)
+            }
+            _ => (result, op),
+        };
         let sums = self.counts(result).or_else(|| self.partial_sums(result)).unwrap_or(result);
         let sums = match self.b.ty(sums).scalar.bits() > ty.scalar.bits() {
             // The sums are small, so the upper halves of their lanes add nothing.
@@ -92,7 +100,7 @@ impl Lowerer<'_> {
             false => self.b.cast(sums, ty.scalar),
         };
         let sums = self.resized(op, sums, ty.lanes);
-        self.b.binary(op, accumulator, sums)
+        self.b.binary(combine, accumulator, sums)
     }
 
     /// `if c { sum + x } else { sum }` as `sum + if c { x } else { 0 }`, which takes the selection out

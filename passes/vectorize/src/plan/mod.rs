@@ -1,5 +1,9 @@
 //! A plan: all that lowering needs to know to run a loop in vector lanes.
 
+mod describe;
+pub mod print;
+mod verify;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::Assumptions;
 use stripmine_ir::loops::walk::{any_stmt, size};
@@ -7,6 +11,9 @@ use stripmine_ir::loops::{
     ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId,
 };
 use stripmine_ir::{BinOp, Scalar, Span};
+
+pub(crate) use self::describe::noun;
+pub use self::verify::verify;
 
 /// The iterations that the lanes must get through between two events to be of any use.
 pub const WORTHWHILE_RUN: u32 = 64;
@@ -134,6 +141,9 @@ pub struct LaneBody {
     pub varying: FxHashSet<VarId>,
     /// Variables that nothing reads in a lane that has left the inner loop that assigns them.
     pub dead_on_exit: FxHashSet<VarId>,
+    /// Variables with one assignment, that nothing depends on in a lane which has not made it. They need
+    /// no `select` where arms join.
+    pub unmerged: FxHashSet<VarId>,
     /// The variables that outlive an iteration. One that another reads comes before it.
     pub carried: Vec<Carried>,
     /// Holds the number of the group's first iteration, for the stamps of selections.
@@ -266,15 +276,18 @@ pub enum ScanStep {
     Linear { factor: VarId },
 }
 
-/// A counter that only serves to append to arrays and to consume them: compress and expand.
+/// A position at which the loop appends to arrays and consumes them: compress and expand.
 #[derive(Clone, Debug)]
 pub struct Cursor {
+    /// An `i64` that the prelude declares.
     pub var: VarId,
     /// 1 or -1.
     pub direction: i64,
+    /// The variable of the source that moves by one for each element, and its own direction.
+    pub follower: Option<(VarId, i64)>,
     /// An `i64` that holds the furthest value which the cursor can have after the group.
     pub reach: VarId,
-    /// The `u8` to which the body adds instead. It starts each iteration at zero.
+    /// The `u8` in which the body leaves the number of elements that an iteration moves past.
     pub advance: VarId,
     /// The statements that compute `advance`, if it is needed ahead of the body.
     pub slice: Block,
@@ -309,6 +322,7 @@ impl LaneBody {
             narrow_counter: false,
             varying: FxHashSet::default(),
             dead_on_exit: FxHashSet::default(),
+            unmerged: FxHashSet::default(),
             carried: Vec::new(),
             position: None,
             exit: None,

@@ -3,7 +3,7 @@
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::{Kernel, VarId};
 
-use crate::plan::{Carried, ScanStep, Tail, VectorPlan};
+use super::{Carried, ScanStep, Tail, VectorPlan};
 
 impl VectorPlan {
     /// What the plan does, as remarks: each with the name of its pass.
@@ -85,7 +85,7 @@ fn describe_carried(kernel: &Kernel, carried: &Carried) -> String {
     }
 }
 
-pub(super) fn noun(op: BinOp) -> &'static str {
+pub(crate) fn noun(op: BinOp) -> &'static str {
     match op {
         BinOp::Add => "sum",
         BinOp::Mul => "product",
