@@ -1,4 +1,4 @@
-//! The one table that orders the loop passes.
+//! The tables that order the loop passes.
 
 use stripmine_analysis::{Assumptions, Options, magnitude};
 use stripmine_ir::loops::verify::verify;

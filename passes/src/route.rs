@@ -8,7 +8,7 @@ use stripmine_ir::{Span, Value};
 
 use crate::Optimized;
 
-/// See [`lower`](crate::lower) for what each is.
+/// The table in `emit.rs` says what each is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
     Tiny,

@@ -2,6 +2,7 @@
 
 use stripmine_ir::loops::{ExprKind, Kernel, walk_exprs};
 use stripmine_ir::{Language, Source, Span};
+use stripmine_passes::analysis::magnitude;
 use stripmine_passes::{Change, NestEstimate, Optimized};
 
 use super::text::{Line, list};
@@ -128,7 +129,7 @@ fn single_precision(source: &Source, kernel: &Kernel, causes: &[Span]) -> String
                 written
             })
         }
-        ExprKind::Var(var) if kernel.scalar_inputs().any(|input| input == var) => {
+        ExprKind::Var(var) if magnitude::is_input(kernel, var) => {
             names.push(kernel.vars[var].name.clone())
         }
         _ => {}

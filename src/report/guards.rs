@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use stripmine_ir::loops::interpret::{Argument, evaluate_on_entry};
-use stripmine_ir::loops::{Array, ArrayId, Expr, ExprKind, Kernel, Place, Relation, print, walk};
+use stripmine_ir::loops::{Array, ArrayId, Expr, ExprKind, Kernel, print, walk};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Source, UnOp};
 use stripmine_passes::analysis::Facts;
 use stripmine_passes::{Assumption, Assumptions, FailedTest};
@@ -116,9 +116,7 @@ pub fn describe_failures(
 ) -> Vec<String> {
     let describe = |test: &FailedTest| match test.assumption {
         Assumption::Disjoint(a, b) | Assumption::DisjointOrIdentical(a, b) => {
-            let [from, to] = [a, b].map(|array| Place::new(array, [], kernel.arrays[array].span));
-            let offset =
-                evaluate_on_entry(kernel, &Expr::relation(Relation::Offset, from, to), arguments);
+            let offset = evaluate_on_entry(kernel, &kernel.bytes_between(a, b), arguments);
             let [a, b] = [a, b].map(|array| &kernel.arrays[array].name);
             match offset.map_or(0, |it| it.as_i64()) {
                 0 => format!("`{a}` and `{b}` start at the same address"),

@@ -1,6 +1,6 @@
 //! Where a place lies in its array. Every address in the compiler comes from here.
 
-use super::{ArrayId, Expr, ExprKind, Kernel, Place, build};
+use super::{ArrayId, Expr, ExprKind, Kernel, Place, Relation, build};
 use crate::{BinOp, Element, UnOp};
 
 /// A place is `offset + Σ subscript × stride` bytes into its array.
@@ -42,6 +42,12 @@ impl Kernel {
         let mut layout = self.layout_in_full(place);
         layout.dimensions.truncate(place.subscripts.len());
         layout
+    }
+
+    /// The bytes from the start of one parameter to that of another.
+    pub fn bytes_between(&self, from: ArrayId, to: ArrayId) -> Expr {
+        let [from, to] = [from, to].map(|array| Place::new(array, [], self.arrays[array].span));
+        Expr::relation(Relation::Offset, from, to)
     }
 
     /// In bytes, also for a dense array.

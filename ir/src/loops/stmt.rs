@@ -78,9 +78,6 @@ pub struct Hints {
     pub parallel: Option<u32>,
     /// Set by a pass: the loop runs only if a test at run time rules out a faster version of it.
     pub is_fallback: bool,
-    /// Set by a pass: the loop is a short piece that was split off another, and may be restructured
-    /// along with that.
-    pub is_border: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

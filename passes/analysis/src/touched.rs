@@ -4,9 +4,7 @@
 //! elements. A range is that of the first subscript over all iterations, whatever the conditions.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{
-    ArrayId, Expr, ExprKind, Kernel, Place, Relation, Stmt, StmtKind, build, walk,
-};
+use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, build, walk};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use crate::{Affine, Facts, Term};
@@ -47,8 +45,7 @@ impl<'a> TouchedRanges<'a> {
         let arrays = [a, b].map(|array| &self.kernel.arrays[array]);
         let is_plain = arrays.iter().all(|array| array.is_param() && array.strides.is_none());
         (is_plain && [a, b].iter().any(|&it| self.part(it).is_some())).then_some(())?;
-        let [from, to] = [a, b].map(|array| Place::new(array, [], self.kernel.arrays[array].span));
-        let offset = Expr::relation(Relation::Offset, from, to);
+        let offset = self.kernel.bytes_between(a, b);
         let [a_start, a_end] = self.bytes(a);
         let [b_start, b_end] = self.bytes(b).map(|it| Expr::binary(BinOp::Add, offset.clone(), it));
         let in_order = |end, start| Expr::compare(CmpOp::Le, end, start);

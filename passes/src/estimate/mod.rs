@@ -12,9 +12,9 @@ mod tree;
 mod workload;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_analysis::magnitude::reads_only_inputs;
 use stripmine_codegen::legalize::Bottleneck;
 use stripmine_ir::Span;
-use stripmine_ir::loops::walk::reads_only;
 use stripmine_ir::loops::{Expr, Kernel, StmtKind};
 use stripmine_vectorize::lower::Job;
 use stripmine_vectorize::work_by_lane;
@@ -311,7 +311,6 @@ impl Estimator<'_, '_> {
             others.filter(|it| vector.is_none() && self.job.plans.vector.contains_key(&it.label));
         let is_prepass =
             |node: &Node| node.count.runs() && node.writes().all(|it| it != group.members[0].0);
-        let is_input = |var| self.optimized.checked.scalar_inputs().any(|input| input == var);
         Form {
             vector: vector.map(|(own, plan)| (own.stmt.span, plan.lanes)),
             order: self.order(home, loops).filter(|_| !is_wavefront).unwrap_or_default(),
@@ -325,7 +324,7 @@ impl Estimator<'_, '_> {
                 && in_lanes.clone().any(is_prepass),
             vector_if: in_lanes
                 .find_map(|it| it.count.needs)
-                .filter(|it| reads_only(it, is_input))
+                .filter(|it| reads_only_inputs(&self.optimized.checked, it))
                 .cloned(),
         }
     }

@@ -22,6 +22,7 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, CmpOp, Element, FaultKind, Scalar, Span, Value};
 use stripmine_passes::analysis::Effects;
 
+use super::stmt::padded;
 use super::{Draft, precedes};
 use crate::run::host::{self, Function};
 
@@ -79,11 +80,8 @@ impl Outliner<'_> {
         {
             self.allocate(array, zeroed, block);
         }
-        let mut owners = walk::assigned_vars(from_ref(&stmt));
-        owners.retain(|&var| {
-            self.draft.owners.contains(&var)
-                && !walk::any_stmt(from_ref(&stmt), &|inner| inner.declared_var() == Some(var))
-        });
+        let mut owners = walk::outer_assigned_vars(from_ref(&stmt));
+        owners.retain(|var| self.draft.owners.contains(var));
         stmt.blocks_mut().for_each(|inner| self.block(inner, inner_depth));
         if stmt.is_loop() && walk::any_stmt(from_ref(&stmt), &host::allocates) {
             // An iteration can pass memory on to the next only in a variable that the loop carries.
@@ -176,9 +174,7 @@ impl Outliner<'_> {
         span: Span,
         block: &mut Block,
     ) -> Expr {
-        let mut args = args.into_iter();
-        let args = [(); 2].map(|()| args.next().unwrap_or(Expr::int(0)));
-        let operands = host::operands(function, self.draft.context(), args);
+        let operands = host::operands(function, self.draft.context(), padded(args));
         let result = self.draft.kernel.new_var("answer", Scalar::I64, false, span);
         block.push(Stmt::new(StmtKind::Call(result, operands), span));
         self.draft.kernel.read(result)

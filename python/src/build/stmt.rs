@@ -120,7 +120,7 @@ impl Builder {
     ) -> PyResult<Statement> {
         let kind = FaultKind::ALL.into_iter().find(|known| known.name() == kind);
         let kind = kind.ok_or_else(|| misuse("an unknown kind of fault"))?;
-        let (condition, values) = (condition.expr.clone(), padded(&values));
+        let (condition, values) = (condition.expr.clone(), padded(all(&values)));
         let requirement = Requirement { condition, kind, subject, values };
         Ok(self.stmt(StmtKind::Require(Box::new(requirement)), []))
     }
@@ -128,7 +128,7 @@ impl Builder {
     /// Calls one of the functions of [`host`], and declares `result` for what it returns.
     fn call(&mut self, result: &Expr, name: &str, args: Vec<Py<Expr>>) -> PyResult<Statement> {
         let function = host::named(name).ok_or_else(|| misuse(format!("a call of `{name}`")))?;
-        let operands = host::operands(function, self.draft.context(), padded(&args));
+        let operands = host::operands(function, self.draft.context(), padded(all(&args)));
         Ok(self.stmt(StmtKind::Call(result.var()?, operands), []))
     }
 }
@@ -139,7 +139,7 @@ impl Builder {
     }
 }
 
-fn padded(values: &[Py<Expr>]) -> [loops::Expr; 2] {
-    let mut values = all(values).into_iter();
+pub(super) fn padded(values: impl IntoIterator<Item = loops::Expr>) -> [loops::Expr; 2] {
+    let mut values = values.into_iter();
     [(); 2].map(|()| values.next().unwrap_or(loops::Expr::int(0)))
 }

@@ -37,6 +37,7 @@ from .values import (
     Static,
     Value,
     View,
+    is_fixed,
     is_none,
     number,
     part_type,
@@ -143,11 +144,7 @@ def _abs(c: Context, value: Value) -> Value:
 
 def _extremum(name: str) -> Callable[..., Value]:
     def translate(c: Context, first: Value, *others: Value) -> Value:
-        values = (
-            (first, *others)
-            if others or isinstance(first, Range) or not isinstance(first, tuple)
-            else first
-        )
+        values = (first, *others) if others or not is_fixed(first) else first
         if not others and values == (first,) or not values:
             return c.routine(f"{name}_of", first)
 
@@ -299,14 +296,10 @@ def _range(c: Context, first: Value, stop: Value = NONE, step: Value = NONE) -> 
     return Range(*(replace(it, promotion=WEAK_INT) for it in (start, stop, stride)))
 
 
-def _is_fixed(value: Value) -> bool:
-    return isinstance(value, tuple) and not isinstance(value, Range)
-
-
 @intrinsic("enumerate")
 def _enumerate(c: Context, iterable: Value, start: Value = NONE) -> Value:
     first = c.integer(0) if is_none(start) else c.pin(_real(c, start))
-    if _is_fixed(iterable):
+    if is_fixed(iterable):
         return tuple(
             (numbers.binary(c, "+", first, c.integer(k)), it)
             for k, it in enumerate(sequences.parts(c, iterable))
@@ -321,7 +314,7 @@ def _enumerate(c: Context, iterable: Value, start: Value = NONE) -> Value:
 
 @intrinsic("zip")
 def _zip(c: Context, *iterables: Value) -> Value:
-    if all(map(_is_fixed, iterables)):
+    if all(map(is_fixed, iterables)):
         return tuple(zip(*(sequences.parts(c, it) for it in iterables)))
     sources = [sequences.in_one_loop(c, sequences.items(c, it)) for it in iterables]
 
@@ -339,7 +332,7 @@ def _zip(c: Context, *iterables: Value) -> Value:
 
 @intrinsic("reversed")
 def _reversed(c: Context, sequence: Value) -> Value:
-    if _is_fixed(sequence):
+    if is_fixed(sequence):
         return sequences.parts(c, sequence)[::-1]
     source = sequences.in_one_loop(c, sequences.items(c, sequence))
     last = extents.plus(c, source.shape[0], -1)

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import arrays, calls, expressions, merges, sequences
 from .context import Context
-from .values import FixedList, Range, Value
+from .values import FixedList, Value, is_fixed
 
 Comprehension = ast.ListComp | ast.GeneratorExp
 
@@ -44,12 +44,7 @@ def translate(c: Context, node: Comprehension) -> Value:
     first = node.generators[0]
     source = c.keep(merges.definite(c, expressions.argument(c, first.iter)))
     is_plain = len(node.generators) == 1 and not first.ifs
-    if (
-        is_plain
-        and isinstance(node, ast.GeneratorExp)
-        and isinstance(source, tuple)
-        and not isinstance(source, Range)
-    ):
+    if is_plain and isinstance(node, ast.GeneratorExp) and is_fixed(source):
         element = _element_function(c, node, [first.target], node.elt)
         return FixedList(c.keep(calls.apply(c, element, [item], {}, node)) for item in source)
     inner: ast.stmt = ast.Expr(

@@ -99,10 +99,10 @@ class Function(_native.Dispatcher):
 
     def _chosen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Specialization:
         if args or kwargs or not self._last and not self._parameters()[0]:
-            return Specialization.of(
+            self._last = Specialization.of(
                 self._read_definition(), self._options, self._example(*args, **kwargs)
             )
-        if not self._last:
+        if self._last is None:
             raise TypeError(
                 "the types are not known yet: call the function, or pass example arguments"
             )
@@ -113,18 +113,15 @@ class Function(_native.Dispatcher):
 
         Without any, it is about the types that were compiled last.
         """
-        self._last = self._chosen(args, kwargs)
-        return self._last.explain(of_example=bool(args or kwargs))
+        return self._chosen(args, kwargs).explain(of_example=bool(args or kwargs))
 
     def deps(self, /, *args: Any, **kwargs: Any) -> Dependences:
         """The dependence graph for such arguments, or for the types that came last."""
-        self._last = self._chosen(args, kwargs)
-        return self._last.deps()
+        return self._chosen(args, kwargs).deps()
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The translation to the `.loop` language."""
-        self._last = self._chosen(args, kwargs)
-        return self._last._report("source")
+        return self._chosen(args, kwargs)._report("source")
 
     def __repr__(self) -> str:
         return f"<stripmine.Function {self.__name__}>"

@@ -25,6 +25,7 @@ from .values import (
     Unreachable,
     Value,
     View,
+    is_fixed,
     is_none,
 )
 
@@ -63,7 +64,7 @@ def translate(c: Context, node: ast.For | ast.While) -> bool:
         return has_left
     if isinstance(source, Range) and source.step.constant and source.start.dtype == I64:
         return _repeat(c, node, lambda: _counted(c, node.target, source))
-    if isinstance(source, tuple) and not isinstance(source, Range):
+    if is_fixed(source):
         if len(source) <= _LONGEST_UNROLLED or not all(isinstance(it, Scalar) for it in source):
             return _unroll(c, node, source)
     items = sequences.items(c, source)

@@ -38,6 +38,7 @@ from .values import (
     Value,
     View,
     describe,
+    is_fixed,
     number,
     scalar,
 )
@@ -98,7 +99,7 @@ def flat(c: Context, array: View) -> Items:
 def parts(c: Context, value: Value) -> tuple[Value, ...]:
     """Those of a sequence whose length is known when compiling."""
     value = merges.definite(c, value)
-    if isinstance(value, tuple) and not isinstance(value, Range):
+    if is_fixed(value):
         return tuple(value)
     source = in_one_loop(c, items(c, value))
     count = None if source.length else c.specialize(source.shape[0])
@@ -114,7 +115,7 @@ def unpack(c: Context, value: Value, count: int, star: int | None) -> tuple[Valu
         found = parts(c, value)
         end = len(found) - (count - star - 1)
         found = (*found[:star], FixedList(found[star:end]), *found[end:]) if end >= star else found
-    elif isinstance(value, tuple) and not isinstance(value, Range):
+    elif is_fixed(value):
         found = value
     else:
         source = in_one_loop(c, items(c, value))
@@ -233,7 +234,7 @@ def as_array(c: Context, value: Value, dtype: Dtype | None = None) -> View:
 
 def _from_nested(c: Context, value: tuple[Value, ...], dtype: Dtype | None) -> View:
     leaves, outer = list[Value](value), [len(value)]
-    while leaves and all(isinstance(it, tuple) and not isinstance(it, Range) for it in leaves):
+    while leaves and all(map(is_fixed, leaves)):
         rows = [parts(c, it) for it in leaves]
         if len(set(map(len, rows))) > 1:
             raise Refusal("the rows of an array must have one length")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -266,6 +266,11 @@ UNBOUND = Static(object())
 
 def is_none(value: Value) -> bool:
     return isinstance(value, Static) and value.value is None
+
+
+def is_fixed(value: Value) -> TypeGuard[tuple[Value, ...]]:
+    """Whether its items are at hand when compiling. A `Range` is a tuple of something else."""
+    return isinstance(value, tuple) and not isinstance(value, Range)
 
 
 def promotion_of(value: Number | View) -> Promotion:

@@ -22,7 +22,7 @@ type Flags = &'static [&'static str];
 
 /// One kernel, in the forms that a C compiler can build.
 pub struct Texts<'a> {
-    /// If there is one, the others are not used.
+    /// If there is one, the others are used only for misaligned pointers.
     pub original: Option<&'a Original>,
     /// It calls the math functions of the C library, as a programmer would.
     pub plain: &'a Program,

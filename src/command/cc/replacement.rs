@@ -57,9 +57,10 @@ impl Replacement {
         if !compiler.is_eager {
             loops.check_size()?;
         }
-        let optimized =
-            |options| optimize(&nest.kernel, options).map_err(|errors| errors[0].message.clone());
-        let first = optimized(&options[0])?;
+        let optimized = |kernel: &Kernel, options: &Options| {
+            optimize(kernel, options).map_err(|errors| errors[0].message.clone())
+        };
+        let first = optimized(&nest.kernel, &options[0])?;
         let lowered = lower_fast(&first, Convention::C);
         let gain = match first.gain_over(rival) {
             _ if compiler.is_eager => None,
@@ -82,8 +83,7 @@ impl Replacement {
             Replacement { rows, tests, modules: vec![lowered.module], reason, nest };
         call::check(&replacement)?;
         for options in &options[1..] {
-            let wider = optimize(&replacement.nest.kernel, options)
-                .map_err(|errors| errors[0].message.clone())?;
+            let wider = optimized(&replacement.nest.kernel, options)?;
             replacement.modules.push(lower_fast(&wider, Convention::C).module);
         }
         Ok(replacement)

@@ -60,10 +60,10 @@ fn replace_nests(
     compiler: &Compiler,
 ) -> Result<(Vec<Edit>, Vec<String>), String> {
     // Symbols that the linker sees must differ from those of every other file.
-    let mut hasher = DefaultHasher::new();
-    (text, format!("{:?}", (compiler.dialect, compiler.rival, &compiler.targets)))
-        .hash(&mut hasher);
     let unique = if compiler.optimizes_at_link_time {
+        let mut hasher = DefaultHasher::new();
+        (text, format!("{:?}", (compiler.dialect, compiler.rival, &compiler.targets)))
+            .hash(&mut hasher);
         format!("_{:x}", hasher.finish())
     } else {
         String::new()

@@ -464,13 +464,7 @@ fn local_constant(unit: &Unit, id: VariableId, depth: usize) -> Option<&tree::Ex
 }
 
 pub(super) fn assigned(block: &[loops::Stmt]) -> FxHashSet<VarId> {
-    let mut vars = FxHashSet::default();
-    walk_stmts(block, &mut |stmt| {
-        if let StmtKind::Assign(var, _) = stmt.kind {
-            vars.insert(var);
-        }
-    });
-    vars
+    loops::walk::assigned_vars(block).into_iter().collect()
 }
 
 /// Arguments are given by name, and `f(float *a, int a_len)` has two that are called `a_len`. The

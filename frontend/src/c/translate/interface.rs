@@ -220,7 +220,7 @@ impl Collector<'_, '_> {
     }
 
     fn address(&self, outsider: &Outsider, array: ArrayId) -> Result<String> {
-        let is_pointer = self.translator.outer_pointers.iter().any(|it| it.array() == Some(array));
+        let is_pointer = self.translator.is_pointer(array);
         Ok(format!("{}{}", if is_pointer { "" } else { "&" }, self.text(outsider)?))
     }
 

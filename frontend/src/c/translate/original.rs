@@ -140,23 +140,23 @@ impl Writer<'_, '_> {
 
     /// The bytes of an array that ends a struct which is passed member by member.
     fn open_length(&self, array: ArrayId) -> Option<String> {
-        let Translator { inputs, outer_pointers, .. } = self.translator;
+        let inputs = &self.translator.inputs;
         let input = inputs.iter().find(|input| input.param == Param::Array(array))?;
-        let is_member = !input.outsider.path.behind.is_empty()
-            && outer_pointers.iter().all(|it| it.array() != Some(array));
+        let is_member =
+            !input.outsider.path.behind.is_empty() && !self.translator.is_pointer(array);
         let length = self.kernel.arrays[array].shape.first()?.as_var().filter(|_| is_member)?;
         Some(format!("{} * {}", self.slot(Param::Scalar(length))?, self.row_bytes(array)?))
     }
 
     /// For the arrays that are no pointers: those that outlive a call, or else those passed by value.
     fn array_copies(&self, is_shared: bool) -> Option<String> {
-        let Translator { inputs, outer_pointers, .. } = self.translator;
+        let inputs = &self.translator.inputs;
         let mut text = String::new();
         for input in inputs.iter().filter(|input| input.outsider.is_shared == is_shared) {
             let (Param::Array(array), Some(slot)) = (input.param, self.slot(input.param)) else {
                 continue;
             };
-            if outer_pointers.iter().all(|outer| outer.array() != Some(array)) {
+            if !self.translator.is_pointer(array) {
                 let object = self.text(&input.outsider)?;
                 let bytes =
                     match self.kernel.arrays[array].shape.iter().all(|it| it.as_int().is_some()) {

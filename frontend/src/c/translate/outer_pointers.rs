@@ -150,6 +150,11 @@ impl Translator<'_> {
             || (self.settings.dialect.is_some() && matches!(ty, Type::Struct(_)))
     }
 
+    /// Whether C has `array` as a pointer.
+    pub(super) fn is_pointer(&self, array: ArrayId) -> bool {
+        self.outer_pointers.iter().any(|it| it.array() == Some(array))
+    }
+
     pub(super) fn is_indexed(&self, outsider: &Outsider) -> bool {
         self.remedies.iter().any(|it| matches!(it, Remedy::Indexed(own) if own == outsider))
     }

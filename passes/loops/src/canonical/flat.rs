@@ -97,7 +97,7 @@ fn delinearize(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         .map(|cut| &cut.product)
         .min_by_key(|it| (it.factors.len(), it.constant))?
         .clone();
-    let height = cells.divided(&width)?;
+    let height = cells.clone().divided(&width)?;
     let is_long =
         !width.factors.is_empty() || width.constant >= SHORTEST_ROW || walk::has_loops(&flat.body);
     let is_mask = |expr: &Expr| matches!(expr.kind, ExprKind::Binary(BinOp::And | BinOp::Shr, ..));
@@ -113,11 +113,8 @@ fn delinearize(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     };
     let natural = |factor: &Expr| Expr::compare(CmpOp::Ge, factor.clone(), Expr::int(0));
     let mut tests: Vec<Expr> = width.factors.iter().chain(&height.factors).map(natural).collect();
-    tests.push(Expr::exact(is_product(
-        &times(height.to_expr(), width.to_expr()),
-        &Product::of(&end)?,
-    )));
-    tests.push(is_product(&end, &Product::of(&end)?));
+    tests.push(Expr::exact(is_product(&times(height.to_expr(), width.to_expr()), &cells)));
+    tests.push(is_product(&end, &cells));
     cuts.retain(|cut| cut.product.clone().divided(&width).is_some());
     // Divisions that truncate, floor or have no sign agree only on these.
     let wider = cuts.iter().filter_map(|cut| cut.product.clone().divided(&width));

@@ -156,11 +156,7 @@ impl Legality<'_> {
     /// Whether the graph can tell what happens when a caller passes one array for both.
     fn could_coincide(&self, a: ArrayId, b: ArrayId) -> bool {
         let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
-        // The graph sees neither the accesses of a cursor nor those of the prelude.
-        self.body.cursors().next().is_none()
-            && self.body.prelude.is_empty()
-            && a.element == b.element
-            && a.shape.len() == b.shape.len()
+        self.body.has_all_accesses() && a.element == b.element && a.shape.len() == b.shape.len()
     }
 
     /// Whether an iteration does nothing but store consecutive lanes, without condition.
@@ -287,8 +283,8 @@ fn refuse(graph: &DependenceGraph, written: &Written, dependence: &Dependence) -
         Some(place) => written.quote(region.kernel, place),
         None => region.text(end),
     });
-    // Where a pass has rewritten the subscripts, the source may have another distance.
-    // A report finds the distance again in the source, as a pass may have changed it.
+    // Where a pass has rewritten the subscripts, the source may have another distance. A report finds
+    // that one, if it has the source.
     let has_source = region.kernel.source.is_some();
     let refusal = Refusal::new(match !has_source && quotes == ends.map(|end| region.text(end)) {
         true => graph.summarize(dependence),

@@ -5,7 +5,7 @@
 //! or a whole vector behind it. Any other two arrays must be apart in what the loop touches of them.
 
 use stripmine_analysis::{Affine, Assumption, Facts, TouchedRanges};
-use stripmine_ir::loops::{ArrayId, Expr, Place, Relation, Stmt, build, walk};
+use stripmine_ir::loops::{ArrayId, Expr, Place, Stmt, build, walk};
 use stripmine_ir::{BinOp, CmpOp, UnOp};
 
 use super::Legality;
@@ -37,8 +37,7 @@ impl Legality<'_> {
             return Ok(());
         }
         let (mut distances, mut tests, mut coinciding) = (Vec::new(), Vec::new(), Vec::new());
-        // The accesses of a cursor or a prelude are no longer in the body.
-        let is_complete = self.body.cursors().next().is_none() && self.body.prelude.is_empty();
+        let is_complete = self.body.has_all_accesses();
         let touched = is_complete
             .then(|| TouchedRanges::of(self.kernel, outside, std::slice::from_ref(stmt)));
         for &(a, b) in pairs {
@@ -116,10 +115,9 @@ impl Legality<'_> {
     /// How many iterations may run in lockstep, or 0 for any number. Lockstep makes `first` in a later
     /// iteration before `second` in an earlier one, which does harm only if `second` is ahead.
     fn distance(&self, first: &Stream, second: &Stream, stride: i64, is_unordered: bool) -> Expr {
-        let [from, to] =
-            [first, second].map(|it| Place::new(it.array, [], self.kernel.arrays[it.array].span));
+        let offset = self.kernel.bytes_between(first.array, second.array);
         let starts = Expr::binary(BinOp::Sub, second.start.clone(), first.start.clone());
-        let ahead = Expr::binary(BinOp::Add, Expr::relation(Relation::Offset, from, to), starts);
+        let ahead = Expr::binary(BinOp::Add, offset, starts);
         let (ahead, stride) = (build::times(ahead, Expr::int(stride.signum())), stride.abs());
         let size = first.size.max(second.size);
         let whole_steps = |bytes: Expr, slack: i64| {

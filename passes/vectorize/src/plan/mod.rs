@@ -383,6 +383,11 @@ impl LaneBody {
         }
     }
 
+    /// Whether no access has moved out of the statements, to a cursor or the prelude.
+    pub fn has_all_accesses(&self) -> bool {
+        self.cursors().next().is_none() && self.prelude.is_empty()
+    }
+
     pub fn cursors(&self) -> impl Iterator<Item = &Cursor> {
         self.carried.iter().filter_map(|carried| match carried {
             Carried::Cursor(cursor) => Some(cursor),

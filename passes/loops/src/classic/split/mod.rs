@@ -139,7 +139,6 @@ fn border(rewriter: &mut Rewriter, mut piece: For, origin: Span) -> Block {
 fn keep_scalar(piece: &mut For) {
     piece.hints.vectorize = Vectorize::Never;
     piece.hints.unroll = Some(1);
-    piece.hints.is_border = true;
 }
 
 /// `max(a, b) < c` as `a < c && b < c`, of which the facts usually decide one half.

@@ -148,7 +148,7 @@ impl Legality<'_> {
 
         let steps = Paths::of(&mut evolution, repeats, &mut |path| position.step(path))?;
         let steps: Vec<i64> = steps.leaves().into_iter().copied().collect();
-        let advances = steps.iter().map(|&step| position.movement(&position.form, step));
+        let advances = steps.iter().map(|&step| position.advance(step));
         let advances: Vec<i64> = advances.collect::<Option<_>>()?;
         let direction = advances.iter().find(|&&it| it != 0)?.signum();
         let is_short =
@@ -234,7 +234,7 @@ impl<'a> Attempt<'_, '_, 'a> {
 
     /// The elements that a path moves past.
     fn advance(&self, trace: &Trace) -> i64 {
-        self.position.movement(&self.position.form, trace.step).unwrap_or(0) * self.direction
+        self.position.advance(trace.step).unwrap_or(0) * self.direction
     }
 
     fn materialize(&mut self, value: ValueId) -> Option<Expr> {
@@ -252,7 +252,7 @@ impl<'a> Attempt<'_, '_, 'a> {
     /// The condition that the cursor moves.
     fn moves(&mut self, paths: &Paths<Trace>) -> Option<ValueId> {
         let (position, values) = (&self.position, &mut self.evolution.iteration.values);
-        let stays = |trace: &Trace| position.movement(&position.form, trace.step) == Some(0);
+        let stays = |trace: &Trace| position.advance(trace.step) == Some(0);
         paths.choose(values, &|trace| Some(if stays(trace) { Values::FALSE } else { Values::TRUE }))
     }
 
@@ -270,7 +270,7 @@ impl<'a> Attempt<'_, '_, 'a> {
         let numbers: Vec<ValueId> =
             (0..=width as u8).map(|it| values.constant(Value::from(it))).collect();
         let count = paths.choose(values, &|trace| {
-            Some(numbers[position.movement(&position.form, trace.step)?.unsigned_abs() as usize])
+            Some(numbers[position.advance(trace.step)?.unsigned_abs() as usize])
         })?;
         self.materialize(count)
     }

@@ -54,6 +54,11 @@ impl Position {
         own.checked_add(form.coefficient_of(&self.counter).checked_mul(self.step)?)
     }
 
+    /// How far the position itself moves.
+    pub fn advance(&self, step: i64) -> Option<i64> {
+        self.movement(&self.form, step)
+    }
+
     /// The part of `form` that moves, and the rest, if the first has no other terms than a position.
     pub fn split(
         &self,
