@@ -27,8 +27,11 @@
 //! | handle a failure | [`Error`] |
 //!
 //! The default feature `cli` builds the command, and a library can do without it. The default feature
-//! `gdb` shows kernels to debuggers. The feature `ndarray` accepts that crate's arrays and views as arguments.
+//! `gdb` shows kernels to debuggers. The feature `c`, which `cli` includes, writes kernels as C. The feature
+//! `ndarray` accepts that crate's arrays and views as arguments.
 
+#[cfg(feature = "c")]
+pub mod c;
 mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

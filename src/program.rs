@@ -103,6 +103,14 @@ impl Program {
         Ok(program)
     }
 
+    /// The same `.loop` source, parsed [for printing](stripmine_frontend::Options::for_printing).
+    pub fn for_printing(&self) -> Result<Program, Error> {
+        Program::translate(Source::clone(&self.source), &self.options, |source, options| {
+            let options = stripmine_frontend::Options { for_printing: true, ..options.clone() };
+            stripmine_frontend::parse(source, &options)
+        })
+    }
+
     /// The same kernels, to be compiled another way. Options of the front end have no more effect.
     pub fn with_options(&self, change: impl FnOnce(Options) -> Options) -> Program {
         Program { options: change(self.options.clone()), ..self.clone() }

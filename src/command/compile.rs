@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use crate::raw::Plan;
-use crate::{Program, Simd};
+use crate::{Program, Simd, c};
 use clap::ValueEnum;
 use stripmine_ir::loops::{self, print};
 use stripmine_ir::target::{ArmLevel, Target};
@@ -14,8 +14,8 @@ use stripmine_jit::Version;
 use crate::command::console::{self, count};
 use crate::command::failure::{Failure, Result};
 use crate::command::input::{self, Input, plan_all};
+use crate::command::output;
 use crate::command::targets::{self, Targets};
-use crate::command::{c, output};
 
 #[derive(clap::Args)]
 pub struct Compile {
@@ -108,7 +108,7 @@ impl Compile {
             })?,
             Some(Stage::C) => {
                 input::warn(&program);
-                c::source(&self.input.for_printing(&program)?, prefix)
+                c::print(&self.input.for_printing(&program)?, prefix)
             }
             Some(Stage::Header) => {
                 input::warn(&program);

@@ -197,14 +197,7 @@ impl Input {
     /// A program that was loaded from here, in the form that is
     /// [for printing](stripmine_frontend::Options::for_printing).
     pub fn for_printing(&self, program: &Program) -> Result<Program> {
-        if self.is_c() {
-            return self.c_for_printing(program);
-        }
-        let source = Source::clone(program.source());
-        Ok(Program::translate(source, &self.options(), |source, options| {
-            let options = stripmine_frontend::Options { for_printing: true, ..options.clone() };
-            stripmine_frontend::parse(source, &options)
-        })?)
+        if self.is_c() { self.c_for_printing(program) } else { Ok(program.for_printing()?) }
     }
 
     /// Like [`Input::for_printing`], for a file that was read as C.

@@ -2,7 +2,6 @@
 
 mod arguments;
 mod bench;
-mod c;
 mod cc;
 mod compile;
 mod console;

@@ -13,7 +13,7 @@ use stripmine_ir::loops::interpret::{self, Argument};
 
 use super::form::Form;
 use super::misalign::CACHE_LINE;
-use crate::command::c::Pointers;
+use crate::c::Pointers;
 use crate::command::console;
 use crate::command::data::{View, type_name};
 use crate::command::failure::{Failure, Result};

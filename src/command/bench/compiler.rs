@@ -13,7 +13,7 @@ use stripmine_ir::loops::{Expr, ExprKind, Kernel, StmtKind, walk_exprs, walk_stm
 
 use super::peer::{self, Peer};
 use super::{Agreement, Original, disagreement};
-use crate::command::c::{self, Pointers};
+use crate::c::{Pointers, frame};
 use crate::command::data::compare::Difference;
 use crate::command::failure::{Failure, Result};
 use crate::command::run::is_fast;
@@ -139,7 +139,7 @@ impl Compiler {
                 }
                 None => {
                     let (text, entry) =
-                        c::with_frame_entry(program, program.only_kernel()?, pointers);
+                        frame::with_frame_entry(program, program.only_kernel()?, pointers);
                     self.cached(text.clone(), flags, |compiler, flags| {
                         Peer::build(compiler, flags, &[], &text, &entry)
                     })?

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::{Prepared, Value};
 use libloading::Library;
 
-use crate::command::c;
+use crate::c::frame;
 use crate::command::failure::{Failure, Result};
 use crate::command::output::HeldSignals;
 
@@ -34,7 +34,7 @@ pub struct Peer {
 }
 
 impl Peer {
-    /// Builds the two files of [`c::with_frame_entry`]. The report shows the `flags`, but no `more`.
+    /// Builds the two files of [`frame::with_frame_entry`]. The report shows the `flags`, but no `more`.
     pub fn build(
         compiler: &str,
         flags: &[String],
@@ -119,7 +119,7 @@ fn load(path: &Path) -> Result<(Entry, Option<Copier>, Library), libloading::Err
     // from the file that the user has asked to run.
     unsafe {
         let library = Library::new(path)?;
-        let entry = *library.get::<Entry>(c::FRAME_ENTRY.as_bytes())?;
+        let entry = *library.get::<Entry>(frame::FRAME_ENTRY.as_bytes())?;
         let copier = library.get::<Copier>(b"stripmine_copy").ok().map(|symbol| *symbol);
         Ok((entry, copier, library))
     }

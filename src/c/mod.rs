@@ -1,7 +1,17 @@
 //! C text: the header of an object file, and the kernels themselves as a programmer would write them.
+//!
+//! ```
+//! let source = "kernel grow(x: mut f64[n]) { for i in 0..n { x[i] = exp(x[i]); } }";
+//! let program = stripmine::Options::new().parse(source)?;
+//! assert!(stripmine::c::header(&program, "my_").contains("int32_t my_grow("));
+//! assert!(stripmine::c::source(&program, "my_")?.contains("x[i] = exp(x[i]);"));
+//! # Ok::<(), stripmine::Error>(())
+//! ```
 
 mod declarations;
 mod expr;
+#[cfg(feature = "cli")]
+pub(crate) mod frame;
 mod function;
 mod names;
 mod symbols;
@@ -10,16 +20,16 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{FaultKind, Program, Signature};
-use stripmine_ir::loops::{Kernel, Param};
+use crate::{Error, FaultKind, Program, Signature};
+use stripmine_ir::loops::Kernel;
 
-pub use declarations::Pointers;
-use declarations::{prototype, records, scalar};
+pub(crate) use declarations::Pointers;
+use declarations::{prototype, records};
 use function::Unit;
 use names::Names;
 pub use symbols::symbol;
 
-/// What `--emit header` gives.
+/// The prototypes of the kernels, with `prefix` before each name, as from `--emit header`.
 pub fn header(program: &Program, prefix: &str) -> String {
     let stem = Path::new(program.source().name()).file_stem().unwrap_or_default().to_string_lossy();
     // Two headers of one file can have different kernels, and two files can have one name.
@@ -42,8 +52,13 @@ pub fn header(program: &Program, prefix: &str) -> String {
     text + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
 }
 
-/// What `--emit c` gives.
-pub fn source(program: &Program, prefix: &str) -> String {
+/// The kernels as they are written, with `prefix` before each name, as from `--emit c`.
+pub fn source(program: &Program, prefix: &str) -> Result<String, Error> {
+    Ok(print(&program.for_printing()?, prefix))
+}
+
+/// Like [`source`], for a program that is already [for printing](Program::for_printing).
+pub(crate) fn print(program: &Program, prefix: &str) -> String {
     let pointers = Pointers { restrict: true, ..Pointers::PLAIN };
     translation(program, &prefixed(program, prefix), pointers)
 }
@@ -55,48 +70,6 @@ fn prefixed(program: &Program, prefix: &str) -> Vec<Arc<Kernel>> {
 
 fn renamed(kernel: &Kernel, name: String) -> Arc<Kernel> {
     Arc::new(Kernel { name, ..kernel.clone() })
-}
-
-/// The name of the function that [`with_frame_entry`] adds.
-pub const FRAME_ENTRY: &str = "stripmine_entry";
-
-/// One kernel, and a second file that calls it with a frame, as our own code is called.
-pub fn with_frame_entry(
-    program: &Program,
-    kernel: &Kernel,
-    pointers: Pointers,
-) -> (String, String) {
-    // Under its own name, it might lose to a function of any library when it is loaded.
-    let kernel = renamed(kernel, "kernel_under_test".to_owned());
-    let slot = |input| kernel.inputs().position(|own| own == input).expect("it is an input");
-    let argument = |input| match input {
-        Param::Scalar(var) => {
-            let ty = scalar(kernel.vars[var].ty);
-            (ty.clone(), format!("*({ty} *)&frame[{}]", slot(input)))
-        }
-        Param::Array(array) => {
-            let flag = kernel.null_flags().find(|&(_, own)| own == array);
-            let test = flag
-                .map(|(flag, _)| format!("*(bool *)&frame[{}] ? 0 : ", slot(Param::Scalar(flag))));
-            (
-                "void *".to_owned(),
-                format!("{}*(void **)&frame[{}]", test.unwrap_or_default(), slot(input)),
-            )
-        }
-    };
-    let (mut types, mut values): (Vec<_>, Vec<_>) = kernel.c_inputs().map(argument).unzip();
-    for result in 0..kernel.results.len() {
-        values.push(format!("&frame[{}]", kernel.inputs().count() + result));
-        types.push("void *".to_owned());
-    }
-    let (name, types, values) = (&kernel.name, types.join(", "), values.join(", "));
-    let label = names::asm_label(&kernel);
-    let entry = format!(
-        "#include <stdbool.h>\n#include <stdint.h>\n\n\
-         __attribute__((visibility(\"hidden\"))) int32_t {name}({types}){label};\n\n\
-         int32_t {FRAME_ENTRY}(uint64_t *frame) {{\n    return {name}({values});\n}}\n"
-    );
-    (translation(program, &[kernel], pointers), entry)
 }
 
 fn translation(program: &Program, kernels: &[Arc<Kernel>], pointers: Pointers) -> String {
