@@ -221,7 +221,7 @@ fn check_file(preprocessed: &str, stream: &Stream) -> Result<(), String> {
                 ]
                 | ["pragma", "STDC", "FENV_ACCESS" | "FENV_ROUND", ..]
                 | ["pragma", "GCC", "optimize", ..]
-                | ["pragma", "clang", "optimize", ..]
+                | ["pragma", "clang", "optimize" | "fp", ..]
                 | ["pragma", "omp", "target", ..]
                 | ["pragma", "omp", "declare", "target"]
         );

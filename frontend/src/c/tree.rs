@@ -24,6 +24,8 @@ pub struct Unit {
     pub no_return: FxHashSet<String>,
     /// Those that some declaration marks as [unusual](super::syntax::Mark::Unusual).
     pub unusual: FxHashSet<String>,
+    /// The names of the library that the file gives to functions of its own.
+    pub redeclared: FxHashSet<String>,
 }
 
 pub struct Variable {

@@ -2,7 +2,7 @@
 //!
 //! Linking two objects into one afterwards would not work under `-flto`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use object::read::elf::{ElfFile64, ElfSection64};
@@ -31,6 +31,16 @@ const ARM_RELOCATIONS: [(u32, &str); 7] = named![
     R_AARCH64_ADD_ABS_LO12_NC
 ];
 
+/// For each relocation that leads to a slot of the GOT, the one that leads to a slot of our own.
+///
+/// LLVM's assembler turns a local symbol in `.reloc` into an offset from its section. The GOT would then
+/// hold the start of that section.
+const DIRECT_RELOCATIONS: [(&str, &str); 3] = [
+    ("R_X86_64_GOTPCREL", "R_X86_64_PC32"),
+    ("R_AARCH64_ADR_GOT_PAGE", "R_AARCH64_ADR_PREL_PG_HI21"),
+    ("R_AARCH64_LD64_GOT_LO12_NC", "R_AARCH64_LDST64_ABS_LO12_NC"),
+];
+
 /// What the object exports is local to the file, unless it `may_move` to another at link time. Then it is
 /// hidden, and the statement may be repeated.
 pub fn statement(object: &[u8], may_move: bool) -> Result<String, String> {
@@ -38,8 +48,10 @@ pub fn statement(object: &[u8], may_move: bool) -> Result<String, String> {
     let first = file.symbols().find(|it| it.is_global() && it.is_definition());
     let tag =
         first.and_then(|it| it.name().ok()).ok_or("the object of its kernels exports nothing")?;
-    let mut writer = Writer { file: &file, tag, may_move, lines: vec![format!(".ifndef {tag}")] };
+    let (lines, slots) = (vec![format!(".ifndef {tag}")], BTreeSet::new());
+    let mut writer = Writer { file: &file, tag, may_move, lines, slots };
     file.sections().try_for_each(|section| writer.section(&section))?;
+    writer.slots();
     writer.lines.push(".endif".to_owned());
 
     let mut text = " __asm__(".to_owned();
@@ -55,6 +67,8 @@ struct Writer<'a> {
     tag: &'a str,
     may_move: bool,
     lines: Vec<String>,
+    /// The symbols whose addresses the code loads.
+    slots: BTreeSet<String>,
 }
 
 impl Writer<'_> {
@@ -100,13 +114,29 @@ impl Writer<'_> {
             written = at as usize;
         }
         for (offset, relocation) in section.relocations() {
-            let (kind, target) =
+            let (mut kind, mut target) =
                 self.relocation(&relocation, is_x86).ok_or("a relocation is unknown")?;
+            if let Some(&(_, direct)) = DIRECT_RELOCATIONS.iter().find(|it| it.0 == kind) {
+                self.slots.insert(target.clone());
+                (kind, target) = (direct, self.slot(&target));
+            }
             self.lines
                 .push(format!(".reloc {start}+{offset},{kind},{target}{:+}", relocation.addend()));
         }
         self.lines.push(".popsection".to_owned());
         Ok(())
+    }
+
+    fn slots(&mut self) {
+        for symbol in &self.slots {
+            let header = ".pushsection .data.rel.ro.stripmine,\"aw\",@progbits\\n.balign 8";
+            let slot = self.slot(symbol);
+            self.lines.push(format!("{header}\\n{slot}:\\n.quad {symbol}\\n.popsection"));
+        }
+    }
+
+    fn slot(&self, symbol: &str) -> String {
+        format!(".L{}.slot.{symbol}", self.tag)
     }
 
     fn relocation(&self, relocation: &Relocation, is_x86: bool) -> Option<(&'static str, String)> {

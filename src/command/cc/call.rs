@@ -12,7 +12,9 @@
 use std::fmt::Write;
 
 use stripmine_frontend::c::nests::{Departure, Output, scalar_name};
-use stripmine_ir::loops::{ArrayId, Expr, Kernel, Param, Place, VarId};
+use stripmine_ir::loops::walk::{any_own_expr, any_stmt};
+use stripmine_ir::loops::{ArrayId, Expr, Kernel, Param, Place, Stmt, VarId};
+use stripmine_ir::target::Arch;
 use stripmine_ir::{FaultKind, Id, Scalar};
 use stripmine_passes::DECLINED;
 
@@ -130,7 +132,7 @@ impl Caller<'_> {
 
     fn function(&self) -> Option<String> {
         let (kernel, name) = (self.kernel, &self.kernel.name);
-        let mut body = String::new();
+        let mut body = self.float_mode_test();
         for array in kernel.array_params() {
             body += &self.range(array)?;
         }
@@ -164,6 +166,23 @@ impl Caller<'_> {
              __asm__ __volatile__(\"\" : : \"r\"(f) : \"memory\"); {body}return !status; }}",
             types.join(", ")
         ))
+    }
+
+    /// A kernel computes both sides of a condition, so it must not run where a float operation can trap.
+    /// And its `rint` rounds only to the nearest.
+    fn float_mode_test(&self) -> String {
+        let is_float = |stmt: &Stmt| any_own_expr(stmt, |expr| expr.ty.is_float());
+        if !any_stmt(&self.kernel.body, &is_float) {
+            return String::new();
+        }
+        // The bits for the direction of rounding and for traps, and their usual value.
+        let (ty, read, bits, usual) = match self.replacement.arch {
+            Arch::X86_64 => ("unsigned", r#""stmxcsr %0" : "=m""#, 0x7f80, 0x1f80),
+            Arch::Aarch64 => (ADDRESS, r#""mrs %0, fpcr" : "=r""#, 0xc0_9f00, 0),
+        };
+        format!(
+            "{ty} mode; __asm__ __volatile__({read}(mode)); if ((mode & {bits}) != {usual}) return 0; "
+        )
     }
 
     fn rows(&self, is_wanted: impl Fn(&Rows) -> bool) -> Option<&Rows> {

@@ -68,7 +68,7 @@ impl Compiler {
             invocation.last(&format!("-f{name} -fno-{name}")).map(|it| !it.starts_with("-fno-"))
         };
         let is_clang = macros.has("__clang__");
-        let fast_math = macros.has("__FAST_MATH__");
+        let fast_math = allows_fast_math(&macros, invocation);
         let char = if macros.has("__CHAR_UNSIGNED__") { Scalar::U8 } else { Scalar::I8 };
         let is_shared = macros.has("__PIC__") && !macros.has("__PIE__");
         let dialect = Dialect {
@@ -125,6 +125,16 @@ impl Compiler {
         flags.extend(self.contracts_by_default.then_some("-ffp-contract=off"));
         flags
     }
+}
+
+/// Whether floats may be reordered, and math functions be ours. `__FAST_MATH__` alone does not tell: gcc
+/// keeps it under `-fno-associative-math`, and drops it under `-fno-finite-math-only`.
+fn allows_fast_math(macros: &Macros, invocation: &Invocation) -> bool {
+    const RESTRAINTS: &str = "-fno-fast-math -fno-unsafe-math-optimizations -fno-associative-math \
+        -fno-reciprocal-math -fno-approx-func -fsigned-zeros -fmath-errno -ffp-model=precise";
+    let is_asked =
+        invocation.last("-ffast-math").is_some() || invocation.last("-O*") == Some("-Ofast");
+    (is_asked || macros.has("__FAST_MATH__")) && invocation.last(RESTRAINTS).is_none()
 }
 
 fn targets(arch: Arch, macros: &Macros, invocation: &Invocation) -> Vec<Target> {

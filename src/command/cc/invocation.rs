@@ -1,6 +1,7 @@
 //! The command line of gcc or clang, and the other command lines that are made from it.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::response;
@@ -10,7 +11,8 @@ use super::response;
 /// The options whose value is the next argument.
 const WITH_VALUE: &str = "-o -x -I -D -U -A -B -L -l -T -u -z -e -include -include-pch -imacros \
     -isystem -iquote -idirafter -iprefix -iwithprefix -iwithprefixbefore -isysroot -imultilib -MF -MT \
-    -MQ -Xlinker -Xassembler -Xpreprocessor --param --sysroot -specs -target -arch -gcc-toolchain";
+    -MQ -Xlinker -Xassembler -Xpreprocessor --param --sysroot -specs -target -arch -gcc-toolchain \
+    --config -ivfsoverlay";
 
 const FOR_PREPROCESSOR: &str = "-I* -D* -U* -A* -include* -imacros* -isystem* -iquote* -idirafter* \
     -iprefix* -iwithprefix* -nostdinc -undef -Wp,* -Xpreprocessor -H -trigraphs";
@@ -30,15 +32,16 @@ const OTHER_JOBS: &str = "-E -S -M -MM -MJ* -fsyntax-only -### -v --version --he
     -finput-charset=*";
 
 /// The options that change what C means, or what code may do, in a way that kernels do not follow.
-const OTHER_MEANINGS: &str = "-fsanitize* -ftrapv -frounding-math -fsignaling-nans -ffp-model=strict \
-    -ffp-exception-behavior=* -ffp-eval-method=* -fdenormal-fp-math* -fsingle-precision-constant \
-    -fshort-enums -fpack-struct* -fsso-struct=* -mms-bitfields -fexec-charset=* -fno-builtin* \
-    -ffreestanding -fnon-call-exceptions -fopenacc -fopenmp-targets=* -fprofile-* -fcs-profile-* \
-    -fauto-profile* -ftest-coverage --coverage -fcoverage-* -pg -finstrument-functions* -fsplit-stack \
-    -ffixed-* -fcall-* -fleading-underscore -fno-tree-vectorize \
+const OTHER_MEANINGS: &str = "-fsanitize* -ftrapv -frounding-math -ftrapping-math -fsignaling-nans \
+    -ffp-model=strict -ffp-exception-behavior=* -ffp-eval-method=* -fdenormal-fp-math* \
+    -fsingle-precision-constant -fshort-enums -fpack-struct* -fsso-struct=* -mms-bitfields \
+    -fexec-charset=* -fno-builtin* -ffreestanding -fnon-call-exceptions -fopenacc -fopenmp-targets=* \
+    -fprofile-* -fcs-profile-* -fauto-profile* -ftest-coverage --coverage -fcoverage-* -pg \
+    -finstrument-functions* -fsplit-stack -ffixed-* -fcall-* -fleading-underscore -fno-tree-vectorize \
     -fno-tree-loop-vectorize -fno-vectorize -mgeneral-regs-only -msoft-float -mno-sse* -mno-avx \
     -mno-avx2 -mno-red-zone -mabi=* -mcmodel=kernel -mcmodel=large -mbranch-protection=* \
-    -mindirect-branch* -mfunction-return* -mretpoline* -mpreferred-stack-boundary=* -mstack-alignment=*";
+    -mindirect-branch* -mfunction-return* -mretpoline* -mpreferred-stack-boundary=* \
+    -mstack-alignment=*";
 
 /// The extensions of the inputs that a compiler does not just hand to the linker, other than C.
 const OTHER_SOURCES: &str =
@@ -80,7 +83,8 @@ impl Invocation {
             response::expanded(given).ok_or("an argument cannot be read as text")?.into_iter();
         let (mut arguments, mut language, mut obstacle) = (Vec::new(), "none".to_owned(), None);
         while let Some(word) = words.next() {
-            let value = if lists(WITH_VALUE, &word) { words.next() } else { None };
+            let value = lists(WITH_VALUE, &word).then(|| words.next().ok_or(String::new()));
+            let value = value.transpose()?;
             let extension = Path::new(&word).extension().and_then(|it| it.to_str()).unwrap_or("");
             let role = match &word[..] {
                 _ if lists(OTHER_JOBS, &word) || lists(OTHER_MEANINGS, &word) || word == "-" => {
@@ -107,19 +111,36 @@ impl Invocation {
         }
         let has_response_file = given.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"));
         let invocation = Invocation { arguments, has_response_file };
-        let is_stream = |path: &Path| path == "-" || path.metadata().is_ok_and(|it| !it.is_file());
-        let sources = invocation.sources();
         match obstacle {
-            _ if sources.is_empty() => Err(String::new()),
+            _ if invocation.sources().is_empty() => Err(String::new()),
             Some(obstacle) => Err(obstacle),
             None if invocation.level() < 2 => Err("it has neither `-O2` nor `-O3`".to_owned()),
-            None if sources.iter().any(|it| is_stream(Path::new(it)))
-                || invocation.outputs().iter().any(|it| is_stream(it)) =>
-            {
-                Err("an input or an output is not a file".to_owned())
-            }
-            None => Ok(invocation),
+            None => invocation.check_files().map(|()| invocation),
         }
+    }
+
+    fn check_files(&self) -> Result<(), String> {
+        let mut objects =
+            self.of(Role::Linker).map(|it| &it.word).filter(|it| !it.starts_with('-'));
+        // Such a word is the value of an option that is not known here, and must stay next to it.
+        if let Some(word) = objects.find(|it| !self.links() || !Path::new(it).is_file()) {
+            return Err(format!("`{word}` is neither a source nor a file to link"));
+        }
+        let (sources, outputs) = (self.sources(), self.outputs());
+        let is_stream = |path: &Path| path == "-" || path.metadata().is_ok_and(|it| !it.is_file());
+        if sources.iter().map(Path::new).chain(outputs.iter().map(|it| &**it)).any(is_stream) {
+            return Err("an input or an output is not a file".to_owned());
+        }
+        // The compiler refuses that, but could not tell from the text with kernels.
+        let outputs: Vec<PathBuf> = outputs.iter().flat_map(fs::canonicalize).collect();
+        match sources.iter().flat_map(fs::canonicalize).any(|it| outputs.contains(&it)) {
+            true => Err("a source is also an output".to_owned()),
+            false => Ok(()),
+        }
+    }
+
+    fn links(&self) -> bool {
+        self.of(Role::Job).all(|it| it.word != "-c")
     }
 
     pub fn sources(&self) -> Vec<String> {
@@ -132,10 +153,8 @@ impl Invocation {
             |source: String| Path::new(&source).with_extension("o").file_name().map(PathBuf::from);
         match self.of(Role::Job).rfind(|it| it.word.starts_with("-o")) {
             Some(named) => vec![named.value.as_deref().unwrap_or(&named.word[2..]).into()],
-            None if self.of(Role::Job).any(|it| it.word == "-c") => {
-                self.sources().into_iter().filter_map(object).collect()
-            }
-            None => vec!["a.out".into()],
+            None if self.links() => vec!["a.out".into()],
+            None => self.sources().into_iter().filter_map(object).collect(),
         }
     }
 

@@ -125,7 +125,8 @@ impl Launch<'_> {
     fn preprocess(&self, source: &str) -> std::result::Result<Vec<u8>, String> {
         let output = self.command(&self.invocation.for_preprocessing(source))?.output();
         // The compiler will say itself what is wrong.
-        output.ok().filter(|it| it.status.success()).map(|it| it.stdout).ok_or(String::new())
+        let text = output.ok().filter(|it| it.status.success()).map(|it| it.stdout);
+        text.ok_or_else(|| "the preprocessor fails".to_owned())
     }
 
     /// Some warnings come only from the optimizer, and so take a whole run. Its outputs give way to ours.

@@ -2,6 +2,7 @@
 
 use stripmine_frontend::c::nests::{Departure, Nest, Output};
 use stripmine_ir::loops::Kernel;
+use stripmine_ir::target::Arch;
 use stripmine_ir::vector::{Convention, Module};
 use stripmine_passes::embedded::{Gain, Rival};
 use stripmine_passes::{AccessMode, LoopReport, Options, lower_fast, optimize};
@@ -18,6 +19,7 @@ const LEAST_GAIN_BY_LANES: f32 = 3.0;
 
 pub struct Replacement {
     pub nest: Nest,
+    pub arch: Arch,
     pub rows: Vec<Rows>,
     /// The conditions, in C, under which the kernel is called.
     pub tests: Vec<String>,
@@ -79,8 +81,9 @@ impl Replacement {
         };
         let tests = loops.tests(&nest.interface, gain, &lowered.loops)?;
         let reason = describe(gain, &lowered.loops);
+        let arch = options[0].target.arch;
         let mut replacement =
-            Replacement { rows, tests, modules: vec![lowered.module], reason, nest };
+            Replacement { arch, rows, tests, modules: vec![lowered.module], reason, nest };
         call::check(&replacement)?;
         for options in &options[1..] {
             let wider = optimized(&replacement.nest.kernel, options)?;

@@ -87,10 +87,15 @@ impl Resolver<'_> {
         let ast::Expression::Identifier(callee) = &call.callee.node else { return Err(indirect()) };
         let name = callee.node.name.as_str();
         let plain = name.strip_prefix("__builtin_").unwrap_or(name);
+        let undefined =
+            || Refusal::new(span, format!("it calls `{name}`, which this file does not define"));
         match (self.lookup(name), self.lookup(plain)) {
             (Some(Meaning::Variable(_)), _) => return Err(indirect()),
             (None, _) if NO_RETURN.contains(&name) => return Ok(self.no_return(syntax)),
             _ if self.unit.no_return.contains(name) => return Ok(self.no_return(syntax)),
+            _ if self.unit.redeclared.contains(name) && !self.is_defined(name) => {
+                return Err(undefined());
+            }
             (Some(&Meaning::Function(id)), _) | (_, Some(&Meaning::Function(id))) => {
                 return self.own_call(id, call, span);
             }
@@ -107,15 +112,41 @@ impl Resolver<'_> {
             }
             _ => {
                 // A function of the user's that is defined elsewhere may well be called `clz`.
-                let is_builtin = |routine: &(Routine, Scalar, Scalar)| routine.1 != routine.2;
+                let is_builtin = |&(routine, operands, result): &(Routine, Scalar, Scalar)| {
+                    operands != result || matches!(routine, Routine::Constant(_))
+                };
                 let known = routine(plain, self.unit.data_model.long)
                     .filter(|routine| plain != name || !is_builtin(routine));
-                let reason = format!("it calls `{name}`, which this file does not define");
-                return self.library_call(known.ok_or(Refusal::new(span, reason))?, call, span);
+                return self.library_call(known.ok_or_else(undefined)?, call, span);
             }
         };
         let arguments = self.arguments(call, &params, span)?;
         Ok(Expr { kind: ExprKind::Intrinsic(intrinsic, arguments), ty: Type::Void, span })
+    }
+
+    /// Whether the file or one of its headers defines the function `name`.
+    fn is_defined(&self, name: &str) -> bool {
+        matches!(self.lookup(name), Some(&Meaning::Function(id))
+            if self.unit.functions[id].span != Span::default())
+    }
+
+    /// A prototype such as `int round(float)` is not that of the library, so neither is its function.
+    pub fn note_prototype(&mut self, name: &str, result: &Type, syntax: &ast::Declarator) {
+        let (own_result, own_operand) = match self.lookup(name) {
+            _ if self.is_defined(name) => return,
+            Some(&Meaning::Function(id)) => {
+                let function = &self.unit.functions[id];
+                (function.result.clone(), self.unit.variables[function.params[0]].ty.clone())
+            }
+            _ => match routine(name, self.unit.data_model.long) {
+                Some((_, operands, result)) => (Type::Scalar(result), Type::Scalar(operands)),
+                None => return,
+            },
+        };
+        let types = self.parameter_types(syntax).unwrap_or_default();
+        if *result != own_result || types.first().is_some_and(|first| *first != own_operand) {
+            self.unit.redeclared.insert(name.to_owned());
+        }
     }
 
     fn no_return(&mut self, call: &Syntax<ast::CallExpression>) -> Expr {

@@ -191,11 +191,7 @@ impl Resolver<'_> {
     pub fn parameters(&mut self, definition: &ast::FunctionDefinition) -> Vec<VariableId> {
         let mut params = Vec::new();
         match parameter_list(&definition.declarator.node) {
-            Some(DerivedDeclarator::Function(list)) => {
-                for Node { node: param, .. } in &list.node.parameters {
-                    params.extend(self.parameter(&param.specifiers, param.declarator.as_ref()));
-                }
-            }
+            Some(DerivedDeclarator::Function(list)) => params = self.typed_parameters(&list.node),
             Some(DerivedDeclarator::KRFunction(names)) => {
                 for Node { node: declaration, .. } in &definition.declarations {
                     for declarator in &declaration.declarators {
@@ -216,6 +212,18 @@ impl Resolver<'_> {
             _ => {}
         }
         params
+    }
+
+    /// The types of the parameters of a prototype, unless it leaves them open.
+    pub fn parameter_types(&mut self, syntax: &ast::Declarator) -> Option<Vec<Type>> {
+        let DerivedDeclarator::Function(list) = parameter_list(syntax)? else { return None };
+        let params = self.scoped(|this| this.typed_parameters(&list.node));
+        Some(params.into_iter().map(|id| self.unit.variables[id].ty.clone()).collect())
+    }
+
+    fn typed_parameters(&mut self, list: &ast::FunctionDeclarator) -> Vec<VariableId> {
+        let params = list.parameters.iter().map(|param| &param.node);
+        params.filter_map(|it| self.parameter(&it.specifiers, it.declarator.as_ref())).collect()
     }
 
     fn parameter(

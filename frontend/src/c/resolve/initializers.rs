@@ -27,12 +27,13 @@ impl Resolver<'_> {
             |mark: &Mark| *mark == Mark::Retyped && !(braces && specifiers.is_typedef);
         specifiers.base.is_realigned |= specifiers.is_typedef
             && self.text.marks(range.clone()).any(|mark| *mark == Mark::Aligned);
+        let is_unusual = self.text.marks(range.clone()).any(|mark| *mark == Mark::Unusual);
         if self.text.marks(range).any(changes_type) {
             specifiers.base.ty = Type::Foreign("a vector or a number with a `mode`");
         }
 
         for Node { node: declarator, .. } in declarators {
-            let (name, declared) =
+            let (name, mut declared) =
                 self.declarator(specifiers.base.clone(), Some(&declarator.declarator));
             block.append(&mut self.extents);
             let Some((name, span)) = name else { continue };
@@ -40,11 +41,15 @@ impl Resolver<'_> {
                 self.scope().names.insert(name.to_owned(), Meaning::Type(declared));
                 continue;
             }
-            if matches!(declared.ty, Type::Function(_)) {
+            if let Type::Function(result) = &declared.ty {
+                self.note_prototype(name, result, &declarator.declarator.node);
                 self.note_attributes(name, declarators.len() == 1 && self.scopes.len() == 1);
                 continue;
             }
             let is_global = self.scopes.len() == 1 || specifiers.is_extern;
+            if is_global && declared.is_const && is_unusual {
+                declared.ty = Type::Foreign("a `weak` constant");
+            }
             let id = self.object(name, span, declared, is_global);
             self.unit.variables[id].is_static = is_global || specifiers.is_static;
             if let Some(initializer) = &declarator.initializer {

@@ -121,6 +121,9 @@ fn items(items: Vec<Item>, unit: &mut Unit, scopes: &mut Vec<Scope>) -> Vec<Omis
                     let foreign = Type::Foreign("a type whose declaration cannot be parsed");
                     scopes[0].names.insert(name.to_owned(), Meaning::Type(foreign.into()));
                 }
+                if item.is_function {
+                    unit.redeclared.insert(name.to_owned());
+                }
                 if item.zone() == Zone::Own {
                     let omit = |kind, span| Omission::new(kind, name, span, &refusal);
                     omissions.push(omit(OmissionKind::Declaration, span));

@@ -19,7 +19,7 @@ const LARGEST_TO_REPEAT: usize = 8;
 
 /// The beginnings of the names in `library.c` of the functions that give the very bits of the C library,
 /// and leave `errno` alone.
-const EXACT_FUNCTIONS: [&str; 12] = [
+const EXACT_FUNCTIONS: [&str; 11] = [
     "assume_aligned",
     "bswap",
     "expect",
@@ -31,7 +31,6 @@ const EXACT_FUNCTIONS: [&str; 12] = [
     "lrint",
     "lround",
     "round",
-    "signbit",
 ];
 
 impl Translator<'_> {

@@ -187,6 +187,79 @@ fn other_commands_run_unchanged() {
 }
 
 #[test]
+fn a_source_that_is_named_as_the_output_survives() {
+    if installed("gcc") {
+        let folder = project();
+        assert_eq!(launch(&folder, "gcc -O2 -c k.c -o ./k.c", &[]).status, Some(1));
+        assert_eq!(folder.read("k.c"), PRODUCT.as_bytes());
+    }
+}
+
+#[test]
+fn an_unknown_option_keeps_its_value() {
+    for compiler in compilers() {
+        let folder = project();
+        let option = if compiler == "gcc" { "--include-directory" } else { "-resource-dir" };
+        launch(&folder, &format!("{compiler} -O2 {option} . -Dproduct=renamed -c k.c"), &[]).ok();
+        assert!(folder.tool("nm", "k.o").ok().contains(" T renamed"), "{compiler}");
+    }
+}
+
+/// Builds `k.c` and `other.c` with and without the launcher, and runs both programs. Gives the report.
+fn agrees(compiler: &str, text: &str, other: &str) -> String {
+    let folder = Folder::new("");
+    folder.write("k.c", text);
+    folder.write("other.c", other);
+    let line = "-O2 -w -ffp-contract=off k.c other.c -lm";
+    let variables = ["STRIPMINE_EAGER", "STRIPMINE_REPORT"];
+    let report = launch(&folder, &format!("{compiler} {line}"), &variables).stderr;
+    folder.tool(compiler, &format!("{line} -o plain")).ok();
+    assert_eq!(run(&folder, "a.out", ""), run(&folder, "plain", ""), "{compiler}: {report}");
+    report
+}
+
+#[test]
+fn a_name_means_what_the_linker_makes_of_it() {
+    let text = r#"int printf(const char *, ...);
+        int round(float); float fmin(float, float); float inf(void); float sqrtf(float);
+        static float ceilf(float x) { return x ?: 7; }
+        __attribute__((weak)) const float table[2] = {1, 2};
+        float x[99];
+        #define SHOW(value) for (int i = 0; i < 99; i++) x[i] = value; printf("%a\n", x[98]);
+        int main(int argc, char **argv) {
+            SHOW(round(i * 0.3f)) SHOW(fmin(i, argc)) SHOW(inf()) SHOW(ceilf(i * 0.3f))
+            SHOW(table[i & 1]) SHOW(__builtin_signbit(-0.5f * i))
+            SHOW(sqrtf(i))
+        }"#;
+    let other =
+        "int round(float x) { return x * 2; } float fmin(float a, float b) { return a + b; }
+        float inf(void) { return 9; } const float table[2] = {5, 6};";
+    for compiler in compilers() {
+        assert!(agrees(compiler, text, other).contains("k.c:10: replaced"));
+    }
+}
+
+#[test]
+fn the_loop_runs_where_floats_trap_or_round_another_way() {
+    let text = r#"#include <math.h>
+        void round_all(float *x, int n) { for (int i = 0; i < n; i++) x[i] = rintf(x[i]); }
+        void invert(float *x, int n) { for (int i = 0; i < n; i++) x[i] = x[i] ? 1 / x[i] : 0; }"#;
+    let other = r#"#define _GNU_SOURCE
+        #include <fenv.h>
+        #include <stdio.h>
+        void round_all(float *x, int n), invert(float *x, int n);
+        float x[99] = {2.75};
+        int main(void) {
+            fesetround(FE_DOWNWARD), round_all(x, 99), fesetround(FE_TONEAREST);
+            feenableexcept(FE_DIVBYZERO), invert(x, 99);
+            printf("%a\n", x[0]);
+        }"#;
+    if installed("gcc") {
+        assert_eq!(agrees("gcc", text, other).matches(": replaced ").count(), 2);
+    }
+}
+
+#[test]
 fn only_what_gains_is_replaced() {
     let stream =
         "void f(float *y, float *x, int n) { for (int i = 0; i < n; i++) y[i] += 2 * x[i]; }";
@@ -230,6 +303,8 @@ fn flags_and_pragmas_decide_what_may_be_reordered() {
     for (flags, text, is_replaced) in [
         ("-O2", &*sum(""), false),
         ("-O2 -ffast-math", &sum(""), true),
+        ("-Ofast -fno-associative-math", &sum(""), false),
+        ("-Ofast -fno-finite-math-only", exp, true),
         ("-O2", &simd, false),
         ("-O2 -fopenmp-simd", &simd, true),
         ("-O2", exp, false),
@@ -303,18 +378,23 @@ fn a_variable_that_a_nest_leaves_alone_may_belong_to_another_thread() {
 
 #[test]
 fn a_cross_compiler_gets_kernels_for_its_own_target() {
-    const COMPILER: &str = "aarch64-linux-gnu-gcc";
-    if !installed(COMPILER) || !installed("qemu-aarch64") {
+    const GCC: &str = "aarch64-linux-gnu-gcc";
+    if ![GCC, "clang-19", "qemu-aarch64"].into_iter().all(installed) {
         return;
     }
     let folder = project();
-    launch(&folder, &format!("{COMPILER} -O2 -static k.c main.c"), &[]).ok();
-    folder.tool(COMPILER, "-O2 -static -ffp-contract=off k.c main.c -o plain").ok();
-    assert!(has_kernel(&folder, "a.out"));
-    assert_eq!(
-        folder.tool("qemu-aarch64", "a.out").ok(),
-        folder.tool("qemu-aarch64", "plain").ok()
-    );
+    let tables = "const float a[64] = {[34] = 3}, b[64] = {[49] = 5};
+        for (int i = 0; i < n; i++) y[i] += a[i & 63] * b[i / 2 & 63]; }";
+    folder.write("k.c", PRODUCT.replace("\n}", tables));
+    folder.tool(GCC, "-O2 -static -ffp-contract=off k.c main.c -o plain").ok();
+    for compiler in [GCC, "clang-19 --target=aarch64-linux-gnu"] {
+        launch(&folder, &format!("{compiler} -O2 -static k.c main.c"), &["STRIPMINE_EAGER"]).ok();
+        assert!(has_kernel(&folder, "a.out"));
+        assert_eq!(
+            folder.tool("qemu-aarch64", "a.out").ok(),
+            folder.tool("qemu-aarch64", "plain").ok()
+        );
+    }
 }
 
 #[test]

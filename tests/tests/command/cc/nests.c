@@ -188,6 +188,12 @@ FUNCTION(lookup, unsigned char, int, int) {
     return 0;
 }
 
+FUNCTION(two_constant_tables, unsigned char, int, int) {
+    static const int squares[64] = {0, 1, 4, 9, 16, 25, [63] = 7}, cubes[64] = {0, 1, 8, 27, [40] = 5};
+    for (int i = 0; i < n; i++) q[i] = squares[a[i] & 63] - cubes[a[i] >> 2];
+    return 0;
+}
+
 FUNCTION(leaves_three_ways, int, int, int) {
     for (int i = 0; i < 256; i++) table[i] = a[i] & 1023;
     int i;
