@@ -40,6 +40,8 @@ const SMALL_BODY: usize = 100;
 pub(super) struct Price {
     /// For one of its iterations, with all the loops inside it.
     pub cycles: f32,
+    /// The part of them that is lost to branches on data.
+    pub mispredicted: f32,
     /// For one step of the loop in which most time is spent, the limits that the ports and the chains
     /// from step to step set.
     pub throughput: f32,
@@ -73,6 +75,7 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
         let frequency = frequencies.last().unwrap_or(&1.0) * steps;
         frequencies.push(frequency);
         price.cycles += cycles * frequency;
+        price.mispredicted += (cost.cycles - cost.throughput.max(cost.latency)) * frequency;
         price.registers = price.registers.max(cost.vector_registers);
         if cycles * frequency > hottest {
             (hottest, price.throughput, price.latency) =
@@ -80,14 +83,18 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
             price.has_branches = cost.cycles > cost.throughput.max(cost.latency);
         }
     }
-    price.cycles /= own.map_or(USUAL_ITERATIONS, |count| count as f32);
+    let iterations = own.map_or(USUAL_ITERATIONS, |count| count as f32);
+    price.cycles /= iterations;
+    price.mispredicted /= iterations;
     price
 }
 
-/// The estimated cycles of a loop under `plans`, with all its iterations.
-pub fn cycles(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> f32 {
-    let trips = stmt.as_for().and_then(constant_trips);
-    price(kernel, options, plans, stmt).cycles * trips.map_or(USUAL_ITERATIONS, |it| it as f32)
+/// The estimated cycles of a loop under `plans`, with all its iterations: usually, and if every branch is
+/// predicted.
+pub fn cycles(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> [f32; 2] {
+    let trips = stmt.as_for().and_then(constant_trips).map_or(USUAL_ITERATIONS, |it| it as f32);
+    let Price { cycles, mispredicted, .. } = price(kernel, options, plans, stmt);
+    [cycles * trips, (cycles - mispredicted) * trips]
 }
 
 fn constant_trips(for_loop: &For) -> Option<u64> {

@@ -146,14 +146,12 @@ impl Caller<'_> {
             values.push(format!("&f->r{at}"));
         }
         let _ = write!(body, "int status = {name}({}); ", values.join(", "));
-        // These come before any store. After another the loop could not start again, but short of a lack
-        // of memory that takes something which C leaves undefined.
-        let (extent, cpu) = (FaultKind::BadExtent as i32, FaultKind::UnsupportedCpu as i32);
+        // These come before any store. After another the loop could not start again, but that takes
+        // something which C leaves undefined.
         if stores(kernel) {
-            let _ = write!(
-                body,
-                "if (status && status != {DECLINED} && status != {extent} && status != {cpu}) __builtin_trap(); "
-            );
+            let early = [FaultKind::BadExtent, FaultKind::UnsupportedCpu, FaultKind::Allocation];
+            let tests: String = early.map(|it| format!(" && status != {}", it as i32)).concat();
+            let _ = write!(body, "if (status && status != {DECLINED}{tests}) __builtin_trap(); ");
         }
         for (at, number, departure) in self.exits() {
             if *departure == Departure::Unknown {

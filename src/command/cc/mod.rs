@@ -12,6 +12,7 @@ mod formula;
 mod invocation;
 mod lines;
 mod quotients;
+mod radicands;
 mod replacement;
 mod response;
 mod rewrite;

@@ -1,20 +1,18 @@
 //! Decides whether a nest is replaced, and compiles its kernel if so.
 
 use stripmine_frontend::c::nests::{Departure, Nest, Output};
-use stripmine_ir::loops::Kernel;
+use stripmine_ir::loops::{ArrayId, Expr, Kernel};
 use stripmine_ir::target::Arch;
-use stripmine_ir::vector::{Convention, Module};
-use stripmine_passes::embedded::{Gain, Rival};
-use stripmine_passes::{AccessMode, LoopReport, Options, lower_fast, optimize};
+use stripmine_ir::vector::{Callee, Convention, Module, Op};
+use stripmine_passes::embedded::{Gain, LEAST_GAIN, Rival};
+use stripmine_passes::{AccessMode, LoopReport, Lowered, Optimized, Options, lower_fast, optimize};
 
 use super::compiler::Compiler;
 use super::extents::{self, Rows};
 use super::threshold::Loops;
-use super::{call, quotients};
+use super::{call, quotients, radicands};
 
-/// An estimate must promise this much, since the compiler's scalar code is better than ours.
-const LEAST_GAIN: f32 = 1.5;
-/// The same for code that reaches memory lane by lane, whose price is least certain.
+/// [`LEAST_GAIN`] for code that reaches memory lane by lane, whose price is least certain.
 const LEAST_GAIN_BY_LANES: f32 = 3.0;
 
 pub struct Replacement {
@@ -45,7 +43,7 @@ impl Replacement {
         if nest.is_remainder && !compiler.is_eager {
             return Err("it only finishes what a loop with longer steps has left".to_owned());
         }
-        // No compiler vectorizes a square root that has to set `errno`.
+        // gcc does not vectorize a square root that has to set `errno`.
         let sets_errno = outputs.iter().any(|it| matches!(it, Output::DomainError));
         let rival = Rival {
             vector_bits: if sets_errno { 0 } else { compiler.rival.vector_bits },
@@ -54,6 +52,7 @@ impl Replacement {
 
         let options: Vec<Options> = compiler.targets.iter().cloned().map(Options::new).collect();
         quotients::hoist(&mut nest);
+        radicands::drop_needless_tests(&mut nest.kernel);
         let (rows, form) = extents::find(&mut nest.kernel, &options[0])?;
         let loops = Loops::new(&form);
         if !compiler.is_eager {
@@ -63,9 +62,11 @@ impl Replacement {
             optimize(kernel, options).map_err(|errors| errors[0].message.clone())
         };
         let first = optimized(&nest.kernel, &options[0])?;
-        let lowered = lower_fast(&first, Convention::C);
-        let gain = match first.gain_over(rival) {
+        let gain = first.gain_over(rival);
+        let lowered = lower(first, (!compiler.is_eager).then_some(rival))?;
+        let gain = match gain {
             _ if compiler.is_eager => None,
+            Some(Gain::Wavefront) => gain,
             Some(_) if most_lanes(&lowered.loops) * 64 < options[0].target.vector_bits => {
                 return Err("its lanes would not fill a vector".to_owned());
             }
@@ -87,9 +88,28 @@ impl Replacement {
         call::check(&replacement)?;
         for options in &options[1..] {
             let wider = optimized(&replacement.nest.kernel, options)?;
-            replacement.modules.push(lower_fast(&wider, Convention::C).module);
+            replacement.modules.push(lower(wider, (!compiler.is_eager).then_some(rival))?.module);
         }
         Ok(replacement)
+    }
+}
+
+/// Fails if the code might run out of memory after a store, when the loop could not start again.
+fn lower(mut optimized: Optimized, rival: Option<Rival>) -> Result<Lowered, String> {
+    rival.into_iter().for_each(|rival| optimized.decline_small_sizes(rival));
+    let late = optimized.allocate_before_storing();
+    let lowered = lower_fast(&optimized, Convention::C);
+    let mut operations = lowered.module.functions.values().flat_map(|it| it.insts.values());
+    let zeroes_on_heap = operations.any(|it| matches!(it.op, Op::Call(Callee::Calloc, _)));
+    let varies = |extent: &Expr| extent.as_const().is_none();
+    let may_be_on_heap = |&&array: &&ArrayId| {
+        zeroes_on_heap || optimized.fast.arrays[array].shape.iter().any(varies)
+    };
+    match late.iter().find(may_be_on_heap) {
+        Some(&array) => {
+            Err(format!("it would take `{}` from the heap", optimized.fast.arrays[array].name))
+        }
+        None => Ok(lowered),
     }
 }
 
@@ -124,6 +144,7 @@ fn describe(gain: Option<Gain>, loops: &[LoopReport]) -> String {
     match gain {
         None => "`STRIPMINE_EAGER` is set".to_owned(),
         Some(Gain::Schedule) => format!("{lanes} lanes, in another order"),
+        Some(Gain::Wavefront) => "several rows at once, as a wavefront".to_owned(),
         Some(Gain::Lanes(_)) => format!("{lanes} lanes, where the compiler would have none"),
         Some(Gain::Width(_)) => {
             format!("{lanes} lanes, more to an instruction than the compiler's")

@@ -189,19 +189,24 @@ impl Tests<'_> {
         if work(&chain, u64::MAX) < least_work {
             return Err(TOO_SHORT.to_owned());
         }
-        let (mut is_in_lanes, mut factors) = (gain == Gain::Schedule, Vec::new());
+        let is_rescheduled = matches!(gain, Gain::Schedule | Gain::Wavefront);
+        let (mut is_in_lanes, mut factors) = (false, Vec::new());
+        // One step must be full to beat scalar code, and two to beat the compiler's shorter vectors.
+        let least_steps = if matches!(gain, Gain::Lanes(_)) { 1 } else { 2 };
         for each in chain.iter().filter(|it| it.span.as_const().is_none()) {
-            let is_vector =
-                reports.iter().any(|it| it.origin == each.origin && it.vector.is_some());
-            let least = match () {
-                _ if is_vector => LEAST_VECTOR_TRIPS,
-                _ if is_in_lanes => LEAST_INNER_TRIPS,
+            let report = reports.iter().find(|it| it.origin == each.origin);
+            let vector = report.and_then(|it| it.vector.as_ref());
+            let least = match vector {
+                Some(it) if !is_in_lanes => {
+                    LEAST_VECTOR_TRIPS.max(least_steps * u64::from(it.lanes))
+                }
+                _ if is_in_lanes || is_rescheduled => LEAST_INNER_TRIPS,
                 _ => 1,
             };
             if each.most < least {
                 return Err(TOO_SHORT.to_owned());
             }
-            is_in_lanes |= is_vector;
+            is_in_lanes |= vector.is_some();
             let span = self.formula(&each.span)?;
             self.list.push(format!("{span} > {}", (least - 1) * each.step));
             factors.push((span, least * each.step, each.step));

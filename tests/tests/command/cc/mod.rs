@@ -282,6 +282,65 @@ fn only_what_gains_is_replaced() {
 }
 
 #[test]
+fn the_choice_allows_for_what_the_compiler_does_well() {
+    let nest = |ty: &str, body: &str| {
+        format!(
+            "double sqrt(double); int abs(int);
+            void f({ty} (*a)[999], const unsigned char *b, double *c, int *d, int n) {{
+                for (int i = 1; i < n; i++) {{ {body} }} }}"
+        )
+    };
+    let sweep = "for (int j = 1; j < n; j++) a[i][j] = (a[i][j - 1] + a[i - 1][j]) * 3;";
+    let forces = "double s = 0;
+        for (int j = 0; j < n; j++) { double x = a[0][j] - a[0][i]; s += x / sqrt(x * x + 1); }
+        c[i] = s;";
+    let matching = "int s = 0; for (int j = 0; j < 16; j++) s += abs(b[j] - b[i + j]); d[i] = s;";
+    let arms = "if (d[i] == 0) a[0][i] -= 2; else if (d[i] == 1) a[1][i] += 2;
+        else if (d[i] == 2) a[2][i] *= 3; else a[3][i] -= 3;";
+    for (text, verdict) in [
+        (nest("double", sweep), "k.c:3: replaced a loop in `f`: several rows at once"),
+        (nest("double", forces), "k.c:3: replaced a loop in `f`: 4 lanes, in another order"),
+        (nest("double", matching), "k.c:3: left"),
+        (nest("float", arms), "k.c:3: left a loop in `f`: a kernel would be only about 0."),
+    ] {
+        if installed("gcc") {
+            let report = report("gcc", "-O3", &text);
+            assert!(report.starts_with(verdict), "{text}\n{report}");
+        }
+    }
+}
+
+#[test]
+fn the_loop_runs_if_there_is_no_scratch_memory() {
+    let text = "void update(float *c, const float *a, const float *b, int n) {
+        for (int t = 0; t < 2; t++) {
+            c[t] += 1;
+            for (int i = 0; i < n; i++)
+                for (int j = 0; j < n; j++)
+                    for (int k = 0; k < n; k++) c[i * n + j] += a[i * n + k] * b[k * n + j];
+        }
+    }";
+    let other = r#"#include <stdio.h>
+        void update(float *c, const float *a, const float *b, int n);
+        float a[99 * 99], c[99 * 99];
+        int requests;
+        void *__wrap_malloc(unsigned long size) { requests++; return 0; }
+        int main(void) {
+            for (int i = 0; i < 99 * 99; i++) a[i] = i % 7;
+            update(c, a, a, 99);
+            printf("%g %g %d\n", c[0], c[9800], requests > 0);
+        }"#;
+    if installed("gcc") {
+        let folder = Folder::new("");
+        folder.write("k.c", text);
+        folder.write("other.c", other);
+        launch(&folder, "gcc -O2 k.c other.c -Wl,--wrap=malloc", &[]).ok();
+        folder.tool("gcc", "-O2 k.c other.c -o plain").ok();
+        assert_eq!(run(&folder, "a.out", ""), run(&folder, "plain", "").replace(" 0\n", " 1\n"));
+    }
+}
+
+#[test]
 fn flags_and_pragmas_decide_what_may_be_reordered() {
     let sum = |pragma: &str| {
         format!(

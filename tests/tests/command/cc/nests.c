@@ -222,6 +222,26 @@ FUNCTION(roots, float, float, float) {
     return errno;
 }
 
+FUNCTION(roots_that_only_seem_safe, float, float, float) {
+    errno = 0;
+    float square = 1;
+    for (int i = 0; i < n; i++) {
+        float sum = square + a[i] * a[i];
+        q[i] = sqrtf(sum) >= 0;
+        square = i == 30 ? -1e9f : sum;
+    }
+    return errno;
+}
+
+FUNCTION(array_of_its_own, float, float, float) {
+    for (int t = 0; t < m; t++) { //~ left
+        float row[n + 1];
+        for (int i = 0; i < n; i++) row[i] = a[i] + q[i];
+        for (int i = 0; i < n; i++) q[i] = row[n - 1 - i];
+    }
+    return 0;
+}
+
 FUNCTION(inexact_function, float, float, float) {
     for (int i = 0; i < n; i++) q[i] = expf(a[i]); //~ left
     return 0;
