@@ -8,7 +8,8 @@
 //!                                 }
 //! ```
 //!
-//! Where other arrays may overlap the element, the loop also stores each new value.
+//! Where other arrays may overlap the element, the loop also stores each new value. An element
+//! that an innermost loop only reads, while it stores to its neighbours, is loaded once.
 
 use stripmine_analysis::range::Counted;
 use stripmine_analysis::{Assumption, DependenceGraph, Effects, Query, access, endless};
@@ -28,8 +29,14 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let mut cells: Vec<&Place> = Vec::new();
     let is_fixed = |index: &Expr| rewriter.facts.is_stable(index) && !index.can_fail();
     let moves = |index: &Expr| stmt.declared_var().is_some_and(|var| index.reads_var(var));
+    let references = walk::references(body);
+    let is_stored = |cell: &Place| references.contains(&(cell, true));
+    // Lowering hoists the loads from an array that the loop does not write.
+    let hoists = rewriter.context.speculation >= Speculation::Overlap && !walk::has_loops(body);
+    let written: Vec<_> = references.iter().filter(|it| it.1).map(|it| it.0.array).collect();
     walk::walk_places(body, &mut |place, stores| {
-        let is_cell = stores && place.indices().all(|index| !moves(index) && is_fixed(index));
+        let is_wanted = stores || (hoists && written.contains(&place.array));
+        let is_cell = is_wanted && place.indices().all(|index| !moves(index) && is_fixed(index));
         if is_cell && cells.len() < MAX_CELLS && !cells.contains(&place) {
             cells.push(place);
         }
@@ -54,7 +61,8 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let mut loads: Vec<Expr> = cells
         .iter()
         .filter_map(|cell| {
-            first_load(rewriter, body, cell).or_else(|| unproven_load(rewriter, stmt, cell))
+            first_load(rewriter, body, cell)
+                .or_else(|| unproven_load(rewriter, stmt, cell).filter(|_| is_stored(cell)))
         })
         .collect();
     let guards = keep_unaliased(rewriter, whole, &mut loads)?;
@@ -67,7 +75,7 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (mut block, mut stores, mut looped) = (Vec::new(), Vec::new(), vec![stmt.clone()]);
     for load in loads {
         let cell = place_of(&load).clone();
-        for &other in others.clone() {
+        for &other in others.clone().filter(|it| is_stored(&cell) || written.contains(it)) {
             rewriter.assume_disjoint(cell.array, other);
         }
         let name = rewriter.quote(&cell);
@@ -78,6 +86,9 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         let first = if is_plain { load } else { if_in_bounds(kernel, load) };
         let var = build::declare(kernel, &mut block, &name, true, first);
         edit::keep_in_variable(kernel, &mut looped, &cell, var);
+        if !is_stored(&cell) {
+            continue;
+        }
         let store = Stmt::new(StmtKind::Store(cell.clone(), kernel.read(var)), cell.span);
         stores.push(match is_plain {
             true => store,
@@ -189,14 +200,16 @@ fn keep_unaliased(rewriter: &Rewriter, whole: &[Stmt], loads: &mut Vec<Expr>) ->
         });
         found
     };
-    // The cell is stored after the loop in any case, and the graph knows only of the stores in it.
-    let is_stored = |load: &Expr| {
+    // A cell that it may store is stored after the loop in any case, and the graph knows only of the stores in it.
+    let is_known = |load: &Expr| {
         let stores = |body: &Block| {
-            walk::always_stores(body, place_of(load)) && !walk::any_stmt(body, &access::may_stop)
+            !walk::references(body).contains(&(place_of(load), true))
+                || (walk::always_stores(body, place_of(load))
+                    && !walk::any_stmt(body, &access::may_stop))
         };
         whole[0].blocks().all(stores)
     };
-    loads.retain(|load| !has_rival(load) || is_stored(load));
+    loads.retain(|load| !has_rival(load) || is_known(load));
     if !loads.iter().any(has_rival) {
         return Some(Vec::new());
     }
