@@ -53,7 +53,7 @@ BUGS = [
     ),
     Bug(
         "a reordered nest drops its overlap guard",
-        "passes/loops/src/nest/legality.rs",
+        "passes/loops/src/nest/schedule/commit.rs",
         "rewriter.assume_apart(whole, whole)",
         "",
     ),
@@ -65,9 +65,9 @@ BUGS = [
     ),
     Bug(
         "interchange may reverse a dependence",
-        "passes/loops/src/nest/legality.rs",
-        "direction == Direction::Less",
-        "matches!(direction, Direction::Less | Direction::Greater)",
+        "passes/loops/src/nest/schedule/check.rs",
+        "edge.least(depth)",
+        "edge.least(depth).abs()",
     ),
     Bug(
         "the alignment mask lacks its highest bit",

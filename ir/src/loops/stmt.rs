@@ -78,6 +78,15 @@ pub struct Hints {
     pub parallel: Option<u32>,
     /// Set by a pass: the loop runs only if a test at run time rules out a faster version of it.
     pub is_fallback: bool,
+    /// Set by [`Hints::keep_small`]: `vectorize` and `unroll` are no directives of the author.
+    pub is_kept_small: bool,
+}
+
+impl Hints {
+    /// For a border or a loop over tiles, which would gain nothing from lanes or from unrolling.
+    pub fn keep_small(&mut self) {
+        (self.vectorize, self.unroll, self.is_kept_small) = (Vectorize::Never, Some(1), true);
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

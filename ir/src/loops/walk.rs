@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{ArrayId, Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
-use crate::{BinOp, Scalar};
+use super::build::not;
+use super::{ArrayId, Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, fold};
+use crate::{BinOp, Scalar, UnOp};
 
 /// Defines the direct children of each node once, for shared and for mutable access.
 macro_rules! children {
@@ -252,9 +253,16 @@ pub fn extents(kernel: &Kernel, place: &Place) -> Vec<Expr> {
     }
 }
 
-/// The operands of a chain of `&&`, in order.
-pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
-    condition.as_and().map_or(vec![condition], |(a, b)| [conjuncts(a), conjuncts(b)].concat())
+/// The tests that must all hold, in the order in which they are made. `!(a || b)` has two.
+pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
+    let opposite = |test: &Expr| fold(&not(test.clone())).unwrap_or_else(|| not(test.clone()));
+    match &condition.kind {
+        _ if let Some((a, b)) = condition.as_and() => [conjuncts(a), conjuncts(b)].concat(),
+        ExprKind::Unary(UnOp::Not, either) if let Some((a, b)) = either.as_or() => {
+            [conjuncts(&opposite(a)), conjuncts(&opposite(b))].concat()
+        }
+        _ => vec![condition.clone()],
+    }
 }
 
 /// `expr` without the integer conversions around it.

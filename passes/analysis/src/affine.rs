@@ -203,6 +203,21 @@ impl Affine {
     }
 }
 
+/// Fourier-Motzkin elimination, on forms that are not negative: replaces the constraints on `var` by
+/// their rational shadow, and returns them. It gives up if more than `most` would remain.
+pub fn eliminate(constraints: &mut Vec<Affine>, var: VarId, most: usize) -> Option<Vec<Affine>> {
+    let own: Vec<Affine> = constraints.extract_if(.., |form| form.reads_var(var)).collect();
+    for lower in own.iter().filter(|form| form.coefficient(var) > 0) {
+        for upper in own.iter().filter(|form| form.coefficient(var) < 0) {
+            let shadow = Affine::default()
+                .checked_add_scaled(lower, -upper.coefficient(var))?
+                .checked_add_scaled(upper, lower.coefficient(var))?;
+            constraints.extend((!constraints.contains(&shadow)).then_some(shadow));
+        }
+    }
+    (constraints.len() <= most).then_some(own)
+}
+
 impl<T> Default for Form<T> {
     fn default() -> Form<T> {
         Form { constant: 0, terms: Vec::new() }

@@ -21,7 +21,7 @@ mod touched;
 pub mod values;
 mod written;
 
-pub use affine::{Affine, Form, Term};
+pub use affine::{Affine, Form, Term, eliminate};
 pub use assumptions::{Assumption, Assumptions};
 pub use dependence::avoid_zero_divisor;
 pub use dependence::{

@@ -36,6 +36,13 @@ pub enum Obstacle {
     Unprofitable(&'static str),
 }
 
+impl Obstacle {
+    pub fn reason(self) -> &'static str {
+        let (Obstacle::Illegal(it) | Obstacle::Unsupported(it) | Obstacle::Unprofitable(it)) = self;
+        it
+    }
+}
+
 /// The options that a pass obeys, and the place for all that it has to say.
 #[derive(Debug)]
 pub struct Context<'a> {

@@ -10,9 +10,9 @@
 
 use stripmine_analysis::range::Counted;
 use stripmine_analysis::{Affine, Effects};
-use stripmine_ir::loops::build::{self, not};
-use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Label, Stmt, StmtKind, fold, print};
-use stripmine_ir::{BinOp, CmpOp, UnOp};
+use stripmine_ir::loops::build;
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Label, Stmt, StmtKind, print, walk};
+use stripmine_ir::{BinOp, CmpOp};
 
 use super::simplify;
 use crate::Context;
@@ -92,7 +92,7 @@ impl Tightener<'_, '_, '_> {
         let [Stmt { kind: StmtKind::If { condition, then, otherwise }, span }] = body else {
             return None;
         };
-        let mut tests = conjuncts(condition);
+        let mut tests = walk::conjuncts(condition);
         // A test that has moved ahead of another must not spare that its fault.
         let movable = tests.iter().take_while(|test| !test.can_fail()).count()
             * usize::from(otherwise.is_empty());
@@ -172,16 +172,4 @@ pub(super) fn exit_test(stmt: &Stmt, own: Label) -> Option<&Expr> {
     let StmtKind::If { condition, then, otherwise } = &stmt.kind else { return None };
     let leaves = matches!(then[..], [Stmt { kind: StmtKind::Break(label), .. }] if label == own);
     (leaves && otherwise.is_empty()).then_some(condition)
-}
-
-/// The tests that must all hold, in the order in which they are made. `!(a || b)` has two.
-fn conjuncts(condition: &Expr) -> Vec<Expr> {
-    let opposite = |test: &Expr| fold(&not(test.clone())).unwrap_or_else(|| not(test.clone()));
-    match &condition.kind {
-        _ if let Some((a, b)) = condition.as_and() => [conjuncts(a), conjuncts(b)].concat(),
-        ExprKind::Unary(UnOp::Not, either) if let Some((a, b)) = either.as_or() => {
-            [conjuncts(&opposite(a)), conjuncts(&opposite(b))].concat()
-        }
-        _ => vec![condition.clone()],
-    }
 }

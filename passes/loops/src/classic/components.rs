@@ -117,20 +117,7 @@ impl Order {
 
     /// The strongly connected components under the given links between statements.
     pub fn components(&self, links: impl Iterator<Item = (usize, usize)>) -> Components {
-        let mut graph = DiGraph::<(), ()>::new();
-        (0..self.statements).for_each(|_| _ = graph.add_node(()));
-        graph.extend_with_edges(links.map(|(from, to)| (from as u32, to as u32)));
-        let mut first = vec![0; self.statements];
-        for members in kosaraju_scc(&graph) {
-            let least = members.iter().min().expect("a component has a member").index();
-            members.iter().for_each(|member| first[member.index()] = least);
-        }
-        let ends = graph
-            .raw_edges()
-            .iter()
-            .map(|edge| (first[edge.source().index()], first[edge.target().index()]));
-        let links = ends.filter(|(from, to)| from != to).collect();
-        Components { first, links }
+        Components::new(self.statements, links)
     }
 }
 
@@ -155,6 +142,23 @@ pub struct Components {
 }
 
 impl Components {
+    pub fn new(statements: usize, links: impl Iterator<Item = (usize, usize)>) -> Components {
+        let mut graph = DiGraph::<(), ()>::new();
+        (0..statements).for_each(|_| _ = graph.add_node(()));
+        graph.extend_with_edges(links.map(|(from, to)| (from as u32, to as u32)));
+        let mut first = vec![0; statements];
+        for members in kosaraju_scc(&graph) {
+            let least = members.iter().min().expect("a component has a member").index();
+            members.iter().for_each(|member| first[member.index()] = least);
+        }
+        let ends = graph
+            .raw_edges()
+            .iter()
+            .map(|edge| (first[edge.source().index()], first[edge.target().index()]));
+        let links = ends.filter(|(from, to)| from != to).collect();
+        Components { first, links }
+    }
+
     pub fn of(&self, statement: usize) -> usize {
         self.first[statement]
     }

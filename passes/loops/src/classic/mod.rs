@@ -1,6 +1,6 @@
 //! The textbook transformations of a single loop, or of two neighbours.
 
-mod components;
+pub(crate) mod components;
 pub mod copy;
 pub mod distribute;
 pub mod fuse;

@@ -1,6 +1,6 @@
 //! A band: perfectly nested loops that count up by one, between affine bounds.
 
-use stripmine_analysis::{Affine, Effects, Facts, Interval, Term, access, endless};
+use stripmine_analysis::{Affine, Effects, Facts, Interval, Term, access};
 use stripmine_ir::loops::{
     Block, Expr, ExprKind, For, Hints, Kernel, Stmt, StmtKind, VarId, build, walk,
 };
@@ -18,9 +18,6 @@ pub const IRREGULAR: Obstacle = Obstacle::Unsupported(
 
 const MAX_DEPTH: usize = 8;
 
-/// A loop of up to this many empty iterations is soon over.
-const NEAR_CONSTANT: u64 = 1 << 16;
-
 /// With bounds in this range, no sum that a new bound takes can wrap.
 const SAFE_BOUNDS: Interval = Interval { least: -(1 << 54), greatest: 1 << 54 };
 
@@ -36,7 +33,7 @@ pub struct Axis {
 
 #[derive(Clone, Debug)]
 pub struct Band {
-    /// Outermost first. There is at least one.
+    /// Outermost first.
     pub axes: Vec<Axis>,
     /// It is left only by its end.
     pub body: Block,
@@ -151,71 +148,33 @@ impl Band {
     pub fn to_stmt(&self, kernel: &mut Kernel) -> Stmt {
         nest(kernel, &self.axes, self.body.clone()).remove(0)
     }
-
-    /// The same iterations, with the loops at these positions from the outside in.
-    pub fn permuted(&self, order: &[usize]) -> Option<Vec<Axis>> {
-        if order.is_sorted() { Some(self.axes.clone()) } else { self.scanned(order) }
-    }
-
-    /// Like [`Band::permuted`], but even in the order of the source a loop loses the iterations in
-    /// which those inside it are empty.
-    pub fn scanned(&self, order: &[usize]) -> Option<Vec<Axis>> {
-        let vars: Vec<VarId> = order.iter().map(|&at| self.axes[at].var).collect();
-        let ranges = domain::scan(constraints(&self.axes), &vars)?;
-        Some(order.iter().zip(ranges).map(|(&at, range)| self.axes[at].over(range)).collect())
-    }
-
-    /// `block`, whose outer loops are those at these positions, for the calls that reach them in the
-    /// source. A loop that has moved out of an empty one would go round for nothing, and a bound
-    /// that is no extent of an array may be far too large for that.
-    pub fn unless_empty(&self, rewriter: &Rewriter, outer: &[usize], block: Block) -> Block {
-        let (kernel, facts) = (&*rewriter.kernel, &rewriter.facts);
-        let extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
-        let mut near: Vec<VarId> = extents.filter_map(|it| walk::uncast(it).as_var()).collect();
-        // A loop variable is as near as its own bounds.
-        for around in facts.loops() {
-            let mut bounds = [&around.first, &around.limit].into_iter();
-            let is_bounded = bounds.all(|it| it.as_ref().is_some_and(|it| is_near(it, &near)));
-            near.extend(is_bounded.then_some(around.var));
-        }
-        for axis in &self.axes {
-            near.extend(axis.range.forms().all(|it| is_near(it, &near)).then_some(axis.var));
-        }
-        let has_moved = |depth: usize| (0..outer[depth]).any(|at| !outer[..depth].contains(&at));
-        let moved = (0..outer.len()).filter(|&depth| has_moved(depth)).map(|depth| outer[depth]);
-        let loose = moved.filter(|&at| !near.contains(&self.axes[at].var)).max();
-        let passed = &self.axes[..loose.unwrap_or(0)];
-        let vars: Vec<VarId> = passed.iter().map(|axis| axis.var).collect();
-        let forms = domain::shadow(constraints(passed), &vars).unwrap_or_default();
-        let open = forms.iter().filter(|form| !facts.proves(form));
-        match open.map(Affine::is_not_negative).reduce(Expr::and) {
-            Some(condition) => vec![build::if_then(condition, block, Span::default())],
-            None => block,
-        }
-    }
 }
 
-/// Whether `bound` is made of these variables and of small constants.
-fn is_near(bound: &Affine, near: &[VarId]) -> bool {
-    !bound.to_expr().any(&mut |part| match part.kind {
-        ExprKind::Var(var) => !near.contains(&var),
-        ExprKind::Load(_) => true,
-        _ => part.as_int().is_some_and(|it| it.unsigned_abs() > NEAR_CONSTANT),
-    })
+/// The variables of the loops at these `positions`.
+pub fn vars(axes: &[Axis], positions: &[usize]) -> Vec<VarId> {
+    positions.iter().map(|&at| axes[at].var).collect()
 }
 
-/// The axes of loops that lie inside each other, whatever else their bodies hold.
-pub fn headers(rewriter: &Rewriter, chain: &[&Stmt]) -> Option<Vec<Axis>> {
-    let bare = chain.iter().rev().try_fold(Vec::new(), |body, each| {
-        Some(vec![build::for_stmt(build::with_body(each.as_for()?, body), each.span)])
-    })?;
-    let axes = Band::of(rewriter.kernel, &rewriter.facts, bare.first()?)?.axes;
-    (axes.len() == chain.len()).then_some(axes)
+/// The same iterations, with the loops of `vars` next after the first `fixed`, which stay as they are.
+pub fn permuted(axes: &[Axis], fixed: usize, vars: &[VarId]) -> Option<Vec<Axis>> {
+    let is_in_order = axes[fixed..].iter().zip(vars).all(|(axis, &var)| axis.var == var);
+    if is_in_order { Some(axes.to_vec()) } else { scanned(axes, fixed, vars) }
 }
 
-/// Whether nothing but dependences keeps the statements of `block` in their order.
-pub fn may_reorder(kernel: &Kernel, block: &[Stmt]) -> bool {
-    !walk::any_stmt(block, &access::may_stop) && !endless::may_hide_fault(kernel, block)
+/// Like [`permuted`], but even in the present order a loop loses the iterations in which those inside
+/// it are empty.
+pub fn scanned(axes: &[Axis], fixed: usize, vars: &[VarId]) -> Option<Vec<Axis>> {
+    let mut new = axes.to_vec();
+    new[fixed..].sort_by_key(|it| vars.iter().position(|&var| var == it.var).unwrap_or(vars.len()));
+    let order: Vec<VarId> = new[fixed..].iter().map(|axis| axis.var).collect();
+    let ranges = domain::scan(constraints(&axes[fixed..]), &order, constraints(&axes[..fixed]))?;
+    new[fixed..].iter_mut().zip(ranges).for_each(|(axis, range)| axis.range = range);
+    Some(new)
+}
+
+/// Whether each statement of `block` runs whatever those before it do, and so may be moved.
+pub fn runs_through(block: &[Stmt]) -> bool {
+    !walk::any_stmt(block, &access::may_stop)
 }
 
 /// Whether `block` has no loop, and may be copied and moved.
@@ -224,15 +183,13 @@ pub fn is_flat(block: &[Stmt]) -> bool {
 }
 
 /// Makes sure that arithmetic on the bounds of `axes` cannot wrap, if need be by an assumption.
-pub fn ensure_safe_bounds(rewriter: &mut Rewriter, axes: &[Axis]) -> Option<()> {
+pub fn ensure_safe_bounds(rewriter: &mut Rewriter, axes: &[Axis]) -> bool {
     let is_axis = |term: &Term| axes.iter().any(|axis| *term == Term::Var(axis.var));
-    for form in axes.iter().flat_map(|axis| axis.range.forms()) {
+    axes.iter().flat_map(|axis| axis.range.forms()).all(|form| {
         let (fixed, _) = form.partition(|term| !is_axis(term));
-        let is_safe = rewriter.ensure_cannot_wrap(&fixed)
-            && rewriter.facts.form_range(&fixed).is_within(SAFE_BOUNDS);
-        is_safe.then_some(())?;
-    }
-    Some(())
+        rewriter.ensure_cannot_wrap(&fixed)
+            && rewriter.facts.form_range(&fixed).is_within(SAFE_BOUNDS)
+    })
 }
 
 /// Whether these are `let`s that give the same in each iteration of `inner`, and may be left out.

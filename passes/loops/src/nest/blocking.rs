@@ -20,9 +20,10 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, CmpOp, Span};
 
 use super::band::{Axis, nest};
-use super::contraction::{Contraction, Schedule};
+use super::contraction::{Contraction, Loops};
 use super::domain::Range;
 use super::registers::{Feed, Tile};
+use super::schedule::{Proposal, Schedule, explain};
 use super::scratch::store;
 use super::stride::Stride;
 use super::{band, domain, jam, registers, scratch, stride, transpose};
@@ -51,7 +52,7 @@ struct Sizes {
 
 struct Emitter<'a, 'k, 'o> {
     rewriter: &'a mut Rewriter<'k, 'o>,
-    contraction: &'a Contraction,
+    contraction: &'a Contraction<'a>,
     tile: &'a Tile,
     /// The declarations of the scratch arrays.
     scratch: Block,
@@ -71,83 +72,74 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         };
         return rewriter.decline(stmt, "tile", obstacle);
     };
-    let Schedule { positions, outer, inner, as_written, .. } = &tile.schedule;
-    band::ensure_safe_bounds(rewriter, &[&contraction.band.axes[..], inner].concat())?;
-    contraction.order.rely_on(rewriter, stmt);
+    let sizes = cache_sizes(rewriter, tile);
+    let [outer, parallel, _] = &tile.loops.positions;
+    let mut schedule =
+        Schedule::Microkernel(Box::new(Schedule::Written.parallel_in(&parallel[..])));
+    if !tile.is_lone_row() || !contraction.cells.is_empty() || tile.has_rival {
+        let is_packed = matches!(tile.feed, Feed::Packed(_));
+        let has_scratch = is_packed || (sizes.is_some() && !contraction.carried.is_empty());
+        let is_large = is_large(rewriter, tile, has_scratch);
+        schedule = Schedule::Choice(is_large, Box::new([schedule, Schedule::Written]));
+    }
+    let emit = |rewriter: &mut Rewriter| {
+        let first = tile.loops.row.as_ref();
+        let first =
+            first.map(|it| it.helper(rewriter.kernel, "first", it.range.clone(), tile.rows));
+        let mut emitter = Emitter { rewriter, contraction, tile, scratch: Vec::new(), first };
+        let tiled = match sizes {
+            Some(sizes) => emitter.cache_tiles(sizes),
+            None => emitter.register_tiles(),
+        };
+        emitter.explain(sizes);
+        [emitter.scratch, tiled].concat()
+    };
+    let schedule = schedule.in_loops(&outer[..]);
+    let proposal = Proposal { microkernel: Some(&emit), ..Proposal::new("tile", &schedule) };
+    contraction.scop.commit(rewriter, proposal).ok()
+}
 
-    let first = tile.schedule.row.as_ref();
-    let first = first.map(|row| row.helper(rewriter.kernel, "first", row.range.clone(), tile.rows));
-    let mut emitter = Emitter { rewriter, contraction, tile, scratch: Vec::new(), first };
-    let sizes = emitter.sizes();
-    let tiled = match sizes {
-        Some(sizes) => emitter.cache_tiles(sizes),
-        None => emitter.register_tiles(),
+fn cache_sizes(rewriter: &Rewriter, tile: &Tile) -> Option<Sizes> {
+    let (&Tile { rows, bytes, .. }, width) = (tile, tile.width());
+    let [first, second, _] = rewriter.context.options.target.caches.map(|it| it as i64);
+    let (columns, depth) = match &tile.feed {
+        Feed::Direct | Feed::Transposed(_) => return None,
+        _ if rewriter.is_eager() => {
+            return Some(Sizes { rows: 2 * rows + 1, columns: 2 * width, depth: 3 });
+        }
+        Feed::Streamed => (first / 4 / bytes, STREAMS),
+        Feed::Packed(operands) => {
+            let depth = (first / 2 / (width * bytes)).clamp(256, 512);
+            (second.min(1 << 20) / 2 / (depth * bytes * operands.len() as i64), depth)
+        }
     };
-    emitter.explain(sizes);
-    let (condition, then) = (emitter.is_large(), [emitter.scratch, tiled].concat());
-    let body = if tile.is_lone_row() && contraction.cells.is_empty() && !tile.has_rival {
-        then
-    } else {
-        let otherwise = nest(rewriter.kernel, as_written, contraction.band.body.clone());
-        vec![Stmt::new(StmtKind::If { condition, then, otherwise }, stmt.span)]
-    };
-    let block = nest(rewriter.kernel, outer, body);
-    Some(contraction.band.unless_empty(rewriter, &positions[..outer.len()], block))
+    Some(Sizes { rows: TILES_PER_COLUMN * rows, columns: (columns / width).max(1) * width, depth })
+}
+
+/// The condition under which the tiles run. No loop of theirs is empty then.
+fn is_large(rewriter: &Rewriter, tile: &Tile, has_scratch: bool) -> Expr {
+    let Loops { row, all_columns, inner, .. } = &tile.loops;
+    let is_eager = rewriter.is_eager();
+    let mut least = vec![(all_columns, if is_eager { 1 } else { tile.lanes })];
+    least.extend(row.iter().map(|row| (&row.range, tile.rows)));
+    least.extend(inner.iter().map(|axis| (&axis.range, 1)));
+    let mut tests: Vec<Expr> = least.iter().map(|(it, count)| it.has_at_least(*count)).collect();
+    let narrowest = if is_eager { 1 } else { PANELS_PER_WINDOW * tile.width() };
+    tests.extend(tile.loops.windows().map(|it| (it - narrowest).is_not_negative()));
+    if has_scratch && !is_eager {
+        let cap =
+            |range: &Range| Expr::binary(BinOp::Min, range.trips(), Expr::int(MIN_ITERATIONS));
+        let work = least.iter().map(|it| cap(it.0)).reduce(|a, b| Expr::binary(BinOp::Mul, a, b));
+        tests.extend(work.map(|work| Expr::compare(CmpOp::Ge, work, Expr::int(MIN_ITERATIONS))));
+    }
+    tests.into_iter().reduce(Expr::and).expect("there is a column")
 }
 
 impl Emitter<'_, '_, '_> {
-    /// The columns of a register tile.
-    fn width(&self) -> i64 {
-        self.tile.lanes * self.tile.vectors
-    }
-
-    fn sizes(&self) -> Option<Sizes> {
-        let (&Tile { rows, bytes, .. }, width) = (self.tile, self.width());
-        let [first, second, _] = self.rewriter.context.options.target.caches.map(|it| it as i64);
-        let (columns, depth) = match &self.tile.feed {
-            Feed::Direct | Feed::Transposed(_) => return None,
-            _ if self.rewriter.is_eager() => {
-                return Some(Sizes { rows: 2 * rows + 1, columns: 2 * width, depth: 3 });
-            }
-            Feed::Streamed => (first / 4 / bytes, STREAMS),
-            Feed::Packed(operands) => {
-                let depth = (first / 2 / (width * bytes)).clamp(256, 512);
-                (second.min(1 << 20) / 2 / (depth * bytes * operands.len() as i64), depth)
-            }
-        };
-        Some(Sizes {
-            rows: TILES_PER_COLUMN * rows,
-            columns: (columns / width).max(1) * width,
-            depth,
-        })
-    }
-
-    /// The condition under which the tiles run. No loop of theirs is empty then.
-    fn is_large(&self) -> Expr {
-        let Schedule { row, all_columns, inner, .. } = &self.tile.schedule;
-        let is_eager = self.rewriter.is_eager();
-        let mut least = vec![(all_columns, if is_eager { 1 } else { self.tile.lanes })];
-        least.extend(row.iter().map(|row| (&row.range, self.tile.rows)));
-        least.extend(inner.iter().map(|axis| (&axis.range, 1)));
-        let mut tests: Vec<Expr> =
-            least.iter().map(|(it, count)| it.has_at_least(*count)).collect();
-        let narrowest = if is_eager { 1 } else { PANELS_PER_WINDOW * self.width() };
-        tests.extend(self.tile.schedule.windows().map(|it| (it - narrowest).is_not_negative()));
-        if !self.scratch.is_empty() && !is_eager {
-            let cap =
-                |range: &Range| Expr::binary(BinOp::Min, range.trips(), Expr::int(MIN_ITERATIONS));
-            let work =
-                least.iter().map(|it| cap(it.0)).reduce(|a, b| Expr::binary(BinOp::Mul, a, b));
-            tests
-                .extend(work.map(|work| Expr::compare(CmpOp::Ge, work, Expr::int(MIN_ITERATIONS))));
-        }
-        tests.into_iter().reduce(Expr::and).expect("there is a column")
-    }
-
     /// The columns that the rows in the current one of `tiles` may have. To pass over all others
     /// would take quadratic time in a band matrix.
     fn columns_of(&self, tiles: &Axis) -> Range {
-        let Schedule { row, column, all_columns, .. } = &self.tile.schedule;
+        let Loops { row, column, all_columns, .. } = &self.tile.loops;
         let own = row.as_ref().filter(|row| column.range.reads(row.var)).and_then(|row| {
             let tile = [row.over(Range::tile(tiles.var, tiles.step)), column.clone()];
             domain::project(band::constraints(&tile), &[row.var], column.var)
@@ -157,15 +149,15 @@ impl Emitter<'_, '_, '_> {
 
     /// The nest with register tiles alone.
     fn register_tiles(&mut self) -> Block {
-        let Schedule { row, all_columns, inner, .. } = &self.tile.schedule;
+        let Loops { row, all_columns, inner, .. } = &self.tile.loops;
         let Contraction { before, core, after, .. } = self.contraction;
         let body = [before.clone(), self.fold(inner, core.clone()), after.clone()].concat();
         let (Some(row), Some(first)) = (row, self.first.clone()) else {
             return vec![self.in_lanes(all_columns, body)];
         };
-        let block = if self.tile.schedule.column.range.reads(row.var) {
-            let panels = self.tile.schedule.column.over(self.columns_of(&first));
-            let width = self.width();
+        let block = if self.tile.loops.column.range.reads(row.var) {
+            let panels = self.tile.loops.column.over(self.columns_of(&first));
+            let width = self.tile.width();
             let panels = panels.tiles(self.rewriter.kernel, width);
             let rows = self.rows(row, &first, &all_columns.clip(panels.var, width), body);
             vec![panels.around(self.rewriter.kernel, rows)]
@@ -176,7 +168,7 @@ impl Emitter<'_, '_, '_> {
     }
 
     fn cache_tiles(&mut self, sizes: Sizes) -> Block {
-        let Schedule { row, column, all_columns, inner, .. } = &self.tile.schedule;
+        let Loops { row, column, all_columns, inner, .. } = &self.tile.loops;
         let row_tiles = row.as_ref().map(|row| row.tiles(self.rewriter.kernel, sizes.rows));
         let all_columns = &row_tiles.as_ref().map_or(all_columns.clone(), |it| self.columns_of(it));
         let column_tiles =
@@ -194,7 +186,7 @@ impl Emitter<'_, '_, '_> {
         let mut core = self.contraction.core.clone();
         let body = match (row.as_ref().zip(row_tiles.as_ref()), &self.tile.feed) {
             (Some((row, row_tiles)), Feed::Packed(operands)) => {
-                let width = self.width();
+                let width = self.tile.width();
                 let rounded_up = build::plus(columns.trips(), width - 1);
                 let count = Term::new(Expr::binary(BinOp::Div, rounded_up, Expr::int(width)));
                 let panels = Range::new(Affine::constant(0), Affine::term(count));
@@ -247,10 +239,10 @@ impl Emitter<'_, '_, '_> {
         });
         let copy = vec![store(slot, Expr::load(Place { span: Span::default(), ..source }, ty))];
         let bytes = i64::from(ty.bytes());
-        let lanes = jam::lanes(self.rewriter, bytes).min(self.width());
+        let lanes = jam::lanes(self.rewriter, bytes).min(self.tile.width());
         let anonymous = |axis: &Axis| Axis { origin: Span::default(), ..axis.clone() };
         let (column, piece) =
-            (anonymous(&self.tile.schedule.column.over(panel.clone())), anonymous(piece));
+            (anonymous(&self.tile.loops.column.over(panel.clone())), anonymous(piece));
         let column = column.with_hints(jam::in_lanes(self.rewriter, lanes, 1));
         let stride = stride::accesses(self.rewriter, &copy)[0].stride(self.rewriter, column.var);
         if stride != Stride::Far {
@@ -314,7 +306,7 @@ impl Emitter<'_, '_, '_> {
             stores.push(store(cell.clone(), value));
         }
         let kernel = &mut *self.rewriter.kernel;
-        match self.tile.schedule.slant.as_ref().zip(self.first.as_ref()) {
+        match self.tile.loops.slant.as_ref().zip(self.first.as_ref()) {
             Some((slant, first)) => {
                 let parts = slant.parts(&inner[0].range, first);
                 block.extend(parts.map(|part| inner[0].over(part).around(kernel, core.clone())));
@@ -326,7 +318,7 @@ impl Emitter<'_, '_, '_> {
 
     /// The rows from `first` on, in the columns of `panel`: jammed if they all have all of those.
     fn rows(&mut self, row: &Axis, first: &Axis, panel: &Range, body: Block) -> Block {
-        let (count, own) = (self.tile.rows, &self.tile.schedule.column.range);
+        let (count, own) = (self.tile.rows, &self.tile.loops.column.range);
         let corners = [0, count - 1].map(|offset| Affine::var(first.var) + offset);
         let at_corners = |forms: &[Affine]| -> Vec<Expr> {
             let slanted = forms.iter().filter(|form| form.reads_var(row.var));
@@ -360,7 +352,7 @@ impl Emitter<'_, '_, '_> {
 
     /// The part of `panel` within those of `bounds` that do not hold for all columns anyway.
     fn narrowed(&self, panel: &Range, bounds: &Range) -> Range {
-        let (all, mut bounds) = (&self.tile.schedule.all_columns, bounds.clone());
+        let (all, mut bounds) = (&self.tile.loops.all_columns, bounds.clone());
         bounds.starts.retain(|form| !all.starts.contains(form));
         panel.intersect(&bounds)
     }
@@ -369,7 +361,7 @@ impl Emitter<'_, '_, '_> {
         let mut hints = jam::in_lanes(self.rewriter, self.tile.lanes, self.tile.vectors);
         hints.unroll.take_if(|_| self.tile.is_lone_row());
         self.tile
-            .schedule
+            .loops
             .column
             .over(columns.clone())
             .with_hints(hints)
@@ -377,9 +369,9 @@ impl Emitter<'_, '_, '_> {
     }
 
     fn explain(&mut self, sizes: Option<Sizes>) {
-        let Tile { schedule, rows, vectors, feed, .. } = self.tile;
-        let Schedule { positions, row, column, inner, .. } = schedule;
-        let (Contraction { band, order, .. }, kernel) = (self.contraction, &*self.rewriter.kernel);
+        let Tile { loops, rows, vectors, feed, .. } = self.tile;
+        let Loops { positions, row, column, inner, .. } = loops;
+        let (Contraction { band, scop, .. }, kernel) = (self.contraction, &*self.rewriter.kernel);
         let plural = if *vectors == 1 { "" } else { "s" };
         let mut remarks = vec![(
             column.origin,
@@ -413,15 +405,9 @@ impl Emitter<'_, '_, '_> {
             Feed::Direct | Feed::Streamed => Vec::new(),
         };
         remarks.extend(fed.into_iter().map(|text| (inner[inner.len() - 1].origin, text)));
-        if !positions.is_sorted() {
-            let before = band::names(kernel, &band.axes);
-            let after = band::names(kernel, positions.iter().map(|&at| &band.axes[at]));
-            let (old, new) =
-                (order.distances(0..positions.len()), order.distances(positions.iter().copied()));
-            remarks.push((
-                band.axes[0].origin,
-                format!("schedule {before} → {after}; distances {old} → {new}"),
-            ));
+        let order = positions.concat();
+        if !order.is_sorted() {
+            remarks.push((band.axes[0].origin, explain::permutation(kernel, scop, &order)));
         }
         remarks.into_iter().for_each(|(origin, text)| self.rewriter.remark(origin, "tile", text));
     }

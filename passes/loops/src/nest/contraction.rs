@@ -16,16 +16,16 @@ use stripmine_analysis::{Affine, Effects, access};
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId, edit, walk};
 
-use super::band::{Axis, Band, IRREGULAR};
+use super::band::{self, Axis, Band, IRREGULAR};
 use super::domain::Range;
-use super::legality::Order;
+use super::schedule::Scop;
 use super::slant::Slant;
 use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
 use crate::rewriter::Rewriter;
 
-pub struct Contraction {
+pub struct Contraction<'a> {
     pub band: Band,
-    pub order: Order,
+    pub scop: Scop<'a>,
     /// The positions in the band of the loops that go inside the tile, if its body has no loop.
     sunk: Vec<usize>,
     /// Otherwise, the loops of its body.
@@ -41,24 +41,21 @@ pub struct Contraction {
 }
 
 /// The loops of a contraction, once its row and its column are chosen.
-pub struct Schedule {
-    /// The positions in the band, from the outside in.
-    pub positions: Vec<usize>,
-    pub outer: Vec<Axis>,
+pub struct Loops {
+    /// The positions in the band of the loops around the tile, of its row and column, and of the rest.
+    pub positions: [Vec<usize>; 3],
     pub row: Option<Axis>,
     pub column: Axis,
     /// The columns of all rows together, and no others, since their operands may be copied. That
-    /// holds only where [`Schedule::windows`] are not empty.
+    /// holds only where [`Loops::windows`] are not empty.
     pub all_columns: Range,
     /// Their bounds depend on neither the row nor the column.
     pub inner: Vec<Axis>,
     /// Present if each row takes only a part of the one inner loop.
     pub slant: Option<Slant>,
-    /// The loops of the band that are inside `outer`, in the order of the source.
-    pub as_written: Vec<Axis>,
 }
 
-impl Schedule {
+impl Loops {
     /// The widths to which the columns of every row are limited, although they move with it. For
     /// `j in i..i + w` that is `w`.
     pub fn windows(&self) -> impl Iterator<Item = Affine> {
@@ -69,12 +66,12 @@ impl Schedule {
     }
 }
 
-impl Contraction {
-    pub fn of(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Contraction> {
+impl<'a> Contraction<'a> {
+    pub fn of(rewriter: &mut Rewriter, stmt: &'a Stmt) -> Option<Contraction<'a>> {
         let Some(band) = Band::of(rewriter.kernel, &rewriter.facts, stmt) else {
             return rewriter.decline(stmt, "tile", IRREGULAR);
         };
-        if walk::any_stmt(&band.body, &access::may_stop) {
+        if !band::runs_through(&band.body) {
             return rewriter.decline(
                 stmt,
                 "tile",
@@ -100,27 +97,26 @@ impl Contraction {
             return rewriter.decline(stmt, "tile", Unprofitable(why));
         }
 
-        let whole = band.to_stmt(rewriter.kernel);
-        let order = Order::of(rewriter, &whole)?;
+        let scop = Scop::of_band(rewriter, stmt, &band, &[])?;
         // A loop may sink only past parallel ones.
         let passed = sunk.first().map_or(0..0, |&first| first..band.axes.len());
-        if !passed.filter(|at| !sunk.contains(at)).all(|at| order.is_parallel(at)) {
+        if !passed.filter(|at| !sunk.contains(at)).all(|at| scop.is_parallel(at)) {
             let why = "a loop that would have to move outwards carries a dependence";
             return rewriter.decline(stmt, "tile", Illegal(why));
         }
         let effects = Effects::of(rewriter.kernel, &core);
         let carried = effects.vars_assigned.difference(&effects.vars_declared).copied().collect();
-        let cell = |place| keep_in_variable(rewriter.kernel, &mut core, &effects, &order, place);
+        let cell = |place| keep_in_variable(rewriter.kernel, &mut core, &effects, &scop, place);
         let Some(cells) = stored.iter().map(cell).collect::<Option<_>>() else {
             let why = "another access may reach the element that it accumulates into";
             return rewriter.decline(stmt, "tile", Illegal(why));
         };
-        Some(Contraction { band, order, sunk, nested, before, core, after, cells, carried })
+        Some(Contraction { band, scop, sunk, nested, before, core, after, cells, carried })
     }
 
     /// The positions of the loops that may be the row or the column.
     pub fn parallel_loops(&self) -> Vec<usize> {
-        let is_free = |at: &usize| !self.sunk.contains(at) && self.order.is_parallel(*at);
+        let is_free = |at: &usize| !self.sunk.contains(at) && self.scop.is_parallel(*at);
         (0..self.band.axes.len()).filter(is_free).collect()
     }
 
@@ -134,20 +130,18 @@ impl Contraction {
         self.cells.iter().map(|(_, var)| *var).chain(self.carried.iter().copied())
     }
 
-    pub fn schedule(&self, row: Option<usize>, column: usize) -> Option<Schedule> {
+    pub fn loops(&self, row: Option<usize>, column: usize) -> Option<Loops> {
         let is_outer = |at: &usize| Some(*at) != row && *at != column && !self.sunk.contains(at);
-        let (mut outer, rest): (Vec<usize>, Vec<usize>) =
-            (0..self.band.axes.len()).partition(is_outer);
-        let ordered = |middle: &[usize]| [&outer, middle, &self.sunk].concat();
-        let tile: Vec<usize> = row.into_iter().chain([column]).collect();
-        let (positions, depth) = (ordered(&tile), outer.len());
-        let mut axes = self.band.permuted(&positions)?;
-        let turned: Vec<usize> = tile.iter().rev().copied().collect();
-        let by_columns = match row {
-            Some(row) if self.band.axes[row].range.reads(self.band.axes[column].var) => {
-                self.band.scanned(&ordered(&turned))
-            }
-            _ => self.band.permuted(&ordered(&turned)),
+        let outer: Vec<usize> = (0..self.band.axes.len()).filter(is_outer).collect();
+        let (tile, depth) = (row.into_iter().chain([column]).collect::<Vec<_>>(), outer.len());
+        let written = band::permuted(&self.band.axes, 0, &band::vars(&self.band.axes, &outer))?;
+        let mut vars = band::vars(&self.band.axes, &tile);
+        let mut axes = band::permuted(&written, depth, &vars)?;
+        vars.reverse();
+        let is_slanted = |it: &Axis| vars.get(1) == Some(&it.var) && it.range.reads(vars[0]);
+        let by_columns = match written.iter().any(is_slanted) {
+            true => band::scanned(&written, depth, &vars),
+            false => band::permuted(&written, depth, &vars),
         };
         let all_columns = by_columns?.swap_remove(depth).range;
         let mut inner = axes.split_off(depth + tile.len());
@@ -163,14 +157,9 @@ impl Contraction {
         let is_fixed = |axis: &Axis| !varying.iter().any(|&var| axis.range.reads(var));
         inner.iter().all(is_fixed).then_some(())?;
 
-        outer.extend(rest);
-        // Both orders must agree on the outer loops, which they are to share.
-        let mut written = self.band.permuted(&outer)?;
-        let as_written = written.split_off(depth);
         let (column, row) = (axes.pop()?, row.and_then(|_| axes.pop()));
-        let same = |(a, b): (&Axis, &Axis)| a.over(a.range.intersect(&b.range));
-        let outer = axes.iter().zip(&written).map(same).collect();
-        Some(Schedule { positions, outer, row, column, all_columns, inner, slant, as_written })
+        let positions = [outer, tile, self.sunk.clone()];
+        Some(Loops { positions, row, column, all_columns, inner, slant })
     }
 
     /// Whether the outermost inner loop may be cut into pieces, between which other elements run.
@@ -213,12 +202,12 @@ fn keep_in_variable(
     kernel: &mut Kernel,
     core: &mut Block,
     effects: &Effects,
-    order: &Order,
+    scop: &Scop,
     cell: &Place,
 ) -> Option<(Place, VarId)> {
     let ty = kernel.layout(cell).element.as_scalar().filter(|&ty| ty != Scalar::Bool)?;
     let is_fixed = |index: &Expr| walk::reads_only(index, |var| !effects.changes_var(var));
-    let is_alone = order.touching(cell).all(|[from, to]| from == to);
+    let is_alone = scop.touching(cell).all(|[from, to]| from == to);
     let certain = access::certain_access(core, cell)?.clone();
     let is_apart = |other: &Place| other == cell || walk::are_apart(other, cell);
     let mut is_only_store = true;

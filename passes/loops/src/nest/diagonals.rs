@@ -8,7 +8,7 @@
 //! 2. each step is a plain vector loop over the last few,
 //! 3. the chunk is transposed back into the table.
 
-use stripmine_analysis::{Affine, DependenceKind, access};
+use stripmine_analysis::{Affine, access};
 use stripmine_ir::loops::{
     Block, Expr, ExprKind, Hints, Kernel, Place, Stmt, StmtKind, build, edit, walk, walk_exprs_mut,
     walk_stmts_mut,
@@ -17,7 +17,7 @@ use stripmine_ir::{Scalar, Span};
 
 use super::band::{Axis, Band, nest};
 use super::domain::Range;
-use super::legality::Order;
+use super::schedule::Scop;
 use super::stride::Stride;
 use super::{jam, scratch, stride, transpose};
 use crate::rewriter::Rewriter;
@@ -54,12 +54,7 @@ pub struct Diagonals {
 
 impl Diagonals {
     /// Applies if the body fills one table from its neighbours and from vectors along its sides.
-    pub fn of(
-        rewriter: &mut Rewriter,
-        band: &Band,
-        whole: &Stmt,
-        order: &Order,
-    ) -> Option<Diagonals> {
+    pub fn of(rewriter: &mut Rewriter, band: &Band, scop: &Scop) -> Option<Diagonals> {
         (jam::has_vectors(rewriter) && access::block_weight(&band.body) >= MIN_WEIGHT)
             .then_some(())?;
         let [row, column] = [0, 1].map(|at| band.axes[at].var);
@@ -70,16 +65,16 @@ impl Diagonals {
         walk::walk_places(&band.body, &mut |place, stores| {
             is_plain &= !stores || (place == store.place && place.is_in_bounds())
         });
-        let flows = order.edges.iter().all(|edge| match edge.places {
-            Some(_) => edge.kind == DependenceKind::Raw,
-            None => edge.components.iter().all(|it| it.distance == Some(0)),
+        let flows = scop.edges.iter().all(|edge| match edge.places {
+            Some(_) => edge.is_flow(),
+            None => edge.dependence.components.iter().all(|it| it.distance == Some(0)),
         });
         (is_plain && flows).then_some(())?;
 
         let mut neighbours = Vec::new();
         for load in accesses.iter().filter(|access| !access.stores) {
             if load.place.array == store.place.array && !load.is_irregular {
-                neighbours.push(neighbour(rewriter, band, whole, order, load.place)?);
+                neighbours.push(neighbour(rewriter, band, scop, load.place)?);
             } else {
                 let strides = [row, column].map(|var| load.stride(rewriter, var));
                 (strides.contains(&Stride::Zero) && !strides.contains(&Stride::Far))
@@ -187,25 +182,19 @@ impl Diagonals {
 }
 
 /// Describes a load that reads a recent result, and is in bounds whether or not it is evaluated.
-fn neighbour(
-    rewriter: &mut Rewriter,
-    band: &Band,
-    whole: &Stmt,
-    order: &Order,
-    load: &Place,
-) -> Option<Neighbour> {
+fn neighbour(rewriter: &mut Rewriter, band: &Band, scop: &Scop, load: &Place) -> Option<Neighbour> {
     let mut sources =
-        order.edges.iter().filter(|edge| edge.places.as_ref().is_some_and(|it| it[1] == *load));
+        scop.edges.iter().filter(|edge| edge.places.as_ref().is_some_and(|it| it[1] == *load));
     let edge = sources.next()?;
-    sources.all(|other| other.components == edge.components).then_some(())?;
-    let (rows, columns) = edge.components[0].distance.zip(edge.components[1].distance)?;
+    sources.all(|other| other.dependence.components == edge.dependence.components).then_some(())?;
+    let (rows, columns) = edge.distance(0).zip(edge.distance(1))?;
     let age = rows.checked_add(columns)?;
     (edge.is_uniform && (1..=MAX_AGE).contains(&age) && rows <= MAX_AGE).then_some(())?;
     if let Some(certain) = access::certain_access(&band.body, load).filter(|it| it.is_in_bounds()) {
         return Some(Neighbour { load: certain.clone(), rows, age });
     }
-    let (outer, mut value) = (whole.as_for()?, Expr::load(load.clone(), Scalar::U8));
-    let inner = outer.body.first()?.as_for()?;
+    let (whole, mut value) = (band.to_stmt(rewriter.kernel), Expr::load(load.clone(), Scalar::U8));
+    let (outer, inner) = whole.as_for().and_then(|it| Some((it, it.body.first()?.as_for()?)))?;
     rewriter.within(outer, |it| it.within(inner, |rewriter| rewriter.prove_again(&mut value)));
     let ExprKind::Load(load) = value.kind else { return None };
     load.is_in_bounds().then_some(Neighbour { load: *load, rows, age })

@@ -8,7 +8,10 @@ use stripmine_ir::{Diagnostic, Scalar};
 
 use super::band::Band;
 use super::fission;
-use super::schedule::directed;
+use super::schedule::{
+    self, Blocked, Distances, Grain, Model, Proposal, Scop, Wishes, arrange, explain,
+};
+use crate::Obstacle;
 use crate::rewriter::Rewriter;
 
 pub fn is_directed(stmt: &Stmt) -> bool {
@@ -43,11 +46,53 @@ fn tiled(rewriter: &mut Rewriter, mut stmt: Stmt, mut sizes: &[i64]) -> Result<B
     }
     assume_no_wrap(rewriter, &stmt, sizes.len());
     count_by_one(rewriter, &mut stmt, sizes.len());
-    directed::tile_by(rewriter, &stmt, sizes).or_else(|reason| {
+    tile_by(rewriter, &stmt, sizes).or_else(|reason| {
         let band = pass_down(rewriter, &stmt, sizes).ok_or(reason)?;
         let stmt = band.to_stmt(rewriter.kernel);
-        directed::tile_by(rewriter, &stmt, &sizes[..band.axes.len()])
+        tile_by(rewriter, &stmt, &sizes[..band.axes.len()])
     })
+}
+
+struct Directed<'a> {
+    model: &'a Model<'a>,
+    sizes: &'a [i64],
+}
+
+impl Wishes for Directed<'_> {
+    fn size(&self, group: &[usize], depth: usize) -> Option<i64> {
+        let has_loop = depth < self.model.statements[self.model.lead(group)].axes.len();
+        self.sizes.get(depth).copied().filter(|_| has_loop)
+    }
+
+    fn isolates(&self, _: &[usize]) -> bool {
+        false
+    }
+}
+
+/// Tiles a nest by these `sizes`, or tells why that cannot be done.
+fn tile_by(rewriter: &mut Rewriter, stmt: &Stmt, sizes: &[i64]) -> Result<Block, String> {
+    let block = std::slice::from_ref(stmt);
+    let model = Model::of(rewriter, block, Grain::Statements { depth: sizes.len() });
+    let model = model.filter(|model| model.statements.iter().all(|it| !it.axes.is_empty()));
+    let model =
+        model.ok_or("its step is not a constant, its bounds can fail, or it may be left early")?;
+    let lead = &model.statements[model.lead(&model.all())];
+    if lead.axes.len() < sizes.len() && model.statements.iter().any(|it| it.effects.has_loops) {
+        return Err("a loop inside it has no affine bounds, or it may be left early".into());
+    }
+    let graph = schedule::graph(rewriter, block).ok_or("it has too many accesses to analyse")?;
+    let scop = Scop::new(model, &graph).reassociated(rewriter.kernel);
+    let (model, describe) = (&scop.model, |at: usize| graph.describe(&scop.edges[at].dependence));
+    let schedule =
+        arrange(&Distances::new(&scop, &graph), &Directed { model, sizes }, &model.all(), 0);
+    let schedule = schedule.map_err(|Blocked(edge)| match edge {
+        Some(edge) => format!("tiles would reverse a dependence: {}", describe(edge)),
+        None => "the loops inside it cannot be lined up".into(),
+    })?;
+    let proposal = Proposal { is_directed: true, ..Proposal::new("tile", &schedule) };
+    let tiled = scop.commit(rewriter, proposal).map_err(Obstacle::reason)?;
+    explain::tiles(rewriter, &scop, &schedule, "tile", &format!("tiled by {}", sizes[0]));
+    Ok(tiled)
 }
 
 /// Gives the sizes that the band of `stmt` has no loop for to the loops in its body, which are then

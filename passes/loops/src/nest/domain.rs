@@ -5,7 +5,7 @@
 //! For `0 <= j <= i < n` with `i` innermost, `i` runs over `j..n`, which leaves `0 <= j < n`.
 
 use stripmine_analysis::sets::{Answer, Linear, Set};
-use stripmine_analysis::{Affine, Facts, Term};
+use stripmine_analysis::{Affine, Facts, Term, eliminate};
 use stripmine_ir::loops::{Expr, VarId};
 use stripmine_ir::{BinOp, CmpOp};
 
@@ -121,16 +121,19 @@ pub fn fold(op: BinOp, forms: &[Affine]) -> Expr {
     exprs.reduce(|a, b| Expr::binary(op, a, b)).expect("a range is bounded")
 }
 
-/// The range of each variable of `order`, in terms of those before it. Gives `None` if one would
-/// need a division.
-pub fn scan(mut constraints: Vec<Affine>, order: &[VarId]) -> Option<Vec<Range>> {
+/// The range of each variable of `order`, in terms of those before it, inside loops that have
+/// `enforced` some constraints. Gives `None` if one would need a division.
+pub fn scan(
+    mut constraints: Vec<Affine>,
+    order: &[VarId],
+    mut enforced: Vec<Affine>,
+) -> Option<Vec<Range>> {
     let mut levels = Vec::new();
     for &var in order.iter().rev() {
-        let own = eliminate(&mut constraints, var)?;
+        let own = eliminate(&mut constraints, var, MAX_CONSTRAINTS)?;
         own.iter().all(|form| form.coefficient(var).abs() == 1).then_some(())?;
         levels.push(own);
     }
-    let mut enforced = Vec::new();
     let range = |(&var, mut own): (&VarId, Vec<Affine>)| {
         drop_redundant(&mut own, var, &enforced);
         let range = Range::of(var, &own);
@@ -148,22 +151,11 @@ pub fn project(constraints: Vec<Affine>, hidden: &[VarId], var: VarId) -> Option
 
 /// What holds of the other terms if some values of the `hidden` variables meet the constraints.
 pub fn shadow(mut constraints: Vec<Affine>, hidden: &[VarId]) -> Option<Vec<Affine>> {
-    hidden.iter().rev().try_for_each(|&each| eliminate(&mut constraints, each).map(drop))?;
+    hidden
+        .iter()
+        .rev()
+        .try_for_each(|&each| eliminate(&mut constraints, each, MAX_CONSTRAINTS).map(drop))?;
     Some(constraints)
-}
-
-/// Replaces the constraints on `var` by their shadow, and returns them.
-fn eliminate(constraints: &mut Vec<Affine>, var: VarId) -> Option<Vec<Affine>> {
-    let own: Vec<Affine> = constraints.extract_if(.., |form| form.reads_var(var)).collect();
-    for lower in own.iter().filter(|form| form.coefficient(var) > 0) {
-        for upper in own.iter().filter(|form| form.coefficient(var) < 0) {
-            let shadow = Affine::default()
-                .checked_add_scaled(lower, -upper.coefficient(var))?
-                .checked_add_scaled(upper, lower.coefficient(var))?;
-            constraints.extend((!constraints.contains(&shadow)).then_some(shadow));
-        }
-    }
-    (constraints.len() <= MAX_CONSTRAINTS).then_some(own)
 }
 
 /// Drops the bounds of `var` that follow from its others and from what outer loops enforce.

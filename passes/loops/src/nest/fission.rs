@@ -7,12 +7,11 @@
 //! }
 //! ```
 
-use stripmine_analysis::{Effects, endless};
+use stripmine_analysis::Effects;
 use stripmine_ir::loops::{Block, Stmt, StmtKind, walk};
 
-use super::band::Band;
-use super::legality;
-use super::legality::Order;
+use super::band::{Axis, Band};
+use super::schedule::{Proposal, Schedule, Scop};
 use crate::rewriter::{Rewriter, Rule};
 
 /// A body with more loops than this is not taken apart.
@@ -29,47 +28,26 @@ pub fn whole_or_in_parts(
         return Some(replacement);
     }
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
-    let (parts, order) = parts(rewriter, &band)?;
-    let (mut block, mut helped) = (Vec::new(), false);
-    for part in parts {
-        let replacement = whole_or_in_parts(rewriter, &part, pass, rule);
-        helped |= replacement.is_some();
-        block.extend(replacement.unwrap_or_else(|| vec![part]));
-    }
-    helped.then(|| {
-        order.rely_on(rewriter, stmt);
-        rewriter.remark(stmt.span, pass, "its body was distributed over separate nests".to_owned());
-        block
-    })
-}
-
-/// Two or more nests that do in turn what `band` does, and the dependences that say so.
-fn parts(rewriter: &mut Rewriter, band: &Band) -> Option<(Vec<Stmt>, Order)> {
     let body = &band.body;
     (1..=MAX_LOOPS).contains(&body.iter().filter(|it| it.is_loop()).count()).then_some(())?;
     let mut cuts: Vec<usize> = (1..body.len()).collect();
     cuts.retain(|&cut| {
         (body[cut - 1].is_loop() || body[cut].is_loop()) && !shares(rewriter, body, cut)
     });
-    (!cuts.is_empty() && !endless::may_hide_fault(rewriter.kernel, body)).then_some(())?;
-
-    let whole = band.to_stmt(rewriter.kernel);
-    let graph = legality::graph(rewriter, &whole)?;
-    let innermost = graph.region.loops.values().nth(band.axes.len() - 1)?.header;
-    for dependence in graph.dependences() {
-        let ends = graph.statements_of(dependence);
-        let [from, to] = ends.map(|end| graph.region.position_in(Some(innermost), end));
-        let (from, to) = from.zip(to)?;
-        cuts.retain(|&cut| !(to < cut && cut <= from));
-    }
-    cuts.first()?;
-    let order = Order::from_graph(&graph, |_| false);
-    let limits: Vec<usize> = [0].into_iter().chain(cuts).chain([body.len()]).collect();
-    let part = |limits: &[usize]| {
-        let body = body[limits[0]..limits[1]].to_vec();
-        Band { axes: band.axes.clone(), body }.to_stmt(rewriter.kernel)
+    let scop = cuts.first().and_then(|_| Scop::of_band(rewriter, stmt, &band, &cuts))?;
+    let is_tied = |_: &usize, &next: &usize| {
+        scop.edges.iter().any(|edge| edge.ends[1] < next && next <= edge.ends[0])
     };
-    Some((limits.windows(2).map(part).collect(), order))
+    let all = scop.model.all();
+    let parts: Vec<_> = all.chunk_by(is_tied).map(|it| (it.to_vec(), Schedule::Written)).collect();
+    let schedule = (parts.len() > 1).then_some(Schedule::Sequence(parts))?;
+    let finish = |rewriter: &mut Rewriter, _: &[usize], _: &[Axis], part: &mut Block| {
+        whole_or_in_parts(rewriter, &part[0], pass, rule).map(|it| *part = it).is_some()
+    };
+    let proposal = Proposal { finish: Some(&finish), ..Proposal::new(pass, &schedule) };
+    let block = scop.commit(rewriter, proposal).ok()?;
+    rewriter.remark(stmt.span, pass, "its body was distributed over separate nests".to_owned());
+    Some(block)
 }
 
 /// Whether something that is declared before `cut` is needed after it.

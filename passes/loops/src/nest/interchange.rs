@@ -1,14 +1,14 @@
 //! Moves innermost the loop along which memory is nearest to contiguous and nothing recurs, as in
 //! McKinley, Carr and Tseng, "Improving data locality with loop transformations" (1996).
 
-use stripmine_analysis::{access, endless};
+use stripmine_analysis::{Direction, access};
 use stripmine_ir::loops::{Block, Stmt, walk};
 
 use super::band::Band;
-use super::legality::Order;
+use super::schedule::{Edge, Proposal, Schedule, Scop, explain};
 use super::stride::{Access, Stride};
 use super::{band, stride};
-use crate::Obstacle::{self, Illegal, Unprofitable, Unsupported};
+use crate::Obstacle::{self, Unprofitable, Unsupported};
 use crate::rewriter::Rewriter;
 
 /// A loop of fewer iterations gains nothing from being innermost.
@@ -19,8 +19,6 @@ const SHORT_LOOP: i64 = 8;
 const RECURRENCE: u32 = 5;
 
 const BEST_ALREADY: Obstacle = Unprofitable("the best loop is innermost already");
-const REVERSES: Obstacle =
-    Illegal("a better loop could go innermost, but that would reverse a dependence");
 
 pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let Some(band) = Band::of(rewriter.kernel, &rewriter.facts, stmt) else {
@@ -31,10 +29,6 @@ pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     if depth == 1 || (!is_eager && walk::has_loops(&band.body)) {
         let why = "its loops are not perfectly nested, with affine bounds";
         return rewriter.decline(stmt, "interchange", Unsupported(why));
-    }
-    if endless::may_hide_fault(rewriter.kernel, &band.body) {
-        let why = "in another order, a loop that never ends could hide a run-time error";
-        return rewriter.decline(stmt, "interchange", Illegal(why));
     }
     let accesses = stride::accesses(rewriter, &band.body);
     let traffic = |axis: usize| -> u32 {
@@ -49,32 +43,30 @@ pub fn permute(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         return rewriter.decline(stmt, "interchange", BEST_ALREADY);
     }
 
-    let whole = band.to_stmt(rewriter.kernel);
-    let order = Order::of_reassociated(rewriter, &whole)?;
+    let scop = Scop::of_band(rewriter, stmt, &band, &[])?.reassociated(rewriter.kernel);
     for (axis, cost) in costs.iter_mut().enumerate() {
-        *cost += u32::from(order.recurs_in(axis, depth)) * RECURRENCE;
+        *cost += u32::from(scop.edges.iter().any(|it| recurs_in(it, axis, depth))) * RECURRENCE;
     }
     candidates.retain(|&axis| is_eager || costs[axis] < costs[last]);
     candidates.sort_by_key(|&axis| costs[axis]);
-    let obstacle = if candidates.is_empty() { BEST_ALREADY } else { REVERSES };
-    let permuted = candidates.into_iter().find_map(|innermost| {
-        let schedule: Vec<usize> =
+    candidates.first().or_else(|| rewriter.decline(stmt, "interchange", BEST_ALREADY))?;
+    candidates.into_iter().find_map(|innermost| {
+        let order: Vec<usize> =
             (0..depth).filter(|&it| it != innermost).chain([innermost]).collect();
-        let axes = order.allows(&schedule).then(|| band.permuted(&schedule))??;
-        Some((schedule, axes))
-    });
-    let (schedule, axes) = permuted.or_else(|| rewriter.decline(stmt, "interchange", obstacle))?;
-    band::ensure_safe_bounds(rewriter, &band.axes)?;
-    order.rely_on(rewriter, &whole);
+        let schedule = Schedule::Written.in_loops(&order[..]);
+        let block = scop.commit(rewriter, Proposal::new("interchange", &schedule)).ok()?;
+        let text = explain::permutation(rewriter.kernel, &scop, &order);
+        for moved in &band.axes[innermost..] {
+            rewriter.remark(moved.origin, "interchange", text.clone());
+        }
+        Some(block)
+    })
+}
 
-    let [before, after] = [&band.axes, &axes].map(|axes| band::names(rewriter.kernel, axes));
-    let (old, new) = (order.distances(0..depth), order.distances(schedule.iter().copied()));
-    let text = format!("schedule {before} → {after}; distances {old} → {new}");
-    for moved in &band.axes[schedule[last]..] {
-        rewriter.remark(moved.origin, "interchange", text.clone());
-    }
-    let permuted = band::nest(rewriter.kernel, &axes, band.body.clone());
-    Some(band.unless_empty(rewriter, &schedule, permuted))
+/// Whether a value would flow along `edge` between the iterations of `axis`, if that were innermost.
+fn recurs_in(edge: &Edge, axis: usize, depth: usize) -> bool {
+    let stays = |other| !matches!(edge.direction(other), Direction::Less | Direction::Greater);
+    edge.is_flow() && !edge.stays_in(axis) && (0..depth).filter(|&it| it != axis).all(stays)
 }
 
 /// That of one access in an innermost loop, with a contiguous load as the unit.

@@ -47,7 +47,9 @@ pub fn unrolled(kernel: &mut Kernel, axis: &Axis, factor: i64, body: Block) -> B
 
 /// The hints for a loop that is to stay as it is.
 pub fn scalar() -> Hints {
-    Hints { vectorize: Vectorize::Never, unroll: Some(1), ..Hints::default() }
+    let mut hints = Hints::default();
+    hints.keep_small();
+    hints
 }
 
 /// The hints for a parallel loop that is to take `vectors` vectors of `lanes` in each step.

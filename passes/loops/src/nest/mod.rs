@@ -1,22 +1,22 @@
 //! The passes that restructure whole nests of loops.
 //!
-//! The [`schedule`] of a nest gives it its outer loops. The other passes take a [`band`] of perfectly
-//! nested loops, ask [`legality`] what its dependences allow, and get the bounds of the new loops from
-//! its [`domain`]. None changes the order of the operations that lead to any one value, except in a
-//! sum that has none, because it is of integers or `@fast`.
+//! Each is a *strategy*: it proposes a [`schedule`] for a nest, or says why it has none. None changes
+//! the order of the operations that lead to any one value, except in a sum that has none, because it
+//! is of integers or `@fast`.
 //!
 //! | File | Its job |
 //! |---|---|
 //! | `band`, `domain` | Perfectly nested loops; their iterations as constraints, and back to bounds |
-//! | `legality`, `stride` | What the dependences allow; how the accesses move through memory |
-//! | `fission`, `jam`, `scratch` | Distribution, unroll-and-jam and scalar expansion, as tools for the others |
+//! | `stride`, `jam`, `scratch` | How accesses move through memory; unroll-and-jam; scratch arrays |
+//! | `schedule` | The schedule tree, its legality check and its loop generator |
 //! | `normalize` | Undoes tiles, reversals and scratch rows that were made by hand |
-//! | `schedule` | Affine schedules for nests of any shape: tiles, skews, shifts, fusion, distribution |
 //! | `directive` | `@tile` |
 //! | `trailing`, `substitution` | Block solvers, so that most of their work becomes a contraction |
+//! | `fission`, `folds`, `slants` | Distribute a nest, and make rectangles of triangles, to the same end |
 //! | `contraction`, `registers`, `blocking`, `slant` | Finds sums over parallel loops, sizes their tiles, emits them |
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
+//! | `stencils` | Tiles in time, and fuses producers with their consumers |
 //! | `wavefront`, `diagonals` | Skewing for recurrences |
 //! | `parallel` | Shares loops, reductions and wavefronts of tiles among threads |
 
@@ -27,15 +27,17 @@ mod diagonals;
 mod directive;
 mod domain;
 mod fission;
+mod folds;
 mod interchange;
 mod jam;
-mod legality;
 mod normalize;
 mod parallel;
 mod registers;
 mod schedule;
 mod scratch;
 mod slant;
+mod slants;
+mod stencils;
 mod stride;
 mod substitution;
 mod trailing;
@@ -45,7 +47,6 @@ mod wavefront;
 
 use stripmine_ir::loops::{Block, Hints, Kernel, Stmt, Vectorize, walk};
 
-use self::schedule::{folds, stencils};
 use crate::Context;
 use crate::rewriter::{Rewriter, Rule, rewrite};
 
@@ -141,10 +142,8 @@ pub fn is_nest(stmt: &Stmt) -> bool {
 /// Whether the author or an earlier pass has said how this loop is to run.
 fn is_settled(stmt: &Stmt) -> bool {
     stmt.as_for().is_some_and(|for_loop| {
-        let Hints { ivdep, vectorize, unroll, tile, .. } = &for_loop.hints;
-        // A border, or a loop over tiles, is only kept small. That says nothing of its place in a nest.
-        let is_kept_small = *vectorize == Vectorize::Never && *unroll == Some(1);
-        let is_plain = *vectorize == Vectorize::Auto && unroll.is_none();
-        *ivdep || !tile.is_empty() || !(is_plain || is_kept_small)
+        let Hints { ivdep, vectorize, unroll, tile, is_kept_small, .. } = &for_loop.hints;
+        let is_plain = *is_kept_small || (*vectorize == Vectorize::Auto && unroll.is_none());
+        *ivdep || !tile.is_empty() || !is_plain
     })
 }

@@ -10,7 +10,7 @@ use stripmine_analysis::recurrence;
 use stripmine_ir::loops::{Place, Stmt, VarId, walk};
 use stripmine_ir::target::Arch;
 
-use super::contraction::{Contraction, Schedule};
+use super::contraction::{Contraction, Loops};
 use super::stride::{Access, Stride};
 use super::{jam, stride};
 use crate::rewriter::Rewriter;
@@ -48,7 +48,7 @@ pub enum Feed {
 }
 
 pub struct Tile {
-    pub schedule: Schedule,
+    pub loops: Loops,
     pub rows: i64,
     pub vectors: i64,
     pub lanes: i64,
@@ -62,6 +62,11 @@ pub struct Tile {
 }
 
 impl Tile {
+    /// Its columns.
+    pub fn width(&self) -> i64 {
+        self.lanes * self.vectors
+    }
+
     /// Whether this is an outer loop in lanes and no more, for which the vectorizer finds the width.
     pub fn is_lone_row(&self) -> bool {
         self.rows == 1 && self.feed == Feed::Direct
@@ -79,7 +84,7 @@ struct Candidate {
 
 struct Model<'a, 'k, 'o> {
     rewriter: &'a Rewriter<'k, 'o>,
-    contraction: &'a Contraction,
+    contraction: &'a Contraction<'a>,
     operands: Vec<Access<'a>>,
     /// The parts of the core that each row runs in one go.
     turns: Vec<&'a [Stmt]>,
@@ -124,8 +129,8 @@ pub fn choose(rewriter: &Rewriter, contraction: &Contraction) -> Option<Tile> {
     candidates.reverse();
     candidates.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
     candidates.into_iter().find_map(|Candidate { row, column, rows, vectors, feed, .. }| {
-        let schedule = contraction.schedule(row, column)?;
-        Some(Tile { schedule, rows, vectors, lanes, bytes, feed, has_rival, takes_turns })
+        let loops = contraction.loops(row, column)?;
+        Some(Tile { loops, rows, vectors, lanes, bytes, feed, has_rival, takes_turns })
     })
 }
 
@@ -191,7 +196,7 @@ impl Model<'_, '_, '_> {
 
     /// Whether an operand is always read, is written by nothing, and is the same for all rows.
     fn can_pack(&self, operand: &Access, row: VarId, column: VarId) -> bool {
-        let Contraction { core, order, before, .. } = self.contraction;
+        let Contraction { core, scop, before, .. } = self.contraction;
         // An operand that slides along both loops is compact already, and so is one of the shifted
         // operands that unrolling such a loop leaves.
         let is_far = |var| operand.stride(self.rewriter, var) == Stride::Far;
@@ -207,7 +212,7 @@ impl Model<'_, '_, '_> {
             && !operand.moves_with(row)
             && !private.any(|var| operand.moves_with(var))
             && (is_far(column) || is_far(self.inner[0]) && !is_shifted)
-            && order.touching(operand.place).next().is_none()
+            && scop.touching(operand.place).next().is_none()
             && access::certain_access(core, operand.place).is_some()
     }
 

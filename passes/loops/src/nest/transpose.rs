@@ -9,13 +9,12 @@
 //!
 //! Lowering then loads the four columns of each lane at once, and transposes them in registers.
 
-use stripmine_ir::loops::{Block, Stmt, StmtKind, walk};
+use stripmine_ir::loops::{Block, Stmt, walk};
 
-use super::band::{Band, nest};
-use super::legality::Order;
+use super::band::Band;
+use super::schedule::{Proposal, Row, Run, Schedule, Scop};
 use super::stride::{Access, Stride};
 use super::{band, jam, stride};
-use crate::Obstacle::Illegal;
 use crate::rewriter::Rewriter;
 
 const LINE_BYTES: i64 = 64;
@@ -75,43 +74,36 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (lanes, columns) = (jam::lanes(rewriter, bytes), block_columns(bytes));
     let others: Vec<usize> =
         (0..band.axes.len()).filter(|&at| at != across && at != down).collect();
-    let mut outer = band.permuted(&[&others[..], &[across, down]].concat())?;
+    let outer = band::permuted(&band.axes, 0, &band::vars(&band.axes, &others))?;
+    let mut outer = band::permuted(&outer, others.len(), &[band.axes[across].var])?;
     let (column, lane) = (outer.pop()?, outer.pop()?);
     (!column.range.reads(lane.var)).then_some(())?;
-    let whole = band.to_stmt(rewriter.kernel);
-    let order = Order::of(rewriter, &whole)?;
-    if !order.is_parallel(across) || !order.is_parallel(down) {
-        let why = "it is a transposition, but one of its two loops carries a dependence";
-        return rewriter.decline(stmt, "tile", Illegal(why));
-    }
-    band::ensure_safe_bounds(rewriter, &band.axes)?;
-    order.rely_on(rewriter, &whole);
+    let scop = Scop::of_band(rewriter, stmt, &band, &[])?;
 
     let (lanes, height, width) = match rewriter.is_eager() {
         true => (columns, 2 * columns + 1, columns + 1),
         false => (lanes, TILE_ROWS, LINE_BYTES / bytes),
     };
-    let hints = jam::in_lanes(rewriter, lanes, 1);
-    let kernel = &mut *rewriter.kernel;
-    let (lane_tiles, column_tiles) = (lane.tiles(kernel, height), column.tiles(kernel, width));
-    let blocks = jam::unrolled(kernel, &column.within(&column_tiles), columns, band.body.clone());
-    let in_lanes = lane.within(&lane_tiles).with_hints(hints);
+    let rows = [(Row::of_loop(&scop, across), height), (Row::of_loop(&scop, down), width)];
+    let blocks = Schedule::Written.marked(Run::Unrolled(columns)).in_loops([across]);
+    let tiles = blocks.marked(Run::Lanes(lanes)).in_tiles(rows);
+    let plain = Schedule::Written.marked(Run::Scalar).in_loops([down]).marked(Run::Scalar);
+    let is_large = lane.range.has_at_least(columns).and(column.range.has_at_least(columns));
+    let choice = Schedule::Choice(is_large, Box::new([tiles, plain]));
+    let schedule = choice.in_loops(others).parallel_in([across, down]);
+    let block = scop.commit(rewriter, Proposal::new("tile", &schedule)).ok()?;
+
+    let kernel = &*rewriter.kernel;
     let before = band::names(kernel, &band.axes);
     let name = |axis: &band::Axis| kernel.axis_name(axis.var);
     let tiles = [format!("{} / {height}", name(&lane)), format!("{} / {width}", name(&column))];
     let after: Vec<_> =
         outer.iter().map(name).chain(tiles).chain([&lane, &column].map(name)).collect();
     let after = format!("({})", after.join(", "));
-    let condition = lane.range.has_at_least(columns).and(column.range.has_at_least(columns));
-    let tiles = nest(kernel, &[lane_tiles, column_tiles, in_lanes], blocks);
-    let plain = [&column, &lane].map(|axis| axis.with_hints(jam::scalar()));
-    let otherwise = nest(kernel, &plain, band.body.clone());
-    let choice = Stmt::new(StmtKind::If { condition, then: tiles, otherwise }, stmt.span);
-    let block = nest(kernel, &outer, vec![choice]);
     rewriter.remark(lane.origin, "tile", format!("tiled by {height}; schedule {before} → {after}"));
     let text = format!(
         "tiled by {width} and unrolled by {columns}, so that blocks are transposed in registers"
     );
     rewriter.remark(column.origin, "tile", text);
-    Some(band.unless_empty(rewriter, &[&others[..], &[down]].concat(), block))
+    Some(block)
 }

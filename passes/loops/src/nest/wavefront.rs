@@ -12,7 +12,7 @@
 //!        |a b c d e|. . .
 //! ```
 
-use stripmine_analysis::{Affine, DependenceKind, Direction, Term, access};
+use stripmine_analysis::{Affine, Term, access};
 use stripmine_ir::loops::build::{self, plus};
 use stripmine_ir::loops::{
     Block, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId, edit, walk, walk_exprs_mut,
@@ -22,8 +22,8 @@ use stripmine_ir::{BinOp, Scalar};
 use super::band::{Axis, Band, nest};
 use super::diagonals::Diagonals;
 use super::domain::Range;
-use super::legality::{Edge, Order};
-use super::{band, jam, legality, stride};
+use super::schedule::{Edge, Proposal, Row, Schedule, Scop, draw, explain};
+use super::{band, jam, stride};
 use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
 use crate::rewriter::Rewriter;
 
@@ -75,24 +75,19 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         let why = "its body is long enough to keep the processor busy without a wavefront";
         return rewriter.decline(stmt, "skew", Unprofitable(why));
     }
-    let whole = band.to_stmt(rewriter.kernel);
-    let order = Order::of_reassociated(rewriter, &whole)?;
-    order.edges.iter().any(|edge| is_short_recurrence(edge, 1)).then_some(())?;
-    let diagonals = Diagonals::of(rewriter, &band, &whole, &order);
-    let skews: Option<Vec<i64>> = order.edges.iter().map(least_skew).collect();
-    let skew = match diagonals {
-        Some(_) => 1,
-        None => skews
-            .and_then(|it| it.into_iter().max())
-            .filter(|&skew| skew <= MAX_SKEW)
-            .or_else(|| {
-                let why =
-                    "a dependence between outer iterations reaches too far ahead for a wavefront";
-                rewriter.decline(stmt, "skew", Illegal(why))
-            })?,
+    let scop = Scop::of_band(rewriter, stmt, &band, &[])?.reassociated(rewriter.kernel);
+    scop.edges.iter().any(|edge| is_short_recurrence(edge, 1)).then_some(())?;
+    let diagonals = Diagonals::of(rewriter, &band, &scop);
+    let [down, across] = [0, 1].map(|depth| Row::of_loop(&scop, depth));
+    let steps =
+        |skew| Schedule::Written.parallel_in([0]).in_tiles([(across.clone().plus(skew, &down), 1)]);
+    let mut skews = if diagonals.is_some() { 1..=1 } else { 0..=MAX_SKEW };
+    let Some(skew) = skews.find(|&skew| scop.check(rewriter.kernel, &steps(skew)).is_ok()) else {
+        let why = "a dependence between outer iterations reaches too far ahead for a wavefront";
+        return rewriter.decline(stmt, "skew", Illegal(why));
     };
     let reuses =
-        order.edges.iter().filter_map(|edge| reuse(rewriter.kernel, &band, &order, edge, skew));
+        scop.edges.iter().filter_map(|edge| reuse(rewriter.kernel, &band, &scop, edge, skew));
     let reuses: Vec<Reuse> = reuses.collect();
     // Branches of several rows in turn are much harder to predict than those of one.
     let branches = band.body.iter().any(|stmt| matches!(stmt.kind, StmtKind::If { .. }));
@@ -106,47 +101,41 @@ pub fn jam(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         None => Some(rows_that_fit(rewriter, &band, &reuses)).filter(|&rows| rows > 1)?,
     };
     let least_steps = if rewriter.is_eager() { MAX_AGE } else { MIN_STEPS.max(2 * rows) };
-    band::ensure_safe_bounds(rewriter, &band.axes)?;
-    order.rely_on(rewriter, &whole);
-    explain(rewriter, &band, &order, rows, skew);
-    super::schedule::draw_wavefront(rewriter, &band, rows, skew);
-
     let is_wide = column.range.has_at_least(skew * (rows - 1) + least_steps);
-    let condition = is_wide.and(row.range.has_at_least(rows));
+    let pays = is_wide.and(row.range.has_at_least(rows));
     let (row, column) = (row.clone(), column.with_hints(jam::scalar()));
     let wavefront =
         Wavefront { row, column, body: band.body.clone(), rows, skew, reuses, diagonals };
-    let then = wavefront.emit(rewriter.kernel);
-    Some(vec![Stmt::new(StmtKind::If { condition, then, otherwise: vec![whole] }, stmt.span)])
+    let schedule = Schedule::Microkernel(Box::new(steps(skew).in_tiles([(down.clone(), rows)])));
+    let emit = |rewriter: &mut Rewriter| wavefront.emit(rewriter.kernel);
+    let proposal = Proposal {
+        pays: Some(&pays),
+        microkernel: Some(&emit),
+        ..Proposal::new("skew", &schedule)
+    };
+    let block = scop.commit(rewriter, proposal).ok()?;
+    explain(rewriter, &band, &scop, rows, skew);
+    draw(rewriter, &scop, &schedule);
+    Some(block)
 }
 
 /// Whether a value flows between nearby iterations of the loop at `depth`, and of no loop outside it.
 pub fn is_short_recurrence(edge: &Edge, depth: usize) -> bool {
-    let distance = edge.components.get(depth).and_then(|component| component.distance);
-    edge.kind == DependenceKind::Raw
-        && distance.is_some_and(|distance| (1..VECTOR_DISTANCE).contains(&distance))
-        && (0..depth).all(|outer| edge.direction(outer) == Direction::Equal)
+    edge.is_flow()
+        && edge.distance(depth).is_some_and(|distance| (1..VECTOR_DISTANCE).contains(&distance))
+        && (0..depth).all(|outer| edge.stays_in(outer))
 }
 
-/// The least skew with which a dependence between two rows leads to a later step.
-fn least_skew(edge: &Edge) -> Option<i64> {
-    if edge.direction(0) == Direction::Equal || edge.direction(1) == Direction::Less {
-        return Some(0);
-    }
-    let (rows, columns) = (edge.components[0].distance.unwrap_or(1), edge.components[1].distance?);
-    Some((-columns).div_euclid(rows) + 1)
-}
-
-fn reuse(kernel: &Kernel, band: &Band, order: &Order, edge: &Edge, skew: i64) -> Option<Reuse> {
-    let [store, load] = edge.places.clone().filter(|_| edge.kind == DependenceKind::Raw)?;
-    let (rows, columns) = edge.components[0].distance.zip(edge.components[1].distance)?;
+fn reuse(kernel: &Kernel, band: &Band, scop: &Scop, edge: &Edge, skew: i64) -> Option<Reuse> {
+    let [store, load] = edge.places.clone().filter(|_| edge.is_flow())?;
+    let (rows, columns) = edge.distance(0).zip(edge.distance(1))?;
     let age = skew.checked_mul(rows)?.checked_add(columns)?;
     let mut stores = 0;
     walk::walk_places(&band.body, &mut |it, stores_it| {
         stores += usize::from(stores_it && it.array == store.array)
     });
     let is_stored = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(own, _) if *own == store);
-    let is_final = stores == 1 && order.touching(&store).all(|[from, to]| from != to);
+    let is_final = stores == 1 && scop.touching(&store).all(|[from, to]| from != to);
     let is_plain = |index| {
         walk::reads_only(index, |var| {
             !walk::any_stmt(&band.body, &|it| it.declared_var() == Some(var))
@@ -183,22 +172,22 @@ fn rows_that_fit(rewriter: &Rewriter, band: &Band, reuses: &[Reuse]) -> i64 {
     MAX_ROWS.min(FREE_REGISTERS / scalars.max(ages(true).unwrap_or(1)))
 }
 
-fn explain(rewriter: &mut Rewriter, band: &Band, order: &Order, rows: i64, skew: i64) {
+fn explain(rewriter: &mut Rewriter, band: &Band, scop: &Scop, rows: i64, skew: i64) {
     let [i, j] = [0, 1].map(|at| rewriter.kernel.axis_name(band.axes[at].var));
     let step = match skew {
         0 => j.clone(),
         1 => format!("{i} + {j}"),
         _ => format!("{skew}·{i} + {j}"),
     };
-    let skewed = legality::vectors(order.edges.iter().map(|edge| {
-        let [rows, columns] = [0, 1].map(|at| edge.components[at].distance);
+    let skewed = explain::vectors(scop.edges.iter().map(|edge| {
+        let [rows, columns] = [0, 1].map(|at| edge.distance(at));
         let steps = rows.zip(columns).map(|(rows, columns)| skew * rows + columns);
         [steps, rows].map(|it| it.map_or("<".to_owned(), |it| it.to_string())).to_vec()
     }));
     let text = format!(
         "{rows} rows run as a wavefront; schedule ({i}, {j}) → ({i} / {rows}, {step}, {i}); \
          distances {} → {skewed} within those rows",
-        order.distances(0..2)
+        explain::distances(scop, 0..2)
     );
     band.axes.iter().for_each(|axis| rewriter.remark(axis.origin, "skew", text.clone()));
 }

@@ -5,7 +5,7 @@
 //! elimination of the loop variables leaves `n >= 1` and `n + 1 >= m`, and the guard is that one of
 //! these is false. It is no stronger than it must be, so an empty loop always passes it.
 
-use stripmine_analysis::{Affine, Facts, Interval, Term, avoid_zero_divisor, magnitude};
+use stripmine_analysis::{Affine, Facts, Interval, Term, avoid_zero_divisor, eliminate, magnitude};
 use stripmine_ir::loops::{Expr, ExprKind, For, Kernel, VarId, build, interpret};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
@@ -239,13 +239,12 @@ impl<'a> Domain<'a> {
         let mut cases = vec![Case { excesses: vec![excess], otherwise: Vec::new(), is_guess }];
         for term in &operations {
             let [least, greatest] = [false, true].map(|upper| self.extreme(term, upper));
-            cases = self.eliminate(cases, term, [least.as_slice(), greatest.as_slice()])?;
+            cases = self.maximize(cases, term, [least.as_slice(), greatest.as_slice()])?;
         }
         let mut inequalities = self.inequalities.clone();
         for each in self.facts.loops().iter().rev() {
-            let term = Term::Var(each.var);
-            let (least, greatest) = self.take_bounds(&mut inequalities, &term)?;
-            cases = self.eliminate(cases, &term, [&least, &greatest])?;
+            let (least, greatest) = self.take_bounds(&mut inequalities, each.var)?;
+            cases = self.maximize(cases, &Term::Var(each.var), [&least, &greatest])?;
         }
         for case in cases {
             let is_guess = case.is_guess;
@@ -282,35 +281,27 @@ impl<'a> Domain<'a> {
     fn take_bounds(
         &self,
         inequalities: &mut Vec<Affine>,
-        var: &Term,
+        var: VarId,
     ) -> Option<(Vec<Affine>, Vec<Affine>)> {
-        let (mut least, mut greatest) = (Vec::new(), Vec::new());
-        for form in inequalities.extract_if(.., |form| form.coefficient_of(var) != 0) {
-            let (coefficient, mut rest) = (form.coefficient_of(var), form.without(var));
-            if coefficient.abs() != 1 {
-                (self.is_input_form(&rest) && magnitude::cannot_wrap(self.entry, &rest))
-                    .then_some(())?;
-                let whole =
-                    Expr::binary(BinOp::FloorDiv, rest.to_expr(), Expr::int(coefficient.abs()));
-                rest = self.entry.exact(&whole);
-            }
-            if coefficient > 0 { least.push(-rest) } else { greatest.push(rest) }
+        // With factors of 1 the shadow is that of the integers.
+        for form in inequalities.iter_mut().filter(|form| form.coefficient(var).abs() > 1) {
+            let (factor, rest) = (form.coefficient(var), form.without(&Term::Var(var)));
+            (self.is_input_form(&rest) && magnitude::cannot_wrap(self.entry, &rest))
+                .then_some(())?;
+            let whole = Expr::binary(BinOp::FloorDiv, rest.to_expr(), Expr::int(factor.abs()));
+            *form = Affine::var(var) * factor.signum() + &self.entry.exact(&whole);
         }
-        for (low, high) in least.iter().flat_map(|low| greatest.iter().map(move |high| (low, high)))
-        {
-            inequalities.push(high.clone().checked_add_scaled(low, -1)?);
-        }
-        (inequalities.len() <= MAX_INEQUALITIES).then_some((least, greatest))
+        let own = eliminate(inequalities, var, MAX_INEQUALITIES)?;
+        let side = |sign: i64| {
+            let forms = own.iter().filter(|form| form.coefficient(var) == sign);
+            forms.map(|form| form.without(&Term::Var(var)) * -sign).collect()
+        };
+        Some((side(1), side(-1)))
     }
 
     /// Replaces `term` in each excess by those of its lower or its upper `bounds` at which that is
     /// largest. Where this depends on the sign of an input, a case becomes two.
-    fn eliminate(
-        &self,
-        cases: Vec<Case>,
-        term: &Term,
-        bounds: [&[Affine]; 2],
-    ) -> Option<Vec<Case>> {
+    fn maximize(&self, cases: Vec<Case>, term: &Term, bounds: [&[Affine]; 2]) -> Option<Vec<Case>> {
         let mut all = Vec::new();
         for mut case in cases {
             let excesses = std::mem::take(&mut case.excesses);

@@ -85,7 +85,7 @@ fn rotate_flags(kernel: &mut Kernel, source: &While, origin: Span) -> (Stmt, Opt
             !inductions.get_or_insert_with(find).contains_key(&var)
         })
     });
-    let flags = flags.cloned().reduce(Expr::and);
+    let flags = flags.reduce(Expr::and);
 
     let exit_unless = |condition: Expr| {
         let leave = Stmt::new(StmtKind::Break(source.label), origin);
@@ -96,7 +96,7 @@ fn rotate_flags(kernel: &mut Kernel, source: &While, origin: Span) -> (Stmt, Opt
         body = edit::single_iteration(kernel, body, source.label, origin);
         body.push(exit_unless(flags.clone()));
     }
-    body.splice(..0, tests.into_iter().cloned().reduce(Expr::and).map(exit_unless));
+    body.splice(..0, tests.into_iter().reduce(Expr::and).map(exit_unless));
     (as_stmt(While { condition: Expr::constant(true), body, ..source.clone() }), flags)
 }
 

@@ -13,7 +13,7 @@ mod words;
 use stripmine_analysis::Affine;
 use stripmine_analysis::range::Counted;
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, Vectorize, build, edit, print, walk,
+    Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, build, edit, print, walk,
 };
 use stripmine_ir::{BinOp, Span};
 
@@ -131,14 +131,9 @@ fn border(rewriter: &mut Rewriter, mut piece: For, origin: Span) -> Block {
         return vec![build::if_then(runs_plainly(&range), body, origin)];
     }
     if rewriter.is_border(&piece) {
-        keep_scalar(&mut piece);
+        piece.hints.keep_small();
     }
     vec![build::for_stmt(piece, origin)]
-}
-
-fn keep_scalar(piece: &mut For) {
-    piece.hints.vectorize = Vectorize::Never;
-    piece.hints.unroll = Some(1);
 }
 
 /// `max(a, b) < c` as `a < c && b < c`, of which the facts usually decide one half.

@@ -62,7 +62,7 @@ pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Bl
     let is_begun = Expr::compare(CmpOp::Gt, left.clone(), Expr::int(0));
     let mut partial = For { end: left, ..whole.clone() };
     if length < LONG_WORD {
-        super::keep_scalar(&mut partial);
+        partial.hints.keep_small();
     }
 
     let first = Expr::int(first / length);

@@ -12,7 +12,7 @@ use stripmine_ir::loops::{Block, Expr, Stmt, StmtKind, VarId, walk};
 
 use super::{is_tileable, tidied};
 use crate::nest::band::{self, Axis, Band};
-use crate::nest::legality::Order;
+use crate::nest::schedule::{Schedule, Scop};
 use crate::nest::stride::{self, Stride};
 use crate::rewriter::Rewriter;
 
@@ -26,11 +26,9 @@ pub fn count_up(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, &nest)?;
     (walks_far? || is_tileable(rewriter, &nest)).then_some(())?;
     if let Some(&deepest) = reordered.last() {
-        (deepest < band.axes.len() && band::may_reorder(rewriter.kernel, &band.body))
-            .then_some(())?;
-        let order = Order::of(rewriter, &nest)?;
-        reordered.iter().all(|&axis| order.is_parallel(axis)).then_some(())?;
-        order.rely_on(rewriter, &nest);
+        (deepest < band.axes.len() && band::runs_through(&band.body)).then_some(())?;
+        let scop = Scop::of_band(rewriter, &nest, &band, &[])?;
+        scop.justify(rewriter, &Schedule::Written.parallel_in(reordered))?;
     }
     for origin in origins {
         rewriter.remark(
@@ -60,7 +58,7 @@ fn turn(
     (!effects.exits()).then_some(())?;
     outer.push(axis.clone());
     if is_turned {
-        band::ensure_safe_bounds(rewriter, outer)?;
+        band::ensure_safe_bounds(rewriter, outer).then_some(())?;
         origins.push(stmt.span);
         reordered.extend((mirrors != (axis.step < 0)).then_some(depth));
     }

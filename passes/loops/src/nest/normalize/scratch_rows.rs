@@ -21,7 +21,7 @@ use stripmine_ir::loops::{
 
 use super::{is_tileable, tidied};
 use crate::nest::band::{self, Axis, Band};
-use crate::nest::legality::Order;
+use crate::nest::schedule::{Schedule, Scop};
 use crate::nest::{is_open, is_settled};
 use crate::rewriter::Rewriter;
 
@@ -68,7 +68,7 @@ fn parts<'a>(rewriter: &Rewriter, outer: &'a For, row: ArrayId) -> Option<(bool,
     let [extent] = &rewriter.kernel.arrays[row].shape[..] else { return None };
     let is_valid =
         !is_fresh || rewriter.facts.range(extent).is_within(Interval::new(0, MAX_EXTENT));
-    let is_plain = band::may_reorder(rewriter.kernel, parts);
+    let is_plain = band::runs_through(parts);
     (is_valid && parts.len() > 1 && is_plain).then_some((is_fresh, parts))
 }
 
@@ -135,11 +135,10 @@ fn without_results(rewriter: &mut Rewriter, stmt: &Stmt, row: ArrayId) -> Option
     let columns = column?.around(rewriter.kernel, body);
     let nest =
         tidied(rewriter, build::for_stmt(build::with_body(outer, vec![columns]), stmt.span))?;
-    (Band::of(rewriter.kernel, &rewriter.facts, &nest)?.axes.len() > 1
-        && is_tileable(rewriter, &nest))
-    .then_some(())?;
-    let order = Order::of(rewriter, &nest).filter(|order| order.is_parallel(1))?;
-    order.rely_on(rewriter, &nest);
+    let band = Band::of(rewriter.kernel, &rewriter.facts, &nest)?;
+    (band.axes.len() > 1 && is_tileable(rewriter, &nest)).then_some(())?;
+    let scop = Scop::of_band(rewriter, &nest, &band, &[])?;
+    scop.justify(rewriter, &Schedule::Written.parallel_in([1]))?;
     rewriter.remark(stmt.span, "normalize", format!("the row `{name}` became a variable"));
     Some(nest)
 }

@@ -6,14 +6,14 @@
 //!         for i in top..min(top + 8, n) { … }     }
 //! ```
 
-use stripmine_analysis::{Affine, Direction, Effects, Facts, magnitude, range};
+use stripmine_analysis::{Affine, Effects, Facts, magnitude, range};
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Stmt, StmtKind, build, walk};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
 use super::{is_tileable, tidied};
 use crate::nest::band::{self, Axis, Band};
 use crate::nest::domain::Range;
-use crate::nest::legality::Order;
+use crate::nest::schedule::{Row, Schedule, Scop};
 use crate::rewriter::Rewriter;
 
 /// A loop over tiles, merged with the one within them.
@@ -39,16 +39,12 @@ pub fn merge(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     origins.first()?;
     if depth > 1 {
         let band = Band::of(rewriter.kernel, &rewriter.facts, &nest)?;
-        (band.axes.len() >= depth && band::may_reorder(rewriter.kernel, &band.body))
-            .then_some(())?;
+        (band.axes.len() >= depth && band::runs_through(&band.body)).then_some(())?;
         is_tileable(rewriter, &nest).then_some(())?;
-        let order = Order::of(rewriter, &nest)?;
-        let is_forward = |direction| {
-            matches!(direction, Direction::Equal | Direction::LessOrEqual | Direction::Less)
-        };
-        let mut edges = order.edges.iter();
-        edges.all(|edge| (0..depth).all(|axis| is_forward(edge.direction(axis)))).then_some(())?;
-        order.rely_on(rewriter, &nest);
+        let scop = Scop::of_band(rewriter, &nest, &band, &[])?;
+        let of_any_size: Vec<_> =
+            (0..depth).map(|it| (Row::of_loop(&scop, it), i64::MAX)).collect();
+        scop.justify(rewriter, &Schedule::Written.in_tiles(of_any_size))?;
     }
     conditions.into_iter().for_each(|condition| rewriter.assume(condition));
     for origin in origins {

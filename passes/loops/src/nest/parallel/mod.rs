@@ -28,9 +28,7 @@ mod waves;
 mod work;
 
 use stripmine_analysis::range::Counted;
-use stripmine_analysis::{
-    Assumption, Component, DependenceGraph, Direction, Effects, Options, Query, access, endless,
-};
+use stripmine_analysis::{Assumption, DependenceGraph, Effects, Options, Query, access, endless};
 use stripmine_ir::loops::build::{self, conjunction};
 use stripmine_ir::loops::{
     Block, Expr, For, Hints, Kernel, Label, Stmt, StmtKind, VarId, Vectorize, walk, walk_stmts_mut,
@@ -39,8 +37,10 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use self::partials::Partials;
 use self::work::Work;
+use super::band::Band;
 use super::contraction::Contraction;
 use super::jam;
+use super::schedule::{Model, Scop};
 use crate::Context;
 use crate::rewriter::{Rewriter, rewrite};
 
@@ -129,7 +129,9 @@ fn offer(rewriter: &mut Rewriter, stmt: &Stmt, filter: Filter) -> (Option<Block>
 
 /// Whether this is a loop over tiles that a pass has told to run in turn. Its bounds are slow to analyse.
 fn is_scheduled(stmt: &Stmt) -> bool {
-    stmt.span == Span::default() && stmt.hints() == Some(&jam::scalar())
+    stmt.span == Span::default()
+        && stmt.hints().is_some_and(|hints| hints.is_kept_small)
+        && !is_parallel(stmt)
 }
 
 /// Whether the loops inside `stmt` run on threads or in lanes already, or are the small version of
@@ -155,14 +157,12 @@ struct Nest<'a> {
     chain: Vec<&'a For>,
     /// For each of those, its range, if that counts up and is known before them all.
     ranges: Vec<Option<Counted>>,
-    /// For each dependence through memory, its direction along each of them.
-    directions: Vec<Vec<Direction>>,
+    /// Its dependences through memory.
+    scop: Scop<'a>,
     /// One of those that cross the iterations of the outermost loop, in words.
     crossing: Option<String>,
     /// The positions of those with a range and with no dependence across their iterations.
     free: Vec<usize>,
-    /// The dependences are all known only where these hold.
-    guards: Vec<Expr>,
     effects: Effects,
     work: Work,
 }
@@ -218,27 +218,16 @@ impl<'a> Nest<'a> {
         let query = Query { guards: true, hasty, ..Query::default() };
         let graph = DependenceGraph::new(rewriter.kernel, &rewriter.facts, whole, &query)
             .map_err(|_| "it has too many accesses to analyse")?;
-        let in_memory = || {
-            graph
-                .dependences()
-                .filter(|it| graph.region.references[it.from].accessed.place().is_some())
-        };
-        let crossing = in_memory().filter(|it| it.level == 1).min_by_key(|it| it.kind);
-        let crossing = crossing.map(|it| graph.summarize(it));
-        let directions: Vec<Vec<Direction>> = in_memory()
-            .map(|it| {
-                let along = |at| {
-                    it.components.get(at).map_or(Direction::Any, |it: &Component| it.direction)
-                };
-                (0..chain.len()).map(along).collect()
-            })
-            .collect();
-        let is_free = |&at: &usize| {
-            ranges[at].is_some() && directions.iter().all(|it| it[at] == Direction::Equal)
-        };
-        let free = (0..chain.len()).filter(is_free).collect();
-        let guards = graph.guards.iter().map(|guard| guard.condition.clone()).collect();
-        Ok(Nest { stmt, chain, ranges, directions, crossing, free, guards, effects, work })
+        // The loops may have any steps, so they are all inside the one statement.
+        let band = Band { axes: Vec::new(), body: whole.to_vec() };
+        let mut scop =
+            Scop::new(Model::of_band(rewriter.kernel, stmt, &band, &[]).ok_or(UNCOUNTED)?, &graph);
+        scop.edges.retain(|edge| edge.var.is_none());
+        let crossing = scop.edges.iter().map(|edge| &edge.dependence).filter(|it| it.level == 1);
+        let crossing = crossing.min_by_key(|it| it.kind).map(|it| graph.summarize(it));
+        let free =
+            (0..chain.len()).filter(|&at| ranges[at].is_some() && scop.is_parallel(at)).collect();
+        Ok(Nest { stmt, chain, ranges, scop, crossing, free, effects, work })
     }
 
     /// What keeps the outermost loop on one thread, if it is not shared.
@@ -267,7 +256,8 @@ impl<'a> Nest<'a> {
         // A call that fails these still gets the fast version for one thread.
         let apart =
             pairs.into_iter().map(|(a, b)| Assumption::Disjoint(a, b).condition(rewriter.kernel));
-        let tests = [is_worthwhile].into_iter().chain(self.guards.iter().cloned()).chain(apart);
+        let tests =
+            [is_worthwhile].into_iter().chain(self.scop.guards.iter().cloned()).chain(apart);
         let condition = conjunction(tests.collect())?;
         let (then, otherwise) = (rewriter.kernel.duplicate(&block), vec![self.stmt.clone()]);
         Some(vec![Stmt::new(StmtKind::If { condition, then, otherwise }, self.stmt.span)])

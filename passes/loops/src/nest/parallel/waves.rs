@@ -9,7 +9,6 @@
 //! 3 4 5 6
 //! ```
 
-use stripmine_analysis::Direction;
 use stripmine_ir::loops::build::{self, plus};
 use stripmine_ir::loops::{Block, Expr, For, walk};
 use stripmine_ir::{BinOp, Scalar, Span, UnOp};
@@ -31,10 +30,7 @@ const GRAINS: [i64; 2] = [32, 256];
 
 pub fn cut(rewriter: &mut Rewriter, nest: &Nest) -> Option<Shared> {
     let [rows, columns, ..] = nest.chain[..] else { return None };
-    let advances = |direction: &Direction| {
-        matches!(direction, Direction::Less | Direction::LessOrEqual | Direction::Equal)
-    };
-    let is_permutable = nest.directions.iter().all(|it| it[..2].iter().all(advances));
+    let is_permutable = nest.scop.edges.iter().all(|it| it.least(0) >= 0 && it.least(1) >= 0);
     (is_permutable && nest.free.is_empty() && nest.carried().is_empty()).then_some(())?;
     let ranges = [nest.safe_range(rewriter, 0)?, nest.safe_range(rewriter, 1)?];
     let is_fine = rewriter.is_eager() || walk::has_loops(&columns.body);

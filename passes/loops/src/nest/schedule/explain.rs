@@ -1,74 +1,83 @@
 //! A schedule in the terms of the source.
 
 use stripmine_analysis::Affine;
-use stripmine_ir::Span;
 use stripmine_ir::loops::{Kernel, StmtKind, print, walk_stmts};
 
-use super::distances::Distances;
-use super::model::Statement;
-use super::picture::TiledSpace;
-use super::{Schedule, Step};
-use crate::nest::{band, legality};
+use super::{Edge, Schedule, Scop, Statement, Step, draw};
+use crate::nest::band;
 use crate::rewriter::Rewriter;
 
-/// What there is to say about a schedule, should it be taken.
-pub struct Account {
-    remarks: Vec<(Span, String)>,
-    picture: Option<TiledSpace>,
+/// Remarks on a schedule of tiles that `pass` has taken. `summary` says what it is for.
+pub fn tiles(
+    rewriter: &mut Rewriter,
+    scop: &Scop,
+    schedule: &Schedule,
+    pass: &'static str,
+    summary: &str,
+) {
+    let (kernel, model) = (&*rewriter.kernel, &scop.model);
+    let paths: Vec<Vec<Step>> = model.all().into_iter().map(|at| schedule.path(at)).collect();
+    let distances = |after: bool| {
+        vectors(
+            scop.edges
+                .iter()
+                .enumerate()
+                .filter_map(|(at, edge)| vector(at, edge.ends.map(|end| &paths[end][..]), after)),
+        )
+    };
+    let origin = model.block[0].span;
+    let (before, after) = (distances(false), distances(true));
+    let mut remarks = vec![(origin, format!("{summary}; least distances {before} → {after}"))];
+    for (at, (statement, path)) in model.statements.iter().zip(&paths).enumerate() {
+        let steps = path.iter().map(|step| match step {
+            Step::Part(number) => number.to_string(),
+            Step::Tiles(row, size) => match form(kernel, &row.positions[at]) {
+                text if text.contains(' ') => format!("({text}) / {size}"),
+                text => format!("{text} / {size}"),
+            },
+        });
+        let loops = statement.axes.iter().map(|axis| kernel.axis_name(axis.var));
+        let (name, old) = (name(kernel, statement), band::names(kernel, &statement.axes));
+        let new = steps.chain(loops).collect::<Vec<_>>().join(", ");
+        let text = format!("schedule of `{name}`: {old} → ({new})");
+        let (innermost, outer) = statement.axes.split_last().expect("it is in a loop");
+        remarks.push((innermost.origin, text));
+        for axis in outer.iter().filter(|axis| axis.origin != origin) {
+            let size = path.iter().find_map(|step| match step {
+                Step::Tiles(row, size) if row.bases[at] == axis.position() => Some(size),
+                _ => None,
+            });
+            remarks.extend(size.map(|size| (axis.origin, format!("tiled by {size}"))));
+        }
+    }
+    remarks.into_iter().for_each(|(origin, text)| rewriter.remark(origin, pass, text));
+    draw(rewriter, scop, schedule);
 }
 
-impl Account {
-    /// `summary` says what the schedule is for.
-    pub fn new(
-        rewriter: &Rewriter,
-        distances: &Distances,
-        schedule: &Schedule,
-        summary: &str,
-    ) -> Account {
-        let (kernel, model) = (&*rewriter.kernel, distances.model);
-        let paths: Vec<Vec<Step>> = model.all().into_iter().map(|at| schedule.path(at)).collect();
-        let vectors =
-            |after: bool| {
-                legality::vectors(distances.edges.iter().enumerate().filter_map(|(at, edge)| {
-                    vector(at, edge.ends.map(|end| &paths[end][..]), after)
-                }))
-            };
-        let origin = model.block[0].span;
-        let (before, after) = (vectors(false), vectors(true));
-        let mut remarks = vec![(origin, format!("{summary}; least distances {before} → {after}"))];
-        for (at, (statement, path)) in model.statements.iter().zip(&paths).enumerate() {
-            let steps = path.iter().map(|step| match step {
-                Step::Part(number) => number.to_string(),
-                Step::Tiles(row, size) => match form(kernel, &row.positions[at]) {
-                    text if text.contains(' ') => format!("({text}) / {size}"),
-                    text => format!("{text} / {size}"),
-                },
-            });
-            let loops = statement.axes.iter().map(|axis| kernel.axis_name(axis.var));
-            let (name, old) = (name(kernel, statement), band::names(kernel, &statement.axes));
-            let new = steps.chain(loops).collect::<Vec<_>>().join(", ");
-            let text = format!("schedule of `{name}`: {old} → ({new})");
-            let (innermost, outer) = statement.axes.split_last().expect("it is in a loop");
-            remarks.push((innermost.origin, text));
-            for axis in outer.iter().filter(|axis| axis.origin != origin) {
-                let size = path.iter().find_map(|step| match step {
-                    Step::Tiles(row, size) if row.bases[at] == axis.position() => Some(size),
-                    _ => None,
-                });
-                remarks.extend(size.map(|size| (axis.origin, format!("tiled by {size}"))));
-            }
-        }
-        let is_drawn = rewriter.context.options.keep_snapshots;
-        let picture = is_drawn.then(|| TiledSpace::of(kernel, distances, schedule)).flatten();
-        Account { remarks, picture }
-    }
+/// What there is to say of a band whose loops are nested in this `order`.
+pub fn permutation(kernel: &Kernel, scop: &Scop, order: &[usize]) -> String {
+    let axes = &scop.model.statements[0].axes;
+    let (before, after) =
+        (band::names(kernel, axes), band::names(kernel, order.iter().map(|&at| &axes[at])));
+    let (old, new) = (distances(scop, 0..order.len()), distances(scop, order.iter().copied()));
+    format!("schedule {before} → {after}; distances {old} → {new}")
+}
 
-    pub fn give(self, rewriter: &mut Rewriter, pass: &'static str) {
-        self.remarks.into_iter().for_each(|(origin, text)| rewriter.remark(origin, pass, text));
-        if let Some(picture) = self.picture {
-            picture.keep(rewriter);
-        }
-    }
+/// The distance vectors with the loops in this order, as in `(0, <), (1, -1)`.
+pub fn distances(scop: &Scop, order: impl Iterator<Item = usize> + Clone) -> String {
+    let component = |edge: &Edge, depth| {
+        edge.distance(depth).map_or(edge.direction(depth).symbol().to_owned(), |it| it.to_string())
+    };
+    vectors(scop.edges.iter().map(|edge| order.clone().map(|it| component(edge, it)).collect()))
+}
+
+/// Lists each of the vectors that are not zero once.
+pub fn vectors(all: impl Iterator<Item = Vec<String>>) -> String {
+    let moving = all.filter(|vector| vector.iter().any(|component| component != "0"));
+    let mut texts: Vec<String> = moving.map(|vector| format!("({})", vector.join(", "))).collect();
+    texts.sort();
+    texts.dedup();
+    if texts.is_empty() { "none".to_owned() } else { texts.join(", ") }
 }
 
 /// The distances of an edge along the rows that both its ends are in, and then between their parts.

@@ -1,4 +1,4 @@
-//! The polyhedral scheduler, for nests of any shape.
+//! Schedules: the one way to reorder a nest.
 //!
 //! A nest is taken apart into statements, each with the set of its iterations. A *row* gives every
 //! iteration of every statement a position, by an affine function for each statement. If no
@@ -13,50 +13,73 @@
 //! }
 //! ```
 //!
-//! That one function can skew a loop, shift it, and fuse it with others. A [`Schedule`] is a tree
-//! of such rows and of sequences, which distribute. Inside a tile the order is that of the source,
-//! which keeps every dependence, and which the passes for bands then improve.
+//! That one function can skew a loop, shift it, and fuse it with others. A [`Schedule`] is a tree of
+//! such rows, of loops and of sequences, as in Grosser et al., "Polyhedral AST generation is more than
+//! scanning polyhedra" (2015). A strategy proposes one, and [`Scop::commit`] does the rest.
 //!
 //! | File | Its job |
 //! |---|---|
-//! | `model` | The statements of a nest, with their loops |
-//! | `distances` | The dependences between them, and how far each goes along a row |
-//! | `rows` | Searches for rows, with their slopes and shifts |
-//! | `parts` | Tiles loops, and distributes the statements inside each tile |
+//! | `model`, `scop` | The statements of a nest, with their loops; the dependences between them |
+//! | `rows`, `parts`, `split` | For strategies: finds rows; distributes inside tiles; splits index sets |
+//! | `check` | Whether a schedule is legal |
+//! | `commit` | Checks a schedule, records what it assumes, and has its loops generated |
 //! | `generate` | From a schedule back to loops |
-//! | `reach` | Keeps calls with outlandish bounds away from the tiles |
-//! | `stencils`, `folds` | Where a schedule pays: for the caches, and to set a contraction free |
-//! | `slants` | Makes rectangles of the triangles and windows in a tile |
-//! | `directed` | The schedule that `@tile` asks for |
-//! | `explain`, `picture` | The schedule in words, and as points to draw |
+//! | `reach` | Keeps calls with outlandish bounds away from the new loops |
+//! | `explain`, `picture` | A schedule in words, and as points to draw |
 
-pub mod directed;
-mod distances;
-mod explain;
-pub mod folds;
+mod check;
+mod commit;
+pub mod explain;
 mod generate;
 mod model;
 mod parts;
 mod picture;
 mod reach;
 mod rows;
-mod slants;
-pub mod stencils;
+mod scop;
+mod split;
 
-use rows::Row;
+use stripmine_ir::loops::Expr;
 
-pub use picture::{TiledPoint, TiledSpace, draw_wavefront};
+pub use commit::Proposal;
+pub use model::{Grain, Model, Statement};
+pub use parts::{Wishes, arrange};
+pub use picture::{TiledPoint, TiledSpace, draw};
+pub use rows::{Blocked, Distances, Row};
+pub use scop::{Edge, Scop, graph};
+pub use split::Split;
 
-/// The order of the iterations of some statements, which are known by their numbers in the model.
-enum Schedule {
+/// The order of the iterations of some statements. A statement is known by its number in the model,
+/// and a loop by its depth in the source.
+pub enum Schedule {
     /// As in the source.
-    Written(Vec<usize>),
-    /// One after the other.
-    Sequence(Vec<Schedule>),
+    Written,
+    /// These groups of statements, one after the other.
+    Sequence(Vec<(Vec<usize>, Schedule)>),
+    /// These loops, from the outside in.
+    Loops(Vec<usize>, Box<Schedule>),
     /// One tile of `size` positions after the other.
     Tiles { row: Row, size: i64, inside: Box<Schedule> },
     /// The two rows of tiles that come next run by anti-diagonals, each of which threads share.
     Waves(Box<Schedule>),
+    /// Some iterations of a tile wait for all the others.
+    Split(Split),
+    /// Makes no loop, but demands that the iterations of these loops may run in any order.
+    Parallel(Vec<usize>, Box<Schedule>),
+    /// How the next loop runs.
+    Mark(Run, Box<Schedule>),
+    /// The first where the test holds, which it must not where a loop of the source is empty.
+    Choice(Expr, Box<[Schedule; 2]>),
+    /// Code that keeps values in registers or in scratch memory, and so is no mere order of the
+    /// statements. The strategy emits it, and this is the order that it must be able to rely on.
+    Microkernel(Box<Schedule>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Run {
+    Scalar,
+    Unrolled(i64),
+    Lanes(i64),
 }
 
 /// One step on the way from the root of a schedule to a statement.
@@ -66,32 +89,43 @@ enum Step<'a> {
     Tiles(&'a Row, i64),
 }
 
+/// These build a tree from the inside out.
 impl Schedule {
-    /// The rows of a permutable band with the sizes of their tiles, outermost first.
-    fn band(rows: Vec<(Row, i64)>, inside: Schedule) -> Schedule {
+    pub fn in_loops(self, loops: impl Into<Vec<usize>>) -> Schedule {
+        Schedule::Loops(loops.into(), Box::new(self))
+    }
+
+    /// Takes the rows of a permutable band with the sizes of their tiles, outermost first.
+    pub fn in_tiles(self, rows: impl Into<Vec<(Row, i64)>>) -> Schedule {
         let around = |inside, (row, size)| Schedule::Tiles { row, size, inside: Box::new(inside) };
-        rows.into_iter().rev().fold(inside, around)
+        rows.into().into_iter().rev().fold(self, around)
     }
 
-    fn statements(&self) -> Vec<usize> {
-        match self {
-            Schedule::Written(group) => group.clone(),
-            Schedule::Sequence(parts) => parts.iter().flat_map(Schedule::statements).collect(),
-            Schedule::Tiles { inside, .. } | Schedule::Waves(inside) => inside.statements(),
-        }
+    pub fn parallel_in(self, loops: impl Into<Vec<usize>>) -> Schedule {
+        Schedule::Parallel(loops.into(), Box::new(self))
     }
 
+    pub fn marked(self, run: Run) -> Schedule {
+        Schedule::Mark(run, Box::new(self))
+    }
+
+    /// The tiles and the sequences that `statement` is in.
     fn path(&self, statement: usize) -> Vec<Step<'_>> {
         let (step, inside) = match self {
-            Schedule::Written(_) => return Vec::new(),
-            Schedule::Waves(inside) => return inside.path(statement),
+            Schedule::Waves(inside) | Schedule::Mark(_, inside) | Schedule::Microkernel(inside) => {
+                return inside.path(statement);
+            }
             Schedule::Sequence(parts) => {
-                let at = parts.iter().position(|part| part.statements().contains(&statement));
-                let at = at.expect("each statement is scheduled");
-                (Step::Part(at), &parts[at])
+                let at = part_of(parts, statement);
+                (Step::Part(at), &parts[at].1)
             }
             Schedule::Tiles { row, size, inside } => (Step::Tiles(row, *size), &**inside),
+            _ => return Vec::new(),
         };
         [vec![step], inside.path(statement)].concat()
     }
+}
+
+fn part_of(parts: &[(Vec<usize>, Schedule)], statement: usize) -> usize {
+    parts.iter().position(|part| part.0.contains(&statement)).expect("each statement is scheduled")
 }

@@ -6,9 +6,9 @@
 use std::slice::from_ref;
 
 use stripmine_analysis::{Effects, Facts, Term, access};
-use stripmine_ir::loops::{Block, Stmt, StmtKind, VarId, walk};
+use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId, walk};
 
-use crate::nest::band::{self, Axis};
+use crate::nest::band::{Axis, Band};
 use crate::rewriter::Rewriter;
 
 /// A nest with more statements is left as it is.
@@ -26,6 +26,7 @@ pub enum Grain {
     Statements { depth: usize },
 }
 
+#[derive(Clone)]
 pub struct Model<'a> {
     pub block: &'a [Stmt],
     /// In the order of the source.
@@ -34,11 +35,12 @@ pub struct Model<'a> {
     pub shared: Vec<(VarId, usize)>,
 }
 
+#[derive(Clone)]
 pub struct Statement<'a> {
     /// Outermost first. Their ranges are its iteration domain.
     pub axes: Vec<Axis>,
-    /// The `let`s that it computes again.
-    repeated: Vec<&'a Stmt>,
+    /// The `let`s that it computes again, and then a copy of what is its `own`.
+    pub body: Block,
     pub own: Vec<&'a Stmt>,
     pub effects: Effects,
 }
@@ -54,6 +56,23 @@ impl<'a> Model<'a> {
         Some(builder.model).filter(|it| (1..=MAX_STATEMENTS).contains(&it.statements.len()))
     }
 
+    /// That of the `band` of `stmt`, with a new statement at each of the `cuts` in its body.
+    pub fn of_band(kernel: &Kernel, stmt: &'a Stmt, band: &Band, cuts: &[usize]) -> Option<Self> {
+        let block = from_ref(stmt);
+        let inner =
+            band.axes.iter().try_fold(block, |it, _| Some(&it.last()?.as_for()?.body[..]))?;
+        let sunk = band.body.len() - inner.len();
+        let statement = |limits: &[usize]| {
+            let body = band.body[limits[0]..limits[1]].to_vec();
+            let own = &inner[limits[0].saturating_sub(sunk)..limits[1].saturating_sub(sunk)];
+            let (own, effects) = (own.iter().collect(), Effects::of(kernel, &body));
+            Statement { axes: band.axes.clone(), body, own, effects }
+        };
+        let statements =
+            [&[0], cuts, &[band.body.len()]].concat().windows(2).map(statement).collect();
+        Some(Model { block, statements, shared: Vec::new() })
+    }
+
     pub fn all(&self) -> Vec<usize> {
         (0..self.statements.len()).collect()
     }
@@ -67,18 +86,9 @@ impl<'a> Model<'a> {
     pub fn has_loop(&self, var: VarId) -> bool {
         self.statements.iter().any(|statement| statement.is_inside(var))
     }
-
-    /// Makes sure that arithmetic on the bounds cannot wrap.
-    pub fn ensure_safe_bounds(&self, rewriter: &mut Rewriter) -> Option<()> {
-        self.statements.iter().try_for_each(|it| band::ensure_safe_bounds(rewriter, &it.axes))
-    }
 }
 
 impl Statement<'_> {
-    pub fn body(&self) -> Block {
-        self.repeated.iter().chain(&self.own).map(|&stmt| stmt.clone()).collect()
-    }
-
     pub fn is_inside(&self, var: VarId) -> bool {
         self.axes.iter().any(|axis| axis.var == var)
     }
@@ -167,16 +177,17 @@ impl<'a> Builder<'a, '_, '_, '_> {
 
     fn add_statement(&mut self, own: &[&'a Stmt]) {
         let kernel = &*self.rewriter.kernel;
-        let effects = Effects::of(kernel, &own.iter().map(|&it| it.clone()).collect::<Block>());
-        let (mut needed, mut repeated) = (effects.vars_read.clone(), Vec::new());
+        let mut body: Block = own.iter().map(|&it| it.clone()).collect();
+        let effects = Effects::of(kernel, &body);
+        let mut needed = effects.vars_read.clone();
         for &stmt in self.repeated.iter().rev() {
             if stmt.declared_var().is_some_and(|var| needed.contains(&var)) {
                 needed.extend(Effects::of_stmt(kernel, stmt).vars_read);
-                repeated.insert(0, stmt);
+                body.insert(0, stmt.clone());
             }
         }
         let (axes, own) = (self.axes.clone(), own.to_vec());
-        self.model.statements.push(Statement { axes, repeated, own, effects });
+        self.model.statements.push(Statement { axes, body, own, effects });
     }
 
     /// Whether this is a cheap `let` whose value depends on nothing but the iteration.

@@ -4,12 +4,7 @@ use stripmine_analysis::{Affine, DependenceKind, Term};
 use stripmine_ir::Span;
 use stripmine_ir::loops::Kernel;
 
-use super::distances::Distances;
-use super::model::{Grain, Model, Statement};
-use super::rows::Row;
-use super::{Schedule, Step, explain};
-use crate::nest::band::Band;
-use crate::nest::legality;
+use super::{Row, Schedule, Scop, Statement, Step, explain};
 use crate::rewriter::Rewriter;
 
 /// Every size has this value, and the loops are cut off at that many iterations.
@@ -41,39 +36,19 @@ pub struct TiledPoint {
     pub statement: usize,
 }
 
-/// Keeps a picture of a band in which so many `rows` run side by side, each `skew` steps behind the
-/// one above. Each step is drawn as a tile.
-pub fn draw_wavefront(rewriter: &mut Rewriter, band: &Band, rows: i64, skew: i64) {
-    if !rewriter.context.options.keep_snapshots {
-        return;
-    }
-    let block = [band.to_stmt(rewriter.kernel)];
-    let space = || {
-        let model = Model::of(rewriter, &block, Grain::Statements { depth: 2 })?;
-        let graph = legality::graph_of_block(rewriter, &block)?;
-        let distances = Distances::new(&model, &graph);
-        let [down, across] = [0, 1].map(|at| Row::aligned(&distances, &model.all(), at).ok());
-        let (down, across) = down.zip(across)?;
-        let steps = across.plus(skew, &down);
-        let schedule =
-            Schedule::band(vec![(down, rows), (steps, 1)], Schedule::Written(model.all()));
-        TiledSpace::of(rewriter.kernel, &distances, &schedule)
-    };
-    if let Some(space) = space() {
-        space.keep(rewriter);
+/// Adds a picture to the report if that is to have any, unless a copy of the nest is there.
+pub fn draw(rewriter: &mut Rewriter, scop: &Scop, schedule: &Schedule) {
+    let context = &mut *rewriter.context;
+    if context.options.keep_snapshots
+        && context.spaces.iter().all(|old| old.origin != scop.model.block[0].span)
+    {
+        context.spaces.extend(TiledSpace::of(rewriter.kernel, scop, schedule));
     }
 }
 
 impl TiledSpace {
-    /// Adds it to the report, unless a copy of its nest is there.
-    pub(super) fn keep(self, rewriter: &mut Rewriter) {
-        if rewriter.context.spaces.iter().all(|old| old.origin != self.origin) {
-            rewriter.context.spaces.push(self);
-        }
-    }
-
-    pub(super) fn of(kernel: &Kernel, distances: &Distances, schedule: &Schedule) -> Option<Self> {
-        let model = distances.model;
+    fn of(kernel: &Kernel, scop: &Scop, schedule: &Schedule) -> Option<Self> {
+        let model = &scop.model;
         let lead = model.lead(&model.all());
         let rows_of = |at: usize| -> Vec<(&Row, i64)> {
             let tiles = schedule.path(at).into_iter().filter_map(|step| match step {
@@ -112,7 +87,7 @@ impl TiledSpace {
         points.sort_unstable();
         points.dedup();
         let number = |at: usize| shown.iter().position(|it| it.0 == at);
-        let arrows = distances.edges.iter().enumerate().filter_map(|(at, edge)| {
+        let arrows = scop.edges.iter().enumerate().filter_map(|(at, edge)| {
             let distance = [rows.first()?.0.after[at]?, rows.get(1)?.0.after[at]?];
             Some((edge.dependence.kind, number(edge.ends[0])?, distance, number(edge.ends[1])?))
         });

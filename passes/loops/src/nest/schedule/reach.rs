@@ -1,20 +1,24 @@
-//! The calls for which tiles are safe and few.
+//! The calls for which the new loops are safe and short.
 //!
 //! A loop over tiles covers the ranges of all its statements, and the gaps between them. An empty
 //! loop over `k..k` costs the source nothing, but would add tiles all the way to `k`. So the tiles
 //! run only where such bounds are near the arrays, and the nest runs as written for other calls.
 
 use stripmine_analysis::{Affine, Effects, Term};
-use stripmine_ir::loops::{Block, Expr, MAX_EXTENT, Stmt, StmtKind};
+use stripmine_ir::loops::{Block, Expr, ExprKind, MAX_EXTENT, VarId, build, walk};
 use stripmine_ir::{CmpOp, Span};
 
 use super::Schedule;
 use super::model::Model;
-use crate::nest::band::Axis;
+use crate::nest::band::{self, Axis};
+use crate::nest::domain;
 use crate::rewriter::Rewriter;
 
 /// How far a bound may lie beyond twice the extents of the arrays.
 const SLACK: i64 = 1024;
+
+/// A loop of up to this many empty iterations is soon over.
+const NEAR_CONSTANT: u64 = 1 << 16;
 
 /// The tests that no tile of `schedule` is far from the arrays, unless the source goes there too.
 pub fn is_near(rewriter: &Rewriter, model: &Model, schedule: &Schedule) -> Vec<Expr> {
@@ -29,7 +33,7 @@ pub fn is_near(rewriter: &Rewriter, model: &Model, schedule: &Schedule) -> Vec<E
         }
     }
     let reach = extents.iter().fold(Affine::default(), |sum, extent| sum + extent) * 2 + SLACK;
-    within(rewriter, model, loose_axes(model, schedule, 0), &reach)
+    within(rewriter, model, loose_axes(model, schedule, &model.all(), 0), &reach)
 }
 
 /// The tests that arithmetic on the bounds cannot wrap, for those that no assumption can vouch for.
@@ -38,29 +42,79 @@ pub fn cannot_wrap(rewriter: &Rewriter, model: &Model) -> Vec<Expr> {
     within(rewriter, model, axes.collect(), &Affine::constant(MAX_EXTENT))
 }
 
-/// `tiled` where all of `tests` hold, and else `plain`.
-pub fn choose(tests: Vec<Expr>, tiled: Block, plain: Block, span: Span) -> Block {
-    match tests.into_iter().reduce(Expr::and) {
-        Some(condition) => {
-            vec![Stmt::new(StmtKind::If { condition, then: tiled, otherwise: plain }, span)]
-        }
-        None => tiled,
+/// `block`, which has the loops of `schedule`, for the calls that reach them in the source. A loop
+/// that has moved out of an empty one would go round for nothing, and a bound that is no extent of an
+/// array may be far too large for that.
+pub fn unless_empty(
+    rewriter: &Rewriter,
+    model: &Model,
+    schedule: &Schedule,
+    block: Block,
+) -> Block {
+    let (axes, outer) = (&model.statements[0].axes, &loops(schedule));
+    let (kernel, facts) = (&*rewriter.kernel, &rewriter.facts);
+    let extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
+    let mut near: Vec<VarId> = extents.filter_map(|it| walk::uncast(it).as_var()).collect();
+    // A loop variable is as near as its own bounds.
+    for around in facts.loops() {
+        let mut bounds = [&around.first, &around.limit].into_iter();
+        let is_bounded = bounds.all(|it| it.as_ref().is_some_and(|it| is_short(it, &near)));
+        near.extend(is_bounded.then_some(around.var));
+    }
+    for axis in axes {
+        near.extend(axis.range.forms().all(|it| is_short(it, &near)).then_some(axis.var));
+    }
+    let has_moved = |depth: usize| (0..outer[depth]).any(|at| !outer[..depth].contains(&at));
+    let moved = (0..outer.len()).filter(|&depth| has_moved(depth)).map(|depth| outer[depth]);
+    let loose = moved.filter(|&at| !near.contains(&axes[at].var)).max();
+    let passed = &axes[..loose.unwrap_or(0)];
+    let vars: Vec<VarId> = passed.iter().map(|axis| axis.var).collect();
+    let forms = domain::shadow(band::constraints(passed), &vars).unwrap_or_default();
+    let open = forms.iter().filter(|form| !facts.proves(form));
+    match open.map(Affine::is_not_negative).reduce(Expr::and) {
+        Some(condition) => vec![build::if_then(condition, block, Span::default())],
+        None => block,
     }
 }
 
-/// The loops that share their tiles with another range, or whose tiles have moved out of a loop that
-/// may be empty. `depth` rows are around `schedule`.
-fn loose_axes<'a>(model: &'a Model, schedule: &Schedule, depth: usize) -> Vec<&'a Axis> {
+/// Whether `bound` is made of these variables and of small constants.
+fn is_short(bound: &Affine, near: &[VarId]) -> bool {
+    !bound.to_expr().any(&mut |part| match part.kind {
+        ExprKind::Var(var) => !near.contains(&var),
+        ExprKind::Load(_) => true,
+        _ => part.as_int().is_some_and(|it| it.unsigned_abs() > NEAR_CONSTANT),
+    })
+}
+
+/// The loops of the source that come first in `schedule`, unless a test has passed.
+fn loops(schedule: &Schedule) -> Vec<usize> {
     match schedule {
-        Schedule::Written(_) => Vec::new(),
-        Schedule::Waves(inside) => loose_axes(model, inside, depth),
+        Schedule::Loops(own, inside) => [own.clone(), loops(inside)].concat(),
+        Schedule::Parallel(_, inside) | Schedule::Mark(_, inside) => loops(inside),
+        Schedule::Choice(_, both) => loops(&both[1]),
+        _ => Vec::new(),
+    }
+}
+
+/// The loops of `group` that share their tiles with another range, or whose tiles have moved out of
+/// a loop that may be empty. `depth` rows are around `schedule`.
+fn loose_axes<'a>(
+    model: &'a Model,
+    schedule: &Schedule,
+    group: &[usize],
+    depth: usize,
+) -> Vec<&'a Axis> {
+    match schedule {
+        Schedule::Waves(inside) | Schedule::Mark(_, inside) => {
+            loose_axes(model, inside, group, depth)
+        }
         Schedule::Sequence(parts) => {
-            parts.iter().flat_map(|part| loose_axes(model, part, depth)).collect()
+            parts.iter().flat_map(|(group, part)| loose_axes(model, part, group, depth)).collect()
         }
         Schedule::Tiles { row, inside, .. } => {
-            let (group, mut loose) = (inside.statements(), loose_axes(model, inside, depth + 1));
+            let mut loose = loose_axes(model, inside, group, depth + 1);
             let is_shared = group.iter().any(|&at| row.bases[at] != row.bases[group[0]]);
-            for at in group {
+            for &at in group {
                 let axes = &model.statements[at].axes;
                 let followed = axes.iter().position(|axis| axis.position() == row.bases[at]);
                 loose
@@ -68,6 +122,7 @@ fn loose_axes<'a>(model: &'a Model, schedule: &Schedule, depth: usize) -> Vec<&'
             }
             loose
         }
+        _ => Vec::new(),
     }
 }
 

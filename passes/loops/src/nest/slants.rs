@@ -11,9 +11,9 @@ use stripmine_analysis::{Affine, Term};
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::{Block, Expr, Stmt, StmtKind, VarId, edit};
 
-use crate::nest::band::{self, Axis, Band};
-use crate::nest::domain::Range;
-use crate::nest::legality::Order;
+use super::band::{self, Axis, Band};
+use super::domain::Range;
+use super::schedule::{Schedule, Scop};
 use crate::rewriter::{Rewriter, Rule};
 
 /// One tile of a band, in which the range of one loop moves with the variable `row`.
@@ -41,20 +41,14 @@ pub fn straighten(
     let at = band.axes.iter().rposition(|axis| axis.range.reads(row))?;
     let reads_another = |axis: &Axis| axis.var != row && band.axes[at].range.reads(axis.var);
     (!band.axes.iter().any(reads_another)).then_some(())?;
-    let order = Order::of(rewriter, part)?;
+    let scop = Scop::of_band(rewriter, part, &band, &[])?;
     let slant = Slant { band, row, tiles, at };
     // Otherwise the pieces would take the terms of one sum out of their order.
-    let may_split = (0..at).all(|axis| order.is_parallel(axis));
-    let split = may_split.then(|| slant.split(rewriter, rule)).flatten();
-    let block = match slant.skew(rewriter, rule) {
-        Some((condition, then)) => {
-            let otherwise = split.unwrap_or_else(|| vec![part.clone()]);
-            vec![Stmt::new(StmtKind::If { condition, then, otherwise }, part.span)]
-        }
-        None => split?,
-    };
-    order.rely_on(rewriter, part);
-    Some(block)
+    let any_order = Schedule::Written.parallel_in(Vec::from_iter(0..at));
+    let split = scop.justify(rewriter, &any_order).and_then(|()| slant.split(rewriter, rule));
+    let Some((condition, then)) = slant.skew(rewriter, rule) else { return split };
+    let otherwise = split.unwrap_or_else(|| vec![part.clone()]);
+    Some(vec![Stmt::new(StmtKind::If { condition, then, otherwise }, part.span)])
 }
 
 /// The start and the end of `range` that move with `row`, if they keep one distance.

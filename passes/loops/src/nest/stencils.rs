@@ -5,17 +5,12 @@ use stripmine_analysis::{Effects, access};
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, Place, Stmt, StmtKind, VarId, walk};
 use stripmine_ir::{BinOp, CmpOp};
 
-use super::distances::Distances;
-use super::explain::Account;
-use super::generate::generate;
-use super::model::{Grain, Model, Statement};
-use super::rows::Row;
-use super::{Schedule, reach};
+use super::schedule::{
+    self, Distances, Grain, Model, Proposal, Row, Run, Schedule, Scop, Statement, explain,
+};
+use super::stride::{self, Stride};
+use super::{band, parallel, wavefront};
 use crate::Obstacle::{Illegal, Unprofitable};
-use crate::nest;
-use crate::nest::legality::{self, Order};
-use crate::nest::stride::{self, Stride};
-use crate::nest::{band, jam, parallel, wavefront};
 use crate::rewriter::Rewriter;
 
 const MAX_AXES: usize = 3;
@@ -44,12 +39,12 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     access::revisits_an_array(block).then_some(())?;
     let (model, grid) = sweeps(rewriter, block, 1)?;
     let (all, depth) = (model.all(), grid.is_contiguous.len());
-    let time = model.statements[0].axes.first()?;
-    let graph = legality::graph_of_block(rewriter, block)?;
-    let distances = Distances::new(&model, &graph);
-    let order = distances.order();
+    let has_steps = model.statements[0].axes.first()?.range.has_at_least(2);
+    let graph = schedule::graph(rewriter, block)?;
+    let scop = Scop::new(model, &graph).reassociated(rewriter.kernel);
+    let distances = Distances::new(&scop, &graph);
     // A recurrence waits for its own results rather than for memory.
-    let recurs = order.edges.iter().any(|edge| wavefront::is_short_recurrence(edge, depth));
+    let recurs = scop.edges.iter().any(|edge| wavefront::is_short_recurrence(edge, depth));
     if !is_eager && recurs && grid.is_contiguous.contains(&true) {
         let why = "a recurrence limits it rather than memory, so tiles in time would not help";
         return rewriter.decline(stmt, "skew", Unprofitable(why));
@@ -58,7 +53,7 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let mut rows: Vec<Row> = Vec::new();
     while rows.len() <= depth.min(MAX_AXES)
         && let Ok(row) = Row::aligned(&distances, &all, rows.len())
-        && let Some(row) = row.skewed(&distances, &rows)
+        && let Some(row) = row.skewed(&scop, &rows)
     {
         rows.push(row);
     }
@@ -75,20 +70,18 @@ pub fn tile_in_time(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         rows.into_iter().zip([steps].into_iter().chain(sizes)).collect();
     // Tiles that follow each other then share whole rows.
     band[1..].reverse();
-    let is_shared = suits_threads(rewriter, &model)
+    let is_shared = suits_threads(rewriter, &scop.model)
         && band.len() > 2
         && band[1..].iter().all(|(row, _)| row.is_skewed);
-    let mut inside = Schedule::Written(all);
+    let mut inside = Schedule::Written;
     if is_shared {
-        inside = Schedule::Waves(Box::new(Schedule::band(band.split_off(band.len() - 2), inside)));
+        inside = Schedule::Waves(Box::new(inside.in_tiles(band.split_off(band.len() - 2))));
     }
-    let schedule = Schedule::band(band, inside);
     let summary =
         format!("{steps} steps run on each tile of space, unless the grid fits the cache");
-    let account = Account::new(rewriter, &distances, &schedule, &summary);
     let cache = if is_shared { 2 } else { usize::from(dimensions > 1) };
-    let is_large = time.range.has_at_least(2).and(grid.outgrows(rewriter, cache));
-    let tiled = replace(rewriter, &model, &schedule, &order, account, is_large)?;
+    let is_large = has_steps.and(grid.outgrows(rewriter, cache));
+    let tiled = replace(rewriter, &scop, inside.in_tiles(band), is_large, &summary)?;
     if is_shared {
         let text = "threads share each anti-diagonal of tiles, unless the grid is small".to_owned();
         rewriter.remark(stmt.span, "parallelize", text);
@@ -107,7 +100,7 @@ fn suits_threads(rewriter: &Rewriter, model: &Model) -> bool {
             let innermost = statement.axes.last();
             innermost.is_some_and(|axis| place.indices().any(|index| index.reads_var(axis.var)))
         };
-        stride::accesses(rewriter, &statement.body()).iter().all(|it| !it.stores || moves(it.place))
+        stride::accesses(rewriter, &statement.body).iter().all(|it| !it.stores || moves(it.place))
     };
     parallel::is_on(rewriter.context.options)
         && effects.vars_assigned.is_subset(&effects.vars_declared)
@@ -133,7 +126,7 @@ pub fn fuse_stages(rewriter: &mut Rewriter, block: &mut Block) {
 fn stages(rewriter: &Rewriter, block: &[Stmt]) -> usize {
     let mut written = Vec::new();
     let continues = |stmt: &&Stmt| {
-        nest::is_open(stmt) && {
+        super::is_open(stmt) && {
             let effects = Effects::of_stmt(rewriter.kernel, stmt);
             let reads = written.iter().any(|array| effects.arrays_read.contains(array));
             let continues = written.is_empty() || reads;
@@ -147,21 +140,20 @@ fn stages(rewriter: &Rewriter, block: &[Stmt]) -> usize {
 fn fuse(rewriter: &mut Rewriter, block: &[Stmt]) -> Option<Block> {
     let (model, grid) = sweeps(rewriter, block, 0)?;
     model.statements.iter().all(|it| !it.axes.is_empty()).then_some(())?;
-    let graph = legality::graph_of_block(rewriter, block)?;
-    let distances = Distances::new(&model, &graph);
-    let row = Row::aligned(&distances, &model.all(), 0).ok()?.shifted(&distances).ok()?;
+    let graph = schedule::graph(rewriter, block)?;
+    let scop = Scop::new(model, &graph).reassociated(rewriter.kernel);
+    let row = Row::aligned(&Distances::new(&scop, &graph), &scop.model.all(), 0).ok()?;
+    let row = row.shifted(&scop).ok()?;
     let size = if rewriter.is_eager() || grid.is_contiguous.len() < 3 { 2 } else { 1 };
-    let schedule = Schedule::band(vec![(row, size)], Schedule::Written(model.all()));
     let summary =
         "shifted and fused with the nests that read its results, unless those fit the cache";
-    let account = Account::new(rewriter, &distances, &schedule, summary);
-    let (order, is_large) = (distances.order(), grid.outgrows(rewriter, 1));
-    replace(rewriter, &model, &schedule, &order, account, is_large)
+    let is_large = grid.outgrows(rewriter, 1);
+    replace(rewriter, &scop, Schedule::Written.in_tiles([(row, size)]), is_large, summary)
 }
 
 /// The model of `block`, if below its `outer` loops it holds nothing but sweeps along memory.
 fn sweeps<'a>(rewriter: &Rewriter, block: &'a [Stmt], outer: usize) -> Option<(Model<'a>, Grid)> {
-    band::may_reorder(rewriter.kernel, block).then_some(())?;
+    band::runs_through(block).then_some(())?;
     let model = Model::of(rewriter, block, Grain::Sweeps)?;
     let lead = &model.statements[model.lead(&model.all())];
     let grid = Grid::of(rewriter, lead, outer)?;
@@ -172,25 +164,19 @@ fn sweeps<'a>(rewriter: &Rewriter, block: &'a [Stmt], outer: usize) -> Option<(M
     deep.all(suits).then_some((model, grid))
 }
 
-/// The loops of `schedule` where they pay, and else the nest as it is.
+/// The `tiles` where they pay, and else the nest as it is.
 fn replace(
     rewriter: &mut Rewriter,
-    model: &Model,
-    schedule: &Schedule,
-    order: &Order,
-    account: Account,
+    scop: &Scop,
+    tiles: Schedule,
     is_large: Expr,
+    summary: &str,
 ) -> Option<Block> {
-    model.ensure_safe_bounds(rewriter)?;
-    let mut then = generate(rewriter, model, schedule, &mut |_, _, _, block| block)?;
-    if let [Stmt { kind: StmtKind::For(tiles), .. }] = &mut then[..] {
-        tiles.hints = jam::scalar();
-    }
-    order.rely_on_block(rewriter, model.block);
-    account.give(rewriter, "skew");
-    let mut tests = reach::is_near(rewriter, model, schedule);
-    tests.extend((!rewriter.is_eager()).then_some(is_large));
-    Some(reach::choose(tests, then, model.block.to_vec(), model.block[0].span))
+    let (schedule, pays) = (tiles.marked(Run::Scalar), (!rewriter.is_eager()).then_some(&is_large));
+    let block =
+        scop.commit(rewriter, Proposal { pays, ..Proposal::new("skew", &schedule) }).ok()?;
+    explain::tiles(rewriter, scop, &schedule, "skew", summary);
+    Some(block)
 }
 
 /// Whether a subscript comes back to its values as `time` goes on, as `t % 2` does.
@@ -209,8 +195,7 @@ impl Grid {
     /// That of a statement whose stores move with all of its loops but the `outer` ones.
     fn of(rewriter: &Rewriter, statement: &Statement, outer: usize) -> Option<Grid> {
         let (time, space) = statement.axes.split_at_checked(outer)?;
-        let body = statement.body();
-        let mut stores = stride::accesses(rewriter, &body);
+        let mut stores = stride::accesses(rewriter, &statement.body);
         stores.retain(|access| access.stores);
         let first = stores.first()?;
         let is_near = |axis: &band::Axis| first.stride(rewriter, axis.var) != Stride::Far;

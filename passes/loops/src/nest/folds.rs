@@ -11,20 +11,15 @@
 //! On the left each addition to `t` waits for the last. On the right the sums of a tile run side by
 //! side.
 
-use stripmine_analysis::access;
 use stripmine_ir::BinOp;
-use stripmine_ir::loops::{Block, Expr, ExprKind, Stmt, StmtKind, walk, walk_stmts};
+use stripmine_ir::loops::{Block, Expr, ExprKind, Stmt, StmtKind, walk_stmts};
 
-use super::distances::Distances;
-use super::explain::Account;
-use super::generate::generate;
-use super::model::{Grain, Model, Statement};
-use super::parts::{Wishes, arrange};
-use super::{reach, slants};
-use crate::nest;
-use crate::nest::band::Axis;
-use crate::nest::stride::{self, Stride};
-use crate::nest::{blocking, legality};
+use super::band::{self, Axis};
+use super::schedule::{
+    self, Distances, Grain, Model, Proposal, Scop, Statement, Wishes, arrange, explain,
+};
+use super::stride::{self, Stride};
+use super::{blocking, slants};
 use crate::rewriter::{Rewriter, Rule};
 
 /// A deeper nest has a whole contraction further in.
@@ -68,9 +63,9 @@ pub fn with_sums_reassociated(rewriter: &mut Rewriter, stmt: &Stmt, rule: Rule) 
     match freeing.folds[freeing.best] {
         // The rule would settle for one row at a time.
         Some(Fold { gain: Gain::Reuse, slant: Some(_), .. }) => {
-            freeing.apply(rewriter, stmt, rule).or_else(|| rule(rewriter, stmt))
+            freeing.apply(rewriter, rule).or_else(|| rule(rewriter, stmt))
         }
-        _ => rule(rewriter, stmt).or_else(|| freeing.apply(rewriter, stmt, rule)),
+        _ => rule(rewriter, stmt).or_else(|| freeing.apply(rewriter, rule)),
     }
 }
 
@@ -90,7 +85,7 @@ impl Wishes for Freeing<'_> {
 impl<'a> Freeing<'a> {
     fn of(rewriter: &Rewriter, stmt: &'a Stmt) -> Option<Freeing<'a>> {
         let block = std::slice::from_ref(stmt);
-        (!walk::any_stmt(block, &access::may_stop)).then_some(())?;
+        band::runs_through(block).then_some(())?;
         let model = Model::of(rewriter, block, Grain::Statements { depth: MAX_DEPTH + 1 })?;
         let is_shallow = |it: &Statement| it.axes.len() <= MAX_DEPTH && !it.effects.has_loops;
         model.statements.iter().all(is_shallow).then_some(())?;
@@ -121,45 +116,40 @@ impl<'a> Freeing<'a> {
 
     /// Where the nest is small, `rule` gets the loops inside it instead, unless it has several
     /// products: a second set of tiles for each would take too long to compile.
-    fn apply(&self, rewriter: &mut Rewriter, stmt: &Stmt, rule: Rule) -> Option<Block> {
-        let graph = legality::graph(rewriter, stmt)?;
-        let distances = Distances::new(&self.model, &graph);
-        let schedule = arrange(&distances, self, &self.model.all(), 0).ok()?;
-        let summary = "its statements are distributed over each tile, unless the nest is small";
-        let account = Account::new(rewriter, &distances, &schedule, summary);
-        let order = distances.order();
-
-        let context = &*rewriter.context;
-        let before = (context.remarks.len(), context.assumptions.clone(), rewriter.facts.clone());
-        let mut helped = false;
-        let mut finish = |rewriter: &mut Rewriter, group: &[usize], tiles: &[Axis], part: Block| {
-            let improved = match (&part[..], self.slant(group)) {
-                ([only], Some(at)) => {
-                    slants::straighten(rewriter, only, at, &tiles[at], blocking::tile)
-                }
-                ([only], None) if self.is_heavy(group) => blocking::tile(rewriter, only),
-                _ => None,
+    fn apply(&self, rewriter: &mut Rewriter, rule: Rule) -> Option<Block> {
+        let graph = schedule::graph(rewriter, self.model.block)?;
+        let scop = Scop::new(self.model.clone(), &graph).reassociated(rewriter.kernel);
+        let schedule = arrange(&Distances::new(&scop, &graph), self, &self.model.all(), 0).ok()?;
+        let finish =
+            |rewriter: &mut Rewriter, group: &[usize], tiles: &[Axis], part: &mut Block| {
+                let improved = match (&part[..], self.slant(group)) {
+                    ([only], Some(at)) => {
+                        slants::straighten(rewriter, only, at, &tiles[at], blocking::tile)
+                    }
+                    ([only], None) if self.is_heavy(group) => blocking::tile(rewriter, only),
+                    _ => None,
+                };
+                improved.map(|it| *part = it).is_some()
+                    && group.iter().any(|&at| self.folds[at].is_some())
             };
-            helped |= improved.is_some() && group.iter().any(|&at| self.folds[at].is_some());
-            improved.unwrap_or(part)
+        let pays = (!rewriter.is_eager()).then(|| self.is_large());
+        let proposal = Proposal {
+            pays: pays.as_ref(),
+            finish: Some(&finish),
+            ..Proposal::new("tile", &schedule)
         };
-        let is_safe = self.model.ensure_safe_bounds(rewriter);
-        let then = is_safe.and_then(|()| generate(rewriter, &self.model, &schedule, &mut finish));
-        let Some(then) = then.filter(|_| helped) else {
-            rewriter.context.remarks.truncate(before.0);
-            (rewriter.context.assumptions, rewriter.facts) = (before.1, before.2);
-            return None;
-        };
-        order.rely_on(rewriter, stmt);
-        account.give(rewriter, "tile");
-        let mut tests = reach::is_near(rewriter, &self.model, &schedule);
-        tests.extend((!rewriter.is_eager()).then(|| self.is_large()));
-        let mut plain = stmt.clone();
+        let mut block = scop.commit(rewriter, proposal).ok()?;
+        let summary = "its statements are distributed over each tile, unless the nest is small";
+        explain::tiles(rewriter, &scop, &schedule, "tile", summary);
         let products = self.folds.iter().flatten().filter(|fold| fold.gain == Gain::Reuse);
-        if !rewriter.is_eager() && products.count() < 2 {
-            rewriter.descend(&mut plain, |rewriter, inner| nest::offer(rewriter, inner, rule));
+        if let StmtKind::If { otherwise, .. } = &mut block[0].kind
+            && pays.is_some()
+            && products.count() < 2
+        {
+            rewriter
+                .descend(&mut otherwise[0], |rewriter, inner| super::offer(rewriter, inner, rule));
         }
-        Some(reach::choose(tests, then, vec![plain], stmt.span))
+        Some(block)
     }
 
     fn is_large(&self) -> Expr {
@@ -178,8 +168,7 @@ impl Fold {
         let (axes, is_eager) = (&statement.axes, rewriter.is_eager());
         let (outer, inner) = axes.split_first()?;
         let is_long = |axis: &Axis, trips| is_eager || !axis.range.is_below(&rewriter.facts, trips);
-        let body = statement.body();
-        let (value, along) = accumulation(statement, &body)?;
+        let (value, along) = accumulation(statement)?;
         let slant = axes.iter().rposition(|axis| along.range.reads(axis.var));
         let is_window =
             slant.is_some_and(|at| slants::window(&along.range, axes[at].var).is_some());
@@ -188,7 +177,7 @@ impl Fold {
         let has_terms = is_window || inner.iter().all(|axis| is_long(axis, MIN_TRIPS / 2));
         (is_long(outer, MIN_TRIPS) && has_terms && has_room).then_some(())?;
 
-        let mut loads = stride::accesses(rewriter, &body);
+        let mut loads = stride::accesses(rewriter, &statement.body);
         loads.retain(|load| !load.stores && inner.iter().all(|axis| load.moves_with(axis.var)));
         let adds =
             matches!(value.kind, ExprKind::Binary(BinOp::Add | BinOp::Sub, ..) | ExprKind::Fma(_));
@@ -205,11 +194,11 @@ impl Fold {
     }
 }
 
-/// The value that the `body` of a statement writes to one place again and again, and the innermost
+/// The value that a statement writes to one place again and again, and the innermost
 /// loop in which it does, unless that is the outermost.
-fn accumulation<'a>(statement: &'a Statement, body: &'a [Stmt]) -> Option<(&'a Expr, &'a Axis)> {
+fn accumulation<'a>(statement: &'a Statement) -> Option<(&'a Expr, &'a Axis)> {
     let (inner, mut found) = (&statement.axes[1..], None);
-    walk_stmts(body, &mut |stmt| match &stmt.kind {
+    walk_stmts(&statement.body, &mut |stmt| match &stmt.kind {
         StmtKind::Assign(var, value) if !statement.effects.vars_declared.contains(var) => {
             found = found.or(Some(value).zip(inner.last()))
         }
