@@ -173,13 +173,13 @@ fn explain_declined(reports: &mut [LoopReport], declined: &[Declined]) {
         let Ok(at) = reports.binary_search_by_key(&new.origin, |report| report.origin) else {
             continue;
         };
-        // Fusion and distribution concern one loop, and the other passes a whole nest.
+        // These passes concern a whole nest, and the others one loop.
         let nest = match new.pass {
-            "fuse" | "distribute" => at..at + 1,
-            _ => {
+            "tile" | "interchange" | "skew" | "normalize" | "parallelize" => {
                 let first = reports[..=at].iter().rposition(|it| it.depth == 0).unwrap_or(0);
                 first..at + 1 + reports[at + 1..].iter().take_while(|it| it.depth > 0).count()
             }
+            _ => at..at + 1,
         };
         if !reports[nest].iter().any(|report| has_remark(report, new.pass)) {
             match reports[at].declined.iter_mut().find(|old| old.pass == new.pass) {

@@ -115,6 +115,14 @@ impl Rewriter<'_, '_> {
         self.budget.checked_sub(nodes).map(|left| self.budget = left).is_some()
     }
 
+    /// Likewise, and otherwise records that `pass` declines the loop at `origin`.
+    pub fn afford_for(&mut self, origin: Span, pass: &'static str, nodes: usize) -> Option<()> {
+        let obstacle = Obstacle::Unprofitable("the copies of its body would make too much code");
+        let is_afforded = self.afford(nodes);
+        self.context.declined.extend((!is_afforded).then_some(Declined { origin, pass, obstacle }));
+        is_afforded.then_some(())
+    }
+
     /// `place` for a remark, as the source has it.
     pub fn quote(&self, place: &Place) -> String {
         self.context.written.quote(self.kernel, place)

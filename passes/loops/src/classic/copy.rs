@@ -8,6 +8,7 @@ use stripmine_ir::loops::{Expr, Kernel, Place, Stmt, build, walk_exprs_mut};
 
 use super::components::{Edge, Object, Order};
 use crate::Context;
+use crate::Obstacle::Unprofitable;
 use crate::rewriter::{Rewriter, rewrite_loops};
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
@@ -41,7 +42,12 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
                 }
             }
         });
-        let left = Some(cycles_without(&copied)).filter(|&left| left < cycles)?;
+        let left = cycles_without(&copied);
+        if left >= cycles {
+            order.edges.iter().find(|edge| edge.blocks && early_read(edge).is_some())?;
+            let why = "no cycle goes away if the loads that can move are made first";
+            return rewriter.decline(stmt, "copy", Unprofitable(why));
+        }
         for position in (0..copied.len()).rev() {
             let removed = copied.remove(position);
             if cycles_without(&copied) > left {

@@ -17,7 +17,7 @@ use stripmine_ir::{BinOp, Element, Scalar, Span};
 
 use super::components::{Components, Edge, MAX_STATEMENTS, Object, Order};
 use crate::Context;
-use crate::Obstacle::Unprofitable;
+use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
 use crate::rewriter::rewrite_loops;
 
 /// The iterations in one strip.
@@ -46,11 +46,16 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
                     || !recurrences(rewriter.kernel, original).is_empty())
         };
         (eager || may_pay()).then_some(())?;
-        (!endless::parts_may_hide_fault(rewriter.kernel, &rewriter.facts, original))
-            .then_some(())?;
+        if endless::parts_may_hide_fault(rewriter.kernel, &rewriter.facts, original) {
+            let why = "a part of it might run almost for ever before another reaches a fault";
+            return rewriter.decline(stmt, "distribute", Illegal(why));
+        }
 
         let prepared = build::with_body(original, separate_values(rewriter.kernel, &original.body));
-        let (for_loop, order) = Order::with_opened_branches(rewriter, &prepared)?;
+        let (for_loop, order) = Order::with_opened_branches(rewriter, &prepared).or_else(|| {
+            let why = "its body has a jump, or too many statements or references";
+            rewriter.decline(stmt, "distribute", Unsupported(why))
+        })?;
         let repeated = repeatable_lets(rewriter.kernel, &for_loop.body);
         let pieces = partition(rewriter.kernel, &for_loop, &order, &repeated, eager);
         let expanded = crossing_values(&for_loop.body, &order, &pieces);
@@ -58,14 +63,21 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
             pieces.iter().filter(|piece| !piece.is_serial).flat_map(|piece| &piece.members);
         let gain: usize = parallel.map(|&at| access::block_weight(&for_loop.body[at..=at])).sum();
         let pays = gain >= MIN_WEIGHT + EXPANSION_WEIGHT * expanded.len();
-        (pieces.len() > 1).then_some(())?;
+        if pieces.len() <= 1 {
+            pieces.first().filter(|piece| piece.is_serial && original.body.len() > 1)?;
+            let why = "each of its statements is part of a recurrence";
+            return rewriter.decline(stmt, "distribute", Unprofitable(why));
+        }
         if !eager && !pays {
             let why = "too little of its work is outside the recurrence to repay a second loop";
             return rewriter.decline(stmt, "distribute", Unprofitable(why));
         }
         let can_strip = range.step.abs() == 1 && !range.can_fail();
-        (expanded.is_empty() || (can_strip && rewriter.ensure_bounds_cannot_wrap(&range)))
-            .then_some(())?;
+        if !(expanded.is_empty() || (can_strip && rewriter.ensure_bounds_cannot_wrap(&range))) {
+            let why = "a value would pass through an array, which needs a step of 1 or -1 and \
+                       bounds that cannot wrap";
+            return rewriter.decline(stmt, "distribute", Unsupported(why));
+        }
 
         order.assume_guards(rewriter);
         rewriter.assume_apart(&for_loop.body, &for_loop.body);

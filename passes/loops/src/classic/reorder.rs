@@ -7,6 +7,7 @@ use stripmine_ir::loops::{Kernel, build};
 
 use super::components::{Object, Order};
 use crate::Context;
+use crate::Obstacle::{Illegal, Unprofitable};
 use crate::rewriter::rewrite_loops;
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
@@ -16,9 +17,15 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         let links = order.edges.iter().filter(|edge| edge.orders_lanes());
         let components = order.components(links.map(|edge| edge.link()));
         let mut blocking = order.edges.iter().filter(|edge| edge.blocks);
-        let turned = blocking.clone().find(|edge| !components.is_inside_one(edge))?;
-        (rewriter.is_eager() || blocking.all(|edge| !components.is_inside_one(edge)))
-            .then_some(())?;
+        blocking.clone().find(|edge| edge.from != edge.to)?;
+        let Some(turned) = blocking.clone().find(|edge| !components.is_inside_one(edge)) else {
+            let why = "the statements depend on each other in a cycle, which no order breaks";
+            return rewriter.decline(stmt, "reorder", Illegal(why));
+        };
+        if !rewriter.is_eager() && blocking.any(|edge| components.is_inside_one(edge)) {
+            let why = "a cycle of dependences would remain in any order of the statements";
+            return rewriter.decline(stmt, "reorder", Unprofitable(why));
+        }
 
         let schedule = components.schedule(|_, _| true);
         let sequence: Vec<usize> =

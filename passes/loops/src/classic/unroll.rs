@@ -9,6 +9,7 @@ use stripmine_ir::target::WIDEST_INTERLEAVING;
 use stripmine_ir::{BinOp, Span};
 
 use crate::Context;
+use crate::Obstacle::{Unprofitable, Unsupported};
 use crate::rewriter::{Rewriter, rewrite_loops};
 
 /// The factor of the pass when it is asked for by name, for a loop without `@unroll`.
@@ -30,10 +31,20 @@ pub fn completely(kernel: &mut Kernel, context: &mut Context) -> bool {
             | Hints { unroll: Some(1), .. } => false,
             Hints { tile, .. } if !tile.is_empty() => false,
             Hints { unroll: Some(factor), .. } => trips <= u64::from(*factor),
-            _ if trips > MAX_TRIPS || nodes > MAX_NODES => false,
-            _ => rewriter.is_eager() || helps_outer_loop(rewriter, for_loop, trips),
+            _ if trips > MAX_TRIPS => false,
+            _ if nodes > MAX_NODES => {
+                let why = "its iterations would make too much code if they were written out";
+                return rewriter.decline(stmt, "unroll", Unprofitable(why));
+            }
+            _ if rewriter.is_eager() || helps_outer_loop(rewriter, for_loop, trips) => true,
+            _ => {
+                let why =
+                    "writing out its iterations would not give a loop around it better vectors";
+                return rewriter.decline(stmt, "unroll", Unprofitable(why));
+            }
         };
-        (wanted && rewriter.afford(nodes)).then_some(())?;
+        wanted.then_some(())?;
+        rewriter.afford_for(stmt.span, "unroll", nodes)?;
 
         let mut for_loop = for_loop.clone();
         let exit = edit::redirect_breaks(rewriter.kernel, &mut for_loop.body, for_loop.label);
@@ -101,10 +112,13 @@ pub fn by_factor(kernel: &mut Kernel, context: &mut Context) -> bool {
         let usual = (rewriter.is_eager() && is_innermost).then_some(USUAL_FACTOR);
         let factor = hints.unroll.or(usual).filter(|&factor| factor > 1 && !in_lanes)?;
         let nodes = walk::size(body).checked_mul(factor as usize)?;
-        rewriter.afford(nodes).then_some(())?;
+        rewriter.afford_for(stmt.span, "unroll", nodes)?;
         let unrolled = match &stmt.kind {
             StmtKind::While(each) => unroll_while(rewriter.kernel, each, factor, stmt.span),
-            _ => unroll_for(rewriter, stmt.as_for()?, factor.into(), stmt.span)?,
+            _ => unroll_for(rewriter, stmt.as_for()?, factor.into(), stmt.span).or_else(|| {
+                let why = "its step is not a constant, or its bounds might wrap";
+                rewriter.decline(stmt, "unroll", Unsupported(why))
+            })?,
         };
         rewriter.remark(stmt.span, "unroll", format!("unrolled by {factor}"));
         Some(unrolled)

@@ -45,8 +45,12 @@ fn unswitch(
         Search { rewriter, effects: &effects, lets: Vec::new(), certain: range.is_some() };
     let Found { written, hoisted, needs_iteration } = search.block(body)?;
     let nodes = if is_one_branch && walk::has_loops(body) { 1 } else { walk::size(body) };
-    *allowance = allowance.checked_sub(nodes)?;
-    rewriter.afford(nodes).then_some(())?;
+    rewriter.afford_for(
+        origin,
+        "unswitch",
+        if nodes <= *allowance { nodes } else { usize::MAX },
+    )?;
+    *allowance -= nodes;
     for array in walk::arrays_read(&hoisted) {
         rewriter.assume_unwritten(array, &effects);
     }

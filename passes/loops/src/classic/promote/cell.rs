@@ -18,6 +18,7 @@ use stripmine_ir::loops::{
 };
 use stripmine_ir::{CmpOp, Scalar, Value};
 
+use crate::Obstacle::Illegal;
 use crate::Speculation;
 use crate::rewriter::Rewriter;
 
@@ -65,8 +66,16 @@ pub fn promote(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
                 .or_else(|| unproven_load(rewriter, stmt, cell).filter(|_| is_stored(cell)))
         })
         .collect();
-    let guards = keep_unaliased(rewriter, whole, &mut loads)?;
-    loads.first()?;
+    cells.first()?;
+    if loads.is_empty() {
+        let why = "the element that it updates may not be accessed where the loop would skip it";
+        return rewriter.decline(stmt, "promote", Illegal(why));
+    }
+    let Some(guards) = keep_unaliased(rewriter, whole, &mut loads).filter(|_| !loads.is_empty())
+    else {
+        let why = "another subscript may reach the element that it updates";
+        return rewriter.decline(stmt, "promote", Illegal(why));
+    };
 
     guards.into_iter().for_each(|guard| rewriter.context.assumptions.add(Assumption::Holds(guard)));
     if rewriter.context.speculation < Speculation::Overlap && pairs > 0 {

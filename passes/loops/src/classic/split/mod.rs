@@ -36,7 +36,7 @@ fn split(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let Some(cut) = cuts::choose(rewriter, for_loop, &[]) else {
         return by_division(rewriter, for_loop, stmt.span);
     };
-    rewriter.afford(walk::size(&for_loop.body)).then_some(())?;
+    rewriter.afford_for(stmt.span, "split", walk::size(&for_loop.body))?;
     let mut for_loop = for_loop.clone();
     let exit = edit::redirect_breaks(rewriter.kernel, &mut for_loop.body, for_loop.label);
     let mut splitter =
