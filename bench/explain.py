@@ -21,7 +21,7 @@ FIRST_CACHE = 32 << 10
 TOLERANCE = 1.5
 WANTED_SHARE = 0.8
 TIMING = ["--time", "0.01"]
-ROUNDS = 3
+ROUNDS = 7
 """Each timing is the least of so many, with all the others in between."""
 
 # Each iteration of `clock` is a chain of two operations of one cycle.

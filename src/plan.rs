@@ -88,7 +88,7 @@ impl Plan {
 
     /// The same decisions once more, with remarks in the words of the source. Names have no part in
     /// any decision, and those who ask for no report need not pay for finding them.
-    pub fn for_reports(&self) -> (Optimized, Vec<LoopReport>) {
+    pub(crate) fn for_reports(&self) -> (Optimized, Vec<LoopReport>) {
         let kernel = self.kernel.for_reports(&self.source);
         let optimized = stripmine_passes::optimize(&kernel, &self.optimized.options);
         let optimized = optimized.expect("the kernel was accepted under its own names");

@@ -34,7 +34,7 @@ fn counted(source: &Kernel, speculates: bool) -> Cow<'_, Kernel> {
         });
         count
     };
-    if whiles(source) == 0 {
+    if whiles(source) == 0 || source.is_driver() {
         return Cow::Borrowed(source);
     }
     let kernel = tidied(source.clone(), speculates);

@@ -17,7 +17,6 @@ use stripmine_vectorize::cycles;
 use stripmine_vectorize::plan::{Carried, LaneBody, Plans};
 
 use crate::Optimized;
-use crate::estimate::Workload;
 use crate::pipeline::Pipeline;
 
 /// The passes that reorder a nest, and whose gain is in the caches.
@@ -86,7 +85,7 @@ impl Optimized {
         if !self.has_remark(&RESCHEDULING, None) {
             return self.gain_in_lanes(body, rival);
         }
-        let nests = self.estimate(&Workload::typical_of(&self.checked));
+        let nests = self.estimate(&self.typical_workload());
         let parts = nests.iter().flat_map(|nest| &nest.parts);
         let form = &parts.max_by(|a, b| a.cycles.total_cmp(&b.cycles))?.form;
         if form.vector.is_some() {

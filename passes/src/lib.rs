@@ -20,7 +20,7 @@ pub use counted::{arrays_indexed_below_zero, counted_as_usual, print_counted, wa
 pub use emit::{
     DECLINED, Lowered, lower, lower_abstract, lower_fallbacks, lower_fast, lower_first,
 };
-pub use estimate::{Form, NestEstimate, Part, Workload};
+pub use estimate::{Bypass, Form, NestEstimate, Part, Workload};
 pub use optimize::{Optimized, optimize};
 pub use report::LoopReport;
 pub use route::{FailedTest, NestVersion, Route, Version};

@@ -6,7 +6,7 @@ use stripmine_ir::loops::interpret::{Argument, evaluate_on_entry};
 use stripmine_ir::loops::{Kernel, VarId};
 use stripmine_ir::{Span, Value};
 
-use crate::Optimized;
+use crate::{Bypass, Optimized, Workload};
 
 /// The table in `emit.rs` says what each is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct Route {
     pub failed: Vec<FailedTest>,
     /// For the fast and the general version, each nest by its origin.
     pub nests: Vec<(Span, NestVersion)>,
+    /// The vector loops of the fast nests that fail a test of their own, by their origins.
+    pub bypassed: Vec<(Span, Bypass)>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,45 +48,41 @@ pub struct FailedTest {
 impl Optimized {
     /// The `arguments` must pass the entry checks.
     pub fn route(&self, arguments: &[Argument]) -> Route {
+        let as_written =
+            |version, failed| Route { version, failed, nests: Vec::new(), bypassed: Vec::new() };
         let failed_of = |version: &Optimized, guard| failures(&version.fast, guard, arguments).0;
         if !self.tiny.is_empty() && failed_of(self, &self.tiny).is_empty() {
-            return Route { version: Version::Tiny, failed: Vec::new(), nests: Vec::new() };
+            return as_written(Version::Tiny, Vec::new());
         }
         let failed = failed_of(self, &self.assumptions);
         if failed.is_empty() {
-            return Route {
-                version: Version::Fast,
-                nests: self.nest_versions(arguments, &[]),
-                failed,
-            };
+            return self.route_within(Version::Fast, arguments, failed);
         }
-        let checked = |failed| Route { version: Version::Checked, failed, nests: Vec::new() };
-        let Some(general) = self.general() else { return checked(failed) };
+        let Some(general) = self.general() else { return as_written(Version::Checked, failed) };
         match failures(&general.fast, &general.assumptions, arguments).0 {
-            also if also.is_empty() => Route {
-                version: Version::General,
-                nests: general.nest_versions(arguments, &failed),
-                failed,
-            },
-            also => checked(also),
+            also if also.is_empty() => general.route_within(Version::General, arguments, failed),
+            also => as_written(Version::Checked, also),
         }
     }
 
-    /// `earlier` are the tests that the fast version of the kernel failed.
-    fn nest_versions(
+    /// For a call that takes this `version`, having `failed` these tests of the fast one.
+    fn route_within(
         &self,
+        version: Version,
         arguments: &[Argument],
-        earlier: &[FailedTest],
-    ) -> Vec<(Span, NestVersion)> {
-        let version = |guard: Option<&Assumptions>| match guard
+        failed: Vec<FailedTest>,
+    ) -> Route {
+        let of_nest = |guard: Option<&Assumptions>| match guard
             .map(|it| failures(&self.fast, it, arguments))
         {
-            None => NestVersion::Plain(earlier.to_vec()),
+            None => NestVersion::Plain(failed.clone()),
             Some((failed, _)) if !failed.is_empty() => NestVersion::Plain(failed),
             Some((_, true)) => NestVersion::Fast,
             Some((_, false)) => NestVersion::Undecided,
         };
-        self.nests.iter().map(|nest| (nest.origin, version(nest.guard.as_ref()))).collect()
+        let nests = self.nests.iter().map(|it| (it.origin, of_nest(it.guard.as_ref()))).collect();
+        let bypassed = self.bypassed_loops(&Workload::of_call(&self.checked, arguments));
+        Route { version, failed, nests, bypassed }
     }
 }
 

@@ -35,12 +35,10 @@ pub fn render(form: &str, subject: &Subject) -> PyResult<String> {
         "explain verbose" => format!("{:#}", subject.explanation()),
         "explain json" => report::explanations_json(&[subject.explanation()]),
         "explain html" => {
-            let spaces = subject.kernels().flat_map(|it| it.plan().for_reports().0.spaces);
             let section = report::Section {
                 origin: subject.written.span,
                 explanation: subject.explanation(),
                 dependences: subject.dependences(),
-                tiled_spaces: spaces.collect(),
                 stages: Vec::new(),
                 assembly: subject.assembly()?,
             };
@@ -94,6 +92,7 @@ impl Subject<'_> {
             let mut part = explain(kernel, self.call.get(at));
             whole.call = whole.call.take().into_iter().chain(part.call.take()).reduce(followed_by);
             whole.compile_time += part.compile_time;
+            whole.tiled_spaces.extend(part.tiled_spaces);
             part.guards.retain(|guard| !whole.guards.contains(guard));
             whole.guards.extend(part.guards);
             // The first version of a nest speaks for the others, and a loop for its strips.
@@ -136,5 +135,6 @@ fn followed_by(mut first: Route, mut second: Route) -> Route {
         first.nests.iter().all(|old| (old.line, &old.header) != (new.line, &new.header))
     });
     first.nests.extend(second.nests);
+    first.bypassed.extend(second.bypassed);
     first
 }

@@ -36,7 +36,7 @@ enum Command {
     #[command(after_help = DEPS_EXAMPLES)]
     Deps(reports::Deps),
 
-    /// Say what was done to each loop, what was not, and why
+    /// Say how each loop nest runs, what limits it, and what would help
     #[command(after_help = [VALUES, EXPLAIN_EXAMPLES].join("\n\n"))]
     Explain(reports::Explain),
 

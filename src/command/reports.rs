@@ -136,8 +136,7 @@ impl Explain {
         let kernel = program.only_kernel()?;
         let (signature, mut inputs) = (Signature::new(kernel), self.inputs.clone());
         inputs.random = true;
-        let call = inputs.call(&signature, &Defaults::of(kernel, program.source())?)?;
-        Ok(call.arguments())
+        inputs.arguments(&signature, &Defaults::of(kernel, program.source())?)
     }
 }
 
@@ -154,7 +153,6 @@ fn section(plan: &Plan, explanation: Explanation) -> Result<Section> {
         origin: plan.kernel.span,
         explanation,
         dependences: Dependences::new(&plan.source, &plan.kernel),
-        tiled_spaces: plan.for_reports().0.spaces,
         stages: stages.collect(),
         assembly: stripmine_jit::assembly(&plan.lowered.module, &plan.target)?,
     })

@@ -53,19 +53,15 @@ impl Advice {
                 constant = Some((option.clone(), value.as_i128()));
                 let how = match language {
                     Language::Python => "make it a constant of the module".to_owned(),
-                    _ => format!("fix it, as with `--const {option}={value}`"),
+                    _ => format!("say so with `--const {option}={value}`"),
                 };
-                let action = format!("if `{name}` is always the same, {how}");
-                let tried = if language == Language::Python {
-                    format!(", such as {value}")
-                } else {
-                    String::new()
-                };
-                ("constant", vec![kernel.vars[var].span], action + &tried)
+                let action = format!("if `{name}` is always {value}, {how}");
+                ("constant", vec![kernel.vars[var].span], action)
             }
             Change::AlwaysStore(places) => {
                 let action = format!(
-                    "store to {} in every iteration, with the old value where the condition is false",
+                    "if the condition is often true, store to {} in every iteration, with the old value \
+                     where it is false",
                     quotes(places.iter().map(|&it| source.excerpt(it)))
                 );
                 ("store", places.clone(), action)
@@ -76,7 +72,9 @@ impl Advice {
         };
         // A conditional store costs little if its condition is nearly always false.
         let at_most = if change == "store" { "up to " } else { "" };
-        let text = format!("{action}: {at_most}about {} times as fast", two_digits(advice.gain));
+        let whole = if nest.parts.len() > 1 { " overall" } else { "" };
+        let gain = two_digits(advice.gain);
+        let text = format!("{action}: {at_most}about {gain} times as fast{whole}");
         let places = places.into_iter().map(|origin| Line::new(source, origin)).collect();
         Some(Advice { change, places, constant, gain: advice.gain, text })
     }

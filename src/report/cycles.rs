@@ -31,7 +31,7 @@ struct Cycle {
     text: String,
     /// The statements at its ends.
     ends: [Span; 2],
-    /// The vectorizer's own reason says more about a sum than its dependences do.
+    /// The vectorizer's own reason says more about a sum into one element than its dependences do.
     is_reduction: bool,
 }
 
@@ -51,7 +51,7 @@ impl Obstacles {
                     other != id && (loops[other].nest.contains(&id) || own.nest.contains(&other))
                 };
                 // Inlining can put one loop of the source in several places.
-                obstacles.entry(own.stmt.span).or_insert_with(|| {
+                let obstacle = obstacles.entry(own.stmt.span).or_insert_with(|| {
                     let mut reason = report_of(id).and_then(|it| it.reason.clone());
                     let has_witness = reason.as_mut().is_some_and(|it| add_witness(graph, id, it));
                     let cycles =
@@ -60,16 +60,12 @@ impl Obstacles {
                             ends: graph
                                 .statements_of(it)
                                 .map(|end| graph.region.statement(end).stmt.span),
-                            is_reduction: matches!(role, Some(Role::Reduction { .. })),
+                            is_reduction: it.proven && matches!(role, Some(Role::Reduction { .. })),
                         });
                     let cycles = cycles.collect();
-                    Obstacle {
-                        reason,
-                        has_witness,
-                        is_served: vector_loops.iter().any(is_related),
-                        cycles,
-                    }
+                    Obstacle { reason, has_witness, is_served: false, cycles }
                 });
+                obstacle.is_served |= vector_loops.iter().any(is_related);
             }
         });
         Obstacles(obstacles)
@@ -84,7 +80,6 @@ impl Obstacles {
             explained.reason.clone_from(&own.reason);
             if !own.has_witness && !own.is_served {
                 explained.cycles = own.cycles.iter().map(|cycle| cycle.text.clone()).collect();
-                explained.cycles.dedup();
             }
         }
     }
@@ -149,10 +144,12 @@ fn telling_cycles<'g>(
         .filter(|(d, _)| graph.region.references[d.from].accessed.array().is_some())
         .collect();
     carried.sort_by_key(|(d, _)| (d.kind, d.distance().unwrap_or(i64::MAX)));
+    let mut seen = BTreeSet::new();
     carried
         .iter()
         .copied()
         .take_while(|(d, _)| d.kind == carried[0].0.kind)
+        .filter(|(d, _)| seen.insert(graph.summarize(d)))
         .take(MAX_CYCLES)
         .collect()
 }
@@ -171,10 +168,7 @@ pub fn add_to_refusals(kernel: &Kernel, errors: &mut [Diagnostic]) {
             {
                 if !add_witness(graph, id, &mut error.message) {
                     let cycles = telling_cycles(graph, &graph.roles(), id).into_iter();
-                    let mut cycles: Vec<_> =
-                        cycles.map(|(cycle, _)| graph.describe(cycle)).collect();
-                    cycles.dedup();
-                    error.message.extend(cycles.iter().map(|cycle| format!("; {cycle}")));
+                    error.message.extend(cycles.map(|it| format!("; {}", graph.describe(it.0))));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use stripmine_ir::Value;
 use stripmine_ir::loops::interpret::{Argument, evaluate_on_entry};
 use stripmine_ir::loops::{Kernel, Place};
-use stripmine_passes::{LoopReport, NestEstimate, Optimized, Workload};
+use stripmine_passes::{LoopReport, NestEstimate, Optimized, TiledSpace, Workload};
 
 use super::cycles::Obstacles;
 use super::text::{Listing, paragraph};
@@ -32,45 +32,50 @@ pub struct Explanation {
     pub loops: Vec<LoopExplanation>,
     /// Which version one call takes, if its arguments were given.
     pub call: Option<Route>,
-    /// The estimated cycles in the loops of that call, if it takes the fast version.
+    /// The estimated cycles in the loops of that call, unless some of them have no estimate.
     pub call_cycles: Option<f64>,
     /// The size of the arrays of that call.
     pub call_bytes: Option<u64>,
+    /// The pictures of the rescheduled nests, if the options asked for snapshots.
+    #[doc(hidden)]
+    pub tiled_spaces: Vec<TiledSpace>,
 }
 
 impl Explanation {
-    /// The estimates are for the call with these `arguments`. Without one, or if it runs the kernel as
-    /// written, they are for a call with long loops.
+    /// The estimates are for the call with these `arguments`, in the version that it takes. Without one,
+    /// or if it runs the kernel as written, they are for the fast version and long loops.
     pub(crate) fn new(plan: &Plan, arguments: Option<&[Argument]>) -> Explanation {
         let (source, (optimized, reports)) = (&plan.source, plan.for_reports());
         let call = arguments.map(|arguments| plan.route(arguments));
-        let is_optimized = call.as_ref().is_some_and(|it| matches!(it.version, "fast" | "general"));
+        let is_optimized = call.as_ref().is_some_and(|it| !it.is_as_written());
+        let is_general = call.as_ref().is_some_and(|it| it.version == "general");
+        let general = is_general.then(|| optimized.general()).flatten();
+        let taken = general.as_ref().unwrap_or(&optimized);
         let workload = match arguments.filter(|_| is_optimized) {
             Some(arguments) => Workload::of_call(&plan.kernel, arguments),
-            None => Workload::typical_of(&optimized.checked),
+            None => optimized.typical_workload(),
         };
         let estimates =
-            if plan.kernel.is_driver() { Vec::new() } else { optimized.estimate(&workload) };
+            if plan.kernel.is_driver() { Vec::new() } else { taken.estimate(&workload) };
         let obstacles = Obstacles::new(&optimized.checked, &reports);
         let mut explanation = Explanation {
             name: plan.kernel.name.clone(),
             file: source.name().to_owned(),
             compile_time: plan.compile_time,
-            nests: estimates
-                .iter()
-                .map(|it| Nest::new(source, &optimized, it, &obstacles))
-                .collect(),
+            nests: estimates.iter().map(|it| Nest::new(source, taken, it, &obstacles)).collect(),
             guards: guards::describe(&optimized.fast, &optimized.checked, &optimized.assumptions),
             loops: reports.iter().map(|report| LoopExplanation::new(source, report)).collect(),
-            call_cycles: call
-                .as_ref()
-                .filter(|it| it.is_fast())
-                .map(|_| estimates.iter().map(NestEstimate::cycles).sum()),
+            call_cycles: (is_optimized && estimates.iter().all(NestEstimate::is_priced))
+                .then(|| estimates.iter().map(NestEstimate::cycles).sum()),
             call_bytes: arguments.map(|arguments| array_bytes(&plan.kernel, arguments)),
             call,
+            tiled_spaces: optimized.spaces.clone(),
         };
         obstacles.add_to(&reports, &mut explanation.loops);
-        explanation.add_advice(plan, &optimized, &workload, &estimates);
+        // A change is tried only on the fast version.
+        if !is_general {
+            explanation.add_advice(plan, &optimized, &workload, &estimates);
+        }
         explanation.link_loops(&reports, &estimates);
         if plan.kernel.is_driver() {
             let outermost = reports.iter().filter(|report| report.depth == 0);
@@ -144,8 +149,8 @@ impl fmt::Display for Explanation {
         }
         if let Some(route) = &self.call {
             write!(f, "\n{route}")?;
-            if !route.is_fast() && !self.nests.is_empty() {
-                writeln!(f, "  The estimates above are for the fast version.")?;
+            if route.is_as_written() && !self.nests.is_empty() {
+                writeln!(f, "  The verdicts above are for the fast version, with long loops.")?;
             }
         }
         Ok(())

@@ -6,15 +6,15 @@
 use std::collections::{HashMap, HashSet};
 
 use stripmine_ir::loops::interpret::{Argument, evaluate_on_entry};
-use stripmine_ir::loops::{Array, ArrayId, Expr, ExprKind, Kernel, print, walk};
-use stripmine_ir::{BinOp, CmpOp, Scalar, Source, UnOp};
-use stripmine_passes::analysis::Facts;
-use stripmine_passes::{Assumption, Assumptions, FailedTest};
+use stripmine_ir::loops::{Array, ArrayId, Expr, ExprKind, Kernel, VarId, print, walk};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Source, UnOp, Value};
+use stripmine_passes::analysis::{Facts, magnitude};
+use stripmine_passes::{Assumption, Assumptions, Bypass, FailedTest};
 
 use super::text::list;
 
-/// A limit of this size or more is there only to keep index arithmetic from wrapping.
-const HUGE: u64 = 1 << 48;
+/// A condition with a constant of this size is there only to keep index arithmetic from wrapping.
+const HUGE: u64 = 1 << 30;
 
 /// `fast` is the optimized form of the kernel `written`.
 pub fn describe(fast: &Kernel, written: &Kernel, guards: &Assumptions) -> Vec<String> {
@@ -63,12 +63,61 @@ fn describe_bounds(kernel: &Kernel, array: ArrayId, condition: &Expr) -> String 
             }),
         _ => None,
     };
+    let least = least.map(|least| with_whole_rows(kernel, least));
     match least.and_then(|least| Some((least.as_int(), formula(kernel, &least)?))) {
         Some((Some(1), _)) => format!("`{name}` is not empty"),
         Some((Some(count), _)) => format!("`{name}` has at least {count} elements"),
         Some((None, count)) => format!("`{name}` has at least `{count}` elements"),
         None => format!("the accesses to `{name}` stay in bounds"),
     }
+}
+
+/// `(n - 1) * m + m` as `n * m`.
+fn with_whole_rows(kernel: &Kernel, count: Expr) -> Expr {
+    if let ExprKind::Binary(BinOp::Add, product, row) = &count.kind
+        && let ExprKind::Binary(BinOp::Mul, a, b) = &product.kind
+        && let Some((rows, _)) =
+            [(a, b), (b, a)].into_iter().find(|it| walk::uncast(it.1) == walk::uncast(row))
+    {
+        let rows = (Facts::new(kernel).affine(rows) + 1).to_expr();
+        return Expr::binary(BinOp::Mul, rows, Expr::clone(row));
+    }
+    count
+}
+
+/// What a vector loop with these `tests` needs, as in "if `to != from`".
+pub fn describe_tests(kernel: &Kernel, tests: &[Bypass]) -> Option<String> {
+    let clause = |test: &Bypass| match test {
+        Bypass::Test(test) => Some(format!("`{}`", of_inputs(kernel, test)?)),
+        Bypass::Distance(distance, longest) => {
+            Some(format!("`{}` is not between 1 and {longest}", of_inputs(kernel, distance)?))
+        }
+    };
+    let clauses = tests.iter().map(clause).collect::<Option<Vec<_>>>();
+    let clauses = clauses.map_or("its accesses are far enough apart".to_owned(), list);
+    (!tests.is_empty()).then(|| format!("if {clauses}"))
+}
+
+/// A clause that says how a call fails the test of a vector loop.
+pub fn describe_bypass(kernel: &Kernel, bypass: &Bypass) -> String {
+    match bypass {
+        Bypass::Test(test) => match of_inputs(kernel, test) {
+            Some(test) => format!("its vector code needs `{test}`, which is false in this call"),
+            None => "this call fails a test that its vector code needs".to_owned(),
+        },
+        Bypass::Distance(distance, value) => {
+            let name = of_inputs(kernel, distance).map_or(String::new(), |it| format!(", `{it}`,"));
+            format!(
+                "the distance of a dependence{name} is {value} in this call, less than a vector"
+            )
+        }
+    }
+}
+
+fn of_inputs(kernel: &Kernel, expr: &Expr) -> Option<String> {
+    let mut expr = expr.clone();
+    expr.walk_mut(&mut simplify);
+    magnitude::reads_only_inputs(kernel, &expr).then(|| formula(kernel, &expr))?
 }
 
 /// A clause that says that `condition` holds.
@@ -78,9 +127,7 @@ fn describe_condition(kernel: &Kernel, condition: &Expr) -> String {
     }
     let mut subjects = Vec::new();
     for input in kernel.scalar_inputs().filter(|&input| condition.reads_var(input)) {
-        let mut arrays = kernel.array_params().map(|array| &kernel.arrays[array]);
-        let owner = arrays.find(|array| array.geometry().any(|it| it.reads_var(input)));
-        let subject = match (kernel.written_name(input), owner) {
+        let subject = match (kernel.written_name(input), owner(kernel, input)) {
             (Some(name), _) => format!("`{name}`"),
             (None, Some(array)) => format!("the size of `{}`", array.name),
             (None, None) => continue,
@@ -125,11 +172,7 @@ pub fn describe_failures(
             }
         }
         Assumption::Holds(ref condition) => {
-            let values = test
-                .values
-                .iter()
-                .map(|(var, value)| format!("{}={value}", kernel.vars[*var].name));
-            let values = values.collect::<Vec<_>>().join(", ");
+            let values = describe_values(kernel, &test.values, arguments);
             let mut condition = condition.clone();
             condition.walk_mut(&mut simplify);
             match test.reference {
@@ -151,13 +194,34 @@ pub fn describe_failures(
     clauses
 }
 
+/// A size that the source has no name for is told as the shape of its array.
+fn describe_values(kernel: &Kernel, values: &[(VarId, Value)], arguments: &[Argument]) -> String {
+    let extent = |extent| Some(evaluate_on_entry(kernel, extent, arguments)?.to_string());
+    let mut texts = Vec::new();
+    for &(var, value) in values {
+        let text = match (kernel.written_name(var), owner(kernel, var)) {
+            (Some(name), _) => format!("{name}={value}"),
+            (None, Some(Array { name, shape, .. })) => {
+                let extents: Vec<String> = shape.iter().filter_map(extent).collect();
+                format!("{} elements in `{name}`", extents.join(" × "))
+            }
+            (None, None) => continue,
+        };
+        texts.extend((!texts.contains(&text)).then_some(text));
+    }
+    if texts.is_empty() { "these arguments".to_owned() } else { texts.join(", ") }
+}
+
+/// The array of which `input` is an extent or a stride.
+fn owner(kernel: &Kernel, input: VarId) -> Option<&Array> {
+    let mut arrays = kernel.array_params().map(|array| &kernel.arrays[array]);
+    arrays.find(|array| array.geometry().any(|it| it.reads_var(input)))
+}
+
 fn is_huge_limit(condition: &Expr) -> bool {
-    match (&condition.kind, condition.as_and()) {
-        (_, Some((a, b))) => is_huge_limit(a) && is_huge_limit(b),
-        (ExprKind::Compare(op, _, limit), _) => limit.as_int().is_some_and(|limit| {
-            limit.unsigned_abs() >= HUGE && *op == if limit > 0 { CmpOp::Le } else { CmpOp::Ge }
-        }),
-        _ => false,
+    match condition.as_and() {
+        Some((a, b)) => is_huge_limit(a) && is_huge_limit(b),
+        None => condition.any(&mut |it| it.as_int().is_some_and(|it| it.unsigned_abs() >= HUGE)),
     }
 }
 

@@ -5,7 +5,6 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 
 use stripmine_ir::{Source, Span};
-use stripmine_passes::TiledSpace;
 
 use super::markup::{escape, reference_class};
 use super::text::shortened;
@@ -26,7 +25,6 @@ pub struct Section {
     pub origin: Span,
     pub explanation: Explanation,
     pub dependences: Dependences,
-    pub tiled_spaces: Vec<TiledSpace>,
     /// The name of each pass that changed the kernel, with the program that it left.
     pub stages: Vec<(String, String)>,
     pub assembly: String,
@@ -64,7 +62,8 @@ fn write_page(html: &mut String, source: &Source, sections: &[Section]) -> fmt::
 
 impl Section {
     fn write(&self, html: &mut String, source: &Source) -> fmt::Result {
-        let Explanation { name, nests, guards, compile_time, call, .. } = &self.explanation;
+        let Explanation { name, nests, guards, compile_time, call, tiled_spaces, .. } =
+            &self.explanation;
         writeln!(
             html,
             "<h2>kernel {} <small>compiled in {:.1} ms</small></h2>",
@@ -94,10 +93,10 @@ impl Section {
             writeln!(html, "<h3>This call</h3><pre>{}</pre>", escape(&route.to_string()))?;
         }
         self.write_spaces(html)?;
-        if !self.tiled_spaces.is_empty() {
+        if !tiled_spaces.is_empty() {
             writeln!(html, "<h3>Iteration space after scheduling</h3>")?;
         }
-        self.tiled_spaces.iter().try_for_each(|space| tiles::write_figure(html, source, space))?;
+        tiled_spaces.iter().try_for_each(|space| tiles::write_figure(html, source, space))?;
         writeln!(html, "<h3>Code</h3>")?;
         let stages = self.stages.iter().map(|(pass, program)| (format!("After {pass}"), program));
         for (title, code) in stages.chain([("Assembly".to_owned(), &self.assembly)]) {
@@ -239,6 +238,13 @@ fn write_nest(html: &mut String, nest: &Nest) -> fmt::Result {
     for row in nest.rows() {
         match row {
             Row::Code(line, depth) => code(html, line, depth)?,
+            Row::More(count, depth) => {
+                let indent = "  ".repeat(depth);
+                writeln!(
+                    html,
+                    r#"<div class="header"><span class="number"></span><code>{indent}and {count} more</code></div>"#
+                )?
+            }
             Row::Gone => writeln!(html, r#"<p class="verdict">{GONE}</p>"#)?,
             Row::Verdict(verdict) => {
                 let class = if verdict.lanes > 1 { "vector" } else { "scalar" };

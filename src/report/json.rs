@@ -67,7 +67,9 @@ fn nest(nest: &Nest) -> Value {
 fn route(route: &Route) -> Value {
     let nest = |nest: &NestRoute| json!({"line": nest.line, "version": nest.version, "failed": nest.failed});
     let nests: Value = route.nests.iter().map(nest).collect();
-    json!({"version": route.version, "failed": route.failed, "nests": nests})
+    let bypassed = route.bypassed.iter().map(|(line, why)| json!({"line": line, "reason": why}));
+    let bypassed: Value = bypassed.collect();
+    json!({"version": route.version, "failed": route.failed, "nests": nests, "bypassed": bypassed})
 }
 
 fn document(kernels: impl Iterator<Item = impl Serialize>) -> String {

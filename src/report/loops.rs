@@ -39,7 +39,7 @@ pub struct LoopExplanation {
     /// Why it stays on one thread, if there are several and they share no loop around it.
     pub one_thread: Option<String>,
     /// Whether some of the work in it is scalar, in the version that runs.
-    pub(super) has_scalar_work: bool,
+    pub(crate) has_scalar_work: bool,
 }
 
 #[derive(Clone, Debug)]

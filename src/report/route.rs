@@ -19,6 +19,8 @@ pub struct Route {
     pub failed: Vec<String>,
     /// One for each outermost loop, unless the kernel runs as it is written.
     pub nests: Vec<NestRoute>,
+    /// The line of each vector loop that this call leaves to scalar code, with the reason.
+    pub bypassed: Vec<(usize, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +65,13 @@ impl Route {
             Version::General => "general",
             Version::Checked => "checked",
         };
-        Route { version, failed: describe(&route.failed), nests }
+        let bypassed = route.bypassed.iter().map(|(origin, bypass)| {
+            let reason = guards::describe_bypass(&plan.kernel.for_reports(source), bypass);
+            (source.position(*origin).line, reason)
+        });
+        let mut bypassed: Vec<_> = bypassed.collect();
+        bypassed.dedup();
+        Route { version, failed: describe(&route.failed), nests, bypassed }
     }
 
     /// That of a kernel whose arguments are yet to be computed.
@@ -75,12 +83,12 @@ impl Route {
             version: "undecided",
             failed: Vec::new(),
         });
-        Route { version: "fast", failed: Vec::new(), nests: nests.collect() }
+        Route { version: "fast", failed: Vec::new(), nests: nests.collect(), bypassed: Vec::new() }
     }
 
-    /// Whether no nest is known to take a slower version.
-    pub(super) fn is_fast(&self) -> bool {
-        self.version == "fast" && self.nests.iter().all(|nest| nest.version != "plain")
+    /// Whether the call runs the kernel as it is written.
+    pub(super) fn is_as_written(&self) -> bool {
+        matches!(self.version, "tiny" | "checked")
     }
 
     /// A sentence for each part of the kernel that a failed guard slows down.
@@ -92,7 +100,13 @@ impl Route {
             )];
         }
         let plain = self.nests.iter().filter(|nest| nest.version == "plain");
-        plain.map(|nest| format!("the loop in line {} {}", nest.line, nest.outcome())).collect()
+        let plain = plain.map(|nest| (nest.line, nest.outcome()));
+        let bypassed = self.bypassed.iter();
+        let bypassed = bypassed.map(|(line, why)| (*line, format!("is scalar, because {why}")));
+        plain
+            .chain(bypassed)
+            .map(|(line, fate)| format!("the loop in line {line} {fate}"))
+            .collect()
     }
 }
 
@@ -109,16 +123,26 @@ impl NestRoute {
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let failed = self.failed.join("; ");
+        let is_alike = self.version == "fast" && self.nests.iter().all(|it| it.version == "fast");
         let lead = match self.version {
             "tiny" => "This call is so small that it runs the kernel as written.".to_owned(),
-            "fast" => "This call passes the guards.".to_owned(),
-            "general" => format!("In this call {failed}, so each nest tests its own guards."),
+            "fast" if is_alike => {
+                "This call passes the guards, and takes the fast version.".to_owned()
+            }
+            "fast" => "This call passes the guards at the entry.".to_owned(),
+            "general" => format!("This call takes the general version, because {failed}."),
             _ => format!("This call runs the kernel as written, because {failed}."),
         };
         paragraph(f, "  ", &lead)?;
-        let line = |nest: &NestRoute| format!("`{}` {}", nest.header, nest.outcome());
+        let line = |nest: &NestRoute| match nest.version {
+            "plain" if nest.failed == self.failed => {
+                format!("`{}` takes its plain version", nest.header)
+            }
+            _ => format!("`{}` {}", nest.header, nest.outcome()),
+        };
         self.nests
             .iter()
+            .filter(|_| !is_alike)
             .try_for_each(|nest| paragraph(f, &format!("{:>5} | ", nest.line), &line(nest)))
     }
 }

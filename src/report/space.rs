@@ -31,6 +31,10 @@ impl Space {
         let spaces = region.loops.iter().filter_map(|(id, inner)| {
             let space = graph.iteration_space(id)?;
             let [outer_var, inner_var] = [region.loops[inner.nest[0]].var()?, inner.var()?];
+            // An operation on whole arrays has no iterations for its reader to picture.
+            if space.arrows.is_empty() && region.kernel.counter_name(inner.stmt).is_none() {
+                return None;
+            }
             let given = space.inputs.iter().filter_map(|&(var, value)| {
                 Some(format!("{}={value}", region.kernel.written_name(var)?))
             });

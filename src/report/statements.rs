@@ -24,6 +24,10 @@ impl<'r, 'a> Translator<'r, 'a> {
         let (mut rows, mut count) = (vec![None; statements.len()], 0);
         let mut host: Option<&analysis::Statement> = None;
         for (index, statement) in statements.iter().enumerate().rev() {
+            // The contents of a fresh temporary are nobody's store.
+            if matches!(statement.stmt.kind, StmtKind::Alloc { zeroed: false, .. }) {
+                continue;
+            }
             let is_helper = host.is_some_and(|host| {
                 host.stmt.span.contains(statement.stmt.span)
                     && host.innermost == statement.innermost

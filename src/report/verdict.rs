@@ -1,5 +1,6 @@
 //! What the version that does the work looks like, nest by nest, and what limits it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use stripmine_ir::loops::{Kernel, print};
@@ -7,9 +8,9 @@ use stripmine_ir::{Source, Span};
 use stripmine_passes::legalize::Bottleneck;
 use stripmine_passes::{Form, NestEstimate, Optimized, Part};
 
-use super::Advice;
 use super::cycles::Obstacles;
 use super::text::{Line, Listing, list};
+use super::{Advice, guards};
 
 /// The statements of a part that are shown.
 const MOST_STATEMENTS: usize = 4;
@@ -37,7 +38,7 @@ pub struct Verdict {
     /// Such as "vectorized along `j` in 8 lanes, tiled".
     pub form: String,
     /// For one iteration of the source on one thread, with its data in the first cache unless the sizes
-    /// are known. There is none for a loop that the call does not run.
+    /// are known. There is none for a loop that the call does not run, or whose tests it fails.
     pub cycles: Option<f64>,
     /// `loads`, `stores`, `arithmetic`, `shuffles`, `divider`, `instructions`, `latency`, `branches`,
     /// `short loops` or `memory`.
@@ -54,6 +55,8 @@ pub struct Verdict {
 pub(super) enum Row<'a> {
     /// With the number of loops around it.
     Code(&'a Line, usize),
+    /// So many statements are not shown, at this depth.
+    More(usize, usize),
     Verdict(&'a Verdict),
     Gone,
 }
@@ -107,7 +110,16 @@ impl Nest {
             headers.dedup_by_key(|it| &it.0);
             rows.extend(headers.into_iter().map(|(header, depth)| Row::Code(header, *depth)));
             let depth = verdict.loops.last().map_or(0, |it| it.1 + 1);
-            rows.extend(self.telling_statements(verdict).iter().map(|it| Row::Code(it, depth)));
+            let statements = self.telling_statements(verdict);
+            let count = if statements.len() > MOST_STATEMENTS {
+                MOST_STATEMENTS - 1
+            } else {
+                statements.len()
+            };
+            rows.extend(statements[..count].iter().map(|it| Row::Code(it, depth)));
+            rows.extend(
+                (count < statements.len()).then(|| Row::More(statements.len() - count, depth)),
+            );
             rows.push(Row::Verdict(verdict));
             shown = &verdict.loops;
         }
@@ -118,6 +130,9 @@ impl Nest {
         for row in self.rows() {
             match row {
                 Row::Code(line, depth) => listing.code(line, depth)?,
+                Row::More(count, depth) => {
+                    writeln!(listing.f, "      | {}and {count} more", "  ".repeat(depth))?
+                }
                 Row::Gone => listing.note("", GONE)?,
                 Row::Verdict(verdict) => {
                     listing.note("", &verdict.summary())?;
@@ -133,14 +148,18 @@ impl Nest {
         let shares_loop =
             |other: &&Verdict| verdict.loops.last().is_some_and(|it| other.loops.contains(it));
         let is_needed = self.verdicts.iter().filter(shares_loop).count() > 1;
-        &verdict.statements
-            [..if is_needed { verdict.statements.len().min(MOST_STATEMENTS) } else { 0 }]
+        if is_needed { &verdict.statements } else { &[] }
     }
 }
 
 impl Verdict {
     fn new(source: &Source, optimized: &Optimized, part: &Part, obstacles: &Obstacles) -> Verdict {
-        let name = |origin: Span| match optimized.counter(origin) {
+        // An inlined function may use the name of a loop around it.
+        let is_unique = |var: &&str| {
+            let alike = part.loops.iter().filter(|it| optimized.counter(it.0) == Some(var));
+            alike.map(|it| it.1).collect::<BTreeSet<_>>().len() <= 1
+        };
+        let name = |origin: Span| match optimized.counter(origin).filter(is_unique) {
             Some(var) => format!("`{var}`"),
             None => match part.loops.iter().find(|it| it.0 == origin) {
                 Some((_, 0)) => "the outer loop".to_owned(),
@@ -168,10 +187,13 @@ impl Verdict {
             cycles: part
                 .iterations
                 .map(|iterations| part.cycles / iterations)
-                .filter(|&it| it > 0.0),
+                .filter(|&it| it > 0.0 && part.is_priced()),
             limit,
             lane_by_lane,
-            reason: part.form.vector.is_none().then(|| obstacles.of(optimized, part)).flatten(),
+            reason: match &part.form.bypass {
+                Some(bypass) => Some(guards::describe_bypass(&optimized.fast, bypass)),
+                None => part.form.vector.is_none().then(|| obstacles.of(optimized, part)).flatten(),
+            },
             unit: (depth(part.unit) != deepest).then(|| name(part.unit)),
             limit_in_words,
         }
@@ -210,6 +232,9 @@ fn describe(kernel: &Kernel, part: &Part, name: impl Fn(Span) -> String) -> Stri
             None => "scalar".to_owned(),
         },
     }];
+    if let Some(proviso) = guards::describe_tests(kernel, &part.form.tests) {
+        traits[0] += &format!(" {proviso}");
+    }
     let is_fused = part.loops.windows(2).any(|pair| pair[1].1 <= pair[0].1);
     traits.extend(is_fused.then(|| "fused".to_owned()));
     if !order.is_empty() {

@@ -217,7 +217,7 @@ impl<'a> Subject<'a> {
     ) -> Result<(), Failure> {
         let is_ordinary = |it: &&Reference| it.outcome.result.is_ok() && it.call.is_ordinary();
         for Reference { call, .. } in self.references.iter().filter(is_ordinary) {
-            let Route { version, failed, nests } = optimized.route(&call.arguments);
+            let Route { version, failed, nests, .. } = optimized.route(&call.arguments);
             let mut slowing = if version == Version::Checked { failed } else { Vec::new() };
             for (origin, nest) in nests {
                 if let NestVersion::Plain(failed) = nest

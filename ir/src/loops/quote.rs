@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::walk::walk_places;
-use super::{Expr, Kernel, Stmt, StmtKind, Storage, Var, VarId, walk_stmts};
-use crate::{Source, Span};
+use super::{Expr, Kernel, Stmt, StmtKind, Storage, Var, VarId, walk_exprs, walk_stmts};
+use crate::{Language, Source, Span};
 
 /// How the name of a loop counter starts if the source has none for it.
 const ANONYMOUS: char = '#';
@@ -42,11 +42,29 @@ impl Kernel {
         self.scalar_inputs()
             .for_each(|var| rename(&mut kernel.vars[var].name, self.vars[var].span));
         kernel.arrays.values_mut().for_each(|array| rename(&mut array.name, array.span));
-        // `kept = np.empty(n)` makes an array that its subscripts name.
+        // The parameter `im_w` stands for what C calls `im->w`.
+        let member = |text: &str, name: &str| {
+            let path = text.split('[').next().unwrap_or(text);
+            (path.replace("->", "_").replace('.', "_") == name).then(|| path.to_owned())
+        };
+        walk_exprs(&self.body, &mut |expr| {
+            if let Some(var) = expr.as_var().filter(|_| source.language() == Language::C)
+                && self.vars[var].name.contains('_')
+                && let Some(path) = member(source.slice(expr.span), &self.vars[var].name)
+            {
+                (kernel.vars[var].name, kernel.vars[var].span) = (path, expr.span);
+            }
+        });
+        walk_places(&self.body, &mut |place, _| {
+            if let Some(path) = member(source.slice(place.span), &self.arrays[place.array].name) {
+                kernel.arrays[place.array].name = path;
+            }
+        });
+        // `kept = np.empty(n)` makes an array that its uses name.
         walk_places(&self.body, &mut |place, _| {
             let (array, text) = (&self.arrays[place.array], source.slice(place.span));
-            if let Some((name, _)) =
-                text.split_once('[').filter(|_| array.storage == Storage::Local)
+            if let Some(name) = text.split('[').next().filter(|_| array.storage == Storage::Local)
+                && !name.is_empty()
                 && name.chars().all(|c| c.is_alphanumeric() || c == '_')
                 && text_for(&array.name, array.span).is_some()
                 && self.arrays.values().all(|other| other.name != name)

@@ -132,7 +132,7 @@ impl Adviser<'_> {
         let gain = |nest: &NestEstimate| {
             let gain = cycles_of(&nest.roots, before) / cycles_of(&nest.roots, &after);
             let runs = nest.parts.iter().any(|part| part.iterations.is_some());
-            if runs && gain.is_finite() { gain } else { 0.0 }
+            if runs && nest.is_priced() && gain.is_finite() { gain } else { 0.0 }
         };
         self.nests.iter().map(gain).collect()
     }

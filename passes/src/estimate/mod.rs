@@ -5,6 +5,7 @@
 //! statement's *home*. The statements with one home are a [`Part`], which is charged the [`prices`] of
 //! all the loops that hold a copy of them.
 
+mod copies;
 mod memory;
 mod prices;
 mod profile;
@@ -15,10 +16,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::magnitude::reads_only_inputs;
 use stripmine_codegen::legalize::Bottleneck;
 use stripmine_ir::Span;
-use stripmine_ir::loops::{Expr, Kernel, StmtKind};
+use stripmine_ir::loops::{Expr, Stmt, StmtKind, Storage, walk};
 use stripmine_vectorize::lower::Job;
+use stripmine_vectorize::plan::{Plans, VectorPlan};
 use stripmine_vectorize::work_by_lane;
 
+use self::copies::Copies;
 use self::prices::{Time, vector_loop};
 use self::tree::{Node, Tree};
 pub use self::workload::Workload;
@@ -71,44 +74,82 @@ pub struct Form {
     pub has_vector_prepass: bool,
     /// If it is scalar, a condition under which a vector version would run.
     pub vector_if: Option<Expr>,
+    /// If it is a vector loop, the tests at its start that an ordinary call might fail.
+    pub tests: Vec<Bypass>,
+    /// If it is scalar only because the call fails such a test, that test.
+    pub bypass: Option<Bypass>,
+}
+
+/// A test at the start of a vector loop, which leaves the iterations to scalar code if it fails.
+#[derive(Clone, Copy, Debug)]
+pub enum Bypass<E = Expr> {
+    /// That a condition holds.
+    Test(E),
+    /// That the distance of a dependence is not between 1 and the lanes less one. With a value that is.
+    Distance(E, i64),
+}
+
+impl Bypass<&Expr> {
+    fn cloned(self) -> Bypass {
+        match self {
+            Bypass::Test(test) => Bypass::Test(test.clone()),
+            Bypass::Distance(distance, value) => Bypass::Distance(distance.clone(), value),
+        }
+    }
 }
 
 impl NestEstimate {
     pub fn cycles(&self) -> f64 {
         self.parts.iter().map(|part| part.cycles).sum()
     }
+
+    pub fn is_priced(&self) -> bool {
+        self.parts.iter().all(Part::is_priced)
+    }
 }
 
-impl Workload {
-    /// A call of `kernel` with long loops, in which all of them run if possible.
-    pub fn typical_of(kernel: &Kernel) -> Workload {
-        let (source, uncoalesced) = (counted_as_usual(kernel), FxHashMap::default());
+impl Part {
+    /// A loop that fails its tests has a recurrence through memory, which the prices do not see.
+    pub fn is_priced(&self) -> bool {
+        self.form.bypass.is_none()
+    }
+}
+
+impl Optimized {
+    /// A call with long loops, in which all of them run if possible.
+    pub fn typical_workload(&self) -> Workload {
+        let (source, unplanned) = (counted_as_usual(&self.checked), Plans::default());
         let idle_loops = |workload: &Workload| {
-            Tree::new(&source, &uncoalesced, workload)
+            Tree::new(&source, &unplanned, workload)
                 .nodes
                 .iter()
                 .filter(|it| !it.count.runs())
                 .count()
         };
         let candidates = [1, 4].map(|shrinking| Workload::typical(&source, shrinking));
-        candidates.into_iter().min_by_key(idle_loops).expect("there are two")
+        let mut workload = candidates.into_iter().min_by_key(idle_loops).expect("there are two");
+        workload.cover(&self.fast);
+        workload
     }
-}
 
-impl Optimized {
-    /// The nests of the source in order, as the fast version runs them on one thread.
-    pub fn estimate(&self, workload: &Workload) -> Vec<NestEstimate> {
-        let (written, uncoalesced, job) =
-            (counted_as_usual(&self.checked), FxHashMap::default(), self.job());
-        let source = Tree::new(&written, &uncoalesced, workload);
-        let fast = Tree::new(&self.fast, &self.plans.coalesced, workload);
-        let times = prices::times(job, &fast);
-        let mut copies: FxHashMap<Span, Vec<usize>> = FxHashMap::default();
-        for node in &fast.nodes {
-            for origin in node.writes().chain([node.stmt.span]) {
-                copies.entry(origin).or_default().push(node.index);
-            }
+    /// The vector loops that a call leaves to scalar code, by their origins.
+    pub fn bypassed_loops(&self, workload: &Workload) -> Vec<(Span, Bypass)> {
+        if self.plans.vector.values().all(|plan| tests(plan).is_empty()) {
+            return Vec::new();
         }
+        let tree = Tree::new(&self.fast, &self.plans, workload);
+        let bypass = |node: &Node| Some((node.stmt.span, node.count.bypass()?.cloned()));
+        tree.nodes.iter().filter(|it| it.stmt.span != Span::default()).filter_map(bypass).collect()
+    }
+
+    /// The nests of the source in order, as this version runs them on one thread.
+    pub fn estimate(&self, workload: &Workload) -> Vec<NestEstimate> {
+        let (written, unplanned) = (counted_as_usual(&self.checked), Plans::default());
+        let source = Tree::new(&written, &unplanned, workload);
+        let fast = Tree::new(&self.fast, &self.plans, workload);
+        let plans = prices::followed_plans(&self.plans, &fast);
+        let job = Job { plans: &plans, ..self.job() };
+        let (times, copies) = (prices::times(job, &fast), Copies::new(&source, &fast));
         let estimator =
             Estimator { optimized: self, job, source: &source, fast: &fast, times, copies };
         let mut nests = estimator.nests();
@@ -139,8 +180,7 @@ struct Estimator<'t, 'a> {
     source: &'t Tree<'a>,
     fast: &'t Tree<'a>,
     times: Vec<Time>,
-    /// For each statement and loop of the source, the fast loop of each copy.
-    copies: FxHashMap<Span, Vec<usize>>,
+    copies: Copies,
 }
 
 /// A part in the making.
@@ -188,19 +228,21 @@ impl Estimator<'_, '_> {
         let (inner, outer): (Vec<_>, Vec<_>) =
             self.source.nodes.iter().partition(|it| it.is_innermost);
         for node in inner.into_iter().chain(outer) {
+            let copies = |origin| self.copies.of(self.source, node, origin);
             let mut members: Vec<Span> =
-                node.writes().filter(|it| self.copies.contains_key(it)).collect();
+                node.writes().filter(|&it| !copies(it).is_empty()).collect();
             if members.is_empty() && node.is_innermost {
                 members.push(node.stmt.span);
             }
-            for member in members.into_iter().filter(|&member| seen.insert(member)) {
-                let Some(home) = self.home(member) else { continue };
+            let nest = self.source.root(node).stmt.span;
+            for member in members.into_iter().filter(|&member| seen.insert((nest, member))) {
+                let Some(home) = self.home(copies(member)) else { continue };
                 let at = groups.iter().position(|group| group.home == home).unwrap_or_else(|| {
                     groups.push(Group { home, members: Vec::new(), loops: Vec::new() });
                     groups.len() - 1
                 });
                 groups[at].members.push((member, node.index));
-                let unpaid = self.copies[&member]
+                let unpaid = copies(member)
                     .iter()
                     .filter(|&&it| !std::mem::replace(&mut is_charged[it], true));
                 groups[at].loops.extend(unpaid);
@@ -210,11 +252,11 @@ impl Estimator<'_, '_> {
         groups
     }
 
-    /// The fast loop in which most executions of a statement are.
-    fn home(&self, origin: Span) -> Option<usize> {
+    /// The fast loop in which most executions of a statement are, of those with `copies` of it.
+    fn home(&self, copies: &[usize]) -> Option<usize> {
         let executions =
             |run: &&[usize]| self.fast.nodes[run[0]].count.iterations * run.len() as f64;
-        let runs = self.copies.get(&origin)?.chunk_by(usize::eq).rev();
+        let runs = copies.chunk_by(usize::eq).rev();
         runs.max_by(|a, b| executions(a).total_cmp(&executions(b))).map(|run| run[0])
     }
 
@@ -253,7 +295,8 @@ impl Estimator<'_, '_> {
         for node in self.fast.nodes.iter().filter(|node| payers[node.index].is_none()) {
             let within =
                 |around: &Node| dearest(&mut self.fast.subtree(around).iter().map(|it| it.index));
-            let of_origin = || dearest(&mut self.copies[&node.stmt.span].iter().copied());
+            let alike = self.fast.nodes.iter().filter(|it| it.stmt.span == node.stmt.span);
+            let of_origin = || dearest(&mut alike.map(|it| it.index));
             if let Some(payer) = self.fast.ancestors(node).find_map(within).or_else(of_origin) {
                 groups[payer].loops.push(node.index);
             }
@@ -269,12 +312,14 @@ impl Estimator<'_, '_> {
         let depth = |node: &Node| self.source.ancestors(node).count() - 1;
         // The iterations of a short loop that was written out are too small a unit.
         let is_written_out = |node: &Node| {
-            !self.copies.contains_key(&node.stmt.span) && self.has_remark(node.stmt.span, "unroll")
+            self.copies.of(self.source, node, node.stmt.span).is_empty()
+                && self.has_remark(node.stmt.span, "unroll")
         };
         let unit = around.iter().rev().max_by_key(|node| (!is_written_out(node), depth(node)));
-        let unit = unit.expect("a statement is in a loop").stmt.span;
-        let counts =
-            self.source.nodes.iter().filter(|node| node.stmt.span == unit).map(|node| node.count);
+        let place = |node: &Node| (self.source.root(node).stmt.span, node.stmt.span);
+        let (nest, unit) = place(unit.expect("a statement is in a loop"));
+        let alike = self.source.nodes.iter().filter(|node| place(node) == (nest, unit));
+        let counts = alike.map(|node| node.count);
         let iterations: f64 =
             counts.filter(|count| count.runs()).map(|count| count.iterations).sum();
         let times = group.loops.iter().map(|&at| self.times[at]);
@@ -319,14 +364,32 @@ impl Estimator<'_, '_> {
             is_wavefront,
             is_threaded: path.clone().any(is_parallel),
             copies,
-            by_lane: vector.map_or(Vec::new(), |(own, _)| work_by_lane(self.job, own.stmt)),
+            by_lane: vector.map_or(Vec::new(), |(own, _)| self.by_lane(own.stmt)),
             has_vector_prepass: self.has_remark(unit, "distribute")
                 && in_lanes.clone().any(is_prepass),
             vector_if: in_lanes
                 .find_map(|it| it.count.needs)
                 .filter(|it| reads_only_inputs(&self.optimized.checked, it))
                 .cloned(),
+            tests: vector.map_or(Vec::new(), |(_, plan)| tests(plan)),
+            bypass: path.clone().find_map(|node| node.count.bypass()).map(Bypass::cloned),
         }
+    }
+
+    /// The tables of math functions do not count, since only rare arguments need them. All of an inlined
+    /// function has the origin of its call.
+    fn by_lane(&self, vector_loop: &Stmt) -> Vec<Span> {
+        let mut origins = work_by_lane(self.job, vector_loop);
+        walk::walk_places(std::slice::from_ref(vector_loop), &mut |place, _| {
+            let is_table =
+                matches!(self.job.kernel.arrays[place.array].storage, Storage::Constant(_));
+            let is_inlined =
+                || self.job.kernel.quote(place.span).is_some_and(|it| it.ends_with(')'));
+            if is_table && is_inlined() {
+                origins.retain(|&origin| origin != place.span);
+            }
+        });
+        origins
     }
 
     /// The source `loops` as they are nested around `home`, if that has them all in another order. One
@@ -366,6 +429,14 @@ impl Estimator<'_, '_> {
     fn has_remark(&self, origin: Span, pass: &str) -> bool {
         self.optimized.remarks.iter().any(|remark| remark.origin == origin && remark.pass == pass)
     }
+}
+
+/// The others, such as that a counter does not wrap, fail only for freak arguments.
+fn tests(plan: &VectorPlan) -> Vec<Bypass> {
+    let conditions = plan.body.entry_tests.iter().filter(|_| plan.body.may_be_bypassed);
+    let longest = i64::from(plan.lanes) - 1;
+    let distances = plan.body.distances.iter().map(|it| Bypass::Distance(it.clone(), longest));
+    conditions.cloned().map(Bypass::Test).chain(distances).collect()
 }
 
 fn is_parallel(node: &Node) -> bool {

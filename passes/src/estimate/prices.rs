@@ -24,8 +24,6 @@ pub(super) struct Time {
 pub(super) fn times(job: Job, tree: &Tree) -> Vec<Time> {
     let mut times =
         vec![Time { cycles: 0.0, bottleneck: Bottleneck::Instructions }; tree.nodes.len()];
-    let plans = with_epilogues_as_steps(job.plans, tree);
-    let job = Job { plans: &plans, ..job };
     for root in tree.nodes.iter().filter(|node| node.parent.is_none()) {
         for machine in itemize(job, root.stmt) {
             if let Some(node) = node_of(job, tree.subtree(root), machine.label) {
@@ -39,10 +37,15 @@ pub(super) fn times(job: Job, tree: &Tree) -> Vec<Time> {
     times
 }
 
+/// The plans as far as the call follows them. A loop that fails the tests of its plan is scalar.
+///
 /// Only the main loop of a plan is priced. Where that would miss much of a constant count, the price is
 /// that of single vectors.
-fn with_epilogues_as_steps(plans: &Plans, tree: &Tree) -> Plans {
+pub(super) fn followed_plans(plans: &Plans, tree: &Tree) -> Plans {
     let mut plans = plans.clone();
+    for node in tree.nodes.iter().filter(|node| node.count.bypass().is_some()) {
+        plans.vector.remove(&node.label);
+    }
     for node in tree.nodes.iter().filter(|node| has_constant_count(node.stmt)) {
         if let Some(plan) = plans.vector.get_mut(&node.label) {
             let steps =

@@ -3,11 +3,13 @@
 //! The bounds and the conditions around loops are evaluated in a few iterations of each loop, which
 //! stand for the rest. That follows triangles, tiles, epilogues and the versions for small sizes.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::loops::interpret::evaluate;
 use stripmine_ir::loops::{Block, Expr, For, Kernel, Label, Stmt, StmtKind, VarId, walk};
 use stripmine_ir::{Span, Value};
+use stripmine_vectorize::plan::{Plans, VectorPlan};
 
+use super::Bypass;
 use super::workload::{LARGE, Workload};
 
 /// The iterations of a loop that depend on data.
@@ -24,9 +26,16 @@ pub(super) struct Count<'a> {
     pub iterations: f64,
     /// A condition around it that is false in this call.
     pub needs: Option<&'a Expr>,
+    /// The iterations that a test of its plan leaves to the scalar loop, and one such test.
+    bypassed: (f64, Option<Bypass<&'a Expr>>),
 }
 
-impl Count<'_> {
+impl<'a> Count<'a> {
+    /// What keeps most of its iterations out of the vector loop, if anything does.
+    pub fn bypass(&self) -> Option<Bypass<&'a Expr>> {
+        self.bypassed.1.filter(|_| self.runs() && 2.0 * self.bypassed.0 > self.iterations)
+    }
+
     pub fn runs(&self) -> bool {
         self.iterations > UNTAKEN.sqrt()
     }
@@ -34,22 +43,25 @@ impl Count<'_> {
 
 pub(super) type Profile<'a> = FxHashMap<Label, Count<'a>>;
 
-/// `coalesced` has the loops that run in the place of some nests.
 pub(super) fn profile<'a>(
     kernel: &'a Kernel,
-    coalesced: &'a FxHashMap<Label, Stmt>,
+    plans: &'a Plans,
     workload: &Workload,
 ) -> Profile<'a> {
-    let known = workload.values.iter().copied().collect();
-    let mut profiler = Profiler { kernel, coalesced, known, counts: Profile::default() };
+    let (known, (guessed, counts)) =
+        (workload.values.iter().copied().collect(), Default::default());
+    let mut profiler = Profiler { kernel, plans, workload, known, guessed, counts };
     profiler.block(&kernel.body, Path { weight: 1.0, samples: 1, depth: 0, needs: None });
     profiler.counts
 }
 
-struct Profiler<'a> {
+struct Profiler<'a, 'w> {
     kernel: &'a Kernel,
-    coalesced: &'a FxHashMap<Label, Stmt>,
+    plans: &'a Plans,
+    workload: &'w Workload,
     known: FxHashMap<VarId, Value>,
+    /// The known variables whose values really depend on data.
+    guessed: FxHashSet<VarId>,
     counts: Profile<'a>,
 }
 
@@ -69,10 +81,11 @@ impl<'a> Path<'a> {
     }
 }
 
-impl<'a> Profiler<'a> {
+impl<'a> Profiler<'a, '_> {
     fn block(&mut self, block: &'a [Stmt], path: Path<'a>) {
         for stmt in block {
-            let stmt = stmt.label().and_then(|label| self.coalesced.get(&label)).unwrap_or(stmt);
+            let stmt =
+                stmt.label().and_then(|label| self.plans.coalesced.get(&label)).unwrap_or(stmt);
             match &stmt.kind {
                 StmtKind::Let(var, value) | StmtKind::Assign(var, value)
                     if !value.ty.is_float() =>
@@ -80,6 +93,9 @@ impl<'a> Profiler<'a> {
                     // A size that is loaded once, as from a struct, is as large as the others.
                     let is_size = path.depth == 0 && value.ty.bytes() >= 4 && value.reads_memory();
                     let guess = is_size.then(|| Value::integer(value.ty, LARGE.into()));
+                    if is_size || !walk::reads_only(value, |own| !self.guessed.contains(&own)) {
+                        self.guessed.insert(*var);
+                    }
                     self.set(*var, self.value(value).or(guess));
                 }
                 StmtKind::If { condition, then, otherwise } => {
@@ -96,7 +112,7 @@ impl<'a> Profiler<'a> {
 
     fn branch(&mut self, condition: &'a Expr, arms: [&'a Block; 2], path: Path<'a>) {
         let holds = if is_fallback(arms[1]) {
-            Some(true)
+            Some(self.workload.on_entry(self.kernel, condition).is_none_or(Value::is_true))
         } else {
             self.value(condition).map(Value::is_true)
         };
@@ -132,6 +148,15 @@ impl<'a> Profiler<'a> {
         }
         let trips = (length - 1) / step.abs() + 1;
         self.count(label, trips as f64, path);
+        if let Some(plan) =
+            self.plans.vector.get(&label).filter(|_| self.workload.arguments.is_some())
+        {
+            self.set(var, Some(Value::from(start as i64)));
+            if let Some(bypass) = self.bypass(plan) {
+                let bypassed = &mut self.counts.entry(label).or_default().bypassed;
+                *bypassed = (bypassed.0 + path.weight * trips as f64, Some(bypass));
+            }
+        }
         if !walk::has_loops(body) {
             return;
         }
@@ -143,6 +168,30 @@ impl<'a> Profiler<'a> {
             self.block(body, Path { samples, depth: path.depth + 1, ..path.times(share) });
             self.forget_assigned(body);
         }
+    }
+
+    /// The test at the start of a vector loop that this call fails.
+    fn bypass(&self, plan: &'a VectorPlan) -> Option<Bypass<&'a Expr>> {
+        let failed =
+            |test: &'a Expr| (!self.certain(test)?.is_true()).then_some(Bypass::Test(test));
+        let too_short = |distance: &'a Expr| {
+            let value = self.certain(distance)?.as_i64();
+            (1..plan.lanes.into()).contains(&value).then_some(Bypass::Distance(distance, value))
+        };
+        let tests = plan.body.entry_tests.iter().filter_map(failed);
+        tests.chain(plan.body.distances.iter().filter_map(too_short)).next()
+    }
+
+    /// The value of `expr`, unless it depends on data.
+    fn certain(&self, expr: &Expr) -> Option<Value> {
+        let mut expr = expr.clone();
+        expr.walk_mut(&mut |part| {
+            let var = part.as_var().filter(|var| !self.guessed.contains(var));
+            if let Some(&value) = var.and_then(|var| self.known.get(&var)) {
+                *part = Expr::constant(value);
+            }
+        });
+        self.workload.on_entry(self.kernel, &expr)
     }
 
     fn repeat(&mut self, label: Label, body: &'a [Stmt], trips: f64, path: Path<'a>) {

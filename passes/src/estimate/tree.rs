@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use stripmine_ir::Span;
 use stripmine_ir::loops::{Kernel, Label, Stmt, StmtKind};
+use stripmine_vectorize::plan::Plans;
 
 use super::Workload;
 use super::profile::{Count, Profile, profile};
@@ -30,17 +31,17 @@ impl Node<'_> {
             |stmt: &&&Stmt| matches!(stmt.kind, StmtKind::Assign(..) | StmtKind::Store(..));
         self.own.iter().filter(writes).map(|stmt| stmt.span)
     }
+
+    /// Those, and its own.
+    pub fn origins(&self) -> impl Iterator<Item = Span> {
+        self.writes().chain([self.stmt.span])
+    }
 }
 
 impl<'a> Tree<'a> {
-    /// `coalesced` has the loops that run in the place of some nests.
-    pub fn new(
-        kernel: &'a Kernel,
-        coalesced: &'a FxHashMap<Label, Stmt>,
-        workload: &Workload,
-    ) -> Self {
+    pub fn new(kernel: &'a Kernel, plans: &'a Plans, workload: &Workload) -> Self {
         let mut tree = Tree { nodes: Vec::new() };
-        tree.add(&kernel.body, None, coalesced, &profile(kernel, coalesced, workload));
+        tree.add(&kernel.body, None, &plans.coalesced, &profile(kernel, plans, workload));
         tree
     }
 

@@ -1,7 +1,7 @@
 //! The call that an estimate is for.
 
 use rustc_hash::FxHashSet;
-use stripmine_ir::loops::interpret::Argument;
+use stripmine_ir::loops::interpret::{Argument, evaluate_on_entry};
 use stripmine_ir::loops::{
     Expr, ExprKind, Kernel, Param, StmtKind, VarId, walk, walk_exprs, walk_stmts,
 };
@@ -11,6 +11,8 @@ use stripmine_ir::{BinOp, Value};
 pub(super) const LARGE: i64 = 960;
 /// What an offset, a radius or a stride is taken to be. It is no special case of any pass.
 const SMALL: i64 = 5;
+/// What an input is taken to be that only the passes made a bound of, such as a period.
+const MEDIUM: i64 = 64;
 
 /// The values of the inputs that decide how often each loop runs.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub struct Workload {
     pub(super) values: Vec<(VarId, Value)>,
     /// Whether they are those of a real call, so that the size of its data is known.
     pub is_real: bool,
+    /// Those of the call, if one was given. They also tell where its arrays lie.
+    pub(super) arguments: Option<Vec<Argument>>,
 }
 
 impl Workload {
@@ -27,7 +31,7 @@ impl Workload {
             (Param::Scalar(var), &Argument::Scalar(value)) => Some((var, value)),
             _ => None,
         });
-        Workload { values: values.collect(), is_real: true }
+        Workload { values: values.collect(), is_real: true, arguments: Some(arguments.to_vec()) }
     }
 
     /// A call with long loops. The first size is `shrinking` times the second, and so on.
@@ -49,7 +53,25 @@ impl Workload {
             is_real &= var.fixed.is_some() || guess.is_none();
             values.extend(var.fixed.or(guess).map(|value| (input, value)));
         }
-        Workload { values, is_real }
+        Workload { values, is_real, arguments: None }
+    }
+
+    /// Gives a value to each further input that a loop of the `optimized` kernel is bounded by.
+    pub(super) fn cover(&mut self, optimized: &Kernel) {
+        let [starts, limits] = bounds(optimized);
+        for input in optimized.scalar_inputs() {
+            let ty = optimized.vars[input].ty;
+            let is_bound = starts.contains(&input) || limits.contains(&input);
+            if is_bound && ty.is_integer() && self.value(input).is_none() {
+                self.values.push((input, Value::integer(ty, MEDIUM.into())));
+                self.is_real = false;
+            }
+        }
+    }
+
+    /// The value of an expression of the inputs and their addresses, if a call was given.
+    pub(super) fn on_entry(&self, kernel: &Kernel, expr: &Expr) -> Option<Value> {
+        evaluate_on_entry(kernel, expr, self.arguments.as_ref()?)
     }
 
     pub fn value(&self, input: VarId) -> Option<Value> {
@@ -58,7 +80,7 @@ impl Workload {
 
     pub(crate) fn with(&self, input: VarId, value: Value) -> Workload {
         let others = self.values.iter().copied().filter(|own| own.0 != input);
-        Workload { values: others.chain([(input, value)]).collect(), is_real: self.is_real }
+        Workload { values: others.chain([(input, value)]).collect(), ..self.clone() }
     }
 }
 

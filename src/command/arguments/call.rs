@@ -140,11 +140,7 @@ impl<'s> Call<'s> {
 
     /// With each array as its offset in the memory of the call.
     pub fn arguments(&self) -> Vec<Argument> {
-        let parameters = self.places.iter().enumerate().map(|(index, place)| {
-            self.binding.scalar(index).map_or(Argument::Array(place.start), Argument::Scalar)
-        });
-        let sizes = self.sizes().into_iter().map(|(_, size)| Argument::Scalar(size.into()));
-        parameters.chain(sizes).collect()
+        arguments(&self.binding, &self.places)
     }
 
     /// Tells the user of each guard that this call fails.
@@ -184,7 +180,15 @@ impl<'s> Call<'s> {
     }
 }
 
-fn lay_out(
+pub(super) fn arguments(binding: &Binding, places: &[Range<usize>]) -> Vec<Argument> {
+    let parameters = places.iter().enumerate().map(|(index, place)| {
+        binding.scalar(index).map_or(Argument::Array(place.start), Argument::Scalar)
+    });
+    let sizes = (0..binding.signature().sizes().count()).filter_map(|size| binding.size(size));
+    parameters.chain(sizes.map(|size| Argument::Scalar(size.into()))).collect()
+}
+
+pub(super) fn lay_out(
     binding: &Binding,
     forms: &[Option<Form>],
     shifts: &[usize],

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use crate::raw::Binding;
 use crate::{Access, Scalar, Signature, Value};
+use stripmine_ir::loops::interpret::Argument;
 
 pub use call::Call;
 pub use defaults::Defaults;
@@ -86,6 +87,25 @@ impl Inputs {
 
     /// Makes the arguments of one call. The defaults that it took are in [`Call::defaulted`].
     pub fn call<'s>(&self, signature: &'s Signature, defaults: &Defaults) -> Result<Call<'s>> {
+        let (Gathered { binding, forms }, defaulted) = self.gather(signature, defaults)?;
+        let mut call = Call::new(binding, &forms, &self.shifts(signature, defaults)?, self.seed)?;
+        call.defaulted = defaulted;
+        Ok(call)
+    }
+
+    /// The [arguments](Call::arguments) of that call, without making its arrays.
+    pub fn arguments(&self, signature: &Signature, defaults: &Defaults) -> Result<Vec<Argument>> {
+        let (Gathered { binding, forms }, _) = self.gather(signature, defaults)?;
+        let places = call::lay_out(&binding, &forms, &self.shifts(signature, defaults)?)?;
+        Ok(call::arguments(&binding, &places))
+    }
+
+    /// Also gives the defaults that it took.
+    fn gather<'s>(
+        &self,
+        signature: &'s Signature,
+        defaults: &Defaults,
+    ) -> Result<(Gathered<'s>, Vec<String>)> {
         let forms = signature.parameters().iter().map(|_| None).collect();
         let mut gathered = Gathered { binding: Binding::new(signature), forms };
         let mut explicit = self.explicit(signature)?;
@@ -100,12 +120,12 @@ impl Inputs {
         gathered.complete_arrays(self.random || (defaults.are_present() && !has_data))?;
         gathered.complete_pointers(defaults)?;
         gathered.binding.resolve()?;
+        Ok((gathered, defaulted))
+    }
 
+    fn shifts(&self, signature: &Signature, defaults: &Defaults) -> Result<Vec<usize>> {
         let misalign = self.misalign.as_ref().or(defaults.misalign.as_ref());
-        let shifts = misalign.unwrap_or(&Misalign::default()).shifts(signature)?;
-        let mut call = Call::new(gathered.binding, &gathered.forms, &shifts, self.seed)?;
-        call.defaulted = defaulted;
-        Ok(call)
+        misalign.unwrap_or(&Misalign::default()).shifts(signature)
     }
 
     /// The names that the command line and `--inputs` have values for.

@@ -56,15 +56,17 @@ impl Omissions {
 
     /// The end of an explanation: what was left out, and how the loops fared.
     pub fn text(&self, source: &Source, explanations: &[Explanation]) -> String {
-        let [vectorized, scalar, omitted] = self.tally(explanations);
+        let [vectorized, scalar, others, omitted] = self.tally(explanations);
         let mut text: String = self.lines(source).map(|line| line + "\n").collect();
         if !text.is_empty() {
             text.push('\n');
         }
-        let total = count(vectorized + scalar + omitted, "loop");
-        text + &format!(
-            "{total}: {vectorized} vectorized, {scalar} left scalar, {omitted} not translated\n"
-        )
+        let total = count(vectorized + scalar + others + omitted, "loop");
+        text += &format!("{total}: {vectorized} vectorized, ");
+        if others > 0 {
+            text += &format!("{others} unrolled or nested with a vector loop, ");
+        }
+        text + &format!("{scalar} left scalar, {omitted} not translated\n")
     }
 
     /// Adds the same to an explanation in JSON.
@@ -83,11 +85,11 @@ impl Omissions {
                 "reason_line": source.position(omission.cause).line,
             })
         };
-        let [vectorized, scalar, omitted] = self.tally(explanations);
+        let [vectorized, scalar, others, omitted] = self.tally(explanations);
         let mut document: Value = serde_json::from_str(document).expect("a report is valid JSON");
         document["not_translated"] = self.0.iter().map(entry).collect();
         document["loops"] =
-            json!({"vectorized": vectorized, "scalar": scalar, "not_translated": omitted});
+            json!({"vectorized": vectorized, "scalar": scalar + others, "not_translated": omitted});
         format!("{document:#}\n")
     }
 
@@ -109,21 +111,24 @@ impl Omissions {
         })
     }
 
-    /// A loop that is inlined into several kernels counts once, as vectorized if it is so in any.
-    fn tally(&self, explanations: &[Explanation]) -> [u64; 3] {
-        let mut loops: HashMap<(Option<&str>, usize, &str, usize), bool> = HashMap::new();
+    /// The loops that are vectorized, that have scalar work, that are neither, and that are omitted.
+    /// One that is inlined into several kernels counts once, as the first of those that it is in any.
+    fn tally(&self, explanations: &[Explanation]) -> [u64; 4] {
+        let mut loops: HashMap<(Option<&str>, usize, &str, usize), usize> = HashMap::new();
         for explanation in explanations {
             // Loops that one line spells alike are told apart by their order.
             let mut seen: HashMap<(usize, &str), usize> = HashMap::new();
             for it in &explanation.loops {
                 let order =
                     seen.entry((it.line, &it.header)).and_modify(|order| *order += 1).or_default();
-                *loops.entry((it.file.as_deref(), it.line, &it.header, *order)).or_default() |=
-                    it.vector.is_some();
+                let class =
+                    if it.vector.is_some() { 0 } else { 2 - usize::from(it.has_scalar_work) };
+                let entry = loops.entry((it.file.as_deref(), it.line, &it.header, *order));
+                entry.and_modify(|old| *old = class.min(*old)).or_insert(class);
             }
         }
-        let vectorized = loops.values().filter(|&&is_vectorized| is_vectorized).count();
+        let of_class = |class| loops.values().filter(|&&it| it == class).count();
         let omitted = self.0.iter().filter(|omission| omission.kind == OmissionKind::Loop).count();
-        [vectorized, loops.len() - vectorized, omitted].map(|number| number as u64)
+        [of_class(0), of_class(1), of_class(2), omitted].map(|number| number as u64)
     }
 }

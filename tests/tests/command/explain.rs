@@ -116,6 +116,7 @@ fn work_that_goes_lane_by_lane_is_called_that() {
             .take()
     };
     assert_eq!(by_lane("y[i] = t[i];"), json!([]));
+    assert_eq!(by_lane("y[i] = cos(y[i]);"), json!([]));
     assert_eq!(by_lane("q[i] = q[i] / d[i];"), json!(["q[i] / d[i]"]));
     assert_eq!(by_lane("y[at[i]] += 1.0;"), json!(["y[at[i]]"]));
     assert_eq!(by_lane("y[i] = t[100 * i];"), json!(["t[100 * i]"]));
@@ -236,6 +237,66 @@ fn loops_in_headers_and_macros_are_reported_where_they_are_written() {
     assert_eq!(loops(2), json!([["k.h", 6, true, "a[i]"], ["k.h", 7, false, "*s"]]));
     assert!(explain(&folder, "k.c --kernel user").contains("--> k.h\n    2 | for (int i"));
     assert!(explain(&folder, "k.c --kernel user --format html").contains(" *= 2;"));
+}
+
+#[test]
+fn a_function_that_is_inlined_twice_gets_a_verdict_in_each_nest() {
+    let Some(folder) = c_file(
+        "static float dot(int n, const float *a, const float *b) {
+             float s = 0;
+             for (int i = 0; i < n; i++) s += a[i] * b[i];
+             return s;
+         }
+         float both(int n, int m, const float *a, const float *b, float *c) {
+             float energy = dot(n, a, a);
+             for (int i = 0; i < m; i++) c[i] = dot(n, a, b + i);
+             return energy;
+         }",
+    ) else {
+        return;
+    };
+    let nests = nests(&folder, "k.c --kernel both");
+    let [alone, inside] = [0, 1].map(|at| &nests[at]["verdicts"][0]);
+    assert!(alone["reason"].as_str().unwrap().contains("floating-point sum"), "{alone}");
+    let form = inside["form"].as_str().unwrap();
+    assert!(form.starts_with("vectorized along the outer loop"), "{inside}");
+    assert!(inside["cycles"].as_f64().unwrap() < 1.0, "{inside}");
+}
+
+#[test]
+fn a_period_that_a_pass_makes_a_bound_of_does_not_inflate_the_estimate() {
+    let source = "kernel k(w: i64, q: f32[n], s: f32[m], y: out f32[n]) {
+        for i in 0..n { y[i] = q[i] * s[i / w]; }
+    }";
+    let verdict = verdict(source, "");
+    assert!(verdict["lanes"] == 8 && verdict["cycles"].as_f64().unwrap() < 1.0, "{verdict}");
+}
+
+#[test]
+fn reports_on_c_have_its_members_and_none_of_the_arithmetic_of_guards() {
+    let Some(folder) = c_file(
+        "struct image { int w, h; unsigned char *data; };
+         void invert(struct image *im) {
+             for (int y = 1; y <= im->h; y++)
+                 for (int x = 0; x < im->w; x++) im->data[(y - 1) * im->w + x] ^= 255;
+         }
+         void add(int h, int w, float *a) {
+             for (int y = 0; y < h; y++) for (int x = 0; x < w; x++) a[y * w + x] += x;
+         }
+         void count(int n, const unsigned char *p, int *bins) { for (int i = 0; i < n; i++) bins[p[i]]++; }",
+    ) else {
+        return;
+    };
+    let text = on_one_line(&explain(&folder, "k.c -v"));
+    for expected in [
+        "the stores to `im->data`",
+        "`a` has at least `h * w` elements",
+        "reason: `bins[p[i]]` may read what `bins[p[i]]` wrote",
+        "5 loops: 2 vectorized, 2 unrolled or nested with a vector loop, 1 left scalar",
+    ] {
+        assert!(text.contains(expected), "no {expected} in {text}");
+    }
+    assert!(!text.contains("21474"), "{text}");
 }
 
 fn names(text: &str) -> impl Iterator<Item = &str> {

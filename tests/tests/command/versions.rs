@@ -35,6 +35,11 @@ fn versions(folder: &Folder, call: &str) -> Value {
     [call].into_iter().chain(nests).map(|it| it["version"].clone()).collect()
 }
 
+fn nest(folder: &Folder, call: &str) -> Value {
+    let line = format!("explain k.loop --simd 256 --format json --kernel {call}");
+    folder.stripmine(&line).json()["kernels"][0]["nests"][0].take()
+}
+
 #[test]
 fn an_overlap_slows_only_the_nest_that_touches_both_arrays() {
     let folder = Folder::new(KERNELS);
@@ -81,6 +86,54 @@ fn a_loaded_size_is_tested_where_its_nest_starts() {
     assert_eq!(versions(&folder, "loaded m=50"), json!(["fast", "undecided"]));
     let optimized = folder.stripmine("compile k.loop --kernel loaded --emit loop").ok();
     assert!(optimized.contains("if n <= m"), "{optimized}");
+}
+
+#[test]
+fn a_loop_that_fails_its_own_test_is_called_scalar() {
+    let folder = Folder::new(
+        "kernel shift(k: i64, n: i64, a: mut f32[m]) { for i in 0..n { a[i + k] = a[i] * 2.0; } }
+         kernel rows(to: i64, from: i64, a: mut f32[n, m]) {
+             for j in 1..m { a[to, j] = a[from, j - 1] + 1.0; }
+         }
+         kernel loaded(at: i64[2], a: mut f32[n, m]) {
+             let to = at[0];
+             let from = at[1];
+             for j in 1..m { a[to, j] = a[from, j - 1] + 1.0; }
+         }",
+    );
+    let summary = |call: &str| {
+        let nest = nest(&folder, call);
+        json!([nest["verdicts"][0]["form"], nest["advice"]])
+    };
+    let shifts = json!(["vectorized in 8 lanes if `k` is not between 1 and 7", []]);
+    assert_eq!(summary("shift"), shifts);
+    for (k, expected) in [(0, &shifts), (1, &json!(["scalar", []])), (8, &shifts)] {
+        assert_eq!(&summary(&format!("shift n=900 m=1000 k={k}")), expected, "{k}");
+    }
+    let rows = json!(["vectorized in 8 lanes if `to != from`", []]);
+    assert_eq!(summary("rows n=4 m=900 to=1 from=2"), rows);
+    assert_eq!(summary("rows n=4 m=900 to=1 from=1"), json!(["scalar", []]));
+    assert_eq!(nest(&folder, "loaded n=4 m=900")["verdicts"][0]["lanes"], 8);
+    folder
+        .run("--kernel rows n=4 m=900 to=1 from=1 a=ones")
+        .notes("the loop in line 3 is scalar, because its vector code needs `to != from`");
+}
+
+#[test]
+fn the_verdict_on_overlapping_arrays_is_that_of_the_plain_version() {
+    let folder = Folder::new(
+        "kernel k(c: i64, x: f32[n], y: mut f32[m]) { for i in 0..c { y[i] = x[i] * 2.0; } }",
+    );
+    let lanes = |y: &str| {
+        nest(&folder, &format!("k c=900 n=1000 m=900 y={y}"))["verdicts"][0]["lanes"].take()
+    };
+    assert_eq!(["zeros", "@x+1", "@x+40"].map(lanes), [8, 1, 8]);
+}
+
+#[test]
+fn a_call_is_explained_without_making_its_arrays() {
+    let folder = Folder::new(KERNELS);
+    assert_eq!(versions(&folder, "two n=1e13 m=1e13 k=1e13"), json!(["fast", "fast", "fast"]));
 }
 
 #[test]
