@@ -114,7 +114,7 @@ def copy(c: Context, source: View, order: Sequence[int] | None = None) -> View:
 
 def item(c: Context, view: View, at: Sequence[Scalar]) -> Value:
     """An element, by subscripts that are known to be valid."""
-    return load(c, views.element(c, view, at))
+    return c.quoting(view, load, views.element(c, view, at))
 
 
 def load(c: Context, view: View) -> Value:

@@ -169,7 +169,10 @@ class Context:
         if frame.has_origins:
             self.node, self.b.origin = node, self._origin(node)
         try:
-            return translate(self, *args)
+            result = translate(self, *args)
+            if frame.has_origins and isinstance(result, View):
+                result.node = node
+            return result
         except Refusal as refusal:
             text = frame.definition.text
             line = text.lines[node.lineno - text.first_line].strip()
@@ -177,6 +180,13 @@ class Context:
         finally:
             if frame.has_origins:
                 self.node, self.b.origin = outer, self._origin(outer)
+
+    def quoting(self, view: View, translate: Callable[..., T], *args: Any) -> T:
+        """Gives `translate(self, *args)`, with the expression that gave `view` as its origin."""
+        self.b.origin = self._origin(view.node or self.node)
+        result = translate(self, *args)
+        self.b.origin = self._origin(self.node)
+        return result
 
     # Statements.
 

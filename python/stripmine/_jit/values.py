@@ -169,6 +169,8 @@ class View:
     read_only: str | None = None
     # The subscripts and extents that nothing has checked, as no element was touched yet.
     unchecked: tuple[tuple[Scalar, Scalar], ...] = field(default=(), compare=False)
+    # The expression that last gave it, by which reports quote the loads of its elements.
+    node: Any = field(default=None, compare=False)
 
     @property
     def shape(self) -> tuple[Scalar, ...]:
