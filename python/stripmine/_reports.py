@@ -49,7 +49,7 @@ class Explanation(_Report):
             )
 
         lines = [f"  line {it['line']}: `{it['expression']}` {fate(it)}" for it in self.arrays]
-        return ["\n".join(lines)] * bool(lines) + super()._remarks()
+        return (["\n".join(lines)] if lines else []) + super()._remarks()
 
     @property
     def verbose(self) -> str:

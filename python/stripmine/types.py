@@ -121,7 +121,7 @@ __all__ = ["from_dtype", "optional", "void"]
 __all__ += [name for name, value in list(globals().items()) if isinstance(value, Number)]
 
 
-def is_numbas(value: object) -> bool:
+def is_numba_type(value: object) -> bool:
     return type(value).__module__.startswith("numba.core.types")
 
 
@@ -135,7 +135,7 @@ def as_type(value: Any) -> Type:
         return Optional(as_type(value.type))
     if isinstance(value, Type):
         return value
-    if not is_numbas(value):
+    if not is_numba_type(value):
         raise TypeError(f"expected a type such as `float64[:]`, but this is {value!r}")
     classes = {base.__name__ for base in type(value).__mro__}
     if classes & {"Boolean", "Number", "NPDatetime", "NPTimedelta"}:

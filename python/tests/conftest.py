@@ -5,7 +5,7 @@ import runpy
 import pytest
 from agreement import OPERANDS, assert_agrees
 
-PRELUDE = "import cmath, math\nimport numpy as np\nfrom stripmine import jit\n"
+PRELUDE = "import cmath, heapq, math\nimport numpy as np\nfrom stripmine import jit\n"
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """Whole-array code and NumPy's functions, against NumPy. Each line is a snippet."""
 
+import inspect
 from unittest.mock import ANY
 
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_same, fresh
 from stripmine import jit
+from stripmine._jit import registry
 
 ELEMENTWISE = """
 x * y + 2 - x / y, -x, abs(x), x // y, x % y, y**h, x**2.0, y**-1.5
@@ -29,6 +31,8 @@ np.maximum(x, 0, out=x); np.where(x > 0, 1 // ints, 0), (ints != 0) & (7 % ints 
 x32.mean(), x32.sum() * x32, x32 / x32.max(), x32 * x32[0], x32 + np.sqrt(2), x32 * np.pi, x32 / len(x32), x32 ** n
 ints * ints[0], octets + octets.max(), octets * np.uint8(2), ints + np.int64(1), octets - octets.sum(), ints * x32[0]
 x.clip(min=0), np.clip(x, max=h), np.array(x, copy=True), a.flatten(order="F"), a.ravel("F")
+x**n, x ** (n - 1), y ** (h - 0.25), x32 ** (n - 2), y ** (2 - n), np.array([-np.inf, h]) ** 0.5
+np.clip(octets.astype(np.uint64), -1, 99), np.modf(x * 9), np.fix(x), round(x32[0], 2) * x32
 """
 VIEWS = """
 x[::2], x[::-1], x[15:2:-n], x[-n:], x[30:], x[n:n], a[1::2, ::-1], a[-1], a[:, n]
@@ -39,6 +43,8 @@ a.strides, strided.strides, fortran.shape, cube.size, x32.nbytes, x.view(np.int6
 a.reshape(-1)[::7] = 0; a.T[1] = x[:5]; np.fill_diagonal(b, h); z.imag[:] = 1
 np.lib.stride_tricks.sliding_window_view(x, 4).sum(1), np.broadcast_to(x, (2, 21)) + 1
 x[-n:][::-1][:2] = 1; x[n:-n:-1], x[-99:99:5], x[5:1], x[20:-99:-7], x[:0].sum(), x[5:][-99:]
+np.ascontiguousarray(a[:, :6])[0] = 1; np.ascontiguousarray(b[:, :3])[0] = 1; np.rot90(a, -1)
+np.zeros_like(fortran).strides, np.ones_like(fortran).strides, np.array(fortran).strides
 """
 SELECTIONS = """
 x[x > 0], a[a > 0], a[a[:, 0] > 0], a[:, a[0] > 0], x[x > 9], x[(x > 0) & (y > 1)].sum()
@@ -48,6 +54,8 @@ x[x < 0] = 0; a[a > 1] *= 2; y[ints > 0] = x[ints > 0]; fortran[a[:, 0] > 0] = a
 x[picks] = y[:5]; y[picks] += 1; a[picks, 1] = h; ints[ints % 21] = ints
 np.nonzero(ints), np.nonzero(a > 0), np.where(x > 0), np.flatnonzero(a > 1), np.argwhere(a > 1)
 np.add.at(x, picks, y[:5]); np.putmask(y, x > 0, 0.0)
+np.putmask(a, a > 0, a[:, :1]); np.fill_diagonal(b, x[:3]); np.copyto(x, x[::-1], where=x > 0)
+np.select([x > 0, x > -1], [x32, 1], h), a[np.ix_([0, 1], a[0] > 0)], a[np.triu_indices(4, 1)]
 """
 OVERLAPS = """
 x[1:] += x[:-1]; y[:-1] -= y[1:]; x32[::-1] = x32; ints[1:-1] = ints[:-2] + ints[2:]
@@ -64,6 +72,10 @@ np.outer(x, ints), np.diff(x), np.diff(a, 2, 0), np.roll(x, n), np.roll(a, -7, 1
 np.concatenate((x, ints)), np.concatenate([a, fortran], 1), np.stack((x, y), 1), np.append(x, h)
 np.vstack((a, a[0])), np.hstack((x, y)), np.column_stack((x, y)), np.tile(x, 2), np.repeat(x, n)
 np.triu(a), np.tril(a, -1), np.diag(x), np.meshgrid(x, picks)[1], np.zeros((2, n), order="F")
+np.meshgrid(x, picks, y[:2]), np.indices((2, n)), np.resize(x, (5, 6)), np.kron(a, fortran)
+np.repeat(fortran, n, 0), np.repeat(picks, np.arange(5)), np.diff(a, 2, 0, prepend=h, append=a[:1])
+np.pad(a, ((1, 2), (0, 3)), constant_values=h), np.pad(ints, 25, "wrap"), np.pad(x, n, "edge")
+np.pad(a, (7, 2), "reflect"), np.pad(x[:n], 8, "symmetric")
 """
 REDUCTIONS = """
 x.sum(), ints.sum(), octets.sum(), (x > 0).sum(), y.prod(), x.min(), ints.max(), np.ptp(x)
@@ -80,8 +92,27 @@ np.linalg.norm(x), np.linalg.norm(a), np.linalg.norm(a, axis=1), np.linalg.norm(
 np.linalg.norm(x, np.inf), np.cross(a[:, :3], x[:3]), np.convolve(x, y[:4], "same")
 sum(x), min(x), max(ints), any(x > 1), all(y > 0), np.add.reduce(a), np.add.outer(x, picks)
 empty.mean(0), empty.sum(), empty @ b, empty.T @ empty, np.sort(empty), empty.cumsum(), np.diff(empty, 1, 0)
+np.cov(x), np.cov(a, rowvar=False, bias=True), np.cov(z, z * z), np.corrcoef(x, ints)
+"""
+PRODUCTS = """
+t = np.sin(np.arange(5050.0)).reshape(101, 50); t @ t.T, t @ t[::-1].T, t @ t[0]
+t = np.exp(1j * np.arange(450.0)).reshape(50, 9); t @ t[:7].T
+t = np.arange(n * 9000, dtype=np.float32).reshape(n, -1) % 5; t @ t.T, t @ t[0], t[0] @ t[1]
+"""
+SIGNALS = """
+np.convolve(x[:4], y, "same"), np.convolve(x, y, "valid"), np.convolve(y, [h, np.inf])
+np.correlate(x[:4], y, "same"), np.correlate(z, z[:4], "full")
+np.gradient(a, h, 2), np.gradient(ints), np.trapezoid(a, dx=h, axis=0), np.trapezoid(x, y)
+np.polyval(y[:n], x), np.hanning(8), np.hamming(1), np.blackman(n), np.interp(x, [0, 1], [2, 3], 7, 9)
 """
 ORDER = """
+np.sort(np.partition(x, 4)[:5]), np.partition(holes, -2, 1)[:, -2]
+order = np.argpartition(ints, 9); np.sort(ints[order[:10]]), ints[order[9]], np.bincount(order)
+np.unique(holes.round(), True, True, True)
+np.setdiff1d(ints, picks), np.isin(ints, picks, invert=True)
+np.percentile(a, [10, 50], 1), np.quantile(a, [0.1], keepdims=True)
+np.histogram(ints, 17), np.histogram(x, 4, (-1, 1), weights=y), np.histogram(x, [0, h, 2], density=True)
+np.histogram(np.arange(101) / 100, 50), np.histogram(np.arange(101) * 0.01, 100)
 np.sort(np.sin(np.arange(900) ** 2)), np.sort(holes, 0)
 np.argsort(np.arange(900) * 7919 % 101 - 50, kind="stable")
 x32.sort(); np.unique(ints)
@@ -93,7 +124,8 @@ np.interp(x, np.arange(21) / 9 - 1, y), np.digitize(x, np.array([-1.0, 0.0, 1.0]
 np.searchsorted(np.sort(holes, None), holes), np.searchsorted(x[:0], h)
 np.searchsorted(np.sort(holes, None), holes, "right")
 """
-SNIPPETS = ELEMENTWISE + VIEWS + SELECTIONS + OVERLAPS + CREATION + REDUCTIONS + ORDER
+SNIPPETS = ELEMENTWISE + VIEWS + SELECTIONS + OVERLAPS + CREATION
+SNIPPETS += REDUCTIONS + PRODUCTS + SIGNALS + ORDER
 
 
 @pytest.mark.parametrize("source", list(filter(None, SNIPPETS.splitlines())))
@@ -123,6 +155,9 @@ def test_agrees_with_numpy(check, source):
         "x[:4][picks + 1]",
         "(x + 1)[21]",
         "octets + 300",
+        "np.histogram(x, [1, 0, 2])",
+        "np.average(a, 0, y[:1])",
+        "np.pad(x, -n)",
     ],
 )
 def test_raises_what_numpy_does(snippet, source):
@@ -209,6 +244,32 @@ def test_a_long_sum_of_singles_is_as_accurate_as_numpys():
     terms = np.broadcast_to(np.float32(0.1), 10**8)
     total, exact = jit(lambda x: x.sum())(terms), float(np.float32(0.1)) * 10**8
     assert abs(total - exact) <= max(abs(terms.sum(dtype="f4") - exact), exact * 2**-24)
+
+
+def test_long_products_of_singles_are_accurate():
+    products = jit(lambda x: ((x.T @ x)[0, 0], (x[:, 0] @ x)[0], x[:, 0] @ x[:, 1]))
+    terms = np.full((10**6, 2), 0.1, np.float32)
+    np.testing.assert_allclose(products(terms), 10**4, rtol=2e-4)
+
+
+def test_a_product_of_reshaped_arrays_is_tiled():
+    product = jit(lambda a, b: a.reshape(-1, 64) @ b.reshape(64, -1))
+    assert "tiled" in str(product.explain(np.ones(2**14), np.ones(2**14)))
+
+
+def test_arguments_by_position_mean_what_they_do_in_numpy():
+    def positional(function):
+        parameters = inspect.signature(function).parameters.values()
+        return [it.name for it in parameters if it.kind <= it.POSITIONAL_OR_KEYWORD]
+
+    compared = 0
+    for name, routine in registry.FUNCTIONS.items():
+        theirs = getattr(np, name[3:], None) if name.startswith("np.") else None
+        is_written_in_python = inspect.isfunction(inspect.unwrap(theirs))
+        if registry.is_routine(routine) and is_written_in_python:
+            ours, compared = positional(routine)[1:], compared + 1
+            assert ours == positional(theirs)[1 : len(ours) + 1], name
+    assert compared > 100
 
 
 def test_an_array_that_a_loop_rebinds_is_fused():

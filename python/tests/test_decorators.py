@@ -120,6 +120,58 @@ def test_guvectorize_gives_a_generalized_ufunc():
         assert_same(found, (A * A / total, total.ravel()))
 
 
+@guvectorize(["void(f8[:], i8[:], f8[:])"], "(n),(n),(m)")
+def add_by_label(values, labels, totals):
+    for k in range(len(values)):
+        totals[labels[k]] += values[k]
+
+
+def test_a_generalized_ufunc_without_outputs_writes_its_inputs():
+    totals = np.zeros((5, 2))
+    add_by_label(A, np.arange(6) % 2, totals)
+    assert_same(totals, A.reshape(5, 3, 2).sum(1))
+
+
+def test_a_fault_in_a_ufunc_has_its_line_and_its_names():
+    with pytest.raises(IndexError, match=r"test_decorators.py:.*`totals`.*\n +totals\[labels"):
+        add_by_label(X, np.arange(21), np.zeros(2))
+
+
+def laplacian(a, scale):
+    return scale * (a[0, 1] + a[1, 0] + a[0, -1] + a[-2, 0] - 4 * a[0, 0])
+
+
+def weighted(a, weights):
+    total = a[-1:1, 0:2].sum()
+    for k in range(-1, 2):
+        total += a[k, 0] * weights[k + 1]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options", "argument"),
+    [
+        (laplacian, {}, 0.5),
+        (laplacian, {"cval": 7.0}, 2),
+        (weighted, {"neighborhood": ((-1, 1), (0, 1)), "standard_indexing": ("weights",)}, X),
+    ],
+)
+def test_stencils_are_numbas(kernel, options, argument):
+    ours, theirs = (module.stencil(**options)(kernel) for module in (stripmine, numba))
+    assert_same(ours(A, argument), expected := theirs(A, argument))
+    caller = pickle.loads(pickle.dumps(jit(lambda a, other: ours(a, other) + 1)))
+    assert_same(caller(A, argument), expected + 1)
+    assert_same(ours(A, argument, out=np.ones((5, 6))), theirs(A, argument, out=np.ones((5, 6))))
+
+
+def test_a_stencil_reads_nothing_outside_its_array():
+    assert_same(stripmine.stencil(laplacian)(A[:2], 1), np.zeros((2, 6)))
+    with pytest.raises(IndexError):
+        stripmine.stencil(neighborhood=((-1, 1), (-1, 1)))(laplacian)(A[1:], 1)
+    with pytest.raises(TypeError, match="needs a `neighborhood`"):
+        stripmine.stencil(standard_indexing=("weights",))(weighted)(A, X)
+
+
 def test_ufuncs_work_in_pandas_and_xarray():
     frame = pd.DataFrame(A, columns=list("abcdef"))
     pd.testing.assert_frame_equal(norm(frame, 1.0), np.hypot(frame, 1.0))

@@ -2,10 +2,12 @@
 
 import enum
 import math
+import random
 import subprocess
 import sys
 from collections import namedtuple
 
+import numba
 import numpy as np
 import pytest
 from agreement import OPERANDS, assert_agrees, assert_same
@@ -31,6 +33,10 @@ SNIPPETS = [
     "best = None\nfor v in x:\n    if best is None or v > best: best = v\nbest",
     "def scaled(v, by=2): return v * by * h\nscaled(x), scaled(n, by=1)",
     "math.gamma(h), math.lgamma(n + h), math.erfc(n), math.asinh(h), math.log(n, 2), round(h, 1)",
+    "t = [1, n]; u = t; t *= 2; u, sorted([(ints[k], x[k]) for k in range(21)], reverse=True)",
+    "t = list(ints); heapq.heapify(t); heapq.heappush(t, 2); heapq.heappushpop(t, 6), t",
+    "t = [(h, 0)]\nfor k in range(21): heapq.heappush(t, (x[k], k))\n[heapq.heappop(t) for _ in x]",
+    "with np.errstate(divide='ignore'):\n    t = x\n    if n > 1: t = x / 0\nt",
 ]
 
 
@@ -118,10 +124,33 @@ def test_constant_powers_need_no_pow():
         "r.randn(5), r.normal(1, 2), r.exponential(2, 3), r.lognormal()",
         "r.permutation(9), r.choice(x, 4), r.choice(21, 3, p=y / y.sum())",
         "r.gamma(0.5, 2, 9), r.beta(2, 3, 9), r.poisson(3, 9), r.poisson(40, 9)",
+        "r.geometric(0.6, 9), r.geometric(0.1, 9), r.laplace(1, 2, 9), r.standard_t(3), r.chisquare(2)",
     ],
 )
 def test_seeded_draws_are_numpys(check, draws):
     check(f"r = np.random; r.seed(n); {draws}")
+
+
+def test_the_draws_of_random():
+    @jit
+    def reals():
+        random.seed(3)
+        return random.random(), random.uniform(1, 2), random.gauss(1, 2), random.expovariate(2.0)
+
+    @jit
+    def integers():
+        return random.randint(1, 3), random.randrange(9, 0, -4), random.choice((7, 8))
+
+    assert_same(reals(), numba.njit(reals.py_func)())
+    assert list(map(set, zip(*(integers() for _ in range(200))))) == [{1, 2, 3}, {9, 5, 1}, {7, 8}]
+
+
+def test_arrays_are_printed(snippet, capsys):
+    function, *arguments = snippet("print(a.T, n, ints[::-2] + 1, empty)")
+    function.py_func(*arguments)
+    expected = capsys.readouterr().out
+    function(*arguments)
+    assert capsys.readouterr().out == expected
 
 
 def test_draws_go_on_from_call_to_call():
@@ -164,6 +193,9 @@ shell.run_cell("print('gives', f(21))").raise_error()
         ("(x if n > 2 else a) + 1", "every path must give it one type"),
         ("strided.ravel()[0] = 1", "may be a copy"),
         ("x.sum(ints[0])", "expected a constant or an argument"),
+        ("x.sum(where=y > 1)", "the argument `where` of `.sum` is not supported"),
+        ("np.r_[x, y]", "a subscript of `np.r_` is not supported"),
+        ("with np.errstate(all='raise'): x / 0", "`with` is not supported"),
         ("try: pass\nexcept Exception: pass", "cannot catch exceptions"),
     ],
 )

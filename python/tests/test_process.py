@@ -1,4 +1,4 @@
-"""Kernels in a process that may not make memory executable."""
+"""What needs a process of its own."""
 
 import subprocess
 import sys
@@ -33,3 +33,13 @@ def test_forbidden_executable_memory_is_an_ordinary_error(tmp_path):
         pytest.skip("this needs Linux 6.3 or later")
     assert (child.returncode, child.stderr) == (0, "")
     assert child.stdout.count("does not let this process make memory executable") == 2
+
+
+def test_a_kernel_does_not_load_the_translator():
+    script = """
+import sys, stripmine
+stripmine.compile("kernel k() {}").k()
+assert "stripmine._jit" not in sys.modules and "njit" in dir(stripmine)
+from stripmine import njit
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

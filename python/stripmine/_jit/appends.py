@@ -45,7 +45,7 @@ def open_tails(c: Context, node: ast.For) -> list[Tail]:
     mentions = Counter(it.id for it in parts if isinstance(it, ast.Name))
     values = {name: c.frame.find(name) for name in mentions}
     found = {name: it for name, it in values.items() if isinstance(it, List)}
-    sites = {it.items.site for it in found.values() if not it.items.twins}
+    sites = {it.items.site for it in found.values() if not it.items.aliases}
     if (
         any(isinstance(it, ast.Return) for it in parts)
         or any(mentions[name] != appends[name] for name in found)

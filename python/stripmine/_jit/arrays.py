@@ -58,11 +58,13 @@ def allocate(c: Context, shape: Sequence[Scalar], dtype: Dtype, zeroed: bool = F
 
 def at_address(c: Context, address: Scalar, like: Memory) -> View:
     """Declares a memory that is as `like` says, at an address that the run finds."""
-    shape = tuple(extents.extent(c, it) for it in like.shape)
-    strides = like.strides and tuple(
-        it if it.expr.size == 1 and it.expr.is_stable else c.name(it, "stride")
-        for it in like.strides
-    )
+
+    def named(value: Scalar, name: str) -> Scalar:
+        """The passes tile a nest whose extents are variables, but not one with formulas."""
+        return value if value.expr.size == 1 and value.expr.is_stable else c.name(value, name)
+
+    shape = tuple(extents.extent(c, named(it, "extent")) for it in like.shape)
+    strides = like.strides and tuple(named(it, "stride") for it in like.strides)
     exprs = [it.expr for it in shape], None if strides is None else [it.expr for it in strides]
     id = c.b.view(c.name(address, "address").expr, like.name, records.element(like.dtype), *exprs)
     c.emit(c.b.alloc(id, False))

@@ -45,6 +45,9 @@ from .values import (
     scalar,
 )
 
+_CLASSES = {View: np.ndarray, List: list, FixedList: list, Set: set, Range: range}
+_NUMBER_CLASSES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
 
 def _loaded(c: Context, value: Value) -> Value:
     """An array without axes counts as its number."""
@@ -101,16 +104,10 @@ def _isinstance(c: Context, value: Value, classes: Value) -> Value:
     found: Any = type(value.value) if isinstance(value, Static) else type(value)
     if isinstance(value, Scalar | Complex):
         # Numba does not tell Python's numbers from NumPy's.
-        plain = {"b": bool, "i": int, "u": int, "f": float, "c": complex}.get(
-            value.dtype.kind, object
-        )
+        plain = _NUMBER_CLASSES.get(value.dtype.kind, object)
         candidates = [getattr(value, "enum", None) or plain, value.dtype.type]
     else:
-        candidates = [
-            {View: np.ndarray, List: list, FixedList: list, Set: set, Range: range}.get(
-                found, found
-            )
-        ]
+        candidates = [_CLASSES.get(found, found)]
     return c.truth(any(issubclass(it, constants.known(c, classes)) for it in candidates))
 
 
@@ -197,9 +194,13 @@ for _name in ("floor", "ceil", "trunc"):
 
 @intrinsic("round")
 def _round(c: Context, number: Value, ndigits: Value = NONE) -> Value:
-    return (
-        _rounding("round")(c, number) if is_none(ndigits) else c.routine("around", number, ndigits)
-    )
+    if is_none(ndigits):
+        return _rounding("round")(c, number)
+    value = _real(c, number)
+    rounded = scalar(c.routine("around", value, ndigits))
+    if value.dtype.kind != "f":
+        return rounded
+    return replace(cast(c, rounded, value.dtype), promotion=value.promotion)
 
 
 def _math_type(name: str, args: list[Scalar]) -> Dtype:
@@ -219,10 +220,8 @@ def _of_math(name: str, ufunc: str, count: int) -> Callable[..., Value]:
         if len(values) != count:
             raise Refusal(f"`math.{name}` takes {count} numbers here")
         if any(isinstance(it, View) and it.axes for it in values):
-            raise Refusal(
-                f"`math.{name}` takes numbers"
-                + f": for arrays, write `np.{ufunc}`" * hasattr(np, ufunc)
-            )
+            advice = f": for arrays, write `np.{ufunc}`" if hasattr(np, ufunc) else ""
+            raise Refusal(f"`math.{name}` takes numbers{advice}")
         args = [_real(c, it) for it in values]
         dtype = _math_type(name, args)
         result = scalar(ufuncs.compute(c, ufunc, [cast(c, it, dtype) for it in args]))
@@ -253,30 +252,22 @@ for _name in (
     intrinsic(f"math.{_name}")(_of_math(_name, _name, 1))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     intrinsic(f"math.a{_name}")(_of_math(_name, f"arc{_name}", 1))
-for _name, _ufunc in {
-    "atan2": "arctan2",
-    "pow": "power",
-    "copysign": "",
-    "hypot": "",
-    "fmod": "",
-}.items():
-    intrinsic(f"math.{_name}")(_of_math(_name, _ufunc or _name, 2))
+for _name in ("copysign", "hypot", "fmod"):
+    intrinsic(f"math.{_name}")(_of_math(_name, _name, 2))
+intrinsic("math.atan2")(_of_math("atan2", "arctan2", 2))
+intrinsic("math.pow")(_of_math("pow", "power", 2))
 
-_OPERATORS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "truediv": "/",
-    "floordiv": "//",
-    "mod": "%",
-    "pow": "**",
-}
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-for _name, _symbol in (_OPERATORS | _COMPARISONS).items():
-    _apply = operators.binary if _name in _OPERATORS else operators.compare
-    intrinsic(f"operator.{_name}")(
-        lambda c, a, b, *, _apply=_apply, _symbol=_symbol: _apply(c, _symbol, a, b)
-    )
+
+def _of_operator(translate: Callable[..., Value], symbol: str) -> Callable[..., Value]:
+    return lambda c, a, b: translate(c, symbol, a, b)
+
+
+for _name, _symbol in zip(
+    "add sub mul truediv floordiv mod pow".split(), "+ - * / // % **".split()
+):
+    intrinsic(f"operator.{_name}")(_of_operator(operators.binary, _symbol))
+for _name, _symbol in zip("eq ne lt le gt ge".split(), "== != < <= > >=".split()):
+    intrinsic(f"operator.{_name}")(_of_operator(operators.compare, _symbol))
 
 
 # What loops run over.

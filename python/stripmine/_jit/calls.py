@@ -19,6 +19,7 @@ from . import (
     registry,
     signatures,
     statements,
+    stencils,
     ufunc_calls,
 )
 from .context import Block, Context, Edge, Frame
@@ -68,7 +69,7 @@ def closure(c: Context, node: ast.FunctionDef | ast.Lambda) -> Static:
 
 def call(c: Context, node: ast.Call) -> Value:
     if any(keyword.arg is None for keyword in node.keywords):
-        raise Refusal("`**` in a call is not supported")
+        raise Refusal("`**` in a call is not supported: name each argument")
     callee = expressions.operand(c, node.func)
     if not isinstance(callee, Static):
         raise Refusal(f"{describe(callee)} cannot be called")
@@ -116,12 +117,14 @@ def apply(
     if registry.is_routine(function):
         options = _REASSOCIATING if vars(function).get("reassociates") else _LIBRARY
         return inline(c, Compiled(function, options), args, kwargs, node, title)
+    if isinstance(function, stencils.Stencil):
+        return stencils.call(c, function, args, kwargs)
     if ufunc_calls.is_ufunc(function):
         return ufunc_calls.call(c, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, Enum) and len(args) == 1:
         return _member(c, function, scalar(args[0]))
     is_numpys = isinstance(function, type) and issubclass(function, np.generic)
-    if is_numpys or isinstance(function, types.Number) or types.is_numbas(function):
+    if is_numpys or isinstance(function, types.Number) or types.is_numba_type(function):
         return c.routine("construct", Static(function), *args)
     raise Refusal(_why_not(function, title))
 
@@ -158,6 +161,14 @@ def _why_not(function: Any, title: str | None) -> str:
         return (
             f"`{name}` is not supported: compiled code has numbers, arrays, tuples, lists and sets"
         )
+    if f"{getattr(function, '__module__', '')}".startswith("numba.typed"):
+        return f"Numba's `typed.{name}` is not supported: use a plain list, a set or an array"
+    if name in ("map", "filter"):
+        return f"`{name}` is not supported: write a comprehension"
+    if name == "slice":
+        return "`slice` is not supported: write the bounds in the subscript"
+    if name == "np.random.default_rng":
+        return "a `Generator` is not supported: call the functions of `np.random`"
     if isinstance(function, type) and not title:
         return f"the class `{name}` is not supported: use a named tuple or a structured array"
     return f"`{name}` is not supported: call it outside the compiled function, and pass the result"
@@ -217,6 +228,8 @@ def inline(
     except TypeError as error:
         raise Refusal(error) from None
     body = definition.text.body
+    if title and (unknown := [name for name in kwargs if name not in body.named]):
+        raise Refusal(f"the argument `{unknown[0]}` of `{title}` is not supported")
     defaults = {name: constants.constant(c, name, it) for name, it in definition.defaults.items()}
     frame = Frame(body, definition, callee.options, (), {})
     return _inline(c, frame, node, _bind(body, args, kwargs, defaults, title))

@@ -102,11 +102,11 @@ class Context:
         self,
         text: Text,
         example: _native.Example,
-        lessons: dict[Hashable, "Kind"],
+        item_kinds: dict[Hashable, "Kind"],
         inline_routine: Callable[["Context", str, Sequence[Value]], Value],
     ) -> None:
         self.text, self._inline_routine = text, inline_routine
-        self.file = text.file or ["\n"] * (text.first_line - 1) + text.lines
+        self.file = text.whole_file
         sizes = map(
             len, self.file if all(map(str.isascii, self.file)) else map(str.encode, self.file)
         )
@@ -114,7 +114,7 @@ class Context:
         self.node: Any = text.body.tree
         self.b = _native.Builder(text.body.name, self._origin(self.node), example)
         # What lists hold may show only after they are used. Then the function is translated again.
-        self.lessons, self.learnt = lessons, False
+        self.item_kinds, self.must_repeat = item_kinds, False
         self.frames: list[Frame] = []
         self.block: Block = []
         # What runs before all else, and the values that are made once for the whole function.

@@ -73,6 +73,16 @@ class Text:
             raise TypeError(f"{self.path}:{self.first_line}: this is not a plain `def`")
         return Body(tree)
 
+    @property
+    def whole_file(self) -> list[str]:
+        """Lines that are not known are blank."""
+        return self.file or ["\n"] * (self.first_line - 1) + self.lines
+
+    def followed_by(self, lines: list[str]) -> "Text":
+        """Another `def`, as if it came at the end of the same file."""
+        file = [*self.whole_file, "\n"]
+        return Text(self.path, len(file) + 1, lines, file + lines)
+
     @staticmethod
     def of(code: CodeType, file: list[str]) -> "Text":
         first, file = code.co_firstlineno, file or _cell_of(code)

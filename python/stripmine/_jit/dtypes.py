@@ -9,7 +9,7 @@ from .values import Dtype, Refusal, Static, Value, describe, is_none
 
 
 def from_object(value: Any) -> Dtype:
-    if types.is_numbas(value) or isinstance(value, types.Type):
+    if types.is_numba_type(value) or isinstance(value, types.Type):
         value = getattr(types.as_type(value), "dtype", value)
     dtype: Dtype = np.dtype(value)
     return dtype

@@ -18,6 +18,7 @@ from . import (
     operators,
     records,
     sequences,
+    stencils,
 )
 from .context import Context
 from .merges import choose, definite
@@ -93,19 +94,7 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
         case ast.Constant(value):
             return constants.constant(c, "text", value)
         case ast.Subscript(owner, index):
-            whole = operand(c, owner)
-            if isinstance(whole, tuple):
-                whole, at = c.after(whole, lambda: _indices(c, index))
-                return sequences.subscript(c, c.keep(whole), at)
-            if isinstance(whole, Scalar | Complex):
-                whole = sequences.as_array(c, whole)
-            if isinstance(whole, View | List) or isinstance(whole, Items) and whole.array:
-                return read(c, place(c, whole, index))
-            if isinstance(whole, Static) and isinstance(whole.value, str):
-                raise Refusal(
-                    "a string cannot be subscripted: pass its `.encode()`, which is bytes"
-                )
-            raise Refusal(f"{describe(whole)} has no elements")
+            return _subscript(c, owner, index)
         case ast.BinOp() | ast.UnaryOp() if (folded := constants.fold(node)) is not None:
             return constants.constant(c, "number", folded)
         case ast.BinOp(left, op, right):
@@ -139,6 +128,24 @@ def _evaluate(c: Context, node: ast.expr) -> Value:
         case ast.JoinedStr():
             return messages.formatted(c, node)
     raise Refusal(_UNSUPPORTED.get(type(node), f"`{ast.unparse(node)}` is not supported"))
+
+
+def _subscript(c: Context, owner: ast.expr, index: ast.expr) -> Value:
+    whole = operand(c, owner)
+    if isinstance(whole, tuple):
+        whole, at = c.after(whole, lambda: _indices(c, index))
+        return sequences.subscript(c, c.keep(whole), at)
+    if isinstance(whole, Scalar | Complex):
+        whole = sequences.as_array(c, whole)
+    if isinstance(whole, View | List) or isinstance(whole, Items) and whole.array:
+        return read(c, place(c, whole, index))
+    if not isinstance(whole, Static):
+        raise Refusal(f"{describe(whole)} has no elements")
+    if isinstance(whole.value, stencils.Neighbours):
+        return whole.value.read(c, _indices(c, index))
+    if isinstance(whole.value, str):
+        raise Refusal("a string cannot be subscripted: pass its `.encode()`, which is bytes")
+    raise Refusal(f"a subscript of `{ast.unparse(owner)}` is not supported")
 
 
 def name(c: Context, id: str) -> Value:

@@ -56,6 +56,8 @@ class Flow:
             return jumps[isinstance(node, ast.Continue)]
         if isinstance(node, ast.Return | ast.Raise):
             return read
+        if isinstance(node, ast.With):
+            return self._block(node.body, after, jumps)
         if not isinstance(node, ast.If | ast.For | ast.While):
             return read | (
                 after if isinstance(node, ast.AnnAssign) and not node.value else after - assigned

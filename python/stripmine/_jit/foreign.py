@@ -21,20 +21,21 @@ class Compiled:
             found: Definition = self.function._read_definition()
             return found
         definition = Definition.of(self.function)
-        is_blank = (
-            isinstance(it, ast.Pass)
-            or isinstance(it, ast.Expr)
-            and isinstance(it.value, ast.Constant)
-            for it in definition.text.body.statements
-        )
-        if all(is_blank):
+        if all(map(_does_nothing, definition.text.body.statements)):
             raise TypeError(
                 f"`{self.function.__name__}` has no body, and Numba's overloads are not supported"
             )
         return definition
 
 
-def is_numbas(function: Any, *classes: str) -> bool:
+def _does_nothing(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Pass() | ast.Expr(ast.Constant()):
+            return True
+    return False
+
+
+def has_numba_class(function: Any, *classes: str) -> bool:
     return any(
         it.__name__ in classes and it.__module__.startswith("numba.")
         for it in type(function).__mro__
@@ -44,7 +45,7 @@ def is_numbas(function: Any, *classes: str) -> bool:
 def as_compiled(function: Any) -> Compiled | None:
     if hasattr(type(function), "_read_definition"):
         return Compiled(function, function._options)
-    if is_numbas(function, "Dispatcher"):
+    if has_numba_class(function, "Dispatcher"):
         given = {
             key: value for key, value in function.targetoptions.items() if key in TARGET_OPTIONS
         }

@@ -66,6 +66,12 @@ def known(c: Context, value: Value) -> Value:
 
 
 @intrinsic()
+def surely(c: Context, condition: Value) -> Value:
+    """Whether the arguments decide that it holds. The function is then compiled for the answer."""
+    return c.truth(bool(c.specialize(scalar(condition))))
+
+
+@intrinsic()
 def is_constant(c: Context, value: Value) -> Value:
     return c.truth(isinstance(value, Scalar) and value.constant is not None)
 
@@ -224,6 +230,25 @@ def _asarray(c: Context, a: Value, dtype: Value = NONE) -> Value:
 @intrinsic()
 def is_dense(c: Context, array: Value) -> Value:
     return c.truth(addresses.is_dense(c, as_array(c, array)))
+
+
+@intrinsic()
+def as_dense(c: Context, array: Value) -> Value:
+    """The same elements, of which the caller knows that they are dense and row-major."""
+    view = c.keep(as_array(c, array))
+    return addresses.reinterpret(c, view, view.shape, view.dtype, None)
+
+
+@intrinsic()
+def is_temporary(c: Context, array: Value) -> Value:
+    """Whether it may yet be fused into the loop that reads it."""
+    return c.truth(as_array(c, array).memory.is_temporary)
+
+
+@intrinsic()
+def is_same_view(c: Context, a: Value, b: Value) -> Value:
+    """Whether that is certain."""
+    return c.truth(a == b)
 
 
 @intrinsic()
@@ -416,10 +441,12 @@ def resize(c: Context, whole: Value, count: Value) -> None:
 def items_of(c: Context, whole: Value) -> Value:
     """The items of a list of numbers where they are, until it next grows."""
     lists.check_mutable(_list(whole))
-    view = lists.memory(c, _list(whole))
-    if view.dtype.names is not None:
-        raise Refusal("this needs a list of numbers, not one of tuples")
-    return view
+    return lists.memory(c, _list(whole))
+
+
+@intrinsic()
+def holds_tuples(c: Context, whole: Value) -> Value:
+    return c.truth(lists.dtype_of(_list(whole).items).names is not None)
 
 
 @intrinsic()

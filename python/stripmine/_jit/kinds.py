@@ -309,17 +309,17 @@ def widen_items(c: Context, items: ItemType, kind: Kind) -> None:
     ):
         raise Refusal("all the items of a list must be of one kind")
     if joined != items.kind:
-        c.learnt |= items.was_used
-        c.lessons[items.site] = items.kind = joined
-        for twin in items.twins:
-            widen_items(c, twin, joined)
+        c.must_repeat |= items.was_used
+        c.item_kinds[items.site] = items.kind = joined
+        for alias in items.aliases:
+            widen_items(c, alias, joined)
 
 
 def _unify_items(c: Context, a: ItemType, b: ItemType) -> None:
     """For two lists that one name may stand for."""
     for one, other in ((a, b), (b, a)):
-        if other is not one and other not in one.twins:
-            one.twins.append(other)
+        if other is not one and other not in one.aliases:
+            one.aliases.append(other)
             one.is_argument |= other.is_argument
             if one.kind:
                 widen_items(c, other, one.kind)

@@ -53,7 +53,7 @@ def new(c: Context, node: ast.AST) -> List:
     header = c.call_host("allocate", c.integer(3 * I64.itemsize), c.integer(1))
     c.require(numbers.test(c, "!=", header, 0), MemoryError, "cannot allocate a list")
     site = c.frame.calls, node
-    return List(header, c.shared.setdefault(site, ItemType(site, c.lessons.get(site))))
+    return List(header, c.shared.setdefault(site, ItemType(site, c.item_kinds.get(site))))
 
 
 def display(c: Context, node: ast.List, values: Sequence[Value]) -> Value:
@@ -203,4 +203,4 @@ def from_argument(c: Context, array: View) -> List:
         raise Refusal("a list that is passed must hold numbers: pass an array, or a tuple")
     made = c.routine("list_of", array)
     assert isinstance(made, List)
-    return replace(made, items=replace(made.items, is_argument=True, twins=[]))
+    return replace(made, items=replace(made.items, is_argument=True, aliases=[]))

@@ -1,12 +1,14 @@
 """What goes back to Python as text: the arguments of `raise` and `print`, and f-strings."""
 
 import ast
+import ctypes
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import arrays, constants, expressions, merges, numbers, views
+from . import addresses, arrays, broadcasting, constants, expressions, merges, numbers, views
 from .context import Block, Context, is_empty
 from .values import (
     I64,
@@ -19,6 +21,7 @@ from .values import (
     Static,
     Unreachable,
     Value,
+    View,
     describe,
     make_tuple,
     type_name,
@@ -90,6 +93,22 @@ def _encode(c: Context, value: Value, words: list[Scalar]) -> Decoder:
     return decode
 
 
+def _encode_array(c: Context, value: Any, words: list[Scalar]) -> Decoder:
+    """By the address of a copy, so it must be decoded while the call runs."""
+    copy = arrays.allocate(c, c.keep(value).shape, value.dtype, zeroed=True)
+    broadcasting.assign(c, copy, value)
+    first, dtype = len(words), value.dtype
+    words += [addresses.address(c, copy)[1], *copy.shape]
+    end = len(words)
+
+    def decode(found: list[int]) -> Any:
+        address, *shape = found[first:end]
+        data = ctypes.string_at(address, math.prod(shape) * dtype.itemsize)
+        return np.frombuffer(data, dtype).reshape(shape)
+
+    return decode
+
+
 def _call_back(c: Context, words: Sequence[Scalar], callback: Callable[[list[int]], None]) -> None:
     words, count = c.keep(tuple(words)), c.integer(len(words))
     frame = arrays.at_address(c, c.call_host("frame", count), Memory(0, "frame", I64, (count,)))
@@ -102,8 +121,8 @@ def _call_back(c: Context, words: Sequence[Scalar], callback: Callable[[list[int
 
 def print_values(c: Context, values: Sequence[Value], **options: Any) -> None:
     words = list[Scalar]()
-    decode = _encode(c, tuple(values), words)
-    _call_back(c, words, lambda found: print(*decode(found), **options))
+    parts = [(_encode_array if isinstance(it, View) else _encode)(c, it, words) for it in values]
+    _call_back(c, words, lambda found: print(*(part(found) for part in parts), **options))
 
 
 def raise_unless(

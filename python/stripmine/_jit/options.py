@@ -27,8 +27,10 @@ class Options:
     @staticmethod
     def of(signatures: Any, given: Mapping[str, Any]) -> "Options":
         """From the arguments of a decorator."""
-        for name in given.keys() - {"locals", *TARGET_OPTIONS, *_WITHOUT_EFFECT}:
-            raise TypeError(f"there is no option `{name}`")
+        if given.get("forceobj"):
+            raise TypeError("there is no object mode: leave such a function without a decorator")
+        if unknown := given.keys() - {"locals", "forceobj", *TARGET_OPTIONS, *_WITHOUT_EFFECT}:
+            raise TypeError(f"there is no option `{min(unknown)}`")
         fastmath, error_model = given.get("fastmath", False), given.get("error_model")
         if error_model not in (None, "python", "numpy"):
             raise ValueError(f"`error_model` is 'python' or 'numpy', not {error_model!r}")

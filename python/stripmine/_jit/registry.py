@@ -21,7 +21,7 @@ _MODULES = {
     "numpy.linalg": "np.linalg.",
     "numpy.random": "np.random.",
     "stripmine": "numba.",
-    **{name: f"{name}." for name in ("math", "cmath", "random", "operator", "numba")},
+    **{name: f"{name}." for name in ("math", "cmath", "heapq", "random", "operator", "numba")},
 }
 
 

@@ -2,6 +2,8 @@
 
 import ast
 
+import numpy as np
+
 from . import (
     broadcasting,
     calls,
@@ -72,6 +74,8 @@ def _statement(c: Context, node: ast.stmt) -> bool:
             return _branch(c, node)
         case ast.For() | ast.While():
             return loops.translate(c, node)
+        case ast.With([ast.withitem(manager, None)], body) if _is_errstate(c, manager):
+            return block(c, body)
         case ast.Break() | ast.Continue():
             loop = c.frame.loops[-1]
             (loop.breaks if isinstance(node, ast.Break) else loop.continues).append(edge(c))
@@ -98,6 +102,15 @@ def _statement(c: Context, node: ast.stmt) -> bool:
                 raise Refusal(f"compiled code cannot {_UNSUPPORTED[type(node)]}")
             raise Refusal(f"`{ast.unparse(node).split()[0].rstrip(':')}` is not supported")
     return isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
+
+
+def _is_errstate(c: Context, node: ast.expr) -> bool:
+    """One that at most warns. Compiled code never warns, so that has no effect."""
+    return (
+        isinstance(node, ast.Call)
+        and expressions.evaluate(c, node.func) == Static(np.errstate)
+        and all(getattr(it.value, "value", None) in ("ignore", "warn") for it in node.keywords)
+    )
 
 
 def _exception(kind: Value) -> type[BaseException]:
@@ -194,8 +207,8 @@ def _update(c: Context, node: ast.AugAssign) -> None:
             broadcasting.assign(c, old, operators.in_place(c, symbol, old, value))
         elif isinstance(old, Set):
             raise Refusal(f"`{symbol}=` is not supported for a set: use `update`, or assign anew")
-        elif isinstance(old, List) and symbol == "+":
-            c.routine("list_extend", old, value)
+        elif isinstance(old, List) and symbol in ("+", "*"):
+            c.routine("list_extend" if symbol == "+" else "list_multiply", old, value)
         else:
             bind(c, target.id, operators.binary(c, symbol, old, value))
         return
@@ -244,9 +257,10 @@ def _branch(c: Context, node: ast.If) -> bool:
     frame.depth -= 1
     if len(edges) == 1:
         # The arm that goes on becomes the rest of this block, so that all it declares stays in scope.
-        (going_on, frame.values), leaves_if = edges[0], edges[0][0] is arms[1]
-        condition = test if leaves_if else numbers.apply_to(c, "not", test)
-        c.emit([c.b.branch(condition.expr, arms[not leaves_if], []), going_on])
+        going_on, frame.values = edges[0]
+        if going_on is arms[0]:
+            test, arms = numbers.apply_to(c, "not", test), (arms[1], arms[0])
+        c.emit([c.b.branch(test.expr, arms[0], []), going_on])
         return False
     c.emit(c.b.branch(test.expr, *arms))
     if edges:

@@ -47,9 +47,9 @@ Plan = tuple[str, Any, Any]
 
 class Translation:
     def __init__(self, definition: Definition, options: Options, example: _native.Example) -> None:
-        lessons = dict[Hashable, Kind]()
+        item_kinds = dict[Hashable, Kind]()
         while True:
-            self.context = c = Context(definition.text, example, lessons, calls.routine)
+            self.context = c = Context(definition.text, example, item_kinds, calls.routine)
             frame = Frame(definition.text.body, definition, options, (), {}, has_origins=True)
             c.frames.append(frame)
             values = c.at(frame.body.tree, _arguments, iter(example.types))
@@ -60,7 +60,7 @@ class Translation:
             self.kind, self.plan = c.at(
                 frame.body.tree, _results, block, edges, is_straight, self.results
             )
-            if not c.learnt:
+            if not c.must_repeat:
                 break
         self.body = [c.prologue, c.block]
 

@@ -26,10 +26,11 @@ def call(c: Context, function: Any, args: Sequence[Value], kwargs: Mapping[str, 
         raise Refusal(
             f"`{name}` is a generalized ufunc, which only Python can call: call a `jit` function in a loop"
         )
+    if not recipe and (function.nout > 1 or function.signature):
+        raise Refusal(f"`np.{name}` is not supported")
     count = recipe.inputs if recipe else function.nin
-    has_one_result = recipe is not None or function.nout == 1
     are_known = kwargs.keys() <= {"out", "dtype", "where"}
-    if not (count <= len(args) <= count + 1 and are_known and has_one_result):
+    if not (count <= len(args) <= count + 1 and are_known):
         raise Refusal(
             f"this call of `{name}` is not supported: it takes {count} operands, `out`, `dtype` and `where`"
         )

@@ -57,6 +57,7 @@ OF_SYMBOL = {symbol: name for name, symbol in (_ARITHMETIC | _COMPARISONS).items
 OF_SYMBOL["**"] = "power"
 _LOGICAL = {"logical_and": "&", "logical_or": "|", "logical_xor": "^"}
 _ROUNDING = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "round"}
+_SIMPLE_POWERS = {2: "square", 1: "positive", 0.5: "sqrt", -1: "reciprocal"}
 # By their names in the math prelude.
 _MATH = {
     name: name for name in "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh erf".split()
@@ -112,9 +113,20 @@ def call(c: Context, name: str, args: Sequence[Value], dtype: Dtype | None = Non
     if dtype is None and not any(isinstance(it, View) for it in operands):
         return _of_numbers(c, name, [number(it) for it in operands], promotions)
     loop = _loop(name, promotions)
+    if name == "power" and loop[-1].kind == "f" and isinstance(exponent := operands[1], Scalar):
+        if simpler := _simpler_power(c, exponent):
+            return over_arrays(c, lambda it: compute(c, simpler, [it]), operands[:1], loop)
     if name in _COMPARISONS and all(it.dtype.kind in "iu" for it in operands):
         loop = (*(it.dtype for it in operands), BOOL)
     return over_arrays(c, lambda *each: compute(c, name, each), operands, loop)
+
+
+def _simpler_power(c: Context, exponent: Scalar) -> str | None:
+    """The ufunc that NumPy takes for an array to this power, if the arguments decide that."""
+    for value, name in _SIMPLE_POWERS.items():
+        if c.specialize(numbers.compare(c, "==", exponent, c.literal(value, F64))):
+            return name
+    return None
 
 
 def over_arrays(

@@ -186,7 +186,7 @@ class ItemType:
     was_used: bool = False
     is_argument: bool = False
     # Those of the lists that a name may stand for instead.
-    twins: list["ItemType"] = field(default_factory=list)
+    aliases: list["ItemType"] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -291,7 +291,10 @@ def make_tuple(kind: type[tuple[Any, ...]], parts: Iterable[Any]) -> tuple[Any, 
 
 def describe(value: Value) -> str:
     if isinstance(value, Static):
-        return f"`{getattr(value.value, '__name__', repr(value.value))}`"
+        it = value.value
+        if it is None or it is ... or isinstance(it, str | np.dtype) or hasattr(it, "__name__"):
+            return f"`{getattr(it, '__name__', repr(it))}`"
+        return f"an object of the class `{type(it).__name__}`"
     if isinstance(value, View):
         if not value.axes and value.dtype.names is not None:
             return "a record"

@@ -13,16 +13,15 @@ from typing import Any
 import numpy as np
 
 from .. import _native, types
-from .definition import Definition, Text
-from .foreign import Compiled, is_numbas
+from .definition import Definition
+from .foreign import Compiled, has_numba_class
 from .options import Options
+from .ufuncs import Loop
 from .values import Dtype
 
 # NumPy's codes for the identity of a reduction.
 _IDENTITIES = {None: -1, 0: 0, 1: 1, -1: 2, "reorderable": -2}
 _CORE = r"\(([^()]*)\)"
-
-Loop = tuple[Dtype, ...]
 
 
 @dataclass(frozen=True)
@@ -65,22 +64,26 @@ class Recipe:
         """The function that NumPy calls with a run of elements."""
         from .function import Function
 
-        names = [f"operand{k}" for k in range(len(self.cores))]
+        text = self.function._read_definition().text
+        # Messages then name an operand as the function does.
+        names = text.body.positional[: len(self.cores) if self.layout else self.inputs]
+        names += [f"_operand{k}" for k in range(len(names), len(self.cores))]
         parts = [
-            f"{name}[k{', None' * (is_array and not core)}]"
+            f"{name}[_k{', None' * (is_array and not core)}]"
             for name, core, is_array in zip(names, self.cores, as_arrays)
         ]
         if self.layout is None:
-            statement = f"{parts[-1]} = function({', '.join(parts[:-1])})"
+            statement = f"{parts[-1]} = _function({', '.join(parts[:-1])})"
         else:
-            statement = f"function({', '.join(parts)})"
+            statement = f"_function({', '.join(parts)})"
         lines = [
             f"def inner_loop({', '.join(names)}):\n",
-            "    for k in range(len(operand0)):\n",
+            f"    for _k in _range({names[0]}.shape[0]):\n",
             f"        {statement}\n",
         ]
+        # It is in the file of the function, so that a fault there has its own line.
         definition = Definition(
-            Text(f"<ufunc {self.name}>", 1, lines), {"function": self.function}, {}
+            text.followed_by(lines), {"_function": self.function, "_range": range}, {}
         )
         extents = tuple(("count", *(f"core_{name}" for name in core)) for core in self.cores)
         return Function(definition, replace(self.function._options, locals={}, extents=extents))
@@ -176,7 +179,7 @@ def recipe_of(function: Any) -> Recipe | None:
     """That of a vectorized function, be it ours or Numba's."""
     if isinstance(function, DynamicUFunc):
         return function._recipe
-    if is_numbas(function, "DUFunc"):
+    if has_numba_class(function, "DUFunc"):
         codes = function.types if function._frozen else ()
         loops = tuple(tuple(map(np.dtype, each.replace("->", ""))) for each in codes)
         return Recipe(_decorated(function._dispatcher.py_func, {}), loops)
@@ -243,9 +246,8 @@ def guvectorize(
             (signatures, options.pop("signature")) if "signature" in options else (None, signatures)
         )
     declared = _signatures(signatures)
-    if not re.fullmatch(
-        rf"{_CORE}(,{_CORE})*->({_CORE}(,{_CORE})*)?", layout := "".join(layout.split())
-    ):
+    layout, cores = "".join(layout.split()).removesuffix("->"), rf"{_CORE}(,{_CORE})*"
+    if not re.fullmatch(rf"{cores}(->{cores})?", layout):
         raise ValueError(f"expected a layout such as '(n),()->(n)', but this is {layout!r}")
 
     def decorate(plain: Callable[..., Any]) -> Any:

@@ -10,7 +10,7 @@ Python never runs these routines. They differ from a user's functions in three w
 Conditions on dtypes, on `ndim` and on `None` are decided when compiling, and so cost nothing.
 """
 
-from . import (
+from . import (  # noqa: F401
     complexes,
     creation,
     draws,
@@ -18,24 +18,12 @@ from . import (
     products,
     reductions,
     scalars,
+    searching,
     selection,
     sets,
     shapes,
+    signals,
     sorting,
+    statistics,
     times,
 )
-
-__all__ = [
-    "complexes",
-    "creation",
-    "draws",
-    "lists",
-    "products",
-    "reductions",
-    "scalars",
-    "selection",
-    "sets",
-    "shapes",
-    "sorting",
-    "times",
-]

@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._jit import dtypes
-from .._jit.intrinsics import convert, elementwise, fresh_copy, is_dense, known, refuse, tabulate
+from .._jit.intrinsics import (
+    as_dense,
+    convert,
+    elementwise,
+    fresh_copy,
+    is_dense,
+    known,
+    refuse,
+    surely,
+    tabulate,
+)
 from .._jit.registry import FUNCTIONS, AtCompileTime, implements
 
 FUNCTIONS["np.dtype"] = FUNCTIONS["numba.from_dtype"] = AtCompileTime(dtypes.from_object)
@@ -14,43 +24,56 @@ FUNCTIONS["np.iinfo"] = AtCompileTime(lambda dtype: np.iinfo(dtypes.from_object(
 FUNCTIONS["np.issubdtype"] = AtCompileTime(np.issubdtype)
 
 
+def _is_fortran(a: Any, order: Any) -> Any:
+    """Whether an array that is made like `a` has that order."""
+    if order not in ("C", "F", "A", "K"):
+        refuse("`order` is 'C', 'F', 'A' or 'K'")
+    return order == "F" or order != "C" and is_dense(np.transpose(a)) and not is_dense(a)
+
+
 @implements("np.full")
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
     if isinstance(fill_value, (np.ndarray, list, tuple)):
-        return fresh_copy(np.broadcast_to(np.asarray(fill_value, dtype), shape))
+        return copy(np.broadcast_to(np.asarray(fill_value, dtype), shape), order)
     value = convert(fill_value, fill_value.dtype if dtype is None else dtype)
+    if order == "F" and isinstance(shape, tuple):
+        return tabulate(shape[::-1], lambda *_: value).T
     return tabulate(shape, lambda *_: value)
 
 
 @implements("np.ones")
-def ones(shape: Any, dtype: Any = None) -> Any:
-    return full(shape, 1.0, dtype)
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return full(shape, 1.0, dtype, order)
 
 
-def _like(a: Any, dtype: Any, shape: Any) -> Any:
+def _like(a: Any, dtype: Any, order: Any, shape: Any) -> Any:
+    """The shape, the dtype and the order of a new array."""
     a = np.asarray(a)
-    return a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    order = "F" if _is_fortran(a, order) else "C"
+    return a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order
 
 
 @implements("np.empty_like")
-def empty_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return np.empty(*_like(a, dtype, shape))
+def empty_like(prototype: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return np.empty(*_like(prototype, dtype, order, shape))
 
 
 @implements("np.zeros_like")
-def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return np.zeros(*_like(a, dtype, shape))
+def zeros_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return np.zeros(*_like(a, dtype, order, shape))
 
 
 @implements("np.full_like")
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    shape, dtype = _like(a, dtype, shape)
-    return full(shape, fill_value, dtype)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Any:
+    shape, dtype, order = _like(a, dtype, order, shape)
+    return full(shape, fill_value, dtype, order)
 
 
 @implements("np.ones_like")
-def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full_like(a, 1, dtype, shape=shape)
+def ones_like(a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return full_like(a, 1, dtype, order, shape=shape)
 
 
 @implements(".fill")
@@ -59,23 +82,31 @@ def fill(a: Any, value: Any) -> None:
 
 
 @implements("np.copyto")
-def copyto(dst: Any, src: Any) -> None:
-    dst[...] = src
+def copyto(dst: Any, src: Any, *, where: Any = None) -> None:
+    if where is None:
+        dst[...] = src
+    else:
+        dst[...] = np.where(where, np.asarray(src, dst.dtype), dst)
 
 
-@implements("np.copy", ".copy")
-def copy(a: Any, order: Any = "C") -> Any:
-    return fresh_copy(np.transpose(a)).T if order == "F" else fresh_copy(a)
+@implements("np.copy")
+def copy(a: Any, order: Any = "K") -> Any:
+    return fresh_copy(np.transpose(a)).T if _is_fortran(a, order) else fresh_copy(a)
+
+
+@implements(".copy")
+def copy_method(a: Any, order: Any = "C") -> Any:
+    return copy(a, order)
 
 
 @implements("np.array")
 def array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
     converted = np.asarray(object, dtype)
-    return fresh_copy(converted) if isinstance(object, np.ndarray) and known(copy) else converted
+    return np.copy(converted) if isinstance(object, np.ndarray) and known(copy) else converted
 
 
 @implements(".astype", "np.astype")
-def astype(a: Any, dtype: Any, copy: Any = True) -> Any:
+def astype(a: Any, dtype: Any, *, copy: Any = True) -> Any:
     if isinstance(a, np.ndarray) and (a.ndim == 0 or not known(copy)):
         return array(a, dtype, copy=copy)
     return elementwise(lambda x: convert(x, dtype), a)
@@ -84,7 +115,12 @@ def astype(a: Any, dtype: Any, copy: Any = True) -> Any:
 @implements("np.ascontiguousarray")
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     a = np.atleast_1d(np.asarray(a, dtype))
-    return a if is_dense(a) else fresh_copy(a)
+    if is_dense(a):
+        return a
+    has_no_gaps, size = True, a.itemsize
+    for extent, stride in zip(a.shape[::-1], a.strides[::-1]):
+        has_no_gaps, size = has_no_gaps & ((extent == 1) | (stride == size)), size * extent
+    return as_dense(a) if surely(has_no_gaps) else fresh_copy(a)
 
 
 @implements("np.asfortranarray")
@@ -180,14 +216,39 @@ def diag(v: Any, k: Any = 0) -> Any:
 def fill_diagonal(a: Any, val: Any) -> None:
     if a.ndim != 2:
         refuse("`fill_diagonal` takes a matrix")
-    np.diagonal(a)[:] = val
+    np.diagonal(a)[:] = val if np.ndim(val) == 0 else resize(val, min(a.shape))
+
+
+@implements("np.tril_indices")
+def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(tri(n, m, k, bool))
+
+
+@implements("np.triu_indices")
+def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(~tri(n, m, k - 1, bool))
+
+
+@implements("np.resize")
+def resize(a: Any, new_shape: Any) -> Any:
+    """The elements of `a`, over and over."""
+    values, resized = np.asarray(a).flatten(), np.zeros(new_shape, np.asarray(a).dtype)
+    flat = resized.reshape(-1)
+    for k in range(len(flat) if len(values) else 0):
+        flat[k] = values[k] if k < len(values) else flat[k - len(values)]
+    return resized
 
 
 @implements("np.meshgrid")
-def meshgrid(x: Any, y: Any, indexing: Any = "xy") -> Any:
-    x, y = np.ravel(x), np.ravel(y)
-    if indexing == "ij":
-        shape = len(x), len(y)
-        return tabulate(shape, lambda i, _: x[i]), tabulate(shape, lambda _, j: y[j])
-    shape = len(y), len(x)
-    return tabulate(shape, lambda _, j: x[j]), tabulate(shape, lambda i, _: y[i])
+def meshgrid(*xi: Any, indexing: Any = "xy") -> Any:
+    if indexing == "xy" and len(xi) > 1:
+        first, second, *rest = meshgrid(xi[1], xi[0], *xi[2:], indexing="ij")
+        return (second, first, *rest)
+    vectors = tuple(np.ravel(x) for x in xi)
+    shape = tuple(len(vector) for vector in vectors)
+    return tuple(tabulate(shape, lambda *at: x[at[axis]]) for axis, x in enumerate(vectors))
+
+
+@implements("np.indices")
+def indices(dimensions: Any) -> Any:
+    return np.stack(meshgrid(*(np.arange(extent) for extent in dimensions), indexing="ij"))

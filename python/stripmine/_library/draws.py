@@ -1,4 +1,4 @@
-"""`np.random`. After `np.random.seed(n)` the draws are those of Numba, and of NumPy's `RandomState`.
+"""`np.random` and `random`. After `np.random.seed(n)` the draws are those of NumPy's `RandomState`.
 
 The generator is the Mersenne Twister of Matsumoto and Nishimura (1998). Each draw twists the one
 word that it takes, which gives the same stream as twisting all at once, without a loop.
@@ -18,7 +18,7 @@ _POSITION, _HAS_NORMAL, _NORMAL = range(_WORDS, _WORDS + 3)
 _STATE_WORDS = _WORDS + 4
 
 
-@implements("np.random.seed")
+@implements("np.random.seed", "random.seed")
 def seed(seed: Any) -> None:
     state, word = random_state(_STATE_WORDS), np.uint32(seed)
     for k in range(_WORDS):
@@ -82,6 +82,17 @@ def _normal() -> Any:
 
 def _exponential() -> Any:
     return -math.log(1 - _uniform())
+
+
+def _laplace() -> Any:
+    u = max(_uniform(), 2.0**-54)
+    return math.log(2 * u) if u < 0.5 else -math.log(2 - 2 * u)
+
+
+def _geometric(p: Any) -> Any:
+    if not 0 < p <= 1:
+        raise ValueError("a geometric distribution needs a probability above 0")
+    return max(math.ceil(-_exponential() / math.log1p(-p)), 1)
 
 
 def _gamma(shape: Any) -> Any:
@@ -171,7 +182,13 @@ def _many(size: Any, dtype: Any, draw: Any, *parameters: Any) -> Any:
     return drawn
 
 
-@implements("np.random.random", "np.random.random_sample", "np.random.ranf", "np.random.sample")
+@implements(
+    "np.random.random",
+    "np.random.random_sample",
+    "np.random.ranf",
+    "np.random.sample",
+    "random.random",
+)
 def random(size: Any = None) -> Any:
     return _many(size, np.float64, _uniform)
 
@@ -221,6 +238,26 @@ def gamma_draw(shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
     return _many(size, np.float64, lambda a, b: b * _gamma(a), shape, scale)
 
 
+@implements("np.random.chisquare")
+def chisquare(df: Any, size: Any = None) -> Any:
+    return gamma_draw(df / 2, 2.0, size)
+
+
+@implements("np.random.standard_t")
+def standard_t(df: Any, size: Any = None) -> Any:
+    return _many(size, np.float64, lambda half: _normal() * math.sqrt(half / _gamma(half)), df / 2)
+
+
+@implements("np.random.laplace")
+def laplace(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _many(size, np.float64, lambda a, b: a + b * _laplace(), loc, scale)
+
+
+@implements("np.random.geometric")
+def geometric(p: Any, size: Any = None) -> Any:
+    return _many(size, np.int64, _geometric, p)
+
+
 @implements("np.random.beta")
 def beta(a: Any, b: Any, size: Any = None) -> Any:
     return _many(size, np.float64, _beta, a, b)
@@ -244,7 +281,7 @@ def randint(low: Any, high: Any = None, size: Any = None) -> Any:
     return _many(size, np.int64, lambda a, b: a + _below(b - a), low, high)
 
 
-@implements("np.random.shuffle")
+@implements("np.random.shuffle", "random.shuffle")
 def shuffle(x: Any) -> None:
     for i in range(len(x) - 1, 0, -1):
         j = _below(i + 1)
@@ -278,3 +315,39 @@ def choice(a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
             raise ValueError("the sample is larger than the population")
         chosen[...] = permutation(count)[: chosen.size].reshape(chosen.shape)
     return chosen if isinstance(a, int) else np.take(np.asarray(a), chosen, 0)
+
+
+# Those of `random` that differ from NumPy's in their parameters.
+
+
+@implements("random.uniform")
+def python_uniform(a: Any, b: Any) -> Any:
+    return uniform(a, b)
+
+
+@implements("random.gauss", "random.normalvariate")
+def gauss(mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+    return normal(mu, sigma)
+
+
+@implements("random.expovariate")
+def expovariate(lambd: Any = 1.0) -> Any:
+    return _exponential() / lambd
+
+
+@implements("random.randint")
+def python_randint(a: Any, b: Any) -> Any:
+    return randint(a, b + 1)
+
+
+@implements("random.randrange")
+def randrange(start: Any, stop: Any = None, step: Any = 1) -> Any:
+    values = range(start) if stop is None else range(start, stop, step)
+    return values[randint(len(values))]
+
+
+@implements("random.choice")
+def python_choice(seq: Any) -> Any:
+    if len(seq) == 0:
+        raise IndexError("cannot choose from an empty sequence")
+    return seq[_below(len(seq))]

@@ -1,10 +1,10 @@
-"""The methods of lists. Unlike those of arrays, their subscripts are always checked."""
+"""The methods of lists, and `heapq`. Unlike those of arrays, their subscripts are always checked."""
 
 from typing import Any
 
 import numpy as np
 
-from .._jit.intrinsics import items_of, list_append, refuse, resize
+from .._jit.intrinsics import holds_tuples, items_of, list_append, refuse, resize
 from .._jit.registry import implements, routine
 
 
@@ -41,6 +41,14 @@ def list_add(a: Any, b: Any) -> Any:
 @routine
 def list_repeat(whole: Any, times: Any) -> Any:
     return [value for _ in range(times) for value in whole]
+
+
+@routine
+def list_multiply(whole: Any, times: Any) -> None:
+    """`whole *= times`"""
+    repeated = list_repeat(whole, times)
+    list_clear(whole)
+    list_extend(whole, repeated)
 
 
 @implements("list.clear")
@@ -103,7 +111,12 @@ def list_sort(whole: Any, *, key: Any = None, reverse: Any = False) -> None:
     # Reversing before and after keeps equal items in their order.
     if reverse:
         list_reverse(whole)
-    if key is None:
+    if key is None and holds_tuples(whole):
+        heap = list_of(whole)
+        heapify(heap)
+        for position in range(len(whole)):
+            whole[position] = heappop(heap)
+    elif key is None:
         items_of(whole).sort()
     else:
         keys = np.array([key(value) for value in whole])
@@ -121,3 +134,53 @@ def sorted_(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
     made = list_of(iterable)
     list_sort(made, key=key, reverse=reverse)
     return made
+
+
+def _rise(heap: Any, item: Any, hole: Any, top: Any) -> None:
+    """Puts `item` at `hole` or above it, but not above `top`."""
+    while hole > top and item < heap[(hole - 1) >> 1]:
+        heap[hole] = heap[(hole - 1) >> 1]
+        hole = (hole - 1) >> 1
+    heap[hole] = item
+
+
+def _sink(heap: Any, item: Any, top: Any) -> None:
+    """Puts `item` at `top` or below it. The hole first goes down to a leaf, which saves tests."""
+    hole, size = top, len(heap)
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        if child + 1 < size and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[hole] = heap[child]
+        hole = child
+    _rise(heap, item, hole, top)
+
+
+@implements("heapq.heapify")
+def heapify(heap: Any) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, heap[top], top)
+
+
+@implements("heapq.heappush")
+def heappush(heap: Any, item: Any) -> None:
+    list_append(heap, item)
+    _rise(heap, item, len(heap) - 1, 0)
+
+
+@implements("heapq.heapreplace")
+def heapreplace(heap: Any, item: Any) -> Any:
+    least = heap[0]
+    _sink(heap, item, 0)
+    return least
+
+
+@implements("heapq.heappop")
+def heappop(heap: Any) -> Any:
+    last = list_pop(heap)
+    return heapreplace(heap, last) if heap else last
+
+
+@implements("heapq.heappushpop")
+def heappushpop(heap: Any, item: Any) -> Any:
+    return heapreplace(heap, item) if heap and heap[0] < item else item

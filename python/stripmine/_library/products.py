@@ -4,16 +4,34 @@ from typing import Any
 
 import numpy as np
 
-from .._jit.intrinsics import convert, elementwise, known, refuse, tabulate
+from .._jit.intrinsics import (
+    convert,
+    elementwise,
+    is_dense,
+    is_same_view,
+    is_temporary,
+    known,
+    part,
+    refuse,
+    surely,
+    tabulate,
+)
 from .._jit.registry import implements, reassociates
-from .reductions import plus, squared_size, widest
+from .reductions import squared_size, widest
 from .scalars import into
 
 _TILED = "it is a product, which is tiled as a whole"
+# A sum of up to this many singles is off by about 1e-4 at worst.
+_MOST_SINGLES = 8192
+# Below this extent, the plain nest is as quick as those for the special cases.
+_LARGE = 48
+# In a row. The tiles along the diagonal of a triangle are slow, so they must be few.
+_LEAST_TRIANGLE_BYTES = 768
 
 
 @reassociates
 def _add_product(total: Any, a: Any, b: Any) -> Any:
+    a, b = convert(a, total.dtype), convert(b, total.dtype)
     if total.dtype.kind == "c":
         return complex(
             total.real + (a.real * b.real - a.imag * b.imag),
@@ -22,29 +40,79 @@ def _add_product(total: Any, a: Any, b: Any) -> Any:
     return convert(total + a * b, total.dtype)
 
 
-def _dot(x: Any, y: Any, dtype: Any) -> Any:
-    """Of two vectors of one length. As in the BLAS, the sum has the type of its terms."""
-    total = convert(0, dtype)
+def _sum_type(x: Any, y: Any) -> Any:
+    """That of the terms, as in the BLAS. A sum of singles that may be long is kept as a double."""
+    dtype = np.result_type(x, y)
+    if dtype.kind not in "fc" or dtype == widest(dtype):
+        return dtype
+    is_short = surely(y.shape[-1] <= _MOST_SINGLES) or surely(x.shape[-1] <= _MOST_SINGLES)
+    return dtype if is_short else widest(dtype)
+
+
+def vector_product(x: Any, y: Any, sum_type: Any = None) -> Any:
+    """Of two vectors of one length."""
+    total = convert(0, _sum_type(x, y) if sum_type is None else sum_type)
     for k in range(len(x)):
-        total = _add_product(total, convert(x[k], dtype), convert(y[k], dtype))
-    return total
+        total = _add_product(total, x[k], y[k])
+    return convert(total, np.result_type(x, y))
+
+
+def _matrix_vector_product(a: Any, x: Any) -> Any:
+    """Four rows share each load of the vector, and their sums hide each other's latency."""
+    y, rest = np.empty(len(a), np.result_type(a, x)), len(a) % 4
+    for i in range(rest):
+        y[i] = vector_product(a[i], x)
+    for i in range(rest, len(a) - 3, 4):
+        p = q = r = s = convert(0, _sum_type(a, x))
+        for k in range(a.shape[1]):
+            factor = x[k]
+            p, q = _add_product(p, a[i, k], factor), _add_product(q, a[i + 1, k], factor)
+            r, s = _add_product(r, a[i + 2, k], factor), _add_product(s, a[i + 3, k], factor)
+        y[i], y[i + 1], y[i + 2], y[i + 3] = p, q, r, s
+    return y
+
+
+def _symmetric_product(a: Any) -> Any:
+    """`a @ a.T`, of which one triangle is computed."""
+    product = np.empty((len(a), len(a)), a.dtype)
+    for i in range(len(a)):
+        for j in range(i + 1):
+            product[i, j] = vector_product(a[i], a[j], a.dtype)
+    for i in range(len(a)):
+        for j in range(i):
+            product[j, i] = product[i, j]
+    return product
+
+
+def _complex_product(a: Any, b: Any) -> Any:
+    """`a @ b` as one product of their real and imaginary parts."""
+    turned, real = elementwise(lambda z: complex(-z.imag, z.real), b), a.real.dtype
+    rows = np.stack((b, turned), 1).reshape(2 * len(b), b.shape[1])
+    return _matrix_product(np.ascontiguousarray(a).view(real), rows.view(real).T).view(a.dtype)
+
+
+def _matrix_product(a: Any, b: Any) -> Any:
+    """`a @ b.T`, with sums of the type of their terms."""
+    dtype = np.result_type(a, b)
+    if dtype.kind == "c" and a.dtype == b.dtype and surely(len(a) >= _LARGE):
+        return _complex_product(a, b.T)
+    if is_same_view(a, b) and surely(len(a) >= _LEAST_TRIANGLE_BYTES // dtype.itemsize):
+        return _symmetric_product(a)
+    return tabulate((len(a), len(b)), lambda i, j: vector_product(a[i], b[j], dtype), _TILED)
+
+
+def _long_matrix_product(a: Any, b: Any) -> Any:
+    """`a @ b.T` of singles. Only the partial products are added as doubles."""
+    total = np.zeros((len(a), len(b)), _sum_type(a, b))
+    for start in range(0, a.shape[1], _MOST_SINGLES):
+        count = min(a.shape[1] - start, _MOST_SINGLES)
+        total += _matrix_product(part(a, 1, start, count), part(b, 1, start, count))
+    return total.astype(np.result_type(a, b))
 
 
 def _check(x: Any, y: Any) -> None:
     if x != y:
         raise ValueError(f"the extents {x} and {y} of a product must be the same")
-
-
-def _vector_product(x: Any, y: Any) -> Any:
-    """A long sum of singles is kept as a double."""
-    _check(len(x), len(y))
-    dtype = np.result_type(x, y)
-    if dtype.kind not in "fc" or dtype == widest(dtype):
-        return _dot(x, y, dtype)
-    total = convert(0, widest(dtype))
-    for k in range(len(x)):
-        total = plus(total, convert(convert(x[k], dtype) * convert(y[k], dtype), total.dtype))
-    return convert(total, dtype)
 
 
 @implements("np.matmul")
@@ -57,14 +125,15 @@ def matmul(a: Any, b: Any, out: Any = None) -> Any:
     if a.ndim == 1:
         return dot(np.swapaxes(b, -1, -2), a, out)
     _check(a.shape[-1], b.shape[-2])
-    batch, dtype = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), np.result_type(a, b)
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     rows = np.broadcast_to(a, batch + a.shape[-2:])
     columns = np.swapaxes(np.broadcast_to(b, batch + b.shape[-2:]), -1, -2)
     shape = batch + (a.shape[-2], b.shape[-1])
-    return into(
-        out,
-        tabulate(shape, lambda *at: _dot(rows[at[:-1]], columns[at[:-2] + at[-1:]], dtype), _TILED),
-    )
+
+    def element(*at: Any) -> Any:
+        return vector_product(rows[at[:-1]], columns[at[:-2] + at[-1:]])
+
+    return into(out, tabulate(shape, element, _TILED))
 
 
 @implements("np.inner")
@@ -72,13 +141,17 @@ def inner(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    if a.ndim == 1 and b.ndim == 1:
-        return _vector_product(a, b)
     _check(a.shape[-1], b.shape[-1])
-    dtype, cut = np.result_type(a, b), a.ndim - 1
-    return tabulate(
-        a.shape[:-1] + b.shape[:-1], lambda *at: _dot(a[at[:cut]], b[at[cut:]], dtype), _TILED
-    )
+    if a.ndim == 1 and b.ndim == 1:
+        return vector_product(a, b)
+    if a.ndim == 2 and b.ndim == 2:
+        is_long = _sum_type(a, b) != np.result_type(a, b)
+        return _long_matrix_product(a, b) if is_long else _matrix_product(a, b)
+    if a.ndim == 2 and b.ndim == 1 and np.result_type(a, b).kind == "f" and not is_temporary(a):
+        if is_dense(a[0]) and surely(len(b) >= _LARGE):
+            return _matrix_vector_product(a, b)
+    shape, cut = a.shape[:-1] + b.shape[:-1], a.ndim - 1
+    return tabulate(shape, lambda *at: vector_product(a[at[:cut]], b[at[cut:]]), _TILED)
 
 
 @implements("np.dot", ".dot")
@@ -89,7 +162,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @implements("np.vdot")
 def vdot(a: Any, b: Any) -> Any:
-    return _vector_product(np.ravel(a).conj(), np.ravel(b))
+    return inner(np.ravel(a).conj(), np.ravel(b))
 
 
 @implements("np.outer")
@@ -123,13 +196,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         return np.sqrt(elementwise(squared_size, x).sum(axis, keepdims=keepdims))
     size, dtype = np.abs(x), x.real.dtype
     if not is_vector:
-        if (
-            x.ndim != 2
-            or axis is not None
-            or isinstance(ord, str)
-            or abs(ord) != np.inf
-            and abs(known(ord)) != 1
-        ):
+        is_matrix = x.ndim == 2 and axis is None
+        if not is_matrix or isinstance(ord, str) or abs(known(ord)) not in (1, np.inf):
             refuse("the norm of a matrix must be of order 1, -1, inf, -inf or 'fro'")
         sums = size.sum(1, keepdims=True) if abs(ord) == np.inf else size.sum(0, keepdims=True)
         return sums.max(keepdims=keepdims) if ord > 0 else sums.min(keepdims=keepdims)
@@ -146,25 +214,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     )
 
 
-@implements("np.correlate")
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
-    return convolve(a, np.asarray(v)[::-1].conj(), mode, True)
-
-
-@implements("np.convolve")
-def convolve(a: Any, v: Any, mode: Any = "full", _is_correlation: Any = False) -> Any:
-    a, v = np.atleast_1d(a), np.atleast_1d(v)
-    if a.ndim != 1 or v.ndim != 1 or mode not in ("full", "same", "valid"):
-        refuse("this takes two vectors, and a mode of 'full', 'same' or 'valid'")
-    short, long, dtype = min(len(a), len(v)), max(len(a), len(v)), np.result_type(a, v)
-    if short == 0:
-        raise ValueError("neither vector can be empty")
-    middle = short // 2 if _is_correlation and len(v) > len(a) else (short - 1) // 2
-    first, count = 0, long + short - 1
-    if mode != "full":
-        first, count = (middle, long) if mode == "same" else (short - 1, long - short + 1)
-    # With zeros at both ends, every sum has the same length.
-    padded = np.zeros(len(a) + 2 * len(v) - 2, dtype)
-    padded[len(v) - 1 :][: len(a)] = a
-    weights, runs = v[::-1].copy(), np.lib.stride_tricks.sliding_window_view(padded, len(v))[first:]
-    return tabulate(count, lambda k: _dot(weights, runs[k], dtype), _TILED)
+@implements("np.kron")
+def kron(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim != b.ndim:
+        return kron(a[None], b) if a.ndim < b.ndim else kron(a, b[None])
+    even, odd = tuple(range(0, 2 * a.ndim, 2)), tuple(range(1, 2 * a.ndim, 2))
+    blocks = np.ascontiguousarray(np.expand_dims(a, odd) * np.expand_dims(b, even))
+    return blocks.reshape(tuple(m * n for m, n in zip(a.shape, b.shape)))

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from .._jit import dtypes
-from .._jit.intrinsics import convert, elementwise, is_fastmath, normalized_axis, reduce_axes
+from .._jit.intrinsics import (
+    convert,
+    elementwise,
+    is_dense,
+    is_fastmath,
+    normalized_axis,
+    reduce_axes,
+    refuse,
+)
 from .._jit.registry import AtCompileTime, implements, reassociates, routine
 from .scalars import into
 
@@ -137,12 +145,16 @@ def std(
 
 
 @implements("np.average")
-def average(a: Any, axis: Any = None, weights: Any = None, keepdims: Any = False) -> Any:
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     a = np.asarray(a)
     if weights is None:
         return mean(a, axis, None, None, keepdims)
     least = 1.0 if a.dtype.kind in "fc" else np.float64(1)
     weights = np.asarray(weights, np.result_type(a, weights, least))
+    if weights.ndim != a.ndim and (axis is None or weights.ndim != 1):
+        refuse("the weights must have the shape of the array, or be a vector along an `axis`")
+    if weights.shape != (a.shape if weights.ndim == a.ndim else (a.shape[axis],)):
+        raise ValueError("there must be one weight for each element")
     if weights.ndim != a.ndim:
         weights = np.moveaxis(weights[(None,) * (a.ndim - 1)], -1, axis)
     total = sum_(np.broadcast_to(weights, a.shape), axis, None, None, keepdims)
@@ -164,10 +176,13 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @implements("np.any", ".any")
 def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     def has_true(part: Any) -> Any:
+        # Across rows the lanes take different results, so none of them can stop early.
+        found, stops_early = False, axis is None or is_dense(part)
         for value in part.flat:
-            if value:
+            if stops_early and value:
                 return True
-        return False
+            found |= not stops_early and bool(value)
+        return found
 
     return into(out, reduce_axes(a, axis, keepdims, has_true))
 

@@ -376,9 +376,12 @@ def clip(
 def _within(bound: Any, a: Any) -> Any:
     """A Python integer may lie beyond the type of the array."""
     dtype = np.result_type(a, bound)
-    if isinstance(bound, int) and dtype.kind in "iu" and dtype.itemsize < 8:
-        return convert(min(max(bound, np.iinfo(dtype).min), np.iinfo(dtype).max), dtype)
-    return bound
+    if not isinstance(bound, int) or dtype.kind not in "iu":
+        return bound
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if bound < least or bound > most:
+        return convert(least, dtype) if bound < least else convert(most, dtype)
+    return convert(bound, dtype)
 
 
 @implements("np.nan_to_num")
@@ -418,6 +421,17 @@ def math_isclose(a: Any, b: Any, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
 @implements("math.gcd")
 def math_gcd(a: Any, b: Any) -> Any:
     return int(np.int64(gcd(a, b)))
+
+
+@implements("np.fix")
+def fix(x: Any) -> Any:
+    return np.trunc(x)
+
+
+@implements("np.modf", "math.modf")
+def modf(x: Any) -> Any:
+    whole = np.trunc(x * 1.0)
+    return np.copysign(np.where(np.isinf(x), 0, x - whole), whole), whole
 
 
 @implements("np.isposinf")

@@ -48,7 +48,33 @@ def extract(condition: Any, arr: Any) -> Any:
 
 @implements("np.putmask")
 def putmask(a: Any, mask: Any, values: Any) -> None:
-    a[...] = np.where(mask, values, a)
+    if np.size(mask) != a.size:
+        raise ValueError("the mask and the array must have one size")
+    if np.size(values) > 0:
+        source = values if np.ndim(values) == 0 else np.resize(values, a.shape)
+        np.copyto(a, source, where=np.reshape(mask, a.shape))
+
+
+@implements("np.select")
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    conditions, choices = tuple(condlist), tuple(choicelist)
+    if len(conditions) != len(choices) or not conditions:
+        refuse("`select` takes one choice for each condition")
+    chosen = (
+        convert(default, np.result_type(*choices, default)) if np.isscalar(default) else default
+    )
+    for condition, choice in zip(conditions[::-1], choices[::-1]):
+        chosen = where(condition, choice, chosen)
+    return chosen
+
+
+@implements("np.ix_")
+def ix_(*args: Any) -> Any:
+    def spread(axis: Any, index: Any) -> Any:
+        index = flatnonzero(index) if index.dtype.kind == "b" else index
+        return index[(None,) * axis + (...,) + (None,) * (len(args) - axis - 1)]
+
+    return tuple(spread(axis, np.asarray(index)) for axis, index in enumerate(args))
 
 
 @implements("np.flatnonzero")
@@ -86,7 +112,8 @@ def nonzero(a: Any) -> Any:
 def take(a: Any, indices: Any, axis: Any = None) -> Any:
     if axis is None:
         return take(np.ravel(a), indices, 0)
-    axis, indices = normalized_axis(axis, a.ndim), np.asarray(indices)
+    a, indices = np.asarray(a), np.asarray(indices)
+    axis = normalized_axis(axis, a.ndim)
     taken = np.moveaxis(a, axis, 0)[indices[None]][0]
     return (
         np.moveaxis(taken, tuple(range(indices.ndim)), tuple(range(axis, axis + indices.ndim)))

@@ -76,6 +76,14 @@ def fliplr(m: Any) -> Any:
     return m[:, ::-1]
 
 
+@implements("np.rot90")
+def rot90(m: Any, k: Any = 1) -> Any:
+    turned = m
+    for _ in tuple(range(known(k % 4))):
+        turned = np.swapaxes(turned[:, ::-1], 0, 1)
+    return turned
+
+
 @implements("np.diagonal", ".diagonal")
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     corner = np.moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
@@ -101,13 +109,23 @@ def along(a: Any, axis: Any, start: Any, stop: Any) -> Any:
     return np.moveaxis(np.moveaxis(a, axis, 0)[start:stop], 0, axis)
 
 
+def _end(values: Any, a: Any, axis: Any) -> Any:
+    """A tuple of what is to be joined to `a`."""
+    if values is None:
+        return ()
+    shape = with_extent(a.shape, normalized_axis(axis, a.ndim), 1)
+    return (np.broadcast_to(values, shape) if np.ndim(values) == 0 else values,)
+
+
 @implements("np.diff")
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     a = np.asarray(a)
     if known(n) < 0:
         raise ValueError("the order of a difference cannot be negative")
     if known(n) == 0:
         return a
+    if prepend is not None or append is not None:
+        a = concatenate(_end(prepend, a, axis) + (a,) + _end(append, a, axis), axis)
     later, earlier = along(a, axis, 1, None), along(a, axis, None, -1)
     return diff(later != earlier if a.dtype.kind == "b" else later - earlier, known(n) - 1, axis)
 
@@ -115,6 +133,8 @@ def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
 @implements("np.roll")
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
+    if isinstance(shift, tuple) and not isinstance(axis, tuple):
+        return roll(a, sum(shift), axis)
     if isinstance(axis, tuple):
         for k, each in enumerate(axis):
             a = roll(a, shift[k] if isinstance(shift, tuple) else shift, each)
@@ -142,9 +162,7 @@ def concatenate(arrays: Any, axis: Any = 0) -> Any:
     first, total = arrays[0], 0
     axis = normalized_axis(axis, first.ndim)
     for a in arrays:
-        if a.ndim != first.ndim or with_extent(a.shape, axis, 0) != with_extent(
-            first.shape, axis, 0
-        ):
+        if a.ndim != first.ndim or with_extent(a.shape, axis, first.shape[axis]) != first.shape:
             raise ValueError(
                 "the arrays must have one shape, but for the axis along which they are joined"
             )
@@ -192,6 +210,10 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if axis is None:
         return repeat(np.ravel(a), repeats, 0)
     axis = normalized_axis(axis, a.ndim)
+    if np.ndim(repeats) == 0:
+        copies = a.shape[: axis + 1] + (np.int64(repeats),) + a.shape[axis + 1 :]
+        copied = fresh_copy(np.broadcast_to(np.expand_dims(a, axis + 1), copies))
+        return copied.reshape(with_extent(a.shape, axis, a.shape[axis] * np.int64(repeats)))
     counts = np.broadcast_to(repeats, a.shape[axis])
     if (counts < 0).any():
         raise ValueError("an element cannot be repeated a negative number of times")
@@ -213,3 +235,41 @@ def tile(A: Any, reps: Any) -> Any:
     for count, extent in zip(counts, a.shape):
         split, joined = split + (count, extent), joined + (count * extent,)
     return tabulate(split, lambda *at: a[at[1::2]]).reshape(joined)
+
+
+def _inside(position: Any, extent: Any, mode: Any) -> Any:
+    """The position whose element a padded array has at this one."""
+    if mode == "edge":
+        return min(max(position, 0), extent - 1)
+    if mode == "wrap":
+        return position % extent
+    period = 2 * extent if mode == "symmetric" else max(2 * extent - 2, 1)
+    phase = position % period
+    return phase if phase < extent else period - phase - (mode == "symmetric")
+
+
+@implements("np.pad")
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    a = np.asarray(array)
+    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or np.ndim(constant_values):
+        refuse("`pad` takes one constant, or the mode 'edge', 'wrap', 'reflect' or 'symmetric'")
+    widths, axes = np.broadcast_to(pad_width, (a.ndim, 2)), tuple(range(a.ndim))
+    margins = tuple((widths[axis, 0], widths[axis, 1]) for axis in axes)
+    for (before, after), extent in zip(margins, a.shape):
+        if min(before, after) < 0 or mode != "constant" and extent == 0 and before + after > 0:
+            raise ValueError("a width is negative, or there is no element to pad with")
+    padded = np.empty(tuple(sum(pair) + n for pair, n in zip(margins, a.shape)), a.dtype)
+    middle = padded
+    for axis in axes:
+        middle = part(middle, axis, margins[axis][0], a.shape[axis])
+    middle[...] = a
+    # A corner is right once the last of its axes has been padded.
+    for axis, (before, after) in enumerate(margins):
+        rows, extent = np.moveaxis(padded, axis, 0), a.shape[axis]
+        for k in range(-before, after):
+            position = k if k < 0 else k + extent
+            if mode == "constant":
+                rows[before + position] = constant_values
+            else:
+                rows[before + position] = rows[before + _inside(position, extent, mode)]
+    return padded
