@@ -3,7 +3,7 @@
 //! Such a kernel means just what the C compiler makes of the loop, so it obeys that compiler's
 //! [`Dialect`]. All spans point into the preprocessed text.
 
-use stripmine_ir::loops::{Kernel, Param};
+use stripmine_ir::loops::{ArrayId, Kernel, Param};
 use stripmine_ir::target::DataModel;
 use stripmine_ir::{Scalar, Span};
 
@@ -53,6 +53,9 @@ pub struct Interface {
     /// For all inputs but the lengths of the [unsized arrays](Kernel::unsized_arrays).
     pub arguments: Vec<Argument>,
     pub copies: Vec<Copied>,
+    /// The arrays that C has as pointers to rows. The argument of one is the address of those pointers.
+    /// Its second extent has no argument: it is the distance of the rows, which must all have the same.
+    pub matrices: Vec<ArrayId>,
     /// One for each result.
     pub outputs: Vec<Output>,
 }

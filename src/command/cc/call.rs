@@ -20,6 +20,7 @@ use stripmine_passes::DECLINED;
 
 use super::extents::Rows;
 use super::formula::formula;
+use super::matrices::Witness;
 use super::replacement::{Replacement, stores};
 
 /// As on Linux, under a name that cannot clash with a declaration of the file.
@@ -104,6 +105,9 @@ impl Caller<'_> {
                 field(argument.param),
                 Some(argument.text.clone()),
             ));
+        }
+        for &array in &interface.matrices {
+            fields.push(("long long", self.columns(array), None));
         }
         for (at, copy) in interface.copies.iter().enumerate() {
             fields.push((ADDRESS, format!("c{at}"), Some(format!("&{}", copy.text))));
@@ -203,11 +207,44 @@ impl Caller<'_> {
         } else {
             format!("if ((long long)first{n} < 0) return 0; ")
         };
+        let matrix =
+            rows.witnesses.as_ref().map_or(Some(String::new()), |it| self.matrix(array, it))?;
         Some(format!(
-            "{ADDRESS} first{n} = {first}, last{n} = {end}, row{n} = {row}; \
-             if ((long long)last{n} < (long long)first{n}) first{n} = last{n} = 0; {below}\
-             {ADDRESS} start{n} = f->{base} + first{n} * row{n}, end{n} = f->{base} + last{n} * row{n}; "
+            "{ADDRESS} first{n} = {first}, last{n} = {end}; \
+             if ((long long)last{n} < (long long)first{n}) first{n} = last{n} = 0; {below}{matrix}\
+             {ADDRESS} row{n} = {row}, start{n} = f->{base} + first{n} * row{n}, \
+             end{n} = f->{base} + last{n} * row{n}; "
         ))
+    }
+
+    /// Turns the pointers to the rows of array N into the address of a matrix and its number of columns.
+    /// Declares `tableN` and `table_endN`, the bytes of those pointers.
+    fn matrix(&self, array: ArrayId, witnesses: &[Witness]) -> Option<String> {
+        let (n, base, columns) = (array.index(), field(Param::Array(array)), self.columns(array));
+        let size = self.kernel.arrays[array].element.size();
+        let mut certain = String::new();
+        for Witness { conditions, row } in witnesses {
+            let tests: Option<String> =
+                conditions.iter().map(|it| Some(self.formula(it)? + " && ")).collect();
+            let (tests, row) = (tests?, self.formula(row)?);
+            let _ = write!(
+                certain,
+                "if ({tests}1) has_first |= {row} <= first, has_last |= {row} >= last; "
+            );
+        }
+        Some(format!(
+            "{ADDRESS} table{n} = f->{base} + 8 * first{n}, table_end{n} = f->{base} + 8 * last{n}; \
+             {{ long long first = first{n}, last = last{n} - 1, at, step; int has_first = 0, has_last = 0; \
+             const {ADDRESS} __attribute__((__may_alias__)) *rows = (const void *)f->{base}; {certain}\
+             if (!has_first || !has_last || last <= first) return 0; \
+             step = rows[first + 1] - rows[first]; if (step <= 0 || step % {size}) return 0; \
+             for (at = first + 1; at < last; at++) if (rows[at + 1] - rows[at] != step) return 0; \
+             f->{base} = rows[first] - first{n} * step; f->{columns} = step / {size}; }} "
+        ))
+    }
+
+    fn columns(&self, matrix: ArrayId) -> String {
+        field(Param::Scalar(self.kernel.arrays[matrix].shape[1].as_var().expect("it is a size")))
     }
 
     fn argument(&self, input: Param) -> String {
@@ -231,6 +268,15 @@ impl Caller<'_> {
     fn alias_tests(&self) -> String {
         let (kernel, copies) = (self.kernel, &self.replacement.nest.interface.copies);
         let mut text = String::new();
+        for table in self.replacement.nest.interface.matrices.iter().map(|it| it.index()) {
+            let written = kernel.array_params().filter(|&it| kernel.arrays[it].is_writable());
+            for n in written.map(|it| it.index()) {
+                let _ = write!(
+                    text,
+                    "if (table{table} < end{n} && start{n} < table_end{table}) return 0; "
+                );
+            }
+        }
         for (at, copy) in copies.iter().enumerate() {
             let arrays = kernel
                 .array_params()

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use stripmine_frontend::c::nests::Nest;
 use stripmine_ir::loops::{
     ArrayId, Expr, ExprKind, Kernel, Param, Place, Stmt, StmtKind, VarId, build, fold, walk,
     walk_exprs_mut, walk_stmts_mut,
@@ -15,6 +16,8 @@ use stripmine_passes::analysis::TouchedRanges;
 use stripmine_passes::analysis::range::Counted;
 use stripmine_passes::embedded::{Canonical, canonical};
 
+use super::matrices::{self, Witness};
+
 /// The first subscripts of an unsized array, as formulas of the inputs that C gives.
 pub struct Rows {
     pub array: ArrayId,
@@ -24,27 +27,30 @@ pub struct Rows {
     /// If `first` may well be negative, the array starts there, and this input is `-first`. Otherwise a
     /// call in which it is negative is left to the loop.
     pub shift: Option<VarId>,
+    /// Present if C has the array as pointers to its rows.
+    pub witnesses: Option<Vec<Witness>>,
 }
 
-/// Changes `kernel` so that it has no check left that could fail once its guard has passed. Also gives
+/// Changes the kernel so that it has no check left that could fail once its guard has passed. Also gives
 /// its canonical form.
-pub fn find(kernel: &mut Kernel, options: &Options) -> Result<(Vec<Rows>, Canonical), String> {
+pub fn find(nest: &mut Nest, options: &Options) -> Result<(Vec<Rows>, Canonical), String> {
+    let Nest { kernel, interface, .. } = nest;
     let mut form = canonical(kernel, options);
     let touched = TouchedRanges::of(&form.kernel, &form.facts, &form.kernel.body);
-    let lengths: Vec<VarId> = kernel
-        .unsized_arrays
-        .iter()
-        .filter_map(|&array| kernel.arrays[array].shape[0].as_var())
-        .collect();
-    let inputs: Vec<VarId> = kernel.scalar_inputs().filter(|var| !lengths.contains(var)).collect();
-    let is_given = |bound: &Expr| walk::reads_only(bound, |var| inputs.contains(&var));
+    let has_argument = |var| interface.arguments.iter().any(|it| it.param == Param::Scalar(var));
+    let is_given = |bound: &Expr| walk::reads_only(bound, has_argument);
     let mut all = Vec::new();
     for array in kernel.unsized_arrays.clone() {
         let rows = touched.rows(array).or_else(|| appended(&form, array));
         let rows = rows.filter(|bounds| bounds.iter().all(is_given));
         let [first, end] = rows.ok_or_else(|| unknown(kernel, array))?;
         let shift = is_usually_negative(&first).then(|| shift(kernel, array));
-        all.push(Rows { array, first, end, shift });
+        let witnesses =
+            interface.matrices.contains(&array).then(|| matrices::witnesses(&form, array));
+        if witnesses.as_ref().is_some_and(|all| all.iter().all(|it| it.row == all[0].row)) {
+            return Err(unknown(kernel, array));
+        }
+        all.push(Rows { array, first, end, shift, witnesses });
     }
     if all.iter().any(|rows| rows.shift.is_some()) {
         form = canonical(kernel, options);

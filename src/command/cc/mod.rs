@@ -11,6 +11,7 @@ mod extents;
 mod formula;
 mod invocation;
 mod lines;
+mod matrices;
 mod quotients;
 mod radicands;
 mod replacement;

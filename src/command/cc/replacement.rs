@@ -53,7 +53,7 @@ impl Replacement {
         let options: Vec<Options> = compiler.targets.iter().cloned().map(Options::new).collect();
         quotients::hoist(&mut nest);
         radicands::drop_needless_tests(&mut nest.kernel);
-        let (rows, form) = extents::find(&mut nest.kernel, &options[0])?;
+        let (rows, form) = extents::find(&mut nest, &options[0])?;
         let loops = Loops::new(&form);
         if !compiler.is_eager {
             loops.check_size()?;
@@ -69,6 +69,10 @@ impl Replacement {
             Some(Gain::Wavefront) => gain,
             Some(_) if most_lanes(&lowered.loops) * 64 < options[0].target.vector_bits => {
                 return Err("its lanes would not fill a vector".to_owned());
+            }
+            // The loops inside it can gain as much, wherever the rows lie.
+            Some(Gain::Lanes(_) | Gain::Width(_)) if !nest.interface.matrices.is_empty() => {
+                return Err("it has an array of pointers, and would keep its order".to_owned());
             }
             // Such a loop is seldom long, and the code around it is often hot.
             Some(Gain::Width(_)) if has_exits => {

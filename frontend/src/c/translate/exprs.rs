@@ -149,6 +149,7 @@ impl Translator<'_> {
             ExprKind::Compare(op, pair) => self.comparison(*op, pair, span)?,
             ExprKind::Distance(pair) => {
                 let (a, b) = (self.valid_pointer(&pair[0])?, self.valid_pointer(&pair[1])?);
+                [&a, &b].into_iter().try_for_each(|it| self.check_not_row(it, span))?;
                 self.check_one_array([&b, &a], span)?;
                 self.distance(&a, &b, pointee(&pair[0]), span)?
             }
@@ -267,16 +268,18 @@ impl Translator<'_> {
             (pointer, Type::Pointer(to)) => {
                 Value::Pointer(self.recast(pointer.into_pointer(), to, explicit, span)?)
             }
-            (pointer, _) => Value::Scalar(build::not(self.is_null(&pointer.into_pointer(), span))),
+            (pointer, _) => Value::Scalar(build::not(self.is_null(&pointer.into_pointer(), span)?)),
         })
     }
 
     fn comparison(&mut self, op: CmpOp, pair: &[tree::Expr; 2], span: Span) -> Result<Expr> {
         let [a, b] = match (self.value(&pair[0])?, self.value(&pair[1])?) {
             (Value::Pointer(a), Value::Pointer(b)) if a == Pointer::Null || b == Pointer::Null => {
-                [a, b].map(|it| build::convert(build::not(self.is_null(&it, span)), Scalar::I32))
+                [self.is_null(&a, span)?, self.is_null(&b, span)?]
+                    .map(|is_null| build::convert(build::not(is_null), Scalar::I32))
             }
             (Value::Pointer(a), Value::Pointer(b)) => {
+                [&a, &b].into_iter().try_for_each(|it| self.check_not_row(it, span))?;
                 if matches!(op, CmpOp::Eq | CmpOp::Ne) {
                     self.nulls.note_equality(&a, self.span(span));
                 }

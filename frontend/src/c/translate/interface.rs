@@ -48,6 +48,7 @@ impl Translator<'_> {
             length.is_some_and(|size| !has_argument(size))
         };
         kernel.unsized_arrays = kernel.array_params().filter(is_unsized).collect();
+        interface.matrices = kernel.array_params().filter(|&it| self.is_matrix(it)).collect();
         kernel.shares_memory = true;
         kernel.pointer_parts.clear();
         Ok((kernel, interface))
@@ -100,6 +101,9 @@ impl Collector<'_, '_> {
         for row in &it.rows {
             self.copy(&row.table, POINTER_BYTES, false)?;
             self.copy(&row.outsider, POINTER_BYTES, false)?;
+        }
+        for (table, _) in &it.matrices {
+            self.copy(table, POINTER_BYTES, false)?;
         }
         Ok(())
     }

@@ -85,6 +85,8 @@ pub struct Translator<'a> {
     outer_pointers: Vec<OuterPointer>,
     nulls: Nulls,
     rows: Vec<rows::Row>,
+    /// The arrays of pointers that stand for matrices, with their parameters.
+    matrices: Vec<(inputs::Outsider, ArrayId)>,
     /// The sizes that stand for the extents of variable-length arrays.
     variable_extents: Vec<VarId>,
     exits: exits::Exits,
@@ -191,6 +193,7 @@ impl<'a> Translator<'a> {
             outer_pointers: Vec::new(),
             nulls: Nulls::default(),
             rows: Vec::new(),
+            matrices: Vec::new(),
             variable_extents: Vec::new(),
             exits: exits::Exits::default(),
             reach: reach::Reach::default(),

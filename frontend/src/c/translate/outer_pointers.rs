@@ -29,6 +29,8 @@ pub enum Remedy {
     Indexed(Outsider),
     /// It points into the array of `base`.
     Within { pointer: Outsider, base: Outsider },
+    /// It points to the pointers of the [rows](super::rows) of a matrix.
+    Matrix(Outsider),
 }
 
 pub struct OuterPointer {
@@ -152,7 +154,7 @@ impl Translator<'_> {
 
     /// Whether C has `array` as a pointer.
     pub(super) fn is_pointer(&self, array: ArrayId) -> bool {
-        self.outer_pointers.iter().any(|it| it.array() == Some(array))
+        self.outer_pointers.iter().any(|it| it.array() == Some(array)) || self.is_matrix(array)
     }
 
     pub(super) fn is_indexed(&self, outsider: &Outsider) -> bool {
@@ -211,11 +213,12 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn is_null(&mut self, pointer: &Pointer, span: Span) -> Expr {
+    pub(super) fn is_null(&mut self, pointer: &Pointer, span: Span) -> Result<Expr> {
+        self.check_not_row(pointer, span)?;
         self.nulls.tested = Some(self.span(span));
         // Arithmetic on a null pointer is undefined, so any pointer into the array stands for it.
         let Some(at) = self.origin(pointer) else {
-            return Expr::constant(*pointer == Pointer::Null);
+            return Ok(Expr::constant(*pointer == Pointer::Null));
         };
         if self.outer_pointers[at].is_null.is_none() {
             let outer = &self.outer_pointers[at];
@@ -228,7 +231,7 @@ impl Translator<'_> {
             let var = self.pointer_part(flag, Scalar::Bool, PointerPart::IsNull(array));
             self.outer_pointers[at].is_null = Some(var);
         }
-        self.kernel.read(self.outer_pointers[at].is_null.expect("it was just made"))
+        Ok(self.kernel.read(self.outer_pointers[at].is_null.expect("it was just made")))
     }
 
     fn has_own_length(&self, array: ArrayId) -> bool {

@@ -3,18 +3,22 @@
 //! No kernel can take one. But in `for (j = 0; j < n; j++) a[i][j] = 0` the row `a[i]` stays the
 //! same throughout, so it is a pointer from outside like any other, and becomes the parameter `a_i`.
 //! So it is with one element of an array of structs that hold pointers, as in `planes[c].pixels[j]`.
+//!
+//! Inside a program the subscript may vary too. The kernel then takes a matrix, and its caller tests that
+//! the rows are evenly spaced.
 
 use rustc_hash::FxHashSet;
-use stripmine_ir::loops::{Expr, VarId};
+use stripmine_ir::loops::{ArrayId, Expr, VarId};
 use stripmine_ir::{BinOp, Span};
 
 use super::Translator;
 use super::inputs::Outsider;
 use super::objects::{Composite, Object, Value};
 use super::outer_pointers::Remedy;
+use super::pointers::{Cursor, Pointer};
 use crate::c::nests::scalar_name;
 use crate::c::tree::{self, ExprKind, Node};
-use crate::c::types::Type;
+use crate::c::types::{Extent, Type};
 use crate::c::{Refusal, Result};
 
 pub struct Row {
@@ -22,7 +26,8 @@ pub struct Row {
     index: Expr,
     span: Span,
     pub outsider: Outsider,
-    is_struct: bool,
+    /// What another attempt could make of the table, if the subscript varies.
+    remedy: Option<Remedy>,
     /// A row that only leads to other rows needs no parameter.
     object: Option<Object>,
 }
@@ -38,13 +43,12 @@ impl Translator<'_> {
         let varies = |row: &&Row| {
             row.index.reads_memory() || row.index.any(&mut { is_assigned }) || is_object(&row.table)
         };
-        let Some(Row { table, span, is_struct, .. }) = self.rows.iter().find(varies) else {
+        let Some(Row { table, span, remedy, .. }) = self.rows.iter().find(varies) else {
             return Ok(());
         };
         let reason =
             format!("`{}` is an array of pointers, and its subscript may vary", table.name);
-        let refusal = Refusal::new(*span, reason);
-        Err(if *is_struct { refusal.with(Remedy::Indexed(table.clone())) } else { refusal })
+        Err(remedy.iter().cloned().fold(Refusal::new(*span, reason), Refusal::with))
     }
 
     /// The pointer, or the struct with pointers, that `expr` designates, if that is in an array outside
@@ -52,6 +56,12 @@ impl Translator<'_> {
     pub(super) fn row(&mut self, expr: &tree::Expr) -> Result<Option<Object>> {
         let found = if expr.ty.is_array() { None } else { self.find_row(expr)? };
         let Some(at) = found else { return Ok(None) };
+        if let Some(remedy @ Remedy::Matrix(_)) = &self.rows[at].remedy
+            && self.remedies.contains(remedy)
+        {
+            let Row { table, index, .. } = self.rows.remove(at);
+            return self.row_of_matrix(table, index, expr).map(Some);
+        }
         if self.rows[at].object.is_none() {
             let outsider = self.rows[at].outsider.clone();
             self.rows[at].object = Some(match &expr.ty {
@@ -63,6 +73,28 @@ impl Translator<'_> {
             });
         }
         Ok(self.rows[at].object.clone())
+    }
+
+    fn row_of_matrix(&mut self, table: Outsider, index: Expr, row: &tree::Expr) -> Result<Object> {
+        let open_ended = |element: Type| Type::Array(element.into(), Extent::Unknown);
+        let ty = open_ended(open_ended(row.ty.pointee().expect("a row is a pointer").clone()));
+        let known = self.matrices.iter().find(|(own, _)| *own == table).map(|&(_, array)| array);
+        let array = known.map_or_else(|| self.array_param(table.clone(), &ty, row.span), Ok)?;
+        self.matrices.extend(known.is_none().then_some((table, array)));
+        let cursor = Cursor { index: Some(index), ..Cursor::whole(array, &ty).first_element() };
+        Ok(Object::Known(Box::new(Value::Pointer(Pointer::Element(cursor.first_element())))))
+    }
+
+    pub(super) fn is_matrix(&self, array: ArrayId) -> bool {
+        self.matrices.iter().any(|&(_, own)| own == array)
+    }
+
+    /// The caller looks only at the rows whose elements are used, so nothing is known of the others.
+    pub(super) fn check_not_row(&self, pointer: &Pointer, span: Span) -> Result<()> {
+        match pointer.array().is_some_and(|array| self.is_matrix(array)) {
+            true => self.refuse(span, "it tests or compares a pointer from an array of pointers"),
+            false => Ok(()),
+        }
     }
 
     /// The position in `rows` of the one that `expr` designates.
@@ -89,7 +121,15 @@ impl Translator<'_> {
             outsider.is_shared |= is_struct;
             let outsider = outsider.subscripted(text.as_deref());
             let span = self.span(address.span);
-            self.rows.push(Row { table, index, span, outsider, is_struct, object: None });
+            let leads_to_numbers = expr.ty.pointee().is_some_and(|it| it.as_scalar().is_some());
+            let remedy = match () {
+                _ if is_struct => Some(Remedy::Indexed(table.clone())),
+                _ if leads_to_numbers && self.settings.dialect.is_some() => {
+                    Some(Remedy::Matrix(table.clone()))
+                }
+                _ => None,
+            };
+            self.rows.push(Row { table, index, span, outsider, remedy, object: None });
         }
         let at = known.unwrap_or(self.rows.len() - 1);
         self.reach.note(&self.rows[at].outsider);

@@ -311,6 +311,35 @@ fn the_choice_allows_for_what_the_compiler_does_well() {
 }
 
 #[test]
+fn evenly_spaced_rows_are_a_matrix() {
+    let text = "void product(double **c, double **a, double **b, int n) {
+        for (int i = 0; i < n; i++)
+            for (int j = 0; j < n; j++)
+                for (int k = 0; k < n; k++) c[i][j] += a[i][k] * b[k][j];
+    }";
+    // Only the kernel calls `malloc`.
+    let other = r#"#include <stdio.h>
+        void product(double **c, double **a, double **b, int n), *__real_malloc(unsigned long);
+        double x[99][101], y[99][103], *a[99], *c[99];
+        int calls;
+        void *__wrap_malloc(unsigned long size) { calls++; return __real_malloc(size); }
+        int main(int argc, char **argv) {
+            for (int i = 0; i < 99; i++) a[i] = x[i], c[i] = y[i], x[i][i] = 2, x[i][7] = i;
+            if (argc > 1) a[50] = x[7];
+            product(c, a, a, 99);
+            printf("%d %g %g", calls > 0, y[50][7], y[98][98]);
+        }"#;
+    for compiler in compilers() {
+        let folder = Folder::new("");
+        folder.write("k.c", text);
+        folder.write("other.c", other);
+        launch(&folder, &format!("{compiler} -O2 k.c other.c -Wl,--wrap=malloc"), &[]).ok();
+        assert_eq!(run(&folder, "a.out", ""), "1 450 4");
+        assert_eq!(run(&folder, "a.out", "uneven"), "0 49 4");
+    }
+}
+
+#[test]
 fn the_loop_runs_if_there_is_no_scratch_memory() {
     let text = "void update(float *c, const float *a, const float *b, int n) {
         for (int t = 0; t < 2; t++) {

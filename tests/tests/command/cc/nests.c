@@ -249,8 +249,49 @@ FUNCTION(inexact_function, float, float, float) {
 
 FUNCTION(rows_of_pointers, float, float, float) {
     float *rows[3] = {a, b, q};
-    for (int r = 0; r < 2; r++) //~ left
+    for (int r = 0; r < 2; r++)
         for (int i = 0; i < n; i++) rows[r + 1][i] -= rows[r][i];
+    return 0;
+}
+
+static float **rows_of(float **rows, float *first, int n, int step, int odd) {
+    for (int i = 0; i < n; i++) rows[i] = first + i * step + (i == odd); //~ left
+    return rows;
+}
+
+FUNCTION(product_by_rows, float, float, float) {
+    float *tables[3][80], **x = rows_of(tables[0], a, n, n + 2, 66), **y = rows_of(tables[1], b, n, n, -1);
+    float **z = rows_of(tables[2], q, n, n == 7 ? 5 : n + 1, -1);
+    for (int i = 0; i < n; i++) {
+        float *row = z[i];
+        for (int j = 0; j < n; j++)
+            for (int k = 0; k < n; k++) row[j] += x[i][k] * y[k][j];
+    }
+    return 0;
+}
+
+FUNCTION(triangle_by_rows, float, float, float) {
+    float *table[80], **x = rows_of(table, q, n, 70, -1);
+    for (int k = 0; k < n; k++) {
+        x[k][k] += 1;
+        for (int i = k + 1; i < n; i++)
+            for (int j = k + 1; j < n; j++) x[i][j] -= x[i][k] * 0.01f;
+    }
+    return 0;
+}
+
+// The pointers lie in `a`, and only a condition keeps the loop from reading one too many.
+FUNCTION(rows_under_a_condition, long, float, float) {
+    float **x = rows_of((float **)a, q, n, 70, -1);
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) x[i][j] += i * i < (n - 1) * (n - 1) ? x[i + 1][j] : 1;
+    return 0;
+}
+
+FUNCTION(rows_that_may_be_null, float, float, float) {
+    float *x[3] = {a, b, q};
+    for (int i = 0; i < 2; i++) //~ left
+        for (int j = 0; j < n; j++) x[i][j] += x[2] ? 1 : 2;
     return 0;
 }
 
