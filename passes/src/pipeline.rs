@@ -6,7 +6,8 @@ use stripmine_ir::loops::walk::any_stmt;
 use stripmine_ir::loops::{Expr, ExprKind, Kernel, walk_exprs};
 use stripmine_ir::{Diagnostic, Span};
 use stripmine_loops::canonical::{
-    bounds, flat, induction, modular, reroll, rings, simplify, tighten, unit_step, weighted,
+    bounds, carried, flat, induction, modular, reroll, rings, simplify, tighten, unit_step,
+    weighted,
 };
 use stripmine_loops::classic::{copy, distribute, fuse, promote, reorder, split, unroll, unswitch};
 use stripmine_loops::{Context, nest};
@@ -25,6 +26,7 @@ const CANONICAL: &[Step] = &[
     // First the subscripts become affine and the bodies small, since all else reasons about them.
     ("induction", unit_step::run),
     ("induction", induction::run),
+    ("induction", carried::run),
     ("induction", rings::run),
     ("induction", modular::run),
     ("induction", weighted::run),

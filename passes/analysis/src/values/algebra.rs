@@ -31,6 +31,12 @@ impl Values {
                 _ => {}
             }
         }
+        // a - (a - q) = q
+        if let (Sub, &Def::Binary(Sub, [p, q], _)) = (op, self.def(b))
+            && p == a
+        {
+            return Some(q);
+        }
         matches!(op, Add | Sub | Mul | And | Or | Xor).then_some(())?;
 
         // (if c { p } else { q }) op y = if c { p op y } else { q op y }, where an arm then folds.

@@ -194,6 +194,12 @@ impl Values {
         match def {
             Def::Unary(UnOp::Not, a) if ty == Scalar::Bool => self.not(a),
             Def::Unary(op, a) if let Some(a) = self.as_const(a) => self.constant(op.eval(a)),
+            Def::Unary(op @ (UnOp::Neg | UnOp::Not), a)
+                if let Def::Unary(same, twice) = *self.def(a)
+                    && same == op =>
+            {
+                twice
+            }
             Def::Unary(op, a) if let Some([test, then, otherwise]) = self.as_constant_choice(a) => {
                 let [then, otherwise] =
                     [then, otherwise].map(|arm| self.make(Def::Unary(op, arm), ty));

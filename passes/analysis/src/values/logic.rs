@@ -71,13 +71,27 @@ impl Values {
             [Some(a), Some(b)] => self.constant(op.eval(a, b).into()),
             [None, Some(_)] if let Some(test) = self.compare_choice(op, a, b) => test,
             [Some(_), None] if let Some(test) = self.compare_choice(op.swapped(), b, a) => test,
-            _ if a == b && !self.ty(a).is_float() => {
+            _ if a == b && (op == CmpOp::Lt || !self.ty(a).is_float()) => {
                 self.constant(matches!(op, CmpOp::Eq | CmpOp::Le).into())
             }
             _ if let Some(test) = self.compare_with_arm(op, a, b) => test,
             _ if let Some(test) = self.compare_with_arm(op.swapped(), b, a) => test,
+            _ if let Some(test) = self.compare_update(op, a, b) => test,
+            _ if let Some(test) = self.compare_update(op.swapped(), b, a) => test,
             _ => self.number(Def::Compare(op, [a, b]), Scalar::Bool),
         }
+    }
+
+    /// `(if c { max(v, x) } else { v }) > v` is `c && x > v`.
+    fn compare_update(&mut self, op: CmpOp, update: ValueId, old: ValueId) -> Option<ValueId> {
+        let &Def::Select([test, then, otherwise]) = self.def(update) else { return None };
+        let new = if then == old { otherwise } else { Some(then).filter(|_| otherwise == old)? };
+        let (changed, same) = (self.compare_with_arm(op, new, old)?, self.compare(op, old, old));
+        Some(if then == old {
+            self.select(test, same, changed)
+        } else {
+            self.select(test, changed, same)
+        })
     }
 
     /// `min(v, x) == x` is `x <= v`. This sees through a test of which way a choice went.

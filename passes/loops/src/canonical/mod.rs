@@ -1,6 +1,7 @@
 //! The passes that give loops a count, and make their subscripts affine.
 
 pub mod bounds;
+pub mod carried;
 pub mod flat;
 pub mod induction;
 pub mod modular;

@@ -22,6 +22,7 @@ use crate::canonical::simplify;
 use crate::rewriter::{Rewriter, rewrite};
 use cuts::Cut;
 
+pub use residue::MAX_PERIOD;
 pub use rows::SHORTEST_ROW;
 
 /// The most cuts that are made in one loop.

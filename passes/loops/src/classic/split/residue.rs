@@ -13,7 +13,7 @@ use crate::classic::unroll;
 use crate::rewriter::Rewriter;
 
 /// The most classes. A longer period is a mask or a bitmap to the vectorizer.
-const MAX_PERIOD: i64 = 4;
+pub const MAX_PERIOD: i64 = 4;
 
 pub fn split(rewriter: &mut Rewriter, for_loop: &For, origin: Span) -> Option<Block> {
     let (facts, eager) = (&rewriter.facts, rewriter.is_eager());
