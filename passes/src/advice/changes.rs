@@ -1,13 +1,13 @@
 //! What a front end would make of a nest once its author has followed a piece of advice.
 
-use stripmine_analysis::Effects;
+use stripmine_analysis::{DependenceGraph, Effects, Facts, Query};
 use stripmine_ir::Span;
 use stripmine_ir::loops::{
     Expr, ExprKind, Kernel, Stmt, StmtKind, Storage, print, walk, walk_exprs_mut, walk_stmts_mut,
 };
 
 use super::Change;
-use crate::NestEstimate;
+use crate::{NestEstimate, counted_as_usual};
 
 /// Visits the outermost loops of `nest`, with a kernel that lacks its body meanwhile.
 pub(super) fn edit_roots(
@@ -65,7 +65,8 @@ pub(super) fn restrict(kernel: &mut Kernel, nest: &NestEstimate) -> Option<Chang
 
 pub(super) fn ignore_dependences(kernel: &mut Kernel, nest: &NestEstimate) -> Option<Change> {
     let scalar = nest.parts.iter().filter(|part| part.form.vector.is_none());
-    let (wanted, mut loops): (Vec<Span>, _) = (scalar.map(|part| part.unit).collect(), Vec::new());
+    let wanted = scalar.map(|part| part.unit).filter(|&it| has_assumed_dependence(kernel, it));
+    let (wanted, mut loops): (Vec<Span>, _) = (wanted.collect(), Vec::new());
     walk_stmts_mut(&mut kernel.body, &mut |stmt| {
         let origin = stmt.span;
         if let Some(hints) = stmt.hints_mut().filter(|it| wanted.contains(&origin) && !it.ivdep) {
@@ -74,6 +75,18 @@ pub(super) fn ignore_dependences(kernel: &mut Kernel, nest: &NestEstimate) -> Op
         }
     });
     (!loops.is_empty()).then_some(Change::Ivdep(loops))
+}
+
+/// Whether the loop at `origin` carries a dependence that a promise could set aside.
+fn has_assumed_dependence(kernel: &Kernel, origin: Span) -> bool {
+    let kernel = &*counted_as_usual(kernel);
+    let (facts, query) = (Facts::with_modest_parameters(kernel), Query::default());
+    walk::any_stmt(&kernel.body, &|stmt| {
+        let graph = || DependenceGraph::new(kernel, &facts, std::slice::from_ref(stmt), &query);
+        stmt.is_loop()
+            && stmt.span == origin
+            && graph().is_ok_and(|it| it.dependences().any(|it| it.level == 1 && !it.proven))
+    })
 }
 
 /// `if c { y[i] = v; }` becomes `y[i] = if c { v } else { y[i] };`, where `c` depends on data, and so

@@ -109,7 +109,7 @@ impl NestEstimate {
 }
 
 impl Part {
-    /// A loop that fails its tests has a recurrence through memory, which the prices do not see.
+    /// A loop that fails its tests has a recurrence that only its arguments show, so the prices miss it.
     pub fn is_priced(&self) -> bool {
         self.form.bypass.is_none()
     }

@@ -1,7 +1,8 @@
 //! The cycles that one call spends in each loop of the optimized kernel.
 
+use stripmine_analysis::{DependenceGraph, DependenceKind, Facts, Query, access};
 use stripmine_codegen::legalize::Bottleneck;
-use stripmine_ir::loops::{Label, Stmt, walk_stmts};
+use stripmine_ir::loops::{Kernel, Label, Stmt, StmtKind, walk_stmts};
 use stripmine_vectorize::lower::Job;
 use stripmine_vectorize::plan::{Plans, VectorPlan};
 use stripmine_vectorize::{MachineLoop, itemize};
@@ -12,6 +13,8 @@ use super::tree::{Node, Tree};
 const VECTOR_ENTRY: f64 = 5.0;
 /// Those of the way into a scalar loop.
 const SCALAR_ENTRY: f64 = 1.5;
+/// Those from the store of a float, through a load of it and one operation, to the next store.
+const ROUND_TRIP: f64 = 9.0;
 
 /// Of one loop, without those inside it.
 #[derive(Clone, Copy)]
@@ -84,8 +87,30 @@ fn time(job: Job, tree: &Tree, node: &Node, machine: MachineLoop) -> Time {
     };
     let (steps, entering) =
         (count.iterations / width * f64::from(machine.cycles), count.entries * entry);
-    let bottleneck = if entering > steps { Bottleneck::ShortLoops } else { machine.bottleneck };
-    Time { cycles: steps + entering, bottleneck }
+    let is_scalar = vector.is_none() && node.is_innermost;
+    let distance = is_scalar.then(|| recurrence_in_memory(job.kernel, node.stmt)).flatten();
+    let waiting = distance.map_or(0.0, |distance| count.iterations * ROUND_TRIP / distance as f64);
+    let bottleneck = match steps.max(waiting) {
+        most if entering > most => Bottleneck::ShortLoops,
+        most if most > steps => Bottleneck::Latency,
+        _ => machine.bottleneck,
+    };
+    Time { cycles: steps.max(waiting) + entering, bottleneck }
+}
+
+/// The least distance at which a statement of the loop loads a float that it stored itself. The price of
+/// the machine code follows only registers from one iteration to the next.
+fn recurrence_in_memory(kernel: &Kernel, stmt: &Stmt) -> Option<i64> {
+    access::revisits_an_array(&stmt.as_for()?.body).then_some(())?;
+    let (facts, query) = (Facts::new(kernel), Query { hasty: true, ..Query::default() });
+    let graph = DependenceGraph::new(kernel, &facts, std::slice::from_ref(stmt), &query).ok()?;
+    let recurrences = graph.dependences().filter(|it| {
+        let [from, to] = graph.statements_of(it);
+        let kind = &graph.region.statement(from).stmt.kind;
+        let stores_float = matches!(kind, StmtKind::Store(_, value) if value.ty.is_float());
+        it.kind == DependenceKind::Raw && it.level == 1 && it.proven && from == to && stores_float
+    });
+    recurrences.filter_map(|it| it.distance()).min()
 }
 
 fn has_constant_count(stmt: &Stmt) -> bool {

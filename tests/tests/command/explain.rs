@@ -53,6 +53,20 @@ fn statements_that_fare_differently_get_a_verdict_each_in_twelve_lines() {
 }
 
 #[test]
+fn a_recurrence_through_memory_has_its_latency_and_no_promise_breaks_it() {
+    let folder = Folder::new(
+        "kernel k(x: mut f32[n, m], s: mut f32[n]) {
+            for i in 1..n { for j in 1..m { x[i, j] = x[i, j - 1] + x[i - 1, j - 1]; s[i] += x[i, j]; } }
+        }",
+    );
+    assert!(!changes(&nests(&folder, "k.loop --fast-math")[0]).contains(&"ivdep"));
+    let source = "kernel k(y: mut f32[n]) { for i in 1..n { y[i] = y[i - 1] + 1.0; } }";
+    let [in_register, in_memory] = ["", "--disable promote"].map(|it| verdict(source, it));
+    assert_eq!(in_memory["limit"], "latency");
+    assert!(in_memory["cycles"].as_f64() > in_register["cycles"].as_f64().map(|it| 1.5 * it));
+}
+
+#[test]
 fn a_bound_that_a_while_loop_changes_is_no_obstacle_and_gives_no_false_witness() {
     let folder = Folder::new(
         "kernel pairs(y: mut f32[n]) {
