@@ -113,7 +113,7 @@ impl Resolver<'_> {
             _ => {
                 // A function of the user's that is defined elsewhere may well be called `clz`.
                 let is_builtin = |&(routine, operands, result): &(Routine, Scalar, Scalar)| {
-                    operands != result || matches!(routine, Routine::Constant(_))
+                    operands != result || matches!(routine, Routine::Constant(f64::INFINITY))
                 };
                 let known = routine(plain, self.unit.data_model.long)
                     .filter(|routine| plain != name || !is_builtin(routine));
