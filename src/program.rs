@@ -79,8 +79,8 @@ impl Program {
 
     /// Takes the loop IR that any front end makes of `source`, into which its spans point.
     ///
-    /// The compiler trusts the IR, so it must pass [`loops::verify`] and mark no subscript
-    /// `in_bounds` that may not be.
+    /// The compiler trusts the IR, so it must pass [`loops::verify`] and vouch for no subscript
+    /// that may be out of bounds.
     pub fn translate(
         source: Source,
         options: &Options,

@@ -112,7 +112,7 @@ fn has_late_check(kernel: &Kernel, facts: &Facts, nest: &Stmt) -> bool {
                 facts.inline(expr).any(&mut |part| part.as_var().is_some_and(test))
             };
             walk::own_places(stmt, &mut |place, _, _| {
-                for subscript in place.subscripts.iter().filter(|it| !it.in_bounds) {
+                for subscript in place.subscripts.iter().filter(|it| !it.is_in_bounds()) {
                     let limits = facts.loops().iter().flat_map(|it| [&it.first, &it.limit]);
                     let mut parts: Vec<Expr> = limits.flatten().map(|it| it.to_expr()).collect();
                     parts.push(facts.inline(&subscript.index));

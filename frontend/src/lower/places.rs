@@ -34,7 +34,7 @@ impl View {
 
     fn subscript(mut self, index: Expr) -> View {
         self.unchecked.push(self.shape.remove(0));
-        self.place.subscripts.push(Subscript { index, in_bounds: false });
+        self.place.subscripts.push(Subscript::new(index));
         self
     }
 
@@ -119,9 +119,13 @@ impl Lowering<'_> {
         };
         let (ty, span) = (view.scalar().expect("the checker found a scalar"), view.place.span);
         self.spend(span)?;
-        // A math function limits its subscripts itself, and must not look as if it could fail.
-        for subscript in &mut view.place.subscripts {
-            subscript.in_bounds = self.frame.site.is_some();
+        // A math function must not look as if it could fail.
+        if self.frame.site.is_some() {
+            #[expect(
+                clippy::disallowed_methods,
+                reason = "a math function limits its subscripts itself"
+            )]
+            view.place.subscripts.iter_mut().for_each(Subscript::vouch);
         }
         Ok(match self.constant_element(&view.place, ty) {
             Some(value) => Expr::constant(value).at(span),

@@ -75,15 +75,40 @@ pub struct Place {
 pub struct Subscript {
     /// An `i64`.
     pub index: Expr,
-    /// Proven to be in bounds whenever it is evaluated here, so that it needs no check. A pass that
-    /// makes an access run where the source would not have must clear this.
-    pub in_bounds: bool,
+    in_bounds: bool,
+}
+
+impl Subscript {
+    /// One that is checked.
+    pub fn new(index: Expr) -> Subscript {
+        Subscript { index, in_bounds: false }
+    }
+
+    /// Whether it is proven to be in bounds whenever it is evaluated here, and so needs no check.
+    pub fn is_in_bounds(&self) -> bool {
+        self.in_bounds
+    }
+
+    /// Takes its check away. `clippy.toml` makes each caller state its proof.
+    pub fn vouch(&mut self) {
+        self.in_bounds = true;
+    }
+
+    /// For a pass that makes an access run where the source would not have.
+    pub fn forget_proof(&mut self) {
+        self.in_bounds = false;
+    }
+
+    /// For a pass that lets this stand for `twin` as well.
+    pub fn keep_common_proof(&mut self, twin: &Subscript) {
+        self.in_bounds &= twin.in_bounds;
+    }
 }
 
 impl Place {
     pub fn new(array: ArrayId, indices: impl IntoIterator<Item = Expr>, span: Span) -> Place {
-        let subscripts = indices.into_iter().map(|index| Subscript { index, in_bounds: false });
-        Place { array, subscripts: subscripts.collect(), fields: Vec::new(), span }
+        let subscripts = indices.into_iter().map(Subscript::new).collect();
+        Place { array, subscripts, fields: Vec::new(), span }
     }
 
     pub fn indices(&self) -> impl ExactSizeIterator<Item = &Expr> {
@@ -95,7 +120,7 @@ impl Place {
     }
 
     pub fn is_in_bounds(&self) -> bool {
-        self.subscripts.iter().all(|subscript| subscript.in_bounds)
+        self.subscripts.iter().all(Subscript::is_in_bounds)
     }
 }
 

@@ -92,8 +92,11 @@ impl Rewriter<'_, '_> {
                 let (extents, is_sized) =
                     (walk::extents(self.kernel, place), self.kernel.is_sized(place.array));
                 for (subscript, extent) in place.subscripts.iter_mut().zip(&extents) {
-                    subscript.in_bounds =
-                        is_sized && self.facts.proves_in_bounds(&subscript.index, extent);
+                    subscript.forget_proof();
+                    if is_sized && self.facts.proves_in_bounds(&subscript.index, extent) {
+                        #[expect(clippy::disallowed_methods, reason = "the facts prove it")]
+                        subscript.vouch();
+                    }
                 }
             }
         });

@@ -131,7 +131,8 @@ fn counts_in_32_bits(kernel: &Kernel) -> bool {
     };
     let mut found = false;
     walk_places(&kernel.body, &mut |place, _| {
-        found |= place.subscripts.iter().any(|each| !each.in_bounds && widens_counter(&each.index));
+        found |=
+            place.subscripts.iter().any(|each| !each.is_in_bounds() && widens_counter(&each.index));
     });
     found
         || any_stmt(

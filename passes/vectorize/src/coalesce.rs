@@ -124,7 +124,7 @@ impl Nest<'_> {
             subscripts[at].index.as_var() == Some(loops[at].var)
                 && outside.affine(&loops[at].end) == outside.affine(&extents[first + at])
         });
-        let is_inside = subscripts.iter().all(|subscript| subscript.in_bounds)
+        let is_inside = subscripts.iter().all(|subscript| subscript.is_in_bounds())
             && (self.always_touches(place)
                 || inside.proves_in_bounds(&subscripts[0].index, &extents[first]));
         (covers && is_inside).then_some(first)

@@ -61,7 +61,9 @@ pub fn find(nest: &mut Nest, options: &Options) -> Result<(Vec<Rows>, Canonical)
         walk::references(&form.kernel.body).into_iter().filter(|it| !it.0.is_in_bounds())
     {
         // The rows say nothing of the later subscripts, which real programs do carry past their extents.
-        if !kernel.is_sized(place.array) && place.subscripts[1..].iter().any(|it| !it.in_bounds) {
+        if !kernel.is_sized(place.array)
+            && place.subscripts[1..].iter().any(|it| !it.is_in_bounds())
+        {
             return Err(unknown(kernel, place.array));
         }
         unproven.insert(place.span);
@@ -70,7 +72,8 @@ pub fn find(nest: &mut Nest, options: &Options) -> Result<(Vec<Rows>, Canonical)
     let sized: Vec<ArrayId> = kernel.arrays.ids().filter(|&array| kernel.is_sized(array)).collect();
     for_each_place(kernel, |place| {
         if sized.contains(&place.array) && unproven.contains(&place.span) {
-            place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = true);
+            #[expect(clippy::disallowed_methods, reason = "C promises it")]
+            place.subscripts.iter_mut().for_each(|subscript| subscript.vouch());
         }
     });
     Ok((all, form))

@@ -105,7 +105,8 @@ fn overrun(machine: Machine) -> Failure {
     optimized.assumptions = Default::default();
     walk_exprs_mut(&mut optimized.fast.body, &mut |expr| {
         if let ExprKind::Load(place) = &mut expr.kind {
-            place.subscripts[0].in_bounds = true;
+            #[expect(clippy::disallowed_methods, reason = "this proof is meant to be false")]
+            place.subscripts[0].vouch();
         }
     });
     let proof = subject.check_optimized(&trial, &optimized).unwrap_err();

@@ -77,7 +77,8 @@ fn a_subscript_is_checked_even_if_it_is_marked_as_in_bounds() {
     let mut kernel = crate::kernel(SHIFT);
     let (place, value) = the_store(&mut kernel);
     place.subscripts[0].index = Expr::int(5);
-    place.subscripts[0].in_bounds = true;
+    #[expect(clippy::disallowed_methods, reason = "this proof is meant to be false")]
+    place.subscripts[0].vouch();
     *value = Expr::constant(0u8);
     let mut trace = Trace::default();
     let fault = run_observed(&kernel, &arguments(5), &mut [0; 9], &mut trace).unwrap().unwrap_err();

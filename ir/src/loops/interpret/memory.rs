@@ -112,7 +112,8 @@ impl Machine<'_> {
         for (subscript, &(extent, stride)) in place.subscripts.iter().zip(&geometry.dimensions) {
             let index = self.int(&subscript.index)?;
             if index < 0 || index >= extent {
-                if let Some(observer) = self.observer.as_mut().filter(|_| subscript.in_bounds) {
+                if let Some(observer) = self.observer.as_mut().filter(|_| subscript.is_in_bounds())
+                {
                     observer.false_proof(place);
                 }
                 let name = &self.kernel.arrays[place.array].name;

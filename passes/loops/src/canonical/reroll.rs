@@ -167,7 +167,7 @@ impl Matcher<'_> {
     fn places(&self, a: &mut Place, b: &Place) -> bool {
         (a.array, &a.fields) == (b.array, &b.fields)
             && a.subscripts.iter_mut().zip(&b.subscripts).all(|(a, b)| {
-                a.in_bounds &= b.in_bounds;
+                a.keep_common_proof(b);
                 self.exprs(&mut a.index, &b.index)
             })
     }

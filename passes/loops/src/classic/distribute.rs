@@ -280,9 +280,7 @@ fn emit(
             span: origin,
         });
         block.push(Stmt::new(StmtKind::Alloc { array, zeroed: false }, origin));
-        let mut cell = Place::new(array, [position.clone()], kernel.vars[var].span);
-        cell.subscripts[0].in_bounds = true;
-        (var, cell)
+        (var, Place::new(array, [position.clone()], kernel.vars[var].span))
     };
     let cells: Vec<(VarId, Place)> = expanded.iter().map(&mut cell_of).collect();
     if !cells.is_empty() {

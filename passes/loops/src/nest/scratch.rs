@@ -20,7 +20,11 @@ pub fn declare(
     block.push(Stmt::new(StmtKind::Alloc { array, zeroed: false }, span));
     let indices = dimensions.iter().map(|(index, _)| index.to_expr());
     let mut place = Place::new(array, indices, Span::default());
-    place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = true);
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the loop generator sizes the array for its own loops"
+    )]
+    place.subscripts.iter_mut().for_each(|subscript| subscript.vouch());
     place
 }
 

@@ -41,7 +41,7 @@ pub(super) fn merge_arms(kernel: &mut Kernel, body: &mut Block) {
 fn keep_common_proofs(place: &mut Place, twin: &Place) {
     let meet = |own: &mut Place, other: &Place| {
         let both = own.subscripts.iter_mut().zip(&other.subscripts);
-        both.for_each(|(own, other)| own.in_bounds &= other.in_bounds)
+        both.for_each(|(own, other)| own.keep_common_proof(other))
     };
     meet(place, twin);
     let mut parts = Vec::new();

@@ -50,7 +50,7 @@ pub(super) fn count_stmts(block: &[Stmt], mut test: impl FnMut(&Stmt) -> bool) -
 
 /// Has all subscripts of `place` checked again.
 pub(super) fn forget_proofs(place: &mut Place) {
-    place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = false);
+    place.subscripts.iter_mut().for_each(|subscript| subscript.forget_proof());
 }
 
 pub(super) fn to_bits(float: Expr) -> Expr {

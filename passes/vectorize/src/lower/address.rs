@@ -55,7 +55,7 @@ impl Lowerer<'_> {
         for (subscript, dimension) in place.subscripts.iter().zip(&layout.dimensions) {
             let index = self.expr(&subscript.index);
             let on_wrap = self.on_wrap.take();
-            if !subscript.in_bounds {
+            if !subscript.is_in_bounds() {
                 let extent = self.uniform(&dimension.extent);
                 self.check_subscript(place, &index, extent);
             }

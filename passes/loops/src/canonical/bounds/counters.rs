@@ -34,7 +34,7 @@ impl Counters {
             expr.walk(&mut |part| wanted.extend(part.as_var().filter(|_| part.ty.is_integer())))
         };
         walk::walk_places(body, &mut |place, _| {
-            let checked = place.subscripts.iter().filter(|subscript| !subscript.in_bounds);
+            let checked = place.subscripts.iter().filter(|subscript| !subscript.is_in_bounds());
             checked.for_each(|subscript| want(&mut wanted, &subscript.index));
         });
         let mut declarations = Vec::new();

@@ -213,8 +213,9 @@ impl Prover<'_, '_, '_> {
         }
         let extents = walk::extents(self.rewriter.kernel, place);
         for (subscript, extent) in place.subscripts.iter_mut().zip(&extents) {
-            if !subscript.in_bounds && self.subscript(subscript, extent, place.span) {
-                subscript.in_bounds = true;
+            if !subscript.is_in_bounds() && self.subscript(subscript, extent, place.span) {
+                #[expect(clippy::disallowed_methods, reason = "this is the prover")]
+                subscript.vouch();
                 self.rewriter.changed = true;
             }
         }

@@ -276,7 +276,8 @@ impl Lowerer<'_> {
         let shapes = self.shapes(&operands);
         let (mut place, mut value) = (place.clone(), value.clone());
         let checked = |place: &mut Place| {
-            place.subscripts.iter_mut().for_each(|subscript| subscript.in_bounds = true)
+            #[expect(clippy::disallowed_methods, reason = "the caller has emitted the checks")]
+            place.subscripts.iter_mut().for_each(|subscript| subscript.vouch());
         };
         checked(&mut place);
         value.walk_mut(&mut |part| {
