@@ -177,6 +177,13 @@ pub fn runs_through(block: &[Stmt]) -> bool {
     !walk::any_stmt(block, &access::may_stop)
 }
 
+/// Whether nothing leaves the loop early.
+pub fn runs_to_its_end(kernel: &Kernel, for_loop: &For) -> bool {
+    let mut effects = Effects::of(kernel, &for_loop.body);
+    effects.continues.remove(&for_loop.label);
+    !effects.exits()
+}
+
 /// Whether `block` has no loop, and may be copied and moved.
 pub fn is_flat(block: &[Stmt]) -> bool {
     !walk::any_stmt(block, &|stmt| stmt.is_loop() || access::may_stop(stmt))

@@ -6,7 +6,7 @@
 //!         b[x, h - 1 - y] = a[y, x];               b[x, y] = a[h - 1 - y, x];
 //! ```
 
-use stripmine_analysis::{Affine, Effects};
+use stripmine_analysis::Affine;
 use stripmine_ir::Span;
 use stripmine_ir::loops::{Block, Expr, Stmt, StmtKind, VarId, walk};
 
@@ -53,9 +53,7 @@ fn turn(
     let StmtKind::For(for_loop) = &mut stmt.kind else { return None };
     let mirrors = only_falls(rewriter, &for_loop.body, axis.var);
     let is_turned = mirrors || axis.step < 0;
-    let mut effects = Effects::of(rewriter.kernel, &for_loop.body);
-    effects.continues.remove(&for_loop.label);
-    (!effects.exits()).then_some(())?;
+    band::runs_to_its_end(rewriter.kernel, for_loop).then_some(())?;
     outer.push(axis.clone());
     if is_turned {
         band::ensure_safe_bounds(rewriter, outer).then_some(())?;

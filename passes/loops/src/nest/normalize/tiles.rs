@@ -6,7 +6,7 @@
 //!         for i in top..min(top + 8, n) { … }     }
 //! ```
 
-use stripmine_analysis::{Affine, Effects, Facts, magnitude, range};
+use stripmine_analysis::{Affine, Facts, magnitude, range};
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Stmt, StmtKind, build, walk};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
@@ -76,11 +76,10 @@ fn merge_outermost(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Merged> {
 fn merge_with(rewriter: &mut Rewriter, chain: &[&Stmt]) -> Option<Merged> {
     let (within, between) = chain[1..].split_last()?;
     let (tiles, points) = (chain[0].as_for()?, within.as_for()?);
-    let mut effects = Effects::of(rewriter.kernel, &points.body);
-    effects.continues.remove(&points.label);
     // The extents of a local array are not among the expressions that `shift` looks at.
     let allocates = |it: &Stmt| matches!(it.kind, StmtKind::Alloc { .. });
-    (!effects.exits() && !walk::any_stmt(&points.body, &allocates)).then_some(())?;
+    (band::runs_to_its_end(rewriter.kernel, points) && !walk::any_stmt(&points.body, &allocates))
+        .then_some(())?;
     let step = rewriter.facts.exact(&tiles.step);
     let mut inside = rewriter.facts.clone();
     chain[..chain.len() - 1].iter().for_each(|it| _ = inside.enter(it, 0));

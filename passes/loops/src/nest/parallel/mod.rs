@@ -37,7 +37,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use self::partials::Partials;
 use self::work::Work;
-use super::band::Band;
+use super::band::{Band, runs_to_its_end};
 use super::contraction::Contraction;
 use super::jam;
 use super::schedule::{Model, Scop};
@@ -297,12 +297,6 @@ fn may_store_again(stmt: &Stmt) -> bool {
         inner.body.iter().any(stays)
     };
     walk::any_stmt(&outer.body, &stores_in_place)
-}
-
-fn runs_to_its_end(kernel: &Kernel, for_loop: &For) -> bool {
-    let mut effects = Effects::of(kernel, &for_loop.body);
-    effects.continues.remove(&for_loop.label);
-    !effects.exits()
 }
 
 /// Makes the loop with this `label` in `block` run over `start..end`.

@@ -60,8 +60,14 @@ impl Scop<'_> {
                 _ => Err(CARRIED),
             },
             Schedule::Choice(_, both) => both.iter().try_for_each(|it| self.keeps(it, at)),
-            Schedule::Waves(inside)
-            | Schedule::Parallel(_, inside)
+            // A later tile of one row is in a later wave only if it is no earlier in the other.
+            Schedule::Waves(inside) => match &**inside {
+                Schedule::Tiles { inside: second, .. } => {
+                    self.keeps(inside, at).and(self.keeps(second, at))
+                }
+                _ => Err(CARRIED),
+            },
+            Schedule::Parallel(_, inside)
             | Schedule::Mark(_, inside)
             | Schedule::Microkernel(inside) => self.keeps(inside, at),
         }

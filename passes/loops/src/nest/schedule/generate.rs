@@ -4,6 +4,7 @@
 //! projecting their domains. It adds two constraints to each statement: its position is in the
 //! tile. Each constraint then becomes a bound of the innermost loop that it reads, or else an `if`
 //! as far out as it can go. So a statement that follows its innermost loop has no `if` inside that.
+//! Loops that change places get their new bounds from [`domain`].
 
 use stripmine_analysis::{Affine, Term};
 use stripmine_ir::loops::{
