@@ -144,7 +144,9 @@ impl Resolver<'_> {
             },
         };
         let types = self.parameter_types(syntax).unwrap_or_default();
-        if *result != own_result || types.first().is_some_and(|first| *first != own_operand) {
+        let differs = *result != own_result || types.first().is_some_and(|it| *it != own_operand);
+        let is_label = |it: &Syntax<ast::Extension>| matches!(it.node, ast::Extension::AsmLabel(_));
+        if differs || syntax.extensions.iter().any(is_label) {
             self.unit.redeclared.insert(name.to_owned());
         }
     }

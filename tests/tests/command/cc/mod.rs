@@ -222,13 +222,13 @@ fn agrees(compiler: &str, text: &str, other: &str) -> String {
 fn a_name_means_what_the_linker_makes_of_it() {
     let text = r#"int printf(const char *, ...);
         int round(float); float fmin(float, float); float inf(void); float sqrtf(float);
-        static float ceilf(float x) { return x ?: 7; }
+        static float ceilf(float x) { return x ?: 7; } float floorf(float) __asm__("inf");
         __attribute__((weak)) const float table[2] = {1, 2};
         float x[99];
         #define SHOW(value) for (int i = 0; i < 99; i++) x[i] = value; printf("%a\n", x[98]);
         int main(int argc, char **argv) {
             SHOW(round(i * 0.3f)) SHOW(fmin(i, argc)) SHOW(inf()) SHOW(ceilf(i * 0.3f))
-            SHOW(table[i & 1]) SHOW(__builtin_signbit(-0.5f * i))
+            SHOW(floorf(i)) SHOW(table[i & 1]) SHOW(__builtin_signbit(-0.5f * i))
             SHOW(sqrtf(i))
         }"#;
     let other =
