@@ -85,7 +85,7 @@ const PLAIN: &[Step] =
     &[("unswitch", unswitch::run), ("distribute", distribute::run), ("promote", promote::run)];
 
 /// The optional passes that are planned last, and carried out by lowering.
-const PLANNED: &[&str] = &["coalesce", "vectorize", "peel"];
+const PLANNED: &[&str] = &["coalesce", "vectorize", "peel", "slp"];
 
 /// The kernel as one pass left it, which is right under these assumptions.
 #[derive(Clone, Debug)]

@@ -250,6 +250,14 @@ impl Reporter<'_> {
 
     fn add_accesses(&mut self, stmt: &Stmt, origin: Span) {
         let Some(report) = self.reports.get_mut(&origin) else { return };
+        let mut lanes = None;
+        stmt.for_each_expr(|it| {
+            it.walk(&mut |part| lanes = lanes.max(self.emitted.packed.get(&part.span)))
+        });
+        if let Some(lanes) = lanes.filter(|_| !has_remark(report, "slp")) {
+            let text = format!("neighbouring operations are packed into vectors of {lanes} lanes");
+            report.remarks.push(Remark { origin, pass: "slp", text });
+        }
         let mut add = |place: &Place, store| {
             let origin = place.span;
             let note = Some("optimized away".to_owned());

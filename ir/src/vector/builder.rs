@@ -2,7 +2,7 @@
 //!
 //! Every pure operation is folded if it can be, placed outside as many loops as its operands allow,
 //! and shared with an equal one that dominates it. Whoever builds can therefore emit the obvious
-//! code at the obvious place, and no separate optimizer has to tidy up after them.
+//! code at the obvious place.
 //!
 //! Blocks must be started in an order in which every edge goes forwards, but those back to the
 //! header of a loop. The dominator of a block is then known when it starts.
@@ -293,16 +293,9 @@ impl Builder {
         value
     }
 
-    /// A load that runs once, before the innermost loop, if its address is known by then. The caller
-    /// vouches that it is safe there, and that the loop does not change what it reads.
-    pub fn load_before_loop(&mut self, ty: Type, address: Address) -> Val {
-        let op = Op::Load { address, mask: None };
-        match (self.current, self.preheaders.last()) {
-            (Some(current), Some(&preheader)) if self.outermost_home(&op, current) != current => {
-                self.append(op, ty, preheader)
-            }
-            _ => self.emit(op, ty),
-        }
+    /// The number of loops around this point.
+    pub fn loop_depth(&self) -> usize {
+        self.preheaders.len()
     }
 
     /// The block outside the most loops in which the operands of `op` are all defined.

@@ -12,6 +12,7 @@ mod function;
 pub mod interpret;
 mod op;
 pub mod print;
+mod query;
 mod spill;
 mod types;
 pub mod verify;
@@ -22,5 +23,6 @@ pub use function::{
     Terminator, Val,
 };
 pub use op::{Address, Callee, Op};
+pub use query::Loop;
 pub use spill::spill_long_lived;
 pub use types::Type;

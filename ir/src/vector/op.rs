@@ -194,6 +194,12 @@ impl Address {
         Address { offset: self.offset + bytes, align, ..self }
     }
 
+    /// The bytes from here to `other`, if only their offsets differ.
+    pub fn distance_to(self, other: Address) -> Option<i64> {
+        let is_comparable = self.base == other.base && self.index == other.index;
+        is_comparable.then(|| i64::from(other.offset) - i64::from(self.offset))
+    }
+
     fn for_each_operand_mut(&mut self, visit: &mut impl FnMut(&mut Val)) {
         visit(&mut self.base);
         self.index.iter_mut().for_each(|(index, _)| visit(index));

@@ -11,7 +11,8 @@ use super::x86::{Assembler, Condition, Reference};
 
 /// A block in its final place.
 struct Piece {
-    body: Range<usize>,
+    /// Its own instructions, and then those that it has copied from the header of its loop.
+    bodies: [Range<usize>; 2],
     jumps: Vec<Jump>,
     /// The last piece of the innermost loop that starts here.
     loop_end: Option<usize>,
@@ -29,6 +30,7 @@ pub fn arrange(function: &Function, encoded: &Assembler, bodies: &[Range<usize>]
     let destinations = destinations(function, bodies);
     let order = order(function, &destinations);
     let mut pieces = pieces(function, bodies, &destinations, &order);
+    rotate_loops(&mut pieces);
     loop {
         assign_offsets(&mut pieces);
         if !lengthen_jumps(&mut pieces) {
@@ -109,7 +111,12 @@ fn pieces(
             _ => Vec::new(),
         };
         jumps.pop_if(|last| last.target == position + 1);
-        pieces.push(Piece { body: bodies[index].clone(), jumps, loop_end: None, offset: 0 });
+        pieces.push(Piece {
+            bodies: [bodies[index].clone(), 0..0],
+            jumps,
+            loop_end: None,
+            offset: 0,
+        });
         for header in (0..block.successors.len()).map(destination) {
             let start = Some(positions[header]);
             if header <= index && !block.cold && start >= latest_header && start <= Some(position) {
@@ -121,6 +128,26 @@ fn pieces(
     pieces
 }
 
+/// A jump back to a short test becomes a copy of that test, so an iteration takes one jump and not two.
+fn rotate_loops(pieces: &mut [Piece]) {
+    const LONGEST_TEST: usize = 32;
+    for latch in 0..pieces.len() {
+        let [Jump { condition: None, target: header, .. }] = pieces[latch].jumps[..] else {
+            continue;
+        };
+        let [Jump { condition: Some(leaves), target: exit, .. }] = pieces[header].jumps[..] else {
+            continue;
+        };
+        let [test, copied] = pieces[header].bodies.clone();
+        if header < latch && exit > latch && copied.is_empty() && test.len() <= LONGEST_TEST {
+            let jump = |condition, target| Jump { condition, target, is_long: false };
+            pieces[latch].bodies[1] = test;
+            pieces[latch].jumps = vec![jump(Some(!leaves), header + 1), jump(None, exit)];
+            pieces[latch].jumps.pop_if(|last| last.target == latch + 1);
+        }
+    }
+}
+
 impl Jump {
     fn length(&self) -> usize {
         Assembler::jump_length(self.condition, self.is_long)
@@ -128,8 +155,12 @@ impl Jump {
 }
 
 impl Piece {
+    fn body_length(&self) -> usize {
+        self.bodies.iter().map(Range::len).sum()
+    }
+
     fn length(&self) -> usize {
-        self.body.len() + self.jumps.iter().map(Jump::length).sum::<usize>()
+        self.body_length() + self.jumps.iter().map(Jump::length).sum::<usize>()
     }
 }
 
@@ -154,7 +185,7 @@ fn assign_offsets(pieces: &mut [Piece]) {
 fn lengthen_jumps(pieces: &mut [Piece]) -> bool {
     let mut grew = false;
     for position in 0..pieces.len() {
-        let mut end = pieces[position].offset + pieces[position].body.len();
+        let mut end = pieces[position].offset + pieces[position].body_length();
         for index in 0..pieces[position].jumps.len() {
             let target = pieces[pieces[position].jumps[index].target].offset;
             let jump = &mut pieces[position].jumps[index];
@@ -172,16 +203,18 @@ fn join(pieces: &[Piece], encoded: &Assembler) -> Assembler {
     let mut code = Assembler::default();
     for piece in pieces {
         code.pad(piece.offset - code.bytes.len());
-        code.bytes.extend(&encoded.bytes[piece.body.clone()]);
-        let moved = |offset: usize| offset - piece.body.start + piece.offset;
-        let first = encoded.references.partition_point(|r| r.field < piece.body.start);
-        for reference in encoded.references[first..].iter().take_while(|r| r.field < piece.body.end)
-        {
-            code.references.push(Reference {
-                constant: reference.constant,
-                field: moved(reference.field),
-                instruction_end: moved(reference.instruction_end),
-            });
+        for body in &piece.bodies {
+            let start = code.bytes.len();
+            code.bytes.extend(&encoded.bytes[body.clone()]);
+            let moved = |offset: usize| offset - body.start + start;
+            let first = encoded.references.partition_point(|r| r.field < body.start);
+            for reference in encoded.references[first..].iter().take_while(|r| r.field < body.end) {
+                code.references.push(Reference {
+                    constant: reference.constant,
+                    field: moved(reference.field),
+                    instruction_end: moved(reference.instruction_end),
+                });
+            }
         }
         for jump in &piece.jumps {
             code.jump(jump.condition, jump.is_long, pieces[jump.target].offset);

@@ -4,7 +4,7 @@
 //! is. Any other loop polls at its header. This runs after legalizing, so it changes no plan.
 
 use stripmine_ir::vector::{
-    Address, Block, BlockId, Callee, Edge, Function, Inst, Module, Op, Terminator, Type, Val,
+    Address, Block, BlockId, Callee, Edge, Function, Inst, Loop, Module, Op, Terminator, Type, Val,
 };
 use stripmine_ir::{Arena, BinOp, CmpOp, Scalar};
 
@@ -23,15 +23,15 @@ pub struct Poll {
 
 pub fn insert(module: &mut Module, poll: Poll) {
     for function in module.functions.values_mut() {
-        let loops = loops(function);
-        let (allocations, homes) = (live_allocations(function), homes(function));
+        let loops = function.loops();
+        let (allocations, homes) = (live_allocations(function), function.homes());
         let order = function.order.clone();
         let mut inserter =
             Inserter { added: function.blocks.side_table(Vec::new()), function, poll };
         for (index, each) in loops.iter().enumerate() {
             let header = order[each.header];
             let is_innermost =
-                loops.get(index + 1).is_none_or(|next| next.header > each.last_latch());
+                loops.get(index + 1).is_none_or(|next| !each.span().contains(&next.header));
             let counted = is_innermost.then(|| Counted::of(inserter.function, each, &homes));
             match counted.flatten() {
                 Some(counted) => inserter.strip_mine(header, counted, &allocations[header]),
@@ -42,41 +42,6 @@ pub fn insert(module: &mut Module, poll: Poll) {
         let with_added = |&block: &BlockId| [block].into_iter().chain(added[block].clone());
         function.order = order.iter().flat_map(with_added).collect();
     }
-}
-
-/// Blocks by their positions in the order.
-struct Loop {
-    header: usize,
-    latches: Vec<usize>,
-}
-
-impl Loop {
-    fn last_latch(&self) -> usize {
-        *self.latches.last().expect("a loop has a backward edge")
-    }
-}
-
-/// In the order of their headers.
-fn loops(function: &Function) -> Vec<Loop> {
-    let mut positions = function.blocks.side_table(None);
-    let mut latches = vec![Vec::new(); function.order.len()];
-    for (position, &block) in function.order.iter().enumerate() {
-        positions[block] = Some(position);
-        let edges = function.blocks[block].terminator.edges().iter();
-        edges.filter_map(|edge| positions[edge.target]).for_each(|it| latches[it].push(position));
-    }
-    let loops = latches.into_iter().enumerate().map(|(header, latches)| Loop { header, latches });
-    loops.filter(|each| !each.latches.is_empty()).collect()
-}
-
-/// The position of the block that defines each value.
-fn homes(function: &Function) -> Arena<Val, usize> {
-    let mut homes = function.insts.side_table(0);
-    for (position, &block) in function.order.iter().enumerate() {
-        let Block { params, insts, .. } = &function.blocks[block];
-        params.iter().chain(insts).for_each(|&value| homes[value] = position);
-    }
-    homes
 }
 
 /// The memory to free on leaving from the start of each block. Lowering frees the latest first, and

@@ -97,7 +97,7 @@ pub fn cycles(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) ->
     [cycles * trips, (cycles - mispredicted) * trips]
 }
 
-fn constant_trips(for_loop: &For) -> Option<u64> {
+pub(super) fn constant_trips(for_loop: &For) -> Option<u64> {
     let For { start, end, step, inclusive, .. } = for_loop;
     let distance = start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
     (distance / step.as_int()?.unsigned_abs()).checked_add(1)

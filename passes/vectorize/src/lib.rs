@@ -16,10 +16,12 @@ mod cost_model;
 mod itemize;
 mod legality;
 pub mod lower;
+mod packing;
 pub mod plan;
 mod planner;
 mod reloads;
 mod report;
+mod unrolling;
 
 pub use cost_model::cycles;
 pub use itemize::{MachineLoop, itemize, work_by_lane};

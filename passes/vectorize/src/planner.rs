@@ -14,8 +14,8 @@ use stripmine_ir::{BinOp, Diagnostic};
 
 use crate::coalesce::{Coalesced, absorbed, coalesce};
 use crate::cost_model::{Chooser, price};
-use crate::plan::{Carried, Plans, Refusal, VectorPlan, scalar_copies};
-use crate::{Overlap, legality, reloads};
+use crate::plan::{Carried, Plans, Refusal, VectorPlan};
+use crate::{Overlap, legality, packing, reloads, unrolling};
 
 /// Vector code must be this much cheaper, to make up for what the prices leave out.
 const MARGIN: f32 = 0.9;
@@ -39,9 +39,12 @@ pub struct Planning<'a> {
 /// A plan holds only for the loop that it was made for, so nothing may change the kernel afterwards.
 pub fn plan_kernel(kernel: &mut Kernel, mut facts: Facts, context: &mut Planning) -> Plans {
     let body = std::mem::take(&mut kernel.body);
-    let (plans, assumptions) = Default::default();
+    let packs = context.options.target.vector_bits > 0 && context.options.enables("slp");
+    let (plans, assumptions) = (Plans { packs, ..Plans::default() }, Default::default());
     let mut planner = Planner { kernel, context, plans, assumptions };
     planner.block(&body, &mut facts);
+    let needed = planner.for_packing(&body, &facts);
+    needed.into_iter().for_each(|assumption| planner.context.assumptions.add(assumption));
     let Planner { plans, mut assumptions, .. } = planner;
     walk_stmts(&body, &mut |stmt| {
         let needed = stmt.label().and_then(|label| assumptions.remove(&label));
@@ -111,6 +114,27 @@ impl Planner<'_, '_> {
         Some(Inside { depth, wants_help, has_vector_loop: true, is_directed: false })
     }
 
+    /// What straight-line vectorizing needs of the statements of `block` that are outside its loops.
+    fn for_packing(&self, block: &[Stmt], facts: &Facts) -> Vec<Assumption> {
+        let may_assume = self.plans.packs && self.context.overlap == Overlap::Assumed;
+        if !may_assume || !packing::has_neighbours(self.kernel, facts, block) {
+            return Vec::new();
+        }
+        let own = block.iter().filter(|stmt| stmt.blocks().next().is_none());
+        packing::assumptions(self.kernel, &own.cloned().collect::<Vec<_>>())
+    }
+
+    /// What makes a loop without lanes quicker.
+    fn for_scalar_loop(&self, source: &For, facts: &Facts, inside: Inside) -> Vec<Assumption> {
+        let mut needed = self.for_packing(&source.body, facts);
+        if inside.depth == 0 {
+            needed.extend(reloads::assumptions(self.kernel, source));
+        } else if self.plans.packs && self.plans.unrolled.contains_key(&source.label) {
+            needed.extend(packing::assumptions(self.kernel, &source.body));
+        }
+        needed
+    }
+
     fn is_on(&self) -> bool {
         self.context.options.target.vector_bits > 0 && self.context.options.enables("vectorize")
     }
@@ -122,7 +146,7 @@ impl Planner<'_, '_> {
         let outcome = match stmt.as_for() {
             _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
             _ if directive == Vectorize::Never => {
-                self.unroll_if_scalar(stmt, inside);
+                self.unroll_if_scalar(stmt);
                 return Inside {
                     depth: inside.depth + 1,
                     wants_help: inside.wants_help || inside.depth == 0,
@@ -132,7 +156,7 @@ impl Planner<'_, '_> {
             Some(_) => self.try_loop(stmt, facts, inside, FxHashSet::default()),
             None => Err(Refusal::uncounted()),
         };
-        self.unroll_if_scalar(stmt, inside);
+        self.unroll_if_scalar(stmt);
         let depth = inside.depth + 1;
         match outcome {
             Ok(wants_help) => Inside { depth, wants_help, has_vector_loop: true, is_directed },
@@ -145,8 +169,8 @@ impl Planner<'_, '_> {
                         .push(Diagnostic { help, ..Diagnostic::error(stmt.span, message) });
                 }
                 let may_assume = is_on && self.context.overlap == Overlap::Assumed;
-                if let Some(source) = stmt.as_for().filter(|_| inside.depth == 0 && may_assume) {
-                    let needed = reloads::assumptions(self.kernel, &source.body);
+                if let Some(source) = stmt.as_for().filter(|_| may_assume) {
+                    let needed = self.for_scalar_loop(source, facts, inside);
                     self.assumptions.insert(source.label, needed);
                 }
                 self.plans.refusals.push((stmt.span, refusal));
@@ -188,7 +212,7 @@ impl Planner<'_, '_> {
         let (plan, cycles) =
             Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
-            self.unroll_if_scalar(stmt, inside);
+            self.unroll_if_scalar(stmt);
             let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
             let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
             if cycles > as_it_is * margin {
@@ -224,13 +248,13 @@ impl Planner<'_, '_> {
         is_costly || range.greatest.saturating_sub(range.least) < 32
     }
 
-    /// Plans several copies per step of a small innermost loop that has no plan for lanes.
-    fn unroll_if_scalar(&mut self, stmt: &Stmt, inside: Inside) {
+    /// Plans several copies per step of a small loop that has no plan for lanes.
+    fn unroll_if_scalar(&mut self, stmt: &Stmt) {
         let options = self.context.options;
-        let Some(source) = stmt.as_for().filter(|_| inside.depth == 0) else { return };
+        let Some(source) = stmt.as_for() else { return };
         let is_free =
             source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
-        let copies = scalar_copies(&source.body);
+        let copies = unrolling::copies(&self.plans, source);
         if is_free && copies > 1 && !self.plans.vector.contains_key(&source.label) {
             self.plans.unrolled.insert(source.label, copies);
         }

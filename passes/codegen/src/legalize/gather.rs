@@ -61,6 +61,21 @@ impl Emitter<'_> {
             }
             return;
         }
+        // Without its mask, a lane takes a third of the instructions.
+        match places.mask.as_ref().filter(|_| (2..=64).contains(&x.ty.lanes)) {
+            Some(mask) => {
+                let unmasked = Places { mask: None, indices: places.indices.clone(), ..*places };
+                let each = |e: &mut Self, places| {
+                    e.store_each(x, places);
+                    Parts::new()
+                };
+                self.by_cases(mask, &[], |e| each(e, &unmasked), |e, _| each(e, places));
+            }
+            None => self.store_each(x, places),
+        }
+    }
+
+    fn store_each(&mut self, x: &Vector, places: &Places) {
         let mut walk = self.start_walk(places);
         for lane in 0..x.ty.lanes {
             let address = self.place(places, lane, &mut walk);

@@ -1,7 +1,7 @@
 //! Strength reduction: a loop carries what it would otherwise compute from its counter in each step.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::vector::{Address, BlockId, Edge, Function, Inst, Op, Type, Val};
+use stripmine_ir::vector::{Address, BlockId, Edge, Function, Op, Type, Val};
 use stripmine_ir::{BinOp, UnOp, Value};
 
 /// More pointers than this would crowd AArch64's registers.
@@ -33,22 +33,12 @@ pub(super) fn carry_pointers(function: &mut Function) {
 }
 
 fn for_each_loop(function: &mut Function, mut visit: impl FnMut(Loop)) {
-    let mut positions = function.blocks.side_table(0);
-    (0..).zip(&function.order).for_each(|(position, &block)| positions[block] = position);
-    let mut predecessors = vec![Vec::new(); function.order.len()];
-    for (position, &block) in function.order.iter().enumerate() {
-        for edge in function.blocks[block].terminator.edges() {
-            predecessors[positions[edge.target]].push(position);
-        }
-    }
-    for (header, from) in predecessors.into_iter().enumerate() {
-        let [preheader, latch] = from[..] else { continue };
-        let Some(blocks) = function.order.get(header..=latch).filter(|_| preheader < header) else {
-            continue;
-        };
-        let Some(first) = blocks.first().map(|&header| &function.blocks[header]) else { continue };
-        if blocks.iter().all(|&block| function.blocks[block].depth <= first.depth) {
-            let (preheader, blocks) = (function.order[preheader], blocks.to_vec());
+    for each in function.loops() {
+        let ([preheader], [_]) = (&each.entries[..], &each.latches[..]) else { continue };
+        let (preheader, blocks) =
+            (function.order[*preheader], function.order[each.span()].to_vec());
+        let depth = |&block: &BlockId| function.blocks[block].depth;
+        if blocks.iter().all(|block| depth(block) <= depth(&blocks[0])) {
             visit(Loop { function, preheader, blocks });
         }
     }
@@ -82,19 +72,13 @@ impl Loop<'_> {
         Some((first, if op == BinOp::Add { step } else { UnOp::Neg.eval(step) }))
     }
 
-    fn append(&mut self, block: BlockId, op: Op, ty: Type) -> Val {
-        let value = self.function.insts.push(Inst { op, ty });
-        self.function.blocks[block].insts.push(value);
-        value
-    }
-
     /// Makes `param` a parameter of the header that starts at `first` and grows by `step`.
     fn carry(&mut self, param: Val, first: Val, step: Value) {
-        let (ty, header) = (self.function.ty(param), self.header());
+        let (ty, header, latch) = (self.function.ty(param), self.header(), self.latch());
         self.function.insts[param].op = Op::Param;
         self.function.blocks[header].params.push(param);
-        let step = self.append(self.preheader, Op::Const(step.cast(ty.scalar).bits()), ty);
-        let next = self.append(self.latch(), Op::Binary(BinOp::Add, param, step), ty);
+        let step = self.function.append(self.preheader, Op::Const(step.cast(ty.scalar).bits()), ty);
+        let next = self.function.append(latch, Op::Binary(BinOp::Add, param, step), ty);
         self.edge_from(self.preheader).args.push(first);
         self.edge_from(self.latch()).args.push(next);
     }
@@ -111,9 +95,10 @@ impl Loop<'_> {
             return None;
         }
         if step.ty() != ty.scalar {
-            first = self.append(self.preheader, Op::Cast(first), ty.scalar.into());
+            first = self.function.append(self.preheader, Op::Cast(first), ty.scalar.into());
         }
-        let (first, header) = (self.append(self.preheader, Op::Splat(first), ty), self.header());
+        let (first, header) =
+            (self.function.append(self.preheader, Op::Splat(first), ty), self.header());
         self.function.blocks[header].insts.retain(|&value| value != splat);
         self.carry(splat, first, step);
         Some(())
@@ -160,10 +145,12 @@ impl Loop<'_> {
     fn pointer(&mut self, base: Val, (index, scale): (Val, u8), known: &Evolutions) -> Option<Val> {
         let ((base, base_step), (index, index_step)) = (find(known, base)?, find(known, index)?);
         let step = base_step.wrapping_add(index_step.wrapping_mul(scale.into()));
-        let scale = self.append(self.preheader, Op::Const(scale.into()), Type::I64);
-        let distance = self.append(self.preheader, Op::Binary(BinOp::Mul, index, scale), Type::I64);
-        let first = self.append(self.preheader, Op::Binary(BinOp::Add, base, distance), Type::I64);
-        let pointer = self.function.insts.push(Inst { op: Op::Param, ty: Type::I64 });
+        let scale = self.function.append(self.preheader, Op::Const(scale.into()), Type::I64);
+        let distance =
+            self.function.append(self.preheader, Op::Binary(BinOp::Mul, index, scale), Type::I64);
+        let first =
+            self.function.append(self.preheader, Op::Binary(BinOp::Add, base, distance), Type::I64);
+        let pointer = self.function.add(Op::Param, Type::I64);
         self.carry(pointer, first, step.into());
         Some(pointer)
     }
@@ -191,7 +178,7 @@ impl Loop<'_> {
             }
             _ => return None,
         };
-        Some((self.append(self.preheader, op, Type::I64), step))
+        Some((self.function.append(self.preheader, op, Type::I64), step))
     }
 }
 

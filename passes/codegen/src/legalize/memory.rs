@@ -1,8 +1,8 @@
 //! Loads and stores of consecutive lanes. None touches a byte that the abstract one would not.
 
 use stripmine_ir::Scalar::{self, I64, U8};
-use stripmine_ir::vector::{Address, Edge, Op, Type, Val};
-use stripmine_ir::{BinOp, CmpOp};
+use stripmine_ir::vector::{Address, BlockId, Edge, Op, Type, Val};
+use stripmine_ir::{BinOp, CmpOp, UnOp};
 
 use super::compress::Permutations;
 use super::emitter::Emitter;
@@ -111,11 +111,48 @@ impl Emitter<'_> {
                 |e, bits| {
                     let buffer = e.scratch(piece.ty.bytes());
                     e.store(buffer, &piece);
+                    let done = e.b.new_block(&[]);
+                    e.store_if_few(bits, piece.ty, address, buffer, done);
                     e.copy_lanes(bits, piece.ty, address, buffer, Direction::Store);
+                    e.b.jump(done);
+                    e.b.start(done);
                     Parts::new()
                 },
             );
         }
+    }
+
+    /// If at most one lane in eight is set, and one is, copies each from the buffer and goes to `done`. The
+    /// copies that are left over repeat the last, since a loop would end with a wrong prediction.
+    fn store_if_few(
+        &mut self,
+        bits: Val,
+        ty: Type,
+        memory: Address,
+        buffer: Address,
+        done: BlockId,
+    ) {
+        let (few, lane) = (ty.lanes / 8, ty.scalar.unsigned());
+        if few < 2 || !self.set.is_wide() {
+            return;
+        }
+        let (count, many) = (self.unary(UnOp::Popcount, bits), self.b.new_block(&[]));
+        let is_dense = self.compare_with(CmpOp::Gt, count, few);
+        self.b.exit_if(is_dense, many);
+        let zeros = self.unary(UnOp::Clz, bits);
+        let top = self.int_like(bits, 1u64 << 63);
+        let (last, mut left) = (self.binary(BinOp::Shr, top, zeros), bits);
+        for _ in 0..few {
+            let some = self.binary(BinOp::Or, left, last);
+            let index = self.unary(UnOp::Ctz, some);
+            let [to, from] = [memory, buffer].map(|start| self.indexed(start, index, lane));
+            let value = self.b.load(lane.into(), from, None);
+            self.b.store(to, value, None);
+            let below = self.binary_with(BinOp::Sub, left, 1);
+            left = self.binary(BinOp::And, left, below);
+        }
+        self.b.jump(done);
+        self.b.start(many);
     }
 
     /// Without mask registers a masked store is slow even if it stores nothing, so it is skipped then.
@@ -137,7 +174,7 @@ impl Emitter<'_> {
     }
 
     /// Branches on whether no lanes of a mask are set, or all, or some. The last case gets the bits.
-    fn by_cases(
+    pub fn by_cases(
         &mut self,
         mask: &Vector,
         if_none: &[Val],

@@ -50,7 +50,9 @@ type Tables = Arena<TableId, Arc<[u8]>>;
 /// Rewrites `function` with the types and operations that `target` has, and picks its back end.
 /// Constant tables that the new code reads are added to `tables`.
 pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Function {
-    let wide = target.is_wide() && widest_vector(function) > Some(16);
+    // Cranelift neither aligns a loop nor keeps cheap invariants out of it.
+    let has_loop = || function.order.iter().any(|&block| function.blocks[block].depth > 0);
+    let wide = target.is_wide() && (has_loop() || widest_vector(function) > Some(16));
     legalize_for(if wide { Backend::Wide } else { Backend::Cranelift }, function, target, tables)
 }
 

@@ -68,7 +68,8 @@ pub(super) fn rebuild(
         orders: FxHashMap::default(),
         ignores_order: false,
     };
-    let headers = loop_headers(source);
+    let mut headers = source.blocks.side_table(false);
+    source.loops().iter().for_each(|each| headers[source.order[each.header]] = true);
     for (position, &block) in source.order.iter().enumerate() {
         if position > 0 && !headers[block] {
             rebuilder.start(block);
@@ -77,19 +78,6 @@ pub(super) fn rebuild(
         rebuilder.terminate(&source.blocks[block].terminator, &headers);
     }
     rebuilder.e.b.finish()
-}
-
-/// Whether each block is the target of a backward edge.
-fn loop_headers(function: &Function) -> Arena<BlockId, bool> {
-    let (mut seen, mut headers) =
-        (function.blocks.side_table(false), function.blocks.side_table(false));
-    for &block in &function.order {
-        seen[block] = true;
-        for edge in function.blocks[block].terminator.edges() {
-            headers[edge.target] |= seen[edge.target];
-        }
-    }
-    headers
 }
 
 impl Rebuilder<'_> {

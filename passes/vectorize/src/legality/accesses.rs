@@ -176,7 +176,7 @@ impl Legality<'_> {
 
     /// The family of a strided place that is in bounds in all lanes, and its offset in bytes.
     fn family(&self, place: &Place) -> Option<(Family, i64)> {
-        if !self.body.speculable.contains(place) {
+        if !self.body.speculable.contains(place) || self.body.private.contains(&place.array) {
             return None;
         }
         let layout = self.kernel.layout(place);

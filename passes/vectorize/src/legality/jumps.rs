@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashSet;
 use stripmine_ir::loops::build::not;
+use stripmine_ir::loops::edit::rewrite;
 use stripmine_ir::loops::walk::{any_stmt, is_jump};
 use stripmine_ir::loops::{
     Block, Expr, For, Kernel, Label, Stmt, StmtKind, VarId, While, walk_stmts,
@@ -15,8 +16,16 @@ use super::syntax::{assign, declare, named, temporary, when};
 use crate::plan::LaneBody;
 
 /// Turns every way out of the loop `own` into `break`, and drops what runs only on the way there:
-/// the scalar loop will run that iteration again.
+/// the scalar loop will run that iteration again. A requirement that fails is such a way.
 pub(super) fn unify_exits(body: &mut Block, own: Label) {
+    rewrite(body, &mut |stmt, block| {
+        block.push(match stmt.kind {
+            StmtKind::Require(it) => {
+                when(not(it.condition), vec![Stmt::new(StmtKind::Break(own), stmt.span)])
+            }
+            _ => stmt,
+        })
+    });
     let mut inner = Vec::new();
     walk_stmts(body, &mut |stmt| inner.extend(stmt.label()));
     let stays = |stmt: &Stmt| match stmt.kind {

@@ -14,6 +14,7 @@ mod jumps;
 mod materialize;
 mod no_wrap;
 mod overlap;
+mod private;
 mod selection;
 mod serial;
 mod slice;
@@ -136,13 +137,10 @@ fn screen(kernel: &Kernel, source: &For, stmts: &[Stmt]) -> Result<(), Refusal> 
         ))
     } else if matches!(stmts.last(), Some(Stmt { kind: StmtKind::Break(_), .. })) {
         Refusal::new("it never gets past its first iteration")
-    } else if has(|stmt| matches!(stmt.kind, StmtKind::Alloc { .. })) {
-        Refusal::new("each iteration has an array of its own")
-            .with_help("declare the array outside the loop, or use scalars")
     } else if has(|stmt| stmt.as_for().is_some_and(|inner| inner.step.as_int().is_none())) {
         Refusal::new("a loop inside it has a step that is not a constant")
-    } else if has_guard || has(|stmt| matches!(stmt.kind, StmtKind::Require(_))) {
-        Refusal::new("each iteration has an assertion, a test of overlap, or a check of shapes")
+    } else if has_guard {
+        Refusal::new("each iteration has a test of overlap or of overflow")
     } else if endless::lanes_may_hide_fault(kernel, stmts) {
         Refusal::new(
             "an iteration may fail after an inner loop, which might never end in a later lane",
@@ -194,6 +192,7 @@ impl<'a> Legality<'a> {
         speculable: &FxHashSet<Place>,
     ) -> Result<Legal, Refusal> {
         let source = self.source;
+        self.find_private_arrays()?;
         self.widen_subscripts();
         stores::merge_arms(self.kernel, &mut self.body.stmts);
         if !self.live_out.is_empty() || self.has_exits {
@@ -211,6 +210,7 @@ impl<'a> Legality<'a> {
         let analysed = with_jumps.unwrap_or_else(|| self.body.stmts.clone());
         self.carry_variables()?;
         self.extract_exits();
+        self.check_private_arrays()?;
         let diverges = self.find_varying();
         self.find_speculable(speculable.clone());
         self.guard_look_aheads()?;

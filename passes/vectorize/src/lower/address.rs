@@ -4,6 +4,7 @@
 //! all but the last, which goes into the addressing mode: `u[i - 1, j + 1]` in a loop over `j` costs
 //! no instruction of its own. All of it is exact modulo 2^64, so no order is wrong.
 
+use super::range::fits;
 use stripmine_ir::loops::{ArrayId, Place, Storage};
 use stripmine_ir::vector::{Address, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar};
@@ -50,8 +51,12 @@ impl Sum {
 impl Lowerer<'_> {
     pub(super) fn locate(&mut self, place: &Place) -> Location {
         let layout = self.kernel.layout(place);
-        let mut sum = Sum { terms: Vec::new(), constant: layout.offset as i64 };
-        let mut varying = Vec::new();
+        let (copies, mut varying) = (i64::from(self.copies_of(place.array)), Vec::new());
+        let mut sum = Sum { terms: Vec::new(), constant: layout.offset as i64 * copies };
+        if copies > 1 {
+            let own = Shape::spread(self.b.int(0), 0..copies);
+            varying.push((own, self.b.int(layout.element.size() as i64)));
+        }
         for (subscript, dimension) in place.subscripts.iter().zip(&layout.dimensions) {
             let index = self.expr(&subscript.index);
             let on_wrap = self.on_wrap.take();
@@ -60,6 +65,7 @@ impl Lowerer<'_> {
                 self.check_subscript(place, &index, extent);
             }
             let stride = self.uniform(&dimension.stride);
+            let stride = self.b.binary_with(BinOp::Mul, stride, copies);
             self.on_wrap = on_wrap;
             let (shared, own) = self.split_off_uniform(index);
             self.add_product(&mut sum, shared, stride);
@@ -129,9 +135,24 @@ impl Lowerer<'_> {
                     (_, Some(shared)) => (shared, Some(Shape::Varying(a))),
                     _ => (zero, Some(index)),
                 },
+                Op::Cast(sum) if let Some((term, amount)) = self.plus_constant(sum) => {
+                    (self.b.int(amount), Some(Shape::Varying(self.b.cast(term, Scalar::I64))))
+                }
                 _ => (zero, Some(index)),
             },
         }
+    }
+
+    /// The parts of a narrow `x + constant` that does not wrap.
+    fn plus_constant(&self, sum: Val) -> Option<(Val, i64)> {
+        let (&Op::Binary(BinOp::Add, x, amount), ty) = (self.b.op(sum), self.b.ty(sum).scalar)
+        else {
+            return None;
+        };
+        let amount =
+            self.b.as_const(amount).filter(|_| ty.is_integer() && ty.bits() < 64)?.as_i128();
+        let (least, greatest) = self.range(x);
+        fits((least + amount, greatest + amount), ty).then_some((x, amount as i64))
     }
 
     fn as_splat(&mut self, vector: Val) -> Option<Val> {

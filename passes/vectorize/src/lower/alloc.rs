@@ -29,6 +29,7 @@ impl Lowerer<'_> {
             return;
         }
         let bytes = self.checked_size(array);
+        let bytes = self.b.binary_with(BinOp::Mul, bytes, self.copies_of(array));
         let stack_used: u32 = self.b.function().slots.values().sum();
         let base = match self.b.as_const(bytes).map(|bytes| bytes.as_i64()) {
             Some(bytes @ 0..=STACK_ARRAY_BYTES) if stack_used < STACK_BYTES => {

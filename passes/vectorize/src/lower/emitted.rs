@@ -51,6 +51,8 @@ pub struct Emitted {
     pub inside_vector_loop: FxHashSet<Span>,
     /// The loops with a plan whose entry tests turned out never to pass.
     pub bypassed: FxHashSet<Span>,
+    /// The expressions and accesses that were packed with their neighbours, and into how many lanes.
+    pub packed: FxHashMap<Span, u32>,
     /// The pieces of vector code so far.
     pub(crate) groups: usize,
     /// The iterations in one step of each scalar loop that has more than one.

@@ -77,9 +77,9 @@ pub fn function(
     lowerer.enter(&arguments, next);
     lowerer.block(&kernel.body);
     lowerer.leave(&[]);
-    let mut function = lowerer.b.finish();
+    let (mut function, emitted) = lowerer.finish();
     spill_long_lived(&mut function);
-    (function, lowerer.emitted)
+    (function, emitted)
 }
 
 impl Lowerer<'_> {

@@ -11,6 +11,14 @@ const SPECULATED_OPERATIONS: usize = 8;
 
 impl Lowerer<'_> {
     pub(super) fn expr(&mut self, expr: &Expr) -> Shape {
+        let shape = self.operation(expr);
+        if let Some(value) = shape.as_uniform().filter(|_| expr.as_var().is_none()) {
+            self.note_origin(value, expr.span);
+        }
+        shape
+    }
+
+    fn operation(&mut self, expr: &Expr) -> Shape {
         let value = match &expr.kind {
             ExprKind::Const(value) => self.b.constant(*value, 1),
             ExprKind::Var(var) => return self.vars[var].clone(),

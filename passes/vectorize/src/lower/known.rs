@@ -34,10 +34,8 @@ struct Content {
 }
 
 impl Cell {
-    /// The bytes from this cell to `other`, if only their offsets differ.
     fn distance_to(&self, other: &Cell) -> Option<i64> {
-        let (a, b) = (self.address, other.address);
-        (a.base == b.base && a.index == b.index).then(|| i64::from(b.offset) - i64::from(a.offset))
+        self.address.distance_to(other.address)
     }
 
     fn is_clear_of(&self, other: &Cell) -> bool {

@@ -59,7 +59,15 @@ impl Lowerer<'_> {
         if self.b.is_reachable() {
             let trips = self.trips(for_loop, start, end, step);
             match self.job.plans.vector.get(&for_loop.label) {
-                Some(plan) => self.vector_loop(for_loop, origin, plan, trips),
+                Some(plan)
+                    if self.b.as_const(trips.count)
+                        == Some(i64::from(plan.lanes * plan.unroll).into()) =>
+                {
+                    self.vector_loop(for_loop, origin, plan, trips)
+                }
+                Some(plan) => {
+                    self.without_packing(|this| this.vector_loop(for_loop, origin, plan, trips))
+                }
                 None if self.parallel_loop(for_loop, trips) => {}
                 None => self.unrolled_loop(for_loop, origin, trips),
             }
@@ -127,12 +135,21 @@ impl Lowerer<'_> {
 
     /// Steps of `copies` iterations, and then single ones.
     pub(super) fn steps_and_remainder(&mut self, for_loop: &For, trips: Trips, copies: u32) {
+        // The loop on trial stays one, since only loops have a price.
+        let is_on_trial = self.is_trial && self.exits.len() == 1;
+        if copies > 1
+            && self.b.as_const(trips.count) == Some(i64::from(copies).into())
+            && !is_on_trial
+        {
+            self.iterations(for_loop, trips.start, trips.step, copies);
+            return;
+        }
         // Like a vector loop, it is priced without its remainder.
         if self.is_trial {
             return self.scalar_steps(for_loop, trips, copies);
         }
         let mut rest = trips.start;
-        if copies > 1 {
+        if copies > 1 && copies.is_power_of_two() {
             let after = self.exits.last().expect("the loop is open").on_break.clone();
             let remainder = self.new_join(after.vars.clone(), &[self.b.ty(rest)]);
             let short = self.is_below(trips.count, copies);
@@ -159,18 +176,24 @@ impl Lowerer<'_> {
         let pace = if copies > 1 { Pace::Unrolled } else { Pace::Even };
         let rounds = Rounds { pace, ..self.rounds(trips.count, copies) };
         let (header, carried) = self.start_loop(vars, &[trips.start], rounds);
-        let mut counter = carried[0];
+        let counter = carried[0];
         if let Some(step) = self.b.as_const(trips.step) {
             self.assume_stride(counter, trips.start, step.as_i64().wrapping_mul(copies.into()));
         }
         self.assume_range(counter, trips.range);
-        for _ in 0..copies {
-            self.set_counter(for_loop.var, counter);
-            self.iteration(&for_loop.body);
-            counter = self.b.binary(BinOp::Add, counter, trips.step);
-        }
+        let counter = self.iterations(for_loop, counter, trips.step, copies);
         let back = self.edge_to(&header, &[counter]);
         self.close_loop(self.test_for_more(trips), counter, trips.stop, back);
+    }
+
+    /// Writes out `count` iterations from `counter` on, and returns the value of the variable after them.
+    fn iterations(&mut self, for_loop: &For, mut counter: Val, step: Val, count: u32) -> Val {
+        for _ in 0..count {
+            self.set_counter(for_loop.var, counter);
+            self.iteration(&for_loop.body);
+            counter = self.b.binary(BinOp::Add, counter, step);
+        }
+        counter
     }
 
     /// How the next value of the variable compares with the stop while iterations remain. An order

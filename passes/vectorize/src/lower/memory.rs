@@ -1,7 +1,7 @@
 //! Loads and stores of one scalar, or of consecutive lanes.
 
 use stripmine_ir::loops::{ArrayId, Expr, Place};
-use stripmine_ir::vector::{Address, Type, Val};
+use stripmine_ir::vector::{Address, Op, Type, Val};
 use stripmine_ir::{CmpOp, Scalar};
 
 use super::known::Cell;
@@ -37,7 +37,11 @@ impl Lowerer<'_> {
     /// Loads from an array, unless the value is at hand.
     pub(super) fn load_cell(&mut self, cell: Cell) -> Val {
         self.known.content(&self.b, &cell).unwrap_or_else(|| {
-            let value = self.b.load(cell.ty, cell.address, cell.mask);
+            let value = self.access(
+                cell.array,
+                Op::Load { address: cell.address, mask: cell.mask },
+                cell.ty,
+            );
             self.known.remember(&self.b, cell, value);
             value
         })
@@ -59,7 +63,7 @@ impl Lowerer<'_> {
             let merged = self.b.select(mask, value, earlier);
             return self.store_cell(array, address, merged, None);
         }
-        self.b.store(address, value, mask);
+        self.access(array, Op::Store { address, value, mask }, cell.ty);
         self.forget_overlapping(array);
         self.known.overwrite(&self.b, &cell);
         self.known.remember(&self.b, cell, value);

@@ -15,6 +15,7 @@ mod emitted;
 mod entry;
 mod expr;
 mod fault;
+mod finish;
 mod known;
 mod loops;
 mod memory;
@@ -93,6 +94,7 @@ struct Lowerer<'a> {
     scratch: FxHashMap<(usize, u32), SlotId>,
     known: Known,
     ranges: Ranges,
+    notes: finish::Notes<'a>,
     emitted: Emitted,
     /// Whether this is only for pricing, which needs no more of a vector loop than its main stage.
     is_trial: bool,
@@ -116,6 +118,7 @@ impl<'a> Lowerer<'a> {
             scratch: FxHashMap::default(),
             known: Known::default(),
             ranges: Ranges::default(),
+            notes: Default::default(),
             emitted: Emitted::default(),
             is_trial: false,
         }
@@ -124,6 +127,12 @@ impl<'a> Lowerer<'a> {
     /// The number of iterations in lockstep.
     fn lanes(&self) -> u32 {
         self.group.as_ref().map_or(1, |group| group.lanes)
+    }
+
+    /// How many copies of `array` lie interleaved: one for each lane if the vector loop declares it.
+    fn copies_of(&self, array: ArrayId) -> u32 {
+        let group = self.group.as_ref().filter(|group| group.body.private.contains(&array));
+        group.map_or(1, |group| group.lanes)
     }
 
     /// The lanes that really run this point, if not all do.

@@ -22,6 +22,9 @@ impl Lowerer<'_> {
         if !from.is_vector() || !from.scalar.is_integer() {
             return self.b.cast(value, to);
         }
+        if let Some(extended) = self.extended_in_place(value, to) {
+            return extended;
+        }
         if to.is_integer() {
             let converted = self.low_bits(value, to, LOOK_BACK);
             if to.bits() < from.scalar.bits() {
@@ -38,6 +41,23 @@ impl Lowerer<'_> {
             false => value,
         };
         self.b.cast(value, to)
+    }
+
+    /// `word as i8 as i32` by shifts or a mask, if the word cannot be had in narrow lanes.
+    fn extended_in_place(&mut self, narrow: Val, to: Scalar) -> Option<Val> {
+        let (&wide, from) = (self.ranges.truncated.get(&narrow)?, self.b.ty(narrow).scalar);
+        let widens = to.is_integer()
+            && (from.bits() + 1..=self.b.ty(wide).scalar.bits()).contains(&to.bits());
+        let data = self.group.as_ref()?.body.widths.0;
+        (widens && data.bits() >= to.bits() && self.b.is_available(wide)).then_some(())?;
+        let word = self.cast(wide, to.signed());
+        let extended = if from.is_signed() {
+            let raised = self.b.binary_with(BinOp::Shl, word, to.bits() - from.bits());
+            self.b.binary_with(BinOp::Shr, raised, to.bits() - from.bits())
+        } else {
+            self.b.binary_with(BinOp::And, word, from.mask())
+        };
+        Some(self.b.cast(extended, to))
     }
 
     /// `x as i64 as f32` without the integers, which few targets convert. The greatest `i64` rounds

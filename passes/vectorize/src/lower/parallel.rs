@@ -105,8 +105,8 @@ impl Lowerer<'_> {
         piece.set_counter(for_loop.var, counter);
         piece.block(&for_loop.body);
         piece.leave(&[]);
-        self.emitted = piece.emitted;
-        let mut function = piece.b.finish();
+        let (mut function, emitted) = piece.finish();
+        self.emitted = emitted;
         spill_long_lived(&mut function);
         self.data.pieces.push(function);
         FuncId::new(self.data.first_piece + self.data.pieces.len() - 1)

@@ -39,13 +39,9 @@ pub(crate) fn trial(job: Job, stmt: &Stmt) -> (Function, Emitted) {
         lowerer.b.store(memory, result, None);
     }
     lowerer.leave(&[]);
-    let (function, mut emitted) = (lowerer.b.finish(), lowerer.emitted);
-    let (mut started, mut repeated) = (FxHashSet::default(), FxHashSet::default());
-    for &block in &function.order {
-        started.insert(block);
-        let targets = function.blocks[block].terminator.edges().iter().map(|edge| edge.target);
-        repeated.extend(targets.filter(|target| started.contains(target)));
-    }
+    let (function, mut emitted) = lowerer.finish();
+    let repeated: FxHashSet<_> =
+        function.loops().iter().map(|it| function.order[it.header]).collect();
     emitted.rounds.retain(|(header, ..)| repeated.contains(header));
     (legalize(&function, job.target, &mut data.tables), emitted)
 }

@@ -24,6 +24,8 @@ pub struct Plans {
     pub vector: FxHashMap<Label, VectorPlan>,
     /// The scalar loops that run several copies of their body per step.
     pub unrolled: FxHashMap<Label, u32>,
+    /// Whether straight-line vectorizing may pack the code outside the vector loops.
+    pub packs: bool,
     /// The nests that run as one long loop, each with that loop.
     pub coalesced: FxHashMap<Label, Stmt>,
     /// The blocks that hold the fast version of a nest, each with what its guard has tested.
@@ -35,6 +37,7 @@ impl Plans {
     pub fn extend(&mut self, other: Plans) {
         self.vector.extend(other.vector);
         self.unrolled.extend(other.unrolled);
+        self.packs |= other.packs;
         self.coalesced.extend(other.coalesced);
         self.guarded.extend(other.guarded);
         self.refusals.extend(other.refusals);
@@ -168,6 +171,8 @@ pub struct LaneBody {
     /// The stores that must run lane after lane, each together with the load of the same place.
     pub serial: FxHashSet<Place>,
     pub written: FxHashSet<ArrayId>,
+    /// The arrays that the body declares. Each lane has its own, and their elements lie side by side.
+    pub private: FxHashSet<ArrayId>,
     /// The arrays for which a caller may pass one that is written.
     pub coinciding: FxHashSet<ArrayId>,
     /// The types of the narrowest and the widest data.
@@ -309,6 +314,7 @@ impl LaneBody {
         LaneBody {
             stmts,
             written,
+            private: FxHashSet::default(),
             coinciding: FxHashSet::default(),
             widths,
             prelude: Vec::new(),
@@ -344,7 +350,11 @@ impl LaneBody {
 
     /// Whether `expr` may differ between the lanes.
     pub fn varies(&self, expr: &Expr) -> bool {
-        expr.any(&mut |part| part.as_var().is_some_and(|var| self.varying.contains(&var)))
+        expr.any(&mut |part| match &part.kind {
+            ExprKind::Var(var) => self.varying.contains(var),
+            ExprKind::Load(place) => self.private.contains(&place.array),
+            _ => false,
+        })
     }
 
     /// Whether `expr` can be evaluated before the body, given only the loop's own `counter`.
@@ -455,6 +465,10 @@ const MOST_COPIES: usize = 4;
 /// How many copies of `body` a step of scalar code should run.
 pub fn scalar_copies(body: &[Stmt]) -> u32 {
     let is_heavy = |stmt: &Stmt| stmt.is_loop() || matches!(stmt.kind, StmtKind::Alloc { .. });
-    let most = if any_stmt(body, &is_heavy) { 1 } else { MOST_COPIES };
-    1 << (UNROLLED_SIZE / size(body).max(1)).clamp(1, most).ilog2()
+    if any_stmt(body, &is_heavy) { 1 } else { copies_of(size(body)) }
+}
+
+/// The same for any straight code of this size.
+pub fn copies_of(size: usize) -> u32 {
+    1 << (UNROLLED_SIZE / size.max(1)).clamp(1, MOST_COPIES).ilog2()
 }

@@ -84,18 +84,7 @@ pub fn expected_cost(function: &Function, target: &Target) -> Vec<LoopCost> {
 
 fn loops<'a>(function: &'a Function, target: &Target) -> impl Iterator<Item = Loop<'a>> {
     let (set, core) = (target.instruction_set(function.backend), target.core);
-    let mut positions = function.blocks.side_table(0);
-    (0..).zip(&function.order).for_each(|(position, &block)| positions[block] = position);
-    let mut latches = vec![None; function.order.len()];
-    for (position, &block) in function.order.iter().enumerate() {
-        let targets =
-            function.blocks[block].terminator.edges().iter().map(|edge| positions[edge.target]);
-        targets
-            .filter(|&target| target <= position)
-            .for_each(|header| latches[header] = Some(position));
-    }
-    let loops =
-        (0..).zip(latches).filter_map(|(header, latch)| Some(&function.order[header..=latch?]));
+    let loops = function.loops().into_iter().map(|each| each.blocks(function));
     let hot = loops.filter(|blocks| !function.blocks[blocks[0]].cold);
     hot.map(move |blocks| Loop::new(function, blocks, set, cores::table(core, set)))
 }
@@ -129,19 +118,10 @@ struct Pressure {
 impl<'a> Loop<'a> {
     fn new(
         function: &'a Function,
-        span: &[BlockId],
+        blocks: Vec<BlockId>,
         set: InstructionSet,
         core: &'static Table,
     ) -> Self {
-        let mut inside = function.blocks.side_table(false);
-        inside[span[0]] = true;
-        // The second round finds the latches of inner loops, which lead only backwards.
-        for &block in span.iter().rev().chain(span) {
-            inside[block] |=
-                function.blocks[block].terminator.edges().iter().any(|edge| inside[edge.target]);
-        }
-        let blocks: Vec<BlockId> = span.iter().copied().filter(|&block| inside[block]).collect();
-
         let hot = blocks.iter().copied().filter(|&block| !function.blocks[block].cold);
         let mut positions = function.blocks.side_table(None);
         hot.clone().enumerate().for_each(|(position, block)| positions[block] = Some(position));
@@ -157,7 +137,7 @@ impl<'a> Loop<'a> {
             HotBlock { block, share, fork: (onward.count() == 2).then_some(furthest) }
         };
         let hot = hot.enumerate().map(describe).collect();
-        Loop { function, set, core, header: span[0], blocks, hot }
+        Loop { function, set, core, header: blocks[0], blocks, hot }
     }
 
     fn depth(&self) -> u32 {

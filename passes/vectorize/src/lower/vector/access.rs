@@ -30,7 +30,15 @@ impl Lowerer<'_> {
             self.report_access(place, false, AccessMode::Unaligned, Some(note));
             return value;
         }
-        let Location { address, lanes: offsets, ty } = self.locate(place);
+        let location = self.locate(place);
+        let is_hoistable = self.is_hoistable(place, &location.lanes);
+        let value =
+            self.speculating(place.array, is_hoistable, |this| this.load_from(place, location));
+        self.after_waiting_stores(place, value)
+    }
+
+    fn load_from(&mut self, place: &Place, location: Location) -> Val {
+        let Location { address, lanes: offsets, ty } = location;
         // Even a masked step has a lane that runs, and so vouches for what all lanes share.
         let is_safe = match offsets {
             LaneOffsets::None => self.group().body.speculable.contains(place),
@@ -40,7 +48,7 @@ impl Lowerer<'_> {
         let cell = Cell { array: place.array, address, ty: Type::new(ty, self.lanes()), mask };
         let size = i64::from(ty.bytes());
         let (value, mode, note) = match offsets {
-            LaneOffsets::None => (self.load_uniform(place, cell), AccessMode::Invariant, None),
+            LaneOffsets::None => (self.load_uniform(cell), AccessMode::Invariant, None),
             LaneOffsets::Regular(offsets)
                 if offsets.is_compact() && offsets.step() == Some(size) =>
             {
@@ -79,7 +87,7 @@ impl Lowerer<'_> {
             }
         };
         self.report_access(place, false, mode, note);
-        self.after_waiting_stores(place, value)
+        value
     }
 
     pub(in crate::lower) fn store_lanes(&mut self, place: &Place, value: &Expr) {
@@ -151,12 +159,17 @@ impl Lowerer<'_> {
         group.kind != StageKind::Masked && group.body.speculable.contains(place)
     }
 
-    /// Whether a load from `place` can be made once, before the innermost loop.
-    fn is_hoistable(&mut self, place: &Place) -> bool {
-        let group = self.group();
-        group.kind == StageKind::Repeated
-            && group.body.is_unchanged(place.array)
-            && group.body.speculable.contains(place)
+    /// Whether a load from `place` can be made before the innermost loop, if its address is known by then.
+    fn is_hoistable(&mut self, place: &Place, offsets: &LaneOffsets) -> bool {
+        let is_nested = self.b.loop_depth() > self.group().depth;
+        let is_safe = match offsets {
+            LaneOffsets::None => {
+                self.group().kind == StageKind::Repeated
+                    && self.group().body.speculable.contains(place)
+            }
+            _ => is_nested && self.is_speculable(place),
+        };
+        is_safe && self.group().body.is_unchanged(place.array)
     }
 
     /// The address of consecutive lanes, with what is known of its alignment.
@@ -185,28 +198,16 @@ impl Lowerer<'_> {
         self.b.shuffle(&[vector], (0..self.lanes()).rev())
     }
 
-    fn load_uniform(&mut self, place: &Place, cell: Cell) -> Val {
+    fn load_uniform(&mut self, cell: Cell) -> Val {
         let ty = cell.ty.with_lanes(1);
         let Some(mask) = cell.mask else {
-            let is_hoistable = self.is_hoistable(place);
-            return self.load_invariant(Cell { ty, ..cell }, is_hoistable);
+            return self.load_cell(Cell { ty, ..cell });
         };
         // When no lane runs, the subscripts may be anything.
         let (wanted, harmless) = (self.flattened(cell.address), self.stack_memory(ty.bytes()));
         let runs = self.b.reduce(BinOp::Or, mask);
         let address = self.b.select(runs, wanted, harmless);
         self.b.load(ty, Address::new(address), None)
-    }
-
-    fn load_invariant(&mut self, cell: Cell, is_hoistable: bool) -> Val {
-        if !is_hoistable {
-            return self.load_cell(cell);
-        }
-        self.known.content(&self.b, &cell).unwrap_or_else(|| {
-            let value = self.b.load_before_loop(cell.ty, cell.address);
-            self.known.remember(&self.b, cell, value);
-            value
-        })
     }
 
     /// An element of a small table that the loop does not change, by shuffling the table.
@@ -228,7 +229,8 @@ impl Lowerer<'_> {
         let pieces = [0, second].map(|first| {
             let address = base.advanced((first * ty.bytes()) as i32);
             let is_repeated = self.group().kind == StageKind::Repeated;
-            self.load_invariant(Cell { address, ty: piece, mask: None, ..cell }, is_repeated)
+            let cell = Cell { address, ty: piece, mask: None, ..cell };
+            self.speculating(place.array, is_repeated, |this| this.load_cell(cell))
         });
         let source = |lane: u32| {
             if lane < piece.lanes { lane } else { piece.lanes + lane.min(extent - 1) - second }
@@ -246,12 +248,16 @@ impl Lowerer<'_> {
 
     pub(super) fn gather(&mut self, cell: Cell, indices: Val, scale: i64) -> Val {
         let (base, indices, scale) = self.indexed(cell.address, indices, scale);
-        self.b.emit(Op::Gather { base, indices, scale, mask: cell.mask }, cell.ty)
+        self.access(cell.array, Op::Gather { base, indices, scale, mask: cell.mask }, cell.ty)
     }
 
     pub(super) fn scatter(&mut self, cell: Cell, indices: Val, scale: i64, value: Val) {
         let (base, indices, scale) = self.indexed(cell.address, indices, scale);
-        self.b.emit(Op::Scatter { base, indices, scale, value, mask: cell.mask }, cell.ty);
+        self.access(
+            cell.array,
+            Op::Scatter { base, indices, scale, value, mask: cell.mask },
+            cell.ty,
+        );
         self.forget_contents(cell.array);
     }
 

@@ -36,6 +36,8 @@ pub(super) struct Group<'a> {
     /// While looking ahead, the edge that gives the group up to a narrower loop.
     pub bail: Option<Edge>,
     kind: StageKind,
+    /// The number of loops around the top of its body.
+    depth: usize,
     /// The place whose address is aligned, and to how many bytes.
     aligned: Option<(&'a Place, u32)>,
     /// Whether the stores to that place bypass the caches.

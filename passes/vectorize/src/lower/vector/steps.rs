@@ -119,6 +119,7 @@ impl<'a> Lowerer<'a> {
             kind,
             aligned,
             streams,
+            depth: self.b.loop_depth(),
             may_skip: false,
             waiting,
             stored_fields: Vec::new(),

@@ -221,7 +221,7 @@ impl Lowerer<'_> {
         let mut pieces = Vec::new();
         for lane in 0..cell.ty.lanes {
             let address = self.address_in_lane(cell.address, offsets, lane);
-            let element = self.b.load(scalar.into(), address, None);
+            let element = self.access(cell.array, Op::Load { address, mask: None }, scalar.into());
             let op = match lane % piece.lanes {
                 0 => Op::Splat(element),
                 at => Op::Insert(pieces.pop().expect("lane 0 began the piece"), at, element),

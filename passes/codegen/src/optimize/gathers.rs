@@ -1,0 +1,77 @@
+//! Gathers two neighbouring fields at once, as lanes that are twice as wide, and unzips them.
+
+use stripmine_ir::vector::{BlockId, Function, Op, Type, Val};
+use stripmine_ir::{BinOp, Scalar};
+
+use super::{Aliases, hot_blocks};
+
+/// Each gather of a block is compared with each other.
+const MOST_GATHERS: usize = 64;
+
+pub(super) fn pair(function: &mut Function, aliases: Aliases) {
+    for block in hot_blocks(function) {
+        while let Some(pair) = find_pair(function, aliases, &function.blocks[block].insts) {
+            merge(function, block, pair);
+        }
+    }
+}
+
+/// An unmasked gather, in parts that its neighbours share but for the offset.
+#[derive(Clone, Copy, PartialEq)]
+struct Field {
+    base: Val,
+    indices: Val,
+    scale: u8,
+    offset: i64,
+}
+
+impl Field {
+    fn of(function: &Function, gather: Val) -> Option<Field> {
+        let &Op::Gather { base, indices, scale, mask: None } = function.op(gather) else {
+            return None;
+        };
+        let (base, offset) = match *function.op(base) {
+            Op::Binary(BinOp::Add, base, offset)
+                if let Some(offset) = function.constant(offset) =>
+            {
+                (base, offset.as_i64())
+            }
+            _ => (base, 0),
+        };
+        Some(Field { base, indices, scale, offset })
+    }
+}
+
+/// The positions of a gather and of one that reads the bytes just after it.
+fn find_pair(function: &Function, aliases: Aliases, insts: &[Val]) -> Option<[usize; 2]> {
+    let fields = (0..).zip(insts).filter_map(|(at, &it)| Some((at, Field::of(function, it)?)));
+    let mut fields: Vec<(usize, Field)> = fields.take(MOST_GATHERS).collect();
+    fields.sort_by_key(|&(at, field)| (function.ty(insts[at]).bytes(), field.offset));
+    fields.iter().find_map(|&(low, field)| {
+        let ty = function.ty(insts[low]);
+        let next = Field { offset: field.offset.wrapping_add(ty.scalar.bytes().into()), ..field };
+        let is_next =
+            |it: &&(usize, Field)| it.1 == next && function.ty(insts[it.0]).bits() == ty.bits();
+        let &(high, _) = fields.iter().find(is_next).filter(|_| ty.scalar.bits() < 64)?;
+        let (first, last) = (low.min(high), low.max(high));
+        aliases.can_pass(function, insts[last], &insts[first..last]).then_some([low, high])
+    })
+}
+
+fn merge(function: &mut Function, block: BlockId, [low, high]: [usize; 2]) {
+    let gathers = [low, high].map(|at| function.blocks[block].insts[at]);
+    let Field { base, indices, scale, offset } = Field::of(function, gathers[0]).expect("a field");
+    let Type { scalar, lanes } = function.ty(gathers[0]);
+    let later = function.blocks[block].insts.split_off(low.min(high));
+    let offset = function.append(block, Op::Const(offset as u64), Type::I64);
+    let base = function.append(block, Op::Binary(BinOp::Add, base, offset), Type::I64);
+    let wide = Type::new(Scalar::integer(2 * scalar.bits(), false), lanes);
+    let both = function.append(block, Op::Gather { base, indices, scale, mask: None }, wide);
+    for (field, gather) in (0..).zip(gathers) {
+        let zipped =
+            function.append(block, Op::Bitcast(both), function.ty(gather).with_lanes(2 * lanes));
+        let pattern = (0..lanes).map(|lane| 2 * lane + field).collect();
+        function.insts[gather].op = Op::Shuffle([zipped].into(), pattern);
+    }
+    function.blocks[block].insts.extend(later);
+}

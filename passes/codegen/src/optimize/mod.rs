@@ -1,0 +1,60 @@
+//! The optimizer of the abstract vector IR.
+//!
+//! The builder has already folded, shared and hoisted the pure operations. What is left needs a whole
+//! loop or block in view, or alias information. Each pass changes the function in place, so a value keeps
+//! its name, and what lowering has said of it stays true.
+
+mod aliases;
+mod branches;
+mod gathers;
+mod hoist;
+mod loads;
+mod reassociate;
+mod reductions;
+mod slp;
+mod stores;
+mod trees;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::Span;
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{BlockId, Function, Val};
+
+pub use self::aliases::Aliases;
+
+/// What lowering knows, and the vector IR does not say.
+#[derive(Default)]
+pub struct Hints {
+    /// The loads that may run before their innermost loop: they cannot trap there, and the loop does not
+    /// change what they read.
+    pub speculable: FxHashSet<Val>,
+    /// The blocks in which straight-line vectorizing may start.
+    pub packable: FxHashSet<BlockId>,
+    /// The source expression of a scalar. The copies that unrolling makes of one are likely lanes.
+    pub origins: FxHashMap<Val, Span>,
+}
+
+/// Returns the origins of the scalars that were packed into vectors, each with the number of lanes.
+pub fn optimize(
+    function: &mut Function,
+    aliases: Aliases,
+    hints: &Hints,
+    target: &Target,
+) -> FxHashMap<Span, u32> {
+    branches::simplify(function);
+    stores::merge(function, aliases);
+    hoist::hoist(function, aliases, &hints.speculable);
+    gathers::pair(function, aliases);
+    loads::combine(function, aliases);
+    let packed = slp::vectorize(function, aliases, hints, target);
+    // After packing, which makes reductions and wants all lanes to keep one shape.
+    reductions::merge(function);
+    reassociate::shorten_recurrences(function);
+    function.remove_dead_code();
+    packed
+}
+
+/// The blocks that usually run.
+fn hot_blocks(function: &Function) -> Vec<BlockId> {
+    function.order.iter().copied().filter(|&block| !function.blocks[block].cold).collect()
+}

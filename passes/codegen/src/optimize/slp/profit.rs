@@ -1,0 +1,106 @@
+//! Compares a function with its packed form, by legalizing and pricing the blocks that differ.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_ir::target::Target;
+use stripmine_ir::vector::{Address, BlockId, Builder, Edge, Function, Op, Type, Val};
+use stripmine_ir::{Arena, CmpOp, Scalar};
+
+use crate::legalize::{cost, legalize};
+
+/// How often a loop is taken to go round.
+const ROUNDS: f32 = 16.0;
+/// The packed blocks may cost this much of what they did.
+const MARGIN: f32 = 0.95;
+
+pub(super) fn pays(old: &Function, new: &Function, target: &Target) -> bool {
+    let differs = |&&block: &&BlockId| old.blocks[block].insts != new.blocks[block].insts;
+    let changed = old.order.iter().filter(|&&block| !old.blocks[block].cold).filter(differs);
+    let changed: Vec<BlockId> = changed.copied().collect();
+    let [before, after] = [old, new].map(|function| {
+        let (homes, uses) = (function.homes(), function.use_counts());
+        let price = |&block: &BlockId| {
+            let legal =
+                legalize(&excerpt(function, block, &homes, &uses), target, &mut Arena::default());
+            let own = &cost(&legal, target)[0];
+            // Where both wait for one chain, fewer instructions leave the core more room.
+            (own.cycles + own.throughput / 4.0)
+                * ROUNDS.powi(function.blocks[block].depth.min(6) as i32)
+        };
+        changed.iter().map(price).sum::<f32>()
+    });
+    after < MARGIN * before
+}
+
+/// A function that runs `id` in a loop. Its inputs come from memory, and its results go there.
+fn excerpt(
+    function: &Function,
+    id: BlockId,
+    homes: &Arena<Val, usize>,
+    uses: &Arena<Val, u32>,
+) -> Function {
+    let block = &function.blocks[id];
+    let own: FxHashSet<Val> = block.params.iter().chain(&block.insts).copied().collect();
+    let (mut inputs, mut uses_inside) = (block.params.clone(), FxHashMap::<Val, u32>::default());
+    for &inst in &block.insts {
+        function.op(inst).for_each_operand(|operand| {
+            let count = uses_inside.entry(operand).or_default();
+            inputs.extend((*count == 0 && !own.contains(&operand)).then_some(operand));
+            *count += 1;
+        });
+    }
+
+    let mut b = Builder::new(String::new(), &[Type::I64, Type::BOOL]);
+    let [memory, again] = [0, 1].map(|at| b.function().params()[at]);
+    let mut copies: FxHashMap<Val, Val> = FxHashMap::default();
+    for &input in &inputs {
+        copies.insert(input, stand_in(&mut b, function, input, Address::new(memory)));
+    }
+    // What the loop around the block may change must not be hoisted.
+    let depth = |value: Val| function.blocks[function.order[homes[value]]].depth;
+    inputs.retain(|&it| depth(it) >= block.depth && !is_constant(function.op(it)));
+    let header = b.start_loop(&inputs.iter().map(|it| copies[it]).collect::<Vec<_>>());
+    copies.extend(inputs.iter().copied().zip(b.params(header).to_vec()));
+    for &inst in &block.insts {
+        let mut op = function.op(inst).clone();
+        op.for_each_operand_mut(|operand| *operand = copies[operand]);
+        copies.insert(inst, b.emit(op, function.ty(inst)));
+    }
+    let back = block.terminator.edges().iter().find(|edge| edge.target == id);
+    let next = |(at, input): (usize, &Val)| {
+        back.and_then(|edge| copies.get(edge.args.get(at)?)).copied().unwrap_or(copies[input])
+    };
+    let after = b.new_block(&[]);
+    b.branch(
+        again,
+        Edge::new(header, inputs.iter().enumerate().map(next).collect::<Vec<_>>()),
+        after,
+    );
+    b.end_loop();
+    b.start(after);
+    let is_result = |value: &&Val| uses[**value] > uses_inside.get(value).copied().unwrap_or(0);
+    for result in block.insts.iter().filter(is_result) {
+        let value = b.cast(copies[result], stored(function.ty(*result)).scalar);
+        b.store(Address::new(memory), value, None);
+    }
+    let status = b.constant(0i32, 1);
+    b.ret(status);
+    b.finish()
+}
+
+fn is_constant(op: &Op) -> bool {
+    matches!(op, Op::Const(_) | Op::ConstLanes(_))
+}
+
+fn stored(ty: Type) -> Type {
+    if ty.scalar == Scalar::Bool { ty.with_scalar(Scalar::U8) } else { ty }
+}
+
+/// A value of which as much is known as of `input`.
+fn stand_in(b: &mut Builder, function: &Function, input: Val, memory: Address) -> Val {
+    let (op, ty) = (function.op(input), function.ty(input));
+    if is_constant(op) {
+        return b.emit(op.clone(), ty);
+    }
+    let value = b.load(stored(ty), memory, None);
+    if ty.scalar == Scalar::Bool { b.compare_with(CmpOp::Ne, value, 0) } else { value }
+}
