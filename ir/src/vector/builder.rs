@@ -128,6 +128,11 @@ impl Builder {
         self.current.is_some()
     }
 
+    /// Whether an edge leads to `block` so far.
+    pub fn is_targeted(&self, block: BlockId) -> bool {
+        self.places[block].dominator.is_some()
+    }
+
     /// The block being built, unless nothing reaches this point.
     pub fn current(&self) -> Option<BlockId> {
         self.current

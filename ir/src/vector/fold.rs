@@ -30,14 +30,21 @@ pub(super) fn simplify(b: &mut Builder, op: &Op, ty: Type) -> Option<Val> {
             Op::ConstLanes(ref lanes) => Some(b.emit(Op::Const(lanes[lane as usize]), ty)),
             _ => None,
         },
-        Op::Shuffle(ref sources, ref pattern) => {
-            let first = pattern[0];
-            let whole = b.ty(sources[0]) == ty && first % ty.lanes == 0;
-            let in_order = pattern.iter().copied().eq(first..first + ty.lanes);
-            (whole && in_order).then(|| sources[(first / ty.lanes) as usize])
-        }
+        Op::Shuffle(ref sources, ref pattern) => whole_source(b, sources, pattern).or_else(|| {
+            // A piece of vectors that were laid end to end.
+            let Op::Shuffle(parts, inner) = b.op(sources[0]) else { return None };
+            let lanes = pattern.iter().map(|&lane| inner.get(lane as usize).copied());
+            whole_source(b, parts, &lanes.collect::<Option<Vec<_>>>()?)
+        }),
         _ => None,
     }
+}
+
+/// The source that a shuffle takes all of, in order, if it takes nothing else.
+fn whole_source(b: &Builder, sources: &[Val], pattern: &[u32]) -> Option<Val> {
+    let (first, lanes) = (pattern[0], b.ty(sources[0]).lanes);
+    let is_whole = first % lanes == 0 && pattern.iter().copied().eq(first..first + lanes);
+    sources.get((first / lanes) as usize).copied().filter(|_| is_whole)
 }
 
 /// The constant in every lane of the result, if the operands settle it.
@@ -91,6 +98,9 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         Sub | Xor if x == y => return Some(b.integer(ty, 0)),
         _ => {}
     }
+    if let (Add, &Op::Unary(UnOp::Neg, subtracted)) = (op, b.op(y)) {
+        return Some(b.binary(Sub, x, subtracted));
+    }
     // A running sum takes a term away to get its exclusive form, and the source adds it back.
     if let (Add, &Op::Binary(Sub, whole, part)) | (Xor, &Op::Binary(Xor, whole, part)) =
         (op, b.op(x))
@@ -115,6 +125,7 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         (Mul | And, 0) => Some(y),
         (Or, _) if constant.bits() == ty.scalar.mask() => Some(y),
         (Sub, amount) => Some(b.binary_with(Add, x, -amount)),
+        (Mul, -1) if !ty.is_vector() => Some(b.unary(UnOp::Neg, x)),
         (Shl, _) => moved_field(b, x, y),
         (Add | Mul | And | Or | Xor, _) => {
             let &Op::Binary(inner_op, inner, first) = b.op(x) else { return None };
@@ -165,9 +176,12 @@ fn select(b: &mut Builder, mask: Val, then: Val, otherwise: Val) -> Option<Val> 
     }
 }
 
-/// Converting an integer and converting it back, when the first step lost nothing.
+/// Two conversions of an integer as one, when the first lost nothing that the second keeps.
 fn cast(b: &mut Builder, a: Val, ty: Type) -> Option<Val> {
     let &Op::Cast(original) = b.op(a) else { return None };
-    let lossless = |via: Scalar| via.is_integer() && via.bits() >= ty.scalar.bits();
-    (b.ty(original) == ty && ty.scalar.is_integer() && lossless(b.ty(a).scalar)).then_some(original)
+    let (from, via) = (b.ty(original).scalar, b.ty(a).scalar);
+    [from, via, ty.scalar].iter().all(|it| it.is_integer()).then_some(())?;
+    let keeps_value = via.range().0 <= from.range().0 && from.range().1 <= via.range().1;
+    let is_direct = via.bits() >= ty.scalar.bits() || keeps_value;
+    (is_direct && (b.ty(original) == ty || !ty.is_vector())).then(|| b.emit(Op::Cast(original), ty))
 }

@@ -55,25 +55,27 @@ fn destinations(function: &Function, bodies: &[Range<usize>]) -> Vec<usize> {
     destinations
 }
 
-/// The usual path comes first, then edges that would interrupt it, then the cold blocks.
+/// The usual path comes first, then edges that would interrupt it, then the cold blocks. The moves on the
+/// way round a loop go just before its header, so that an iteration takes one jump and not two.
 fn order(function: &Function, destinations: &[usize]) -> Vec<usize> {
-    let mut next_usual = usize::MAX;
+    let (mut next_usual, mut has_moves) = (usize::MAX, vec![false; destinations.len()]);
     let mut ranked = Vec::with_capacity(destinations.len());
     for (index, block) in function.blocks.iter().enumerate().rev() {
         if destinations[index] != index {
             continue;
         }
-        let interrupts = block.is_edge && {
-            let target = destinations[block.successors[0].index()];
-            target > index && target != next_usual
-        };
+        let target = block.is_edge.then(|| destinations[block.successors[0].index()]);
+        let interrupts = target.is_some_and(|target| target > index && target != next_usual);
         if !block.cold && !block.is_edge {
             next_usual = index;
         }
-        ranked.push((block.cold && index > 0, interrupts, index));
+        let header = target.filter(|&target| target < index && !block.cold);
+        let header = header.filter(|&header| !std::mem::replace(&mut has_moves[header], true));
+        let place = header.map_or(2 * index + 1, |header| 2 * header);
+        ranked.push((block.cold && index > 0, interrupts, place, index));
     }
     ranked.sort_unstable();
-    ranked.into_iter().map(|(_, _, index)| index).collect()
+    ranked.into_iter().map(|(.., index)| index).collect()
 }
 
 fn pieces(
@@ -101,7 +103,7 @@ fn pieces(
             Action::Branch(condition) => {
                 // Of two jumps the first is the quicker, and a loop deserves it.
                 let falls_to_first = positions[destination(0)] == position + 1;
-                let second_loops = destination(1) <= index;
+                let second_loops = positions[destination(1)] <= position;
                 if falls_to_first || second_loops {
                     vec![jump(Some(!condition), 1), jump(None, 0)]
                 } else {
@@ -119,7 +121,8 @@ fn pieces(
         });
         for header in (0..block.successors.len()).map(destination) {
             let start = Some(positions[header]);
-            if header <= index && !block.cold && start >= latest_header && start <= Some(position) {
+            let loops = header <= index || function.blocks[header].is_edge;
+            if loops && !block.cold && start >= latest_header && start <= Some(position) {
                 pieces[positions[header]].loop_end = Some(position);
                 latest_header = start;
             }

@@ -129,7 +129,9 @@ impl Planner<'_, '_> {
         let mut needed = self.for_packing(&source.body, facts);
         if inside.depth == 0 {
             needed.extend(reloads::assumptions(self.kernel, source));
-        } else if self.plans.packs && self.plans.unrolled.contains_key(&source.label) {
+        }
+        let packs_copies = inside.depth > 0 || unrolling::divides(&source.body);
+        if self.plans.packs && packs_copies && self.plans.unrolled.contains_key(&source.label) {
             needed.extend(packing::assumptions(self.kernel, &source.body));
         }
         needed

@@ -30,7 +30,7 @@ pub(super) fn copies(plans: &Plans, source: &For) -> u32 {
 }
 
 /// The operations of `block`, if its plans leave no loop in it.
-pub(super) fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
+fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
     let of_stmt = |stmt: &Stmt| match &stmt.kind {
         StmtKind::For(inner) => {
             let trips = constant_trips(inner)?;
@@ -56,7 +56,7 @@ pub(super) fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
 }
 
 /// Whether `body` runs straight through, and stores a float quotient or root.
-fn divides(body: &[Stmt]) -> bool {
+pub(super) fn divides(body: &[Stmt]) -> bool {
     let mut found = false;
     for stmt in body.chunks(1).filter(|it| matches!(it[0].kind, StmtKind::Store(..))) {
         walk_exprs(stmt, &mut |expr| {

@@ -16,6 +16,8 @@ pub(super) struct Places {
     /// Memory that still holds the indices, as integers of this type. Loading each again is cheaper
     /// than taking it out of a register.
     pub origin: Option<(Address, Scalar)>,
+    /// What the numbers there must be multiplied by.
+    pub factor: i64,
 }
 
 /// The state of going through the places one by one, in order.
@@ -106,6 +108,7 @@ impl Emitter<'_> {
 
     fn place(&mut self, places: &Places, lane: u32, walk: &mut Walk) -> Address {
         let index = self.index(places, lane, &mut walk.pair);
+        let index = self.binary_with(BinOp::Mul, index, places.factor);
         let (Some(mask), Some(decoy)) = (&places.mask, walk.decoy) else {
             return Address { index: Some((index, places.scale)), ..Address::new(places.base) };
         };

@@ -122,6 +122,9 @@ impl Emitter<'_> {
         let within = self.map(indices, |e, part| e.binary_with(BinOp::And, part, last));
         let indices = self.cast(&within, I32, Range::new(0, last));
         let (ty, scale) = (indices.ty.with_scalar(table.ty.scalar), table.ty.scalar.bytes() as u8);
-        self.gather(ty, &Places { base: copy.base, indices, scale, mask: None, origin: None })
+        self.gather(
+            ty,
+            &Places { base: copy.base, indices, scale, mask: None, origin: None, factor: 1 },
+        )
     }
 }

@@ -24,6 +24,17 @@ impl Emitter<'_> {
         if let Some(result) = self.shuffle_groups(sources, pattern) {
             return result;
         }
+        // Short sources are joined first, which all the shuffles of them share.
+        if from.is_vector()
+            && from.bytes() < 16
+            && sources.len() > 2
+            && sources.len().is_multiple_of(2)
+        {
+            let join =
+                |pair: &[Vector]| self.shuffle(pair, &(0..2 * from.lanes).collect::<Vec<_>>());
+            let joined: Vec<Vector> = sources.chunks(2).map(join).collect();
+            return self.shuffle(&joined, pattern);
+        }
         // Cut the sources into registers of the size of the result's. Pieces that no lane is taken
         // from are dead code.
         let register = self.register(ty);
@@ -81,6 +92,19 @@ impl Emitter<'_> {
             return Some(self.b.emit(Op::ConstLanes(lanes), ty));
         }
         match sources[..] {
+            // A short load clears the rest of its register.
+            [loaded, zero]
+                if let Op::LoadLow { bytes, .. } = *self.b.op(loaded)
+                    && self.is_const(zero, 0)
+                    && (0..).zip(picks).all(|(k, pick)| {
+                        match k * ty.scalar.bytes() < bytes.into() {
+                            true => pick.is_none_or(|pick| pick == (loaded, k)),
+                            false => pick.is_none_or(|pick| pick.0 == zero),
+                        }
+                    }) =>
+            {
+                Some(loaded)
+            }
             // Cranelift would move every byte, and then merge.
             [first, second] if in_place && !self.set.is_wide() => {
                 let is_second = |k: u32| picks[k as usize].is_some_and(|(from, _)| from == second);

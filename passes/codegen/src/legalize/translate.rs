@@ -134,7 +134,16 @@ impl Rebuilder<'_> {
             }
             Op::Gather { base, indices, scale, mask } => {
                 let mut places = self.places(base, indices, scale, mask, ty.scalar);
-                places.origin = self.origin(indices);
+                (places.origin, places.factor) = match *source.op(indices) {
+                    Op::Binary(BinOp::Mul, rows, factor)
+                        if source.ty(rows).scalar == Scalar::I64
+                            && let Some(factor) = source.constant(factor)
+                            && let Some(origin) = self.origin(rows) =>
+                    {
+                        (Some(origin), factor.as_i64())
+                    }
+                    _ => (self.origin(indices), 1),
+                };
                 self.e.gather(ty, &places)
             }
             _ => {
@@ -309,7 +318,7 @@ impl Rebuilder<'_> {
         lane: Scalar,
     ) -> Places {
         let (indices, mask) = (self.vector(indices), mask.map(|mask| self.mask(mask, lane)));
-        Places { base: self.scalar(base), indices, scale, mask, origin: None }
+        Places { base: self.scalar(base), indices, scale, mask, origin: None, factor: 1 }
     }
 
     /// The memory that holds the same numbers as `indices`, and their type there.

@@ -1,4 +1,4 @@
-//! Gathers two neighbouring fields at once, as lanes that are twice as wide, and unzips them.
+//! Gathers each field once, and two neighbouring fields together, as lanes that are twice as wide.
 
 use stripmine_ir::vector::{BlockId, Function, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar};
@@ -10,7 +10,13 @@ const MOST_GATHERS: usize = 64;
 
 pub(super) fn pair(function: &mut Function, aliases: Aliases) {
     for block in hot_blocks(function) {
-        while let Some(pair) = find_pair(function, aliases, &function.blocks[block].insts) {
+        while let Some([first, second]) =
+            find_pair(function, aliases, &function.blocks[block].insts, 0)
+        {
+            let insts = &function.blocks[block].insts;
+            function.insts[insts[second]].op = Op::Bitcast(insts[first]);
+        }
+        while let Some(pair) = find_pair(function, aliases, &function.blocks[block].insts, 1) {
             merge(function, block, pair);
         }
     }
@@ -42,17 +48,22 @@ impl Field {
     }
 }
 
-/// The positions of a gather and of one that reads the bytes just after it.
-fn find_pair(function: &Function, aliases: Aliases, insts: &[Val]) -> Option<[usize; 2]> {
+/// The positions of a gather and of another that reads so many `elements` further on.
+fn find_pair(
+    function: &Function,
+    aliases: Aliases,
+    insts: &[Val],
+    elements: u32,
+) -> Option<[usize; 2]> {
     let fields = (0..).zip(insts).filter_map(|(at, &it)| Some((at, Field::of(function, it)?)));
     let mut fields: Vec<(usize, Field)> = fields.take(MOST_GATHERS).collect();
-    fields.sort_by_key(|&(at, field)| (function.ty(insts[at]).bytes(), field.offset));
-    fields.iter().find_map(|&(low, field)| {
-        let ty = function.ty(insts[low]);
-        let next = Field { offset: field.offset.wrapping_add(ty.scalar.bytes().into()), ..field };
-        let is_next =
-            |it: &&(usize, Field)| it.1 == next && function.ty(insts[it.0]).bits() == ty.bits();
-        let &(high, _) = fields.iter().find(is_next).filter(|_| ty.scalar.bits() < 64)?;
+    let bytes = |at: usize| function.ty(insts[at]).scalar.bytes();
+    fields.sort_by_key(|&(at, field)| (bytes(at), field.offset));
+    (0..).zip(&fields).find_map(|(rank, &(low, field))| {
+        let distance = Some(elements * bytes(low)).filter(|&distance| distance < 8)?;
+        let next = Field { offset: field.offset.wrapping_add(distance.into()), ..field };
+        let &(high, _) =
+            fields[rank + 1..].iter().find(|it| it.1 == next && bytes(it.0) == bytes(low))?;
         let (first, last) = (low.min(high), low.max(high));
         aliases.can_pass(function, insts[last], &insts[first..last]).then_some([low, high])
     })

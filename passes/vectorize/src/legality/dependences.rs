@@ -155,8 +155,19 @@ impl Legality<'_> {
 
     /// Whether the graph can tell what happens when a caller passes one array for both.
     fn could_coincide(&self, a: ArrayId, b: ArrayId) -> bool {
+        // The stores that several arms make to one place become one only if the arrays are apart.
+        let (mut stored, mut merges_stores) = (FxHashSet::default(), false);
+        for stmt in self.body.stmts.chunks(1).filter(|it| matches!(it[0].kind, StmtKind::If { .. }))
+        {
+            walk_places(stmt, &mut |place, is_store| {
+                merges_stores |= is_store && [a, b].contains(&place.array) && !stored.insert(place);
+            });
+        }
         let [a, b] = [a, b].map(|array| &self.kernel.arrays[array]);
-        self.body.has_all_accesses() && a.element == b.element && a.shape.len() == b.shape.len()
+        self.body.has_all_accesses()
+            && !merges_stores
+            && a.element == b.element
+            && a.shape.len() == b.shape.len()
     }
 
     /// Whether an iteration does nothing but store consecutive lanes, without condition.

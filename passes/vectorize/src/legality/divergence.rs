@@ -93,13 +93,12 @@ impl Divergence<'_> {
     }
 }
 
-/// The variables that are declared beside an innermost `while` loop and read only by it.
+/// The variables that only one innermost `while` loop uses, and that are declared anew before each run of it.
 fn dead_on_exit(block: &[Stmt]) -> FxHashSet<VarId> {
     let mut dead: FxHashSet<VarId> =
         block.iter().flat_map(Stmt::blocks).flat_map(|inner| dead_on_exit(inner)).collect();
     for (at, stmt) in block.iter().enumerate() {
-        let own = std::slice::from_ref(stmt);
-        if matches!(stmt.kind, StmtKind::While(_)) && count_stmts(own, Stmt::is_loop) == 1 {
+        if let Some(own) = only_while_loop(stmt).map(std::slice::from_ref) {
             let declared = block[..at].iter().filter_map(Stmt::declared_var);
             let is_private = |&var: &VarId| {
                 count_reads(block, var) == count_reads(own, var)
@@ -109,4 +108,14 @@ fn dead_on_exit(block: &[Stmt]) -> FxHashSet<VarId> {
         }
     }
     dead
+}
+
+/// The one loop that `stmt` is or has under its conditions, if that is a `while` loop.
+fn only_while_loop(stmt: &Stmt) -> Option<&Stmt> {
+    (count_stmts(std::slice::from_ref(stmt), Stmt::is_loop) == 1).then_some(())?;
+    match stmt.kind {
+        StmtKind::While(_) => Some(stmt),
+        StmtKind::If { .. } => stmt.blocks().flatten().find_map(only_while_loop),
+        _ => None,
+    }
 }

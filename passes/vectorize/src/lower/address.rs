@@ -7,7 +7,7 @@
 use super::range::fits;
 use stripmine_ir::loops::{ArrayId, Place, Storage};
 use stripmine_ir::vector::{Address, Op, Type, Val};
-use stripmine_ir::{BinOp, Scalar};
+use stripmine_ir::{BinOp, Scalar, UnOp};
 
 use super::{Lowerer, Shape};
 
@@ -68,7 +68,15 @@ impl Lowerer<'_> {
             let stride = self.b.binary_with(BinOp::Mul, stride, copies);
             self.on_wrap = on_wrap;
             let (shared, own) = self.split_off_uniform(index);
-            self.add_product(&mut sum, shared, stride);
+            match self.b.as_const(stride) {
+                // A check has added the terms up already.
+                Some(stride)
+                    if !subscript.in_bounds && own.is_none() && self.has_several_terms(shared) =>
+                {
+                    sum.add(shared, stride.as_i64())
+                }
+                _ => self.add_product(&mut sum, shared, stride),
+            }
             varying.extend(own.map(|own| (own, stride)));
         }
         let base = self.base(place.array);
@@ -184,6 +192,13 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Whether more than one term of `index` changes in the innermost loop that it depends on.
+    fn has_several_terms(&self, index: Val) -> bool {
+        let mut parts = Sum::default();
+        self.add_terms(&mut parts, index, 1, TERM_DEPTH);
+        parts.terms.iter().filter(|term| self.b.depth(term.0) == self.b.depth(index)).count() > 1
+    }
+
     /// Adds `index × stride`, multiplied out, so that `a[p + 1, j]` shares the product in `a[p, j]`.
     fn add_product(&mut self, sum: &mut Sum, index: Val, stride: Val) {
         if let Some(stride) = self.b.as_const(stride) {
@@ -213,6 +228,9 @@ impl Lowerer<'_> {
                     && let Some(scale) = known(b) =>
             {
                 self.add_terms(sum, a, factor.wrapping_mul(scale), depth - 1)
+            }
+            Op::Unary(UnOp::Neg, a) if depth > 0 => {
+                self.add_terms(sum, a, factor.wrapping_neg(), depth - 1)
             }
             _ => sum.add(value, factor),
         }

@@ -1,10 +1,10 @@
 //! Uniform conditions, as branches.
 
-use stripmine_ir::loops::{Expr, ExprKind, Place, Relation};
+use stripmine_ir::loops::{Expr, ExprKind, Place, Relation, VarId};
 use stripmine_ir::vector::{BlockId, Edge, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
-use super::Lowerer;
+use super::{Lowerer, Shape};
 
 impl Lowerer<'_> {
     /// Goes on if `condition` holds, and otherwise to `otherwise`.
@@ -39,6 +39,7 @@ impl Lowerer<'_> {
                     self.uniform(condition);
                 }
                 self.on_wrap = outer.or(Some(otherwise));
+                self.branch_if_small(condition, then, otherwise);
                 self.branch_on(condition, then, otherwise);
                 self.on_wrap = outer;
             }
@@ -47,6 +48,45 @@ impl Lowerer<'_> {
                 self.branch_unless_known(holds, then, otherwise);
             }
         }
+    }
+
+    /// Testing a product for overflow takes several instructions. If its factors fit 32 bits, as they nearly
+    /// always do, it needs none. This branches on `condition` then, and goes on only for larger ones.
+    fn branch_if_small(&mut self, condition: &Expr, then: BlockId, otherwise: BlockId) {
+        let mut factors = Vec::new();
+        condition.walk(&mut |part| {
+            if let ExprKind::Binary(BinOp::Mul, a, b) = &part.kind
+                && self.is_exact(part)
+            {
+                let is_scaled = a.as_const().is_some() || b.as_const().is_some();
+                let room = if is_scaled { 1 << 56 } else { 1 << 32 };
+                let is_large = |var: &VarId| {
+                    self.vars[var].as_uniform().is_some_and(|it| self.range(it).1 >= room)
+                };
+                part.walk(&mut |it| {
+                    factors.extend(it.as_var().filter(|_| it.ty == Scalar::I64).filter(is_large))
+                });
+            }
+        });
+        let is_hot = self.b.current().is_some_and(|block| !self.b.function().blocks[block].cold);
+        if factors.is_empty() || !is_hot || condition.can_fail() {
+            return;
+        }
+        let (before, large) = (self.shapes(&factors), self.b.new_cold_block(&[]));
+        for (&var, shape) in factors.iter().zip(&before) {
+            let value = self.value(shape);
+            let small = self.b.cast(value, Scalar::I32);
+            let small = self.b.cast(small, Scalar::I64);
+            let differs = self.b.compare(CmpOp::Ne, small, value);
+            if !self.known.is_false(&self.b, differs) {
+                self.b.exit_if(differs, large);
+                self.known.set_false(&self.b, differs);
+            }
+            self.vars.insert(var, Shape::Uniform(small));
+        }
+        self.branch_on(condition, then, otherwise);
+        self.set_shapes(&factors, &before);
+        self.b.start(large);
     }
 
     /// Arrays often share an extent, so the entry checks ask the same question many times.

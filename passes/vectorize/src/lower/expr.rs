@@ -125,7 +125,7 @@ impl Lowerer<'_> {
         Some(self.fma(&x, &y, &addend))
     }
 
-    fn is_exact(&self, expr: &Expr) -> bool {
+    pub(super) fn is_exact(&self, expr: &Expr) -> bool {
         self.on_wrap.is_some() && expr.ty == Scalar::I64
     }
 
@@ -196,7 +196,8 @@ impl Lowerer<'_> {
                 operations > SPECULATED_OPERATIONS
             }
         };
-        self.on_wrap.is_none() && !exprs.into_iter().any(|expr| expr.any(&mut is_costly))
+        let can_wrap = |expr: &Expr| self.on_wrap.is_some() && expr.as_const().is_none();
+        !exprs.into_iter().any(|expr| can_wrap(expr) || expr.any(&mut is_costly))
     }
 
     /// Whether `expr` reads a variable that may differ between the lanes.

@@ -14,10 +14,11 @@ impl Lowerer<'_> {
         bad: Val,
         describe: impl FnOnce(&mut Self) -> (FaultSite, Vec<Val>),
     ) {
-        if self.b.as_const(bad) == Some(false.into()) || self.known.is_false(&self.b, bad) {
+        let (anywhere, bad) = (bad, self.in_any_running_lane(bad));
+        let is_known = [anywhere, bad].iter().any(|&it| self.known.is_false(&self.b, it));
+        if is_known || self.b.as_const(bad) == Some(false.into()) {
             return;
         }
-        let bad = self.in_any_running_lane(bad);
         // A look ahead may see a fault that an earlier exit avoids, so the scalar loop decides.
         if let Some(bail) = self.group.as_ref().and_then(|group| group.bail.clone()) {
             self.b.exit_if(bad, bail);

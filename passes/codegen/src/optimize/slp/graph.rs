@@ -154,8 +154,13 @@ impl<'a> Graph<'a> {
     fn have_alike_origins(&self, lanes: &[Val]) -> bool {
         let function = self.function();
         let is_same = |&lane: &Val| binary_op(function, lane) == binary_op(function, lanes[0]);
+        // A shuffle may as well come before an operation with one input, which then fills its registers.
+        let inputs = |lane: Val| {
+            operands(function, lane).into_iter().filter(|&it| function.constant(it).is_none())
+        };
         lanes.iter().all(is_same)
-            && (lanes.iter().all(|&lane| self.origin(lane) == self.origin(lanes[0]))
+            && (lanes.iter().all(|&lane| inputs(lane).count() == 1)
+                || lanes.iter().all(|&lane| self.origin(lane) == self.origin(lanes[0]))
                 || lanes.iter().all(|&lane| self.have_alike_operands(lane, lanes[0], 4)))
     }
 

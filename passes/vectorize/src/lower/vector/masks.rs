@@ -116,9 +116,30 @@ impl Lowerer<'_> {
             if self.is_unmerged(var) {
                 continue;
             }
-            let merged = self.select(&Shape::Varying(mask), &self.vars[&var].clone(), earlier);
+            let merged = self.merged(mask, &self.vars[&var].clone(), earlier);
             self.vars.insert(var, merged);
         }
+    }
+
+    /// `if mask { new } else { old }`, as one selection if `new` is itself one with `old`.
+    fn merged(&mut self, mask: Val, new: &Shape, old: &Shape) -> Shape {
+        let (condition, changed) = match (new, old) {
+            (&Shape::Varying(new), &Shape::Varying(old)) => match *self.b.op(new) {
+                Op::Select(condition, changed, kept) if kept == old => (condition, changed),
+                Op::Select(condition, kept, changed) if kept == old => {
+                    (self.not(condition), changed)
+                }
+                Op::Binary(BinOp::Or, raised, kept)
+                    if kept == old && self.b.ty(old) == self.b.ty(mask) =>
+                {
+                    (raised, self.b.constant(true, self.lanes()))
+                }
+                _ => (mask, new),
+            },
+            _ => return self.select(&Shape::Varying(mask), new, old),
+        };
+        let mask = self.b.binary(BinOp::And, mask, condition);
+        self.select(&Shape::Varying(mask), &Shape::Varying(changed), old)
     }
 
     fn is_unmerged(&self, var: VarId) -> bool {

@@ -89,10 +89,14 @@ impl<'a> Lowerer<'a> {
             }
             None => stop,
         };
-        self.jump_to(&closing, &next.values(counter));
-        let reached = states.set_values(&self.start_join(&closing));
+        let mut values = next.values(counter);
+        if self.b.is_targeted(closing.block) {
+            self.jump_to(&closing, &values);
+            values = self.start_join(&closing);
+            self.assume_stride(values[0], from.counter, stride);
+        }
+        let reached = states.set_values(&values);
         let counter = if this.body.exit.is_some() { reached } else { stop };
-        self.assume_stride(reached, from.counter, stride);
         let accumulators = self.close_carried(this, &states, from.counter, &from.accumulators);
         (Progress { counter, accumulators }, stop)
     }
