@@ -3,6 +3,8 @@
 //! Every rule is exact, and gives an operand, a constant, or operations on the same types that are
 //! legal wherever the old ones are. Folding therefore never turns legal code into illegal code.
 
+use std::cmp::Ordering;
+
 use super::{Builder, Op, Type, Val};
 use crate::{BinOp, CmpOp, Scalar, UnOp, Value};
 
@@ -182,6 +184,11 @@ fn cast(b: &mut Builder, a: Val, ty: Type) -> Option<Val> {
     let (from, via) = (b.ty(original).scalar, b.ty(a).scalar);
     [from, via, ty.scalar].iter().all(|it| it.is_integer()).then_some(())?;
     let keeps_value = via.range().0 <= from.range().0 && from.range().1 <= via.range().1;
-    let is_direct = via.bits() >= ty.scalar.bits() || keeps_value;
+    // A change of sign alone is free, and lets both share the widening.
+    let is_direct = match via.bits().cmp(&ty.scalar.bits()) {
+        Ordering::Less => keeps_value,
+        Ordering::Equal => from.bits() >= via.bits(),
+        Ordering::Greater => true,
+    };
     (is_direct && (b.ty(original) == ty || !ty.is_vector())).then(|| b.emit(Op::Cast(original), ty))
 }

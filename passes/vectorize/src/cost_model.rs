@@ -2,9 +2,10 @@
 //!
 //! A plan is priced by lowering and legalizing it, so the price is that of the code it really gives.
 
+use crate::plan::copies::constant_trips;
 use rustc_hash::FxHashMap;
 use stripmine_analysis::{Assumptions, Options};
-use stripmine_codegen::legalize::cost;
+use stripmine_codegen::legalize::{FORWARDING_STALL, cost};
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::walk::{has_loops, size, walk_places};
 use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
@@ -12,7 +13,7 @@ use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectoriz
 use crate::legality::Legal;
 use crate::lower::{Job, Pace, trial};
 use crate::plan::{
-    Carried, LaneBody, Plans, Refusal, Scan, ScanStep, Tail, VectorPlan, WORTHWHILE_RUN,
+    Carried, LaneBody, Plans, Refusal, SMALL_BODY, Scan, ScanStep, Tail, VectorPlan, WORTHWHILE_RUN,
 };
 
 /// The iterations of a loop whose count is unknown.
@@ -21,8 +22,6 @@ const USUAL_ITERATIONS: f32 = 64.0;
 pub(super) const LONGEST_LANE: f32 = 2.0;
 /// Small scalar loops take about this many times what their busiest port would allow.
 const SCALAR_SHORTFALL: f32 = 1.9;
-/// The cycles lost when a load partly overlaps a store that has not reached the cache.
-const FORWARDING_STALL: f32 = 14.0;
 /// A step of fewer cycles than this is unrolled, to spread the cost of the loop itself.
 const SHORT_STEP: f32 = 6.0;
 /// Favours code in the order of memory where the busiest port is the same, as it is shorter.
@@ -32,8 +31,12 @@ const MOST_UNROLL: u32 = 8;
 const SLOW_START: u32 = 16;
 /// A vector that takes more cycles than this hides the cost of a store that splits a cache line.
 const MEMORY_BOUND: f32 = 5.0;
-/// A larger body gets no narrower copies for its tail.
-const SMALL_BODY: usize = 100;
+/// A larger body gets no narrower copy for its tail.
+const LARGE_BODY: usize = 1000;
+/// A large body with fewer lanes leaves so few iterations to scalar code that it needs none.
+const MANY_LANES: u32 = 32;
+/// The most groups of a row of known length that are one step.
+const SHORT_ROW: u64 = 4;
 
 /// The estimate for a loop.
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,12 +100,6 @@ pub fn cycles(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) ->
     [cycles * trips, (cycles - mispredicted) * trips]
 }
 
-pub(super) fn constant_trips(for_loop: &For) -> Option<u64> {
-    let For { start, end, step, inclusive, .. } = for_loop;
-    let distance = start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
-    (distance / step.as_int()?.unsigned_abs()).checked_add(1)
-}
-
 pub(super) struct Chooser<'a> {
     pub kernel: &'a Kernel,
     pub options: &'a Options,
@@ -156,7 +153,7 @@ impl Chooser<'_> {
             priced.min_by(|a, b| a.1.cycles.total_cmp(&b.1.cycles)).expect("there is a candidate");
 
         let most_unroll = if feeds_itself { 1 } else { (most_lanes / lanes).max(1) };
-        let mut unroll = self.wanted_unroll(best).min(most_unroll);
+        let mut unroll = self.wanted_unroll(best, lanes).min(most_unroll);
         while unroll > 1 && self.source.hints.unroll.is_none() {
             // Unrolling multiplies only some of the registers, so this bound spares most a trial.
             if best.registers * unroll <= self.options.target.vector_registers()
@@ -220,10 +217,12 @@ impl Chooser<'_> {
     }
 
     /// Enough to hide the latency of the carried chains, and to make a step long.
-    fn wanted_unroll(&self, price: Price) -> u32 {
+    fn wanted_unroll(&self, price: Price, lanes: u32) -> u32 {
         match self.source.hints.unroll {
             Some(factor) => 1 << factor.max(1).ilog2(),
             None if !self.options.enables("unroll") => 1,
+            // Without a loop for each row, what the rows share can be hoisted.
+            None if let Some(groups) = self.short_row(lanes) => groups,
             None => {
                 let to_hide_latency = (price.latency / price.throughput).ceil() as u32;
                 let to_lengthen = ((SHORT_STEP / price.throughput).ceil() as u32).min(4);
@@ -233,6 +232,15 @@ impl Chooser<'_> {
                 to_hide_latency.max(to_lengthen).clamp(least, MOST_UNROLL).next_power_of_two()
             }
         }
+    }
+
+    /// The groups of `lanes` iterations in an innermost loop of a nest, if they are few and fill it.
+    fn short_row(&self, lanes: u32) -> Option<u32> {
+        let count = self.iterations().filter(|it| it.is_power_of_two() && self.is_nested)?;
+        let is_light = !has_loops(&self.source.body) && size(&self.source.body) <= SMALL_BODY;
+        Some(count / u64::from(lanes))
+            .filter(|it| is_light && (1..=SHORT_ROW).contains(it))
+            .map(|it| it as u32)
     }
 
     /// The first store of consecutive lanes that every iteration makes, unless peeling would do harm.
@@ -345,11 +353,8 @@ impl Chooser<'_> {
             target.has_mask_registers() || (masks_loads && (body.written.is_empty() || has_loops));
         // Each stage of a cursor empties its buffer, which takes longer than a few iterations.
         let has_cursor = body.cursors().next().is_some();
-        let down_to = if size(&body.stmts) <= SMALL_BODY && !has_cursor {
-            (lanes / 4).max(4).min(lanes)
-        } else {
-            lanes
-        };
+        let narrows = body.is_small() || (lanes >= MANY_LANES && size(&body.stmts) <= LARGE_BODY);
+        let down_to = if narrows && !has_cursor { (lanes / 4).max(4).min(lanes) } else { lanes };
         if can_mask && masks_well && !stalls {
             Tail::Masked
         } else if body.repeatable && !stalls {

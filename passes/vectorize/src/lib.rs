@@ -21,7 +21,6 @@ pub mod plan;
 mod planner;
 mod reloads;
 mod report;
-mod unrolling;
 
 pub use cost_model::cycles;
 pub use itemize::{MachineLoop, itemize, work_by_lane};

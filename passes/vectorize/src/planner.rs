@@ -6,6 +6,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written};
+use stripmine_codegen::legalize::FORWARDING;
 use stripmine_ir::loops::walk::{any_stmt, walk_places};
 use stripmine_ir::loops::{
     ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
@@ -14,8 +15,8 @@ use stripmine_ir::{BinOp, Diagnostic};
 
 use crate::coalesce::{Coalesced, absorbed, coalesce};
 use crate::cost_model::{Chooser, price};
-use crate::plan::{Carried, Plans, Refusal, VectorPlan};
-use crate::{Overlap, legality, packing, reloads, unrolling};
+use crate::plan::{Carried, Plans, Refusal, VectorPlan, copies};
+use crate::{Overlap, legality, packing, reloads};
 
 /// Vector code must be this much cheaper, to make up for what the prices leave out.
 const MARGIN: f32 = 0.9;
@@ -130,7 +131,7 @@ impl Planner<'_, '_> {
         if inside.depth == 0 {
             needed.extend(reloads::assumptions(self.kernel, source));
         }
-        let packs_copies = inside.depth > 0 || unrolling::divides(&source.body);
+        let packs_copies = inside.depth > 0 || copies::divides(&source.body);
         if self.plans.packs && packs_copies && self.plans.unrolled.contains_key(&source.label) {
             needed.extend(packing::assumptions(self.kernel, &source.body));
         }
@@ -215,7 +216,13 @@ impl Planner<'_, '_> {
             Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
             self.unroll_if_scalar(stmt);
-            let as_it_is = price(self.kernel, options, &self.plans, stmt).cycles;
+            // Scalar code passes through memory what the lanes keep in a delay line.
+            let delays = plan.body.carried.iter().map(|carried| match carried {
+                Carried::Delay(delay) => FORWARDING / delay.distance as f32,
+                _ => 0.0,
+            });
+            let as_it_is =
+                price(self.kernel, options, &self.plans, stmt).cycles + delays.fold(0.0, f32::max);
             let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
             if cycles > as_it_is * margin {
                 if inside.has_vector_loop {
@@ -256,7 +263,7 @@ impl Planner<'_, '_> {
         let Some(source) = stmt.as_for() else { return };
         let is_free =
             source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
-        let copies = unrolling::copies(&self.plans, source);
+        let copies = copies::copies(&self.plans, source);
         if is_free && copies > 1 && !self.plans.vector.contains_key(&source.label) {
             self.plans.unrolled.insert(source.label, copies);
         }

@@ -35,6 +35,7 @@ const FILES: &[&str] = &[
     include_str!("kinds/hazards.txt"),
     include_str!("kinds/proofs.txt"),
     include_str!("kinds/guards.txt"),
+    include_str!("kinds/blocks.txt"),
 ];
 
 pub struct Section {

@@ -11,6 +11,7 @@ mod hoist;
 mod loads;
 mod reassociate;
 mod reductions;
+mod sink;
 mod slp;
 mod stores;
 mod trees;
@@ -51,6 +52,7 @@ pub fn optimize(
     reductions::merge(function);
     reassociate::shorten_recurrences(function);
     function.remove_dead_code();
+    sink::sink(function);
     packed
 }
 

@@ -3,8 +3,9 @@
 //! The rows of a small block are vectors of their own. `reduce(a) + reduce(b)` is `reduce(a + b)`, and a
 //! loop that adds `reduce(row)` to a scalar can carry a vector instead.
 
+use super::sink::only_exit;
 use stripmine_ir::BinOp;
-use stripmine_ir::vector::{BlockId, Function, Loop, Op, Terminator, Val};
+use stripmine_ir::vector::{Block, BlockId, Function, Loop, Op, Val};
 
 use super::hot_blocks;
 use super::trees::{Tree, trees};
@@ -64,22 +65,18 @@ fn merge_in(function: &mut Function, block: BlockId, tree: &Tree) {
 /// Makes a vector of parameter number `at` of a loop of one block, if it only gathers reductions.
 fn carry(function: &mut Function, each: &Loop, at: usize) -> Option<()> {
     let (header, preheader) = (function.order[each.header], each.preheader(function)?);
-    let Terminator::Branch(_, [back, out]) = &function.blocks[header].terminator else {
-        return None;
-    };
-    let (param, next, after) =
-        (function.blocks[header].params[at], *back.args.get(at)?, out.target);
+    let after = only_exit(function, &function.predecessors(), each)?;
+    let Block { params, terminator, .. } = &function.blocks[header];
+    let (param, next) = (params[at], terminator.edges()[0].args[at]);
     let (&Op::Binary(op, old, term), scalar) = (function.op(next), function.ty(param)) else {
         return None;
     };
     let identity = op.identity(scalar.scalar).filter(|_| scalar.scalar.is_integer())?;
-    let vector = reduced(function, term, op).filter(|_| old == param && back.target == header)?;
+    let vector = reduced(function, term, op).filter(|_| old == param)?;
     let mut uses_inside = 0;
     function.for_each_use_in(header, |it| uses_inside += u32::from(it == next));
-    let is_only_exit = function.order.get(each.header + 1) == Some(&after)
-        && function.predecessors()[each.header + 1] == [each.header];
     let is_private = uses_inside == 1 && function.use_counts()[param] == 1;
-    (each.latches == [each.header] && is_only_exit && is_private).then_some(())?;
+    is_private.then_some(())?;
 
     let ty = function.ty(vector);
     let start = function.append(preheader, Op::Const(identity.bits()), ty);

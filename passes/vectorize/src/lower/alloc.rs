@@ -2,7 +2,7 @@
 
 use stripmine_ir::loops::{ArrayId, Expr, MAX_EXTENT, Place, Storage};
 use stripmine_ir::vector::{Address, BlockId, Callee, Edge, Function, Op, Type, Val};
-use stripmine_ir::{BinOp, CmpOp, FaultKind, FaultSite};
+use stripmine_ir::{BinOp, CmpOp, FaultKind, FaultSite, Scalar};
 
 use super::Lowerer;
 
@@ -12,6 +12,8 @@ const STACK_BYTES: u32 = 64 << 10;
 /// Heap arrays start on a cache line, so that no vector access to them splits one needlessly.
 const HEAP_ALIGN: i64 = 64;
 const WORD_BYTES: i64 = 8;
+/// More stores than this clear an array in a loop.
+const UNROLLED_STORES: i64 = 16;
 
 pub(super) struct Allocation {
     memory: Val,
@@ -33,7 +35,7 @@ impl Lowerer<'_> {
         let stack_used: u32 = self.b.function().slots.values().sum();
         let base = match self.b.as_const(bytes).map(|bytes| bytes.as_i64()) {
             Some(bytes @ 0..=STACK_ARRAY_BYTES) if stack_used < STACK_BYTES => {
-                self.allocate_on_stack(bytes, zeroed)
+                self.allocate_on_stack(array, bytes, zeroed)
             }
             _ => self.allocate_on_heap(array, bytes, zeroed),
         };
@@ -112,16 +114,28 @@ impl Lowerer<'_> {
         FaultSite { kind: FaultKind::Allocation, span: array.span, subject: array.name.clone() }
     }
 
-    fn allocate_on_stack(&mut self, bytes: i64, zeroed: bool) -> Val {
-        let words = (bytes + WORD_BYTES - 1) / WORD_BYTES;
-        let base = self.stack_memory((words.max(1) * WORD_BYTES) as u32);
-        if zeroed {
-            let (zero, words) = (self.b.int(0), self.b.int(words));
-            self.repeat(zero, words, 1, |this, word| {
-                let address =
-                    Address { index: Some((word, WORD_BYTES as u8)), ..Address::new(base) };
-                this.b.store(address, zero, None);
-            });
+    fn allocate_on_stack(&mut self, array: ArrayId, bytes: i64, zeroed: bool) -> Val {
+        let widest = i64::from(self.job.target.vector_bits.clamp(64, 256) / 8);
+        let step = widest.min((bytes as u64).next_power_of_two() as i64).max(WORD_BYTES);
+        let steps = (bytes + step - 1) / step;
+        let base = self.stack_memory((steps.max(1) * step) as u32);
+        let ty = Type::new(Scalar::I64, (step / WORD_BYTES) as u32);
+        let clear = |this: &mut Self, at: Val| {
+            let address = match this.b.as_const(at) {
+                Some(at) => Address::new(base).advanced(at.as_i64() as i32),
+                None => Address { index: Some((at, 1)), ..Address::new(base) },
+            };
+            let value = this.b.integer(ty, 0);
+            this.access(array, Op::Store { address, value, mask: None }, ty);
+        };
+        if zeroed && steps > UNROLLED_STORES {
+            let (first, end) = (self.b.int(0), self.b.int(steps * step));
+            self.repeat(first, end, step as u32, clear);
+        } else if zeroed {
+            for at in 0..steps {
+                let at = self.b.int(at * step);
+                clear(self, at);
+            }
         }
         base
     }

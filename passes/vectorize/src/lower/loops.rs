@@ -1,5 +1,6 @@
 //! Loops that all lanes go round together, and scalar loops.
 
+use crate::plan::copies::copies_in_lanes;
 use stripmine_ir::loops::{For, VarId, While};
 use stripmine_ir::vector::{Edge, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
@@ -127,7 +128,9 @@ impl Lowerer<'_> {
 
     /// The loop with as many copies of its body per step as its plan says.
     fn unrolled_loop(&mut self, for_loop: &For, origin: Span, trips: Trips) {
-        let copies = self.job.plans.unrolled.get(&for_loop.label).copied().unwrap_or(1);
+        let in_lanes = self.group.as_ref().and_then(|_| copies_in_lanes(for_loop));
+        let copies =
+            in_lanes.or(self.job.plans.unrolled.get(&for_loop.label).copied()).unwrap_or(1);
         self.emitted.scalar_loop(origin, copies, self.group.is_some());
         self.loop_over_short_rows(for_loop, trips);
         self.steps_and_remainder(for_loop, trips, copies);

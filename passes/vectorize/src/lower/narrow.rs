@@ -376,24 +376,36 @@ impl Lowerer<'_> {
         let (unclamped, wide) = (self.range(inner), self.b.ty(value).scalar);
         let clamp = |so_far, (op, limit)| range::binary(op, so_far, limit, wide);
         let clamped = limits.into_iter().rev().try_fold(unclamped, clamp)?;
-        let ty = [to, to.signed(), to.unsigned()].into_iter().find(|ty| {
-            let (least, greatest) = ty.range();
-            (unclamped.0.max(least), unclamped.1.min(greatest)) == clamped
-        })?;
+        let types = [to, to.signed(), to.unsigned()];
+        let saturates_to =
+            |ty: &Scalar| (unclamped.0.max(ty.range().0), unclamped.1.min(ty.range().1));
+        let exact = types.into_iter().find(|ty| saturates_to(ty) == clamped);
+        let ty =
+            exact.or(types.into_iter().find(|&ty| fits(clamped, ty) && !fits(unclamped, ty)))?;
         let result = self.b.ty(value).with_scalar(ty);
         if inner == value || clamped.0 >= clamped.1 || ty.bits() > 16 {
             return None;
         }
-        if let Op::Binary(op @ (BinOp::Add | BinOp::Sub), x, y) = *self.b.op(inner)
+        let saturated = if let Op::Binary(op @ (BinOp::Add | BinOp::Sub), x, y) = *self.b.op(inner)
             && self.small_holder(x, y, ty) == Some(ty)
             && range::binary(op, self.range(x), self.range(y), ty) == Some(unclamped)
         {
             let [x, y] = [x, y].map(|operand| self.low_bits(operand, ty, depth));
-            return Some(self.b.emit(Op::Saturating(op, x, y), result));
-        }
-        let mut wider = [Scalar::I16, Scalar::I32].into_iter().filter(|it| it.bits() > ty.bits());
-        let source = wider.find(|&source| fits(unclamped, source))?;
-        let inner = self.low_bits(inner, source, depth);
-        Some(self.b.emit(Op::SaturatingCast(inner), result))
+            self.b.emit(Op::Saturating(op, x, y), result)
+        } else {
+            let mut wider =
+                [Scalar::I16, Scalar::I32].into_iter().filter(|it| it.bits() > ty.bits());
+            let source = wider.find(|&source| fits(unclamped, source))?;
+            let inner = self.low_bits(inner, source, depth);
+            self.b.emit(Op::SaturatingCast(inner), result)
+        };
+        // Narrower limits take fewer registers afterwards.
+        Some(exact.map_or_else(
+            || {
+                let raised = self.b.binary_with(BinOp::Max, saturated, clamped.0);
+                self.b.binary_with(BinOp::Min, raised, clamped.1)
+            },
+            |_| saturated,
+        ))
     }
 }

@@ -1,5 +1,6 @@
 //! A plan: all that lowering needs to know to run a loop in vector lanes.
 
+pub(crate) mod copies;
 mod describe;
 pub mod print;
 mod verify;
@@ -7,9 +8,7 @@ mod verify;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::Assumptions;
 use stripmine_ir::loops::walk::{any_stmt, size};
-use stripmine_ir::loops::{
-    ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, VarId,
-};
+use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
 
 pub(crate) use self::describe::noun;
@@ -343,6 +342,10 @@ impl LaneBody {
         }
     }
 
+    pub fn is_small(&self) -> bool {
+        size(&self.stmts) <= SMALL_BODY
+    }
+
     /// Whether no store in the loop can change `array`.
     pub fn is_unchanged(&self, array: ArrayId) -> bool {
         !self.written.contains(&array) && !self.coinciding.contains(&array)
@@ -455,20 +458,7 @@ impl Carried {
     }
 }
 
+/// A body of up to so many operations may be copied freely.
+pub const SMALL_BODY: usize = 100;
 /// The bytes of the columns of one block.
 pub const BLOCK_BYTES: u32 = 16;
-
-/// A scalar loop is unrolled up to this size, and by at most this factor.
-const UNROLLED_SIZE: usize = 96;
-const MOST_COPIES: usize = 4;
-
-/// How many copies of `body` a step of scalar code should run.
-pub fn scalar_copies(body: &[Stmt]) -> u32 {
-    let is_heavy = |stmt: &Stmt| stmt.is_loop() || matches!(stmt.kind, StmtKind::Alloc { .. });
-    if any_stmt(body, &is_heavy) { 1 } else { copies_of(size(body)) }
-}
-
-/// The same for any straight code of this size.
-pub fn copies_of(size: usize) -> u32 {
-    1 << (UNROLLED_SIZE / size.max(1)).clamp(1, MOST_COPIES).ilog2()
-}

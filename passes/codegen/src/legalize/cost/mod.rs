@@ -25,7 +25,9 @@ const ANY_LANE: f32 = 0.8;
 const PORT_OCCUPANCY: f32 = 0.9;
 const LINE_BYTES: f32 = 64.0;
 /// From a store to a load of the same place.
-const FORWARDING: f32 = 6.0;
+pub const FORWARDING: f32 = 6.0;
+/// The cycles lost when a load partly overlaps a store that has not reached the cache.
+pub const FORWARDING_STALL: f32 = 14.0;
 
 /// One iteration of a loop, without the loops inside it.
 #[derive(Clone, Debug, PartialEq)]

@@ -22,6 +22,7 @@ mod memory;
 mod profit;
 mod rewrite;
 
+use super::sink::sink;
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
@@ -61,7 +62,8 @@ pub(super) fn vectorize(
             let mut graph = Graph::new(&memory, hints, target.vector_bits / 8);
             seed(&mut graph, block);
             graph.grow();
-            let new = rewrite::rewrite(graph.is_promising().then_some(&graph)?)?;
+            let mut new = rewrite::rewrite(graph.is_promising().then_some(&graph)?)?;
+            sink(&mut new);
             profit::pays(function, &new, target).then(|| {
                 packed.extend(graph.origins());
                 new

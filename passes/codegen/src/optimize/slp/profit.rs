@@ -5,7 +5,8 @@ use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Address, BlockId, Builder, Edge, Function, Op, Type, Val};
 use stripmine_ir::{Arena, CmpOp, Scalar};
 
-use crate::legalize::{cost, legalize};
+use crate::legalize::{FORWARDING_STALL, cost, legalize};
+use crate::optimize::aliases::distance;
 
 /// How often a loop is taken to go round.
 const ROUNDS: f32 = 16.0;
@@ -23,12 +24,37 @@ pub(super) fn pays(old: &Function, new: &Function, target: &Target) -> bool {
                 legalize(&excerpt(function, block, &homes, &uses), target, &mut Arena::default());
             let own = &cost(&legal, target)[0];
             // Where both wait for one chain, fewer instructions leave the core more room.
-            (own.cycles + own.throughput / 4.0)
+            (own.cycles + own.throughput / 4.0 + FORWARDING_STALL * stalls(function, block) as f32)
                 * ROUNDS.powi(function.blocks[block].depth.min(6) as i32)
         };
         changed.iter().map(price).sum::<f32>()
     });
     after < MARGIN * before
+}
+
+/// The vector loads of `block` that may need parts of several stores which it has just made, in this
+/// iteration or a recent one.
+fn stalls(function: &Function, block: BlockId) -> usize {
+    const RECENT_BYTES: i64 = 256;
+    let (insts, bytes) = (&function.blocks[block].insts, |it| i64::from(function.ty(it).bytes()));
+    let stores = (0..).zip(insts).filter(|(_, it)| matches!(function.op(**it), Op::Store { .. }));
+    let stores: Vec<(usize, &Val)> = stores.collect();
+    let stalls = |&(at, &load): &(usize, &Val)| {
+        let is_in_the_way =
+            |&(stored_at, &store): &(usize, &Val)| match distance(function, load, store) {
+                Some(gap) if gap < bytes(load) && -gap < bytes(store) => {
+                    stored_at < at && (gap > 0 || gap + bytes(store) < bytes(load))
+                }
+                Some(gap) if function.blocks[block].depth > 0 && gap.abs() <= RECENT_BYTES => {
+                    gap % bytes(load) != 0 || bytes(store) < bytes(load)
+                }
+                _ => false,
+            };
+        matches!(function.op(load), Op::Load { .. })
+            && function.ty(load).is_vector()
+            && stores.iter().any(is_in_the_way)
+    };
+    (0..).zip(insts).filter(stalls).count()
 }
 
 /// A function that runs `id` in a loop. Its inputs come from memory, and its results go there.

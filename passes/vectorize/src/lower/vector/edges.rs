@@ -95,12 +95,24 @@ impl<'a> Lowerer<'a> {
         (self.advanced(counter, count, this.trips.step), head)
     }
 
-    /// Runs one of at least two iterations as scalar code, and returns the loop variable then. An
-    /// inner loop that can leave early often does so at once, as in matching text or inserting.
-    pub(super) fn try_first_iteration(&mut self, this: VectorLoop) -> Val {
-        self.set_counter(this.source.var, this.trips.start);
-        self.iteration(&this.source.body);
-        self.b.binary(BinOp::Add, this.trips.start, this.trips.step)
+    /// Runs the first iterations as scalar code, and returns the loop variable then. An inner loop that can
+    /// leave early often does so at once. One that starts where the last one stopped is usually finding the
+    /// end of a word, a number or a run, and takes a few.
+    pub(super) fn try_first_iterations(&mut self, this: VectorLoop) -> Val {
+        const USUAL_TOKEN: i64 = 12;
+        let Trips { start, step, count, .. } = this.trips;
+        let few =
+            if this.source.start.as_const().is_some() || this.step < 0 { 1 } else { USUAL_TOKEN };
+        if few == 1 {
+            self.set_counter(this.source.var, start);
+            self.iteration(&this.source.body);
+            return self.b.binary(BinOp::Add, start, step);
+        }
+        let all_but_one = self.b.binary_with(BinOp::Sub, count, 1);
+        let count = self.b.binary_with(BinOp::Min, all_but_one, few);
+        let stop = self.advanced(start, count, step);
+        self.scalar_steps(this.source, Trips { stop, count, ..this.trips }, 1);
+        stop
     }
 
     /// Runs scalar iterations until `place` is aligned, and returns the loop variable then.

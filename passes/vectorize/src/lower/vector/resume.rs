@@ -3,6 +3,7 @@
 //! Where that happens often, the lanes only cost time. So each attempt that does not get far doubles
 //! the scalar run after it, and a loop of `n` iterations wastes at most about `log n` in a row.
 
+use crate::plan::copies::scalar_copies;
 use stripmine_ir::vector::Type;
 use stripmine_ir::{BinOp, CmpOp, Span};
 
@@ -10,7 +11,7 @@ use super::stages::VectorLoop;
 use crate::lower::control::Join;
 use crate::lower::loops::Trips;
 use crate::lower::{Lowerer, Rounds};
-use crate::plan::{WORTHWHILE_RUN, scalar_copies};
+use crate::plan::WORTHWHILE_RUN;
 
 /// Scalar runs are multiples of this, which keeps the lanes in step with the bytes of a bitmap.
 const SHORTEST_RUN: u32 = 8;

@@ -11,6 +11,7 @@
 //! A stage may decline, or stop early, for any reason: too few iterations, an address that cannot be
 //! aligned, a dependence at a short distance, a lane that leaves the loop. The next one takes over.
 
+use crate::plan::copies::scalar_copies;
 use stripmine_ir::loops::{For, Place, VarId};
 use stripmine_ir::vector::{Edge, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
@@ -20,7 +21,7 @@ use crate::VectorReport;
 use crate::lower::Lowerer;
 use crate::lower::control::Join;
 use crate::lower::loops::Trips;
-use crate::plan::{LaneBody, Tail, VectorPlan, scalar_copies};
+use crate::plan::{LaneBody, Tail, VectorPlan};
 
 /// A narrow counter lies within this of zero, which leaves room for sums of a few.
 const NARROW_COUNTER: i64 = 1 << 29;
@@ -90,6 +91,12 @@ fn stages(plan: &VectorPlan) -> (Vec<Stage<'_>>, Vec<Stage<'_>>) {
     }
     let rest = match plan.tail {
         Tail::Masked => vec![Stage::new(plan.lanes, StageKind::Masked)],
+        // A large body gets one narrower copy, which repeats.
+        Tail::Narrowing { down_to } | Tail::Overlapping { down_to }
+            if 2 * down_to < plan.lanes && !plan.body.is_small() =>
+        {
+            vec![Stage::new(down_to, StageKind::Repeated)]
+        }
         Tail::Narrowing { down_to } | Tail::Overlapping { down_to } => {
             let halves = (down_to.ilog2()..plan.lanes.ilog2()).rev();
             halves.map(|power| Stage::new(1 << power, StageKind::Single)).collect()
@@ -170,7 +177,7 @@ impl<'a> Lowerer<'a> {
             this.trips.start = self.peel(this, place);
         } else if body.exit.is_some() && !body.resumes && self.exits.len() > 1 && !self.is_trial {
             // Not in a loop that resumes, which relies on every attempt taking whole groups.
-            this.trips.start = self.try_first_iteration(this);
+            this.trips.start = self.try_first_iterations(this);
         }
         let bypass = self.edge_to(scalar, &[this.trips.start]);
         self.test_entry(&mut this, bypass.clone());

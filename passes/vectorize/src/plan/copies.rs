@@ -1,11 +1,10 @@
-//! How many iterations a loop without lanes runs in one step.
+//! How many copies of its body a loop without lanes runs in one step.
 
 use stripmine_ir::loops::walk::{any_stmt, has_loops, size};
 use stripmine_ir::loops::{ExprKind, For, Stmt, StmtKind, walk_exprs};
 use stripmine_ir::{BinOp, UnOp};
 
-use crate::cost_model::constant_trips;
-use crate::plan::{Plans, copies_of, scalar_copies};
+use super::Plans;
 
 /// The most rows, and the most operations, of a small block that is written out.
 const MOST_ROWS: u64 = 16;
@@ -15,7 +14,7 @@ const BLOCK_SIZE: usize = 640;
 const SHARING_COPIES: u32 = 4;
 const SHARING_SIZE: usize = 96;
 
-pub(super) fn copies(plans: &Plans, source: &For) -> u32 {
+pub fn copies(plans: &Plans, source: &For) -> u32 {
     let Some(size) = straight_size(plans, &source.body) else { return 1 };
     match constant_trips(source) {
         Some(rows @ ..=MOST_ROWS)
@@ -37,8 +36,12 @@ fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
             match (plans.vector.get(&inner.label), plans.unrolled.get(&inner.label)) {
                 (Some(plan), _) => {
                     let is_one_step = trips == u64::from(plan.lanes * plan.unroll);
-                    let is_plain = plan.body.exit.is_none() && !has_loops(&inner.body);
-                    (is_one_step && is_plain).then(|| size(&inner.body) * plan.unroll as usize)
+                    let size_in_lanes = |stmt: &Stmt| match stmt.as_for() {
+                        Some(it) => Some(size(&it.body) * copies_in_lanes(it)? as usize),
+                        None => straight_size(plans, std::slice::from_ref(stmt)),
+                    };
+                    let size: usize = inner.body.iter().map(size_in_lanes).sum::<Option<_>>()?;
+                    (is_one_step && plan.body.exit.is_none()).then_some(size * plan.unroll as usize)
                 }
                 (_, Some(&copies)) if trips == u64::from(copies) => {
                     Some(straight_size(plans, &inner.body)? * copies as usize)
@@ -56,7 +59,7 @@ fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
 }
 
 /// Whether `body` runs straight through, and stores a float quotient or root.
-pub(super) fn divides(body: &[Stmt]) -> bool {
+pub fn divides(body: &[Stmt]) -> bool {
     let mut found = false;
     for stmt in body.chunks(1).filter(|it| matches!(it[0].kind, StmtKind::Store(..))) {
         walk_exprs(stmt, &mut |expr| {
@@ -68,4 +71,34 @@ pub(super) fn divides(body: &[Stmt]) -> bool {
         });
     }
     found && body.iter().all(|stmt| stmt.blocks().next().is_none())
+}
+
+/// A scalar loop is unrolled up to this size, and by at most this factor.
+const UNROLLED_SIZE: usize = 96;
+const MOST_COPIES: usize = 4;
+
+/// How many copies of `body` a step of scalar code should run.
+pub fn scalar_copies(body: &[Stmt]) -> u32 {
+    let is_heavy = |stmt: &Stmt| stmt.is_loop() || matches!(stmt.kind, StmtKind::Alloc { .. });
+    if any_stmt(body, &is_heavy) { 1 } else { copies_of(size(body)) }
+}
+
+/// The same for any straight code of this size.
+fn copies_of(size: usize) -> u32 {
+    1 << (UNROLLED_SIZE / size.max(1)).clamp(1, MOST_COPIES).ilog2()
+}
+
+/// The iterations of a short loop inside a vector loop, if they are best written out.
+pub fn copies_in_lanes(inner: &For) -> Option<u32> {
+    let trips =
+        constant_trips(inner).filter(|&it| it <= MOST_ROWS && inner.hints.unroll.is_none())?;
+    let is_light =
+        !has_loops(&inner.body) && trips as usize * size(&inner.body) <= 2 * UNROLLED_SIZE;
+    is_light.then_some(trips as u32)
+}
+
+pub fn constant_trips(for_loop: &For) -> Option<u64> {
+    let For { start, end, step, inclusive, .. } = for_loop;
+    let distance = start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
+    (distance / step.as_int()?.unsigned_abs()).checked_add(1)
 }
