@@ -1,7 +1,7 @@
 //! Quick questions about what a block reaches in memory, and how much work it is.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::walk::{any_stmt, extents, is_jump, walk_places};
+use stripmine_ir::loops::walk::{any_stmt, extents, is_jump, size, walk_places};
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, walk_stmts};
 use stripmine_ir::{BinOp, UnOp};
 
@@ -84,4 +84,19 @@ pub fn conflicts(kernel: &Kernel, a: &Effects, b: &Effects) -> Vec<(ArrayId, Arr
         }
     }
     pairs
+}
+
+/// Whether `body` is short and straight, and stores a float quotient or root. Even behind a recurrence, a
+/// few copies of it can be packed so that they share the divider.
+pub fn stores_quotient(body: &[Stmt]) -> bool {
+    const MOST_NODES: usize = 96;
+    let mut is_slow = |expr: &Expr| {
+        let divides =
+            matches!(expr.kind, ExprKind::Binary(BinOp::Div, ..) | ExprKind::Unary(UnOp::Sqrt, _));
+        divides && expr.ty.is_float()
+    };
+    let mut stores =
+        |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(_, value) if value.any(&mut is_slow));
+    let is_straight = body.iter().all(|stmt| stmt.blocks().next().is_none());
+    is_straight && size(body) <= MOST_NODES && body.iter().any(&mut stores)
 }

@@ -6,8 +6,8 @@
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::loops::{ArrayId, Expr, Kernel, Place, Relation, Stmt, build};
-use stripmine_ir::{CmpOp, Span};
+use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Relation, Stmt, build};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use crate::{Facts, TouchedRanges};
 
@@ -103,9 +103,22 @@ impl Assumptions {
         weaker.into_iter().cloned().fold(assumption.condition(kernel), Expr::or)
     }
 
+    /// Those that a guard must test. Of bounds that differ by a constant, as those of `x[i * w]` and
+    /// `x[i * w + 1]` do, the tightest implies the others.
+    pub fn essential(&self) -> impl Iterator<Item = &Assumption> {
+        let bounds: Vec<Option<(Expr, i128)>> = self.iter().map(Assumption::as_bound).collect();
+        let mut tightest: FxHashMap<Expr, i128> = FxHashMap::default();
+        for (shape, slack) in bounds.iter().flatten() {
+            tightest.entry(shape.clone()).and_modify(|it| *it = *slack.min(it)).or_insert(*slack);
+        }
+        let is_tightest =
+            move |bound: Option<(Expr, i128)>| bound.is_none_or(|it| tightest[&it.0] == it.1);
+        self.iter().zip(bounds.into_iter().map(is_tightest)).filter(|it| it.1).map(|it| it.0)
+    }
+
     /// All the tests, unless there are none.
     pub fn guard(&self, kernel: &Kernel) -> Option<Expr> {
-        build::conjunction(self.iter().map(|it| self.test(kernel, it)).collect())
+        build::conjunction(self.essential().map(|it| self.test(kernel, it)).collect())
     }
 
     /// `facts`, and what follows from the guard having passed.
@@ -138,6 +151,23 @@ impl Assumption {
         }
     }
 
+    /// `exact(a <= b + slack) || others` as `exact(a <= b) || others`, and the slack.
+    fn as_bound(&self) -> Option<(Expr, i128)> {
+        fn split(condition: &Expr) -> Option<(Expr, i128)> {
+            if let Some((first, others)) = condition.as_or() {
+                return split(first).map(|(shape, slack)| (shape.or(others.clone()), slack));
+            }
+            let ExprKind::Exact(test) = &condition.kind else { return None };
+            let ExprKind::Compare(op @ (CmpOp::Le | CmpOp::Lt), a, b) = &test.kind else {
+                return None;
+            };
+            (a.ty == Scalar::I64).then_some(())?;
+            let ((a, added), (b, allowed)) = (without_constant(a), without_constant(b));
+            Some((Expr::compare(CmpOp::Le, a, b), allowed - added - i128::from(*op == CmpOp::Lt)))
+        }
+        if let Assumption::Holds(condition) = self { split(condition) } else { None }
+    }
+
     /// What it says, for whole arrays.
     pub fn condition(&self, kernel: &Kernel) -> Expr {
         let test = |relation, arrays: [ArrayId; 2]| {
@@ -161,5 +191,17 @@ impl Assumption {
                 test(Relation::Disjoint, [a, b]).or(identical)
             }
         }
+    }
+}
+
+/// A sum without its last term if that is a constant, and the constant.
+fn without_constant(sum: &Expr) -> (Expr, i128) {
+    match &sum.kind {
+        _ if let Some(constant) = sum.as_int() => (Expr::int(0), constant.into()),
+        ExprKind::Binary(BinOp::Add, a, b) => match without_constant(b) {
+            (rest, constant) if rest.as_int() == Some(0) => (Expr::clone(a), constant),
+            (rest, constant) => (Expr::binary(BinOp::Add, Expr::clone(a), rest), constant),
+        },
+        _ => (sum.clone(), 0),
     }
 }

@@ -5,7 +5,7 @@
 use crate::plan::copies::constant_trips;
 use rustc_hash::FxHashMap;
 use stripmine_analysis::{Assumptions, Options};
-use stripmine_codegen::legalize::{FORWARDING_STALL, cost};
+use stripmine_codegen::legalize::{FORWARDING_STALL, cost, straight_cost};
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::walk::{has_loops, size, walk_places};
 use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
@@ -61,8 +61,13 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
     let rounds = emitted.rounds.iter().map(|&(.., rounds)| rounds);
     let mut price = Price::default();
     let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
+    let known = stmt.as_for().and_then(constant_trips);
     let own =
-        rounds.clone().find(|rounds| rounds.iterations != Some(1)).and_then(|own| own.iterations);
+        known.or(rounds.clone().find(|it| it.iterations != Some(1)).and_then(|own| own.iterations));
+    // A short loop may be no loop at all, and has little to spread its set-up over.
+    if known.is_some_and(|count| count as f32 <= USUAL_ITERATIONS) {
+        price.cycles = straight_cost(&function, &options.target);
+    }
     for (cost, rounds) in cost(&function, &options.target).into_iter().zip(rounds) {
         frequencies.truncate(cost.depth as usize - 1);
         let steps = rounds.iterations.map_or(USUAL_ITERATIONS, |count| count as f32)

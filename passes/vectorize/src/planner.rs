@@ -5,6 +5,7 @@
 //! out, and an outer loop takes the lanes from those inside it if that is cheaper.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use stripmine_analysis::access::stores_quotient;
 use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written};
 use stripmine_codegen::legalize::FORWARDING;
 use stripmine_ir::loops::walk::{any_stmt, walk_places};
@@ -131,7 +132,7 @@ impl Planner<'_, '_> {
         if inside.depth == 0 {
             needed.extend(reloads::assumptions(self.kernel, source));
         }
-        let packs_copies = inside.depth > 0 || copies::divides(&source.body);
+        let packs_copies = inside.depth > 0 || stores_quotient(&source.body);
         if self.plans.packs && packs_copies && self.plans.unrolled.contains_key(&source.label) {
             needed.extend(packing::assumptions(self.kernel, &source.body));
         }

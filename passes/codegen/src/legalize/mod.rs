@@ -43,7 +43,9 @@ use stripmine_ir::Arena;
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Backend, Function, TableId};
 
-pub use cost::{Bottleneck, FORWARDING, FORWARDING_STALL, LoopCost, cost, expected_cost};
+pub use cost::{
+    Bottleneck, FORWARDING, FORWARDING_STALL, LoopCost, cost, expected_cost, straight_cost,
+};
 
 type Tables = Arena<TableId, Arc<[u8]>>;
 

@@ -1,7 +1,8 @@
 //! Loop-invariant code motion for loads, and for what is computed from them.
 
 use rustc_hash::FxHashSet;
-use stripmine_ir::vector::{Function, Op, Val};
+use stripmine_ir::Arena;
+use stripmine_ir::vector::{BlockId, Function, Op, Val};
 
 use super::Aliases;
 
@@ -10,6 +11,9 @@ const MOST_STORES: usize = 64;
 /// What is hoisted out of a longer loop would only be spilled.
 const MOST_BLOCKS: usize = 256;
 
+/// The registers for integers that a loop can keep its values in, beside a few for working.
+const GENERAL_REGISTERS: usize = 11;
+
 pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHashSet<Val>) {
     let (mut homes, mut has_moved) = (function.homes(), function.insts.side_table(false));
     for each in function.loops().into_iter().rev().filter(|it| it.span().count() <= MOST_BLOCKS) {
@@ -17,6 +21,8 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
         let blocks = each.blocks(function);
         let insts = blocks.iter().flat_map(|&block| &function.blocks[block].insts);
         let stores: Vec<Val> = insts.copied().filter(|&it| function.op(it).has_effect()).collect();
+        let mut spare =
+            GENERAL_REGISTERS.saturating_sub(integers_held(function, &blocks, &homes, each.header));
         let (header, depth) = (blocks[0], function.blocks[blocks[0]].depth);
         for block in blocks {
             if function.blocks[block].depth != depth || function.blocks[block].cold {
@@ -35,6 +41,12 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
                         Op::Compare(..) if !function.ty(value).is_vector() => false,
                         _ if op.is_pure() => follows,
                         _ if op.has_effect() => false,
+                        _ if spare == 0
+                            && is_integer(function, value)
+                            && !speculable.contains(&value) =>
+                        {
+                            false
+                        }
                         _ if speculable.contains(&value) && !has_moved[value] => true,
                         // Whatever is in the header runs if the preheader does.
                         _ => {
@@ -44,6 +56,8 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
                         }
                     };
                 if moves {
+                    spare = spare
+                        .saturating_sub(usize::from(!op.is_pure() && is_integer(function, value)));
                     (homes[value], has_moved[value]) = (each.entries[0], true);
                 }
                 moves
@@ -53,4 +67,24 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
             function.blocks[block].insts = insts;
         }
     }
+}
+
+fn is_integer(function: &Function, value: Val) -> bool {
+    !function.ty(value).is_vector() && !function.ty(value).scalar.is_float()
+}
+
+/// The integers that the loop of these `blocks` carries, or takes from before the position of its `header`.
+fn integers_held(
+    function: &Function,
+    blocks: &[BlockId],
+    homes: &Arena<Val, usize>,
+    header: usize,
+) -> usize {
+    let mut held: FxHashSet<Val> = function.blocks[blocks[0]].params.iter().copied().collect();
+    for &block in blocks {
+        function.for_each_use_in(block, |it| held.extend((homes[it] < header).then_some(it)));
+    }
+    held.into_iter()
+        .filter(|&it| is_integer(function, it) && function.constant(it).is_none())
+        .count()
 }

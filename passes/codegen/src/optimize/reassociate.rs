@@ -34,16 +34,18 @@ pub(super) fn shorten_recurrences(function: &mut Function) {
     }
 }
 
-/// The parameters of `header` other than its counters, which the core computes far ahead.
+/// The parameters of `header` that an iteration has to wait for. The core computes counters far ahead.
 fn recurrences(function: &Function, header: BlockId, latch: BlockId) -> Vec<Val> {
     let edges = function.blocks[latch].terminator.edges().iter();
     let next = edges.filter(|edge| edge.target == header).take(1).flat_map(|edge| &edge.args);
-    let counts = |param: Val, next: Val| match *function.op(next) {
+    let is_early = |param: Val, next: Val| match *function.op(next) {
         Op::Binary(BinOp::Add, old, step) => old == param && function.constant(step).is_some(),
+        // It only passes on what an earlier iteration computed.
+        Op::Param => true,
         _ => false,
     };
     let params = function.blocks[header].params.iter().zip(next);
-    params.filter(|&(&param, &next)| !counts(param, next)).map(|(&param, _)| param).collect()
+    params.filter(|&(&param, &next)| !is_early(param, next)).map(|(&param, _)| param).collect()
 }
 
 /// Takes the latest leaf out of the tree, and combines it with the result of all the others.

@@ -72,6 +72,15 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
             let why = "too little of its work is outside the recurrence to repay a second loop";
             return rewriter.decline(stmt, "distribute", Unprofitable(why));
         }
+        let feeds_divider = pieces[0].is_serial && access::stores_quotient(&original.body);
+        if !eager
+            && feeds_divider
+            && original.step.as_int() == Some(1)
+            && rewriter.context.options.enables("slp")
+        {
+            let why = "its divisions can be packed and run beside the recurrence";
+            return rewriter.decline(stmt, "distribute", Unprofitable(why));
+        }
         let can_strip = range.step.abs() == 1 && !range.can_fail();
         if !(expanded.is_empty() || (can_strip && rewriter.ensure_bounds_cannot_wrap(&range))) {
             let why = "a value would pass through an array, which needs a step of 1 or -1 and \

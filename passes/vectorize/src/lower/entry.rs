@@ -126,7 +126,7 @@ impl Lowerer<'_> {
             }
         }
         self.trust_entry_checks();
-        for assumption in assumptions.iter() {
+        for assumption in assumptions.essential() {
             self.continue_if(&assumptions.test(kernel, assumption), fallback);
         }
         let fast = self.b.new_block(&[]);

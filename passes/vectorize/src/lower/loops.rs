@@ -138,12 +138,7 @@ impl Lowerer<'_> {
 
     /// Steps of `copies` iterations, and then single ones.
     pub(super) fn steps_and_remainder(&mut self, for_loop: &For, trips: Trips, copies: u32) {
-        // The loop on trial stays one, since only loops have a price.
-        let is_on_trial = self.is_trial && self.exits.len() == 1;
-        if copies > 1
-            && self.b.as_const(trips.count) == Some(i64::from(copies).into())
-            && !is_on_trial
-        {
+        if copies > 1 && self.b.as_const(trips.count) == Some(i64::from(copies).into()) {
             self.iterations(for_loop, trips.start, trips.step, copies);
             return;
         }

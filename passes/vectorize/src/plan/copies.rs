@@ -1,18 +1,16 @@
 //! How many copies of its body a loop without lanes runs in one step.
 
+use stripmine_analysis::access::stores_quotient;
 use stripmine_ir::loops::walk::{any_stmt, has_loops, size};
-use stripmine_ir::loops::{ExprKind, For, Stmt, StmtKind, walk_exprs};
-use stripmine_ir::{BinOp, UnOp};
+use stripmine_ir::loops::{For, Stmt, StmtKind};
 
 use super::Plans;
 
 /// The most rows, and the most operations, of a small block that is written out.
 const MOST_ROWS: u64 = 16;
 const BLOCK_SIZE: usize = 640;
-/// The copies of a recurrence whose results can share a trip through the divider, and the most
-/// operations that each may have.
+/// The copies of a recurrence whose results share a trip through the divider.
 const SHARING_COPIES: u32 = 4;
-const SHARING_SIZE: usize = 96;
 
 pub fn copies(plans: &Plans, source: &For) -> u32 {
     let Some(size) = straight_size(plans, &source.body) else { return 1 };
@@ -23,7 +21,7 @@ pub fn copies(plans: &Plans, source: &For) -> u32 {
             rows as u32
         }
         _ if has_loops(&source.body) => copies_of(size),
-        _ if plans.packs && size <= SHARING_SIZE && divides(&source.body) => SHARING_COPIES,
+        _ if plans.packs && stores_quotient(&source.body) => SHARING_COPIES,
         _ => scalar_copies(&source.body),
     }
 }
@@ -56,21 +54,6 @@ fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
         }
     };
     block.iter().map(of_stmt).sum()
-}
-
-/// Whether `body` runs straight through, and stores a float quotient or root.
-pub fn divides(body: &[Stmt]) -> bool {
-    let mut found = false;
-    for stmt in body.chunks(1).filter(|it| matches!(it[0].kind, StmtKind::Store(..))) {
-        walk_exprs(stmt, &mut |expr| {
-            found |= expr.ty.is_float()
-                && matches!(
-                    expr.kind,
-                    ExprKind::Binary(BinOp::Div, ..) | ExprKind::Unary(UnOp::Sqrt, _)
-                )
-        });
-    }
-    found && body.iter().all(|stmt| stmt.blocks().next().is_none())
 }
 
 /// A scalar loop is unrolled up to this size, and by at most this factor.

@@ -84,6 +84,13 @@ pub fn expected_cost(function: &Function, target: &Target) -> Vec<LoopCost> {
     loops(function, target).map(expected).collect()
 }
 
+/// The cycles of the code outside the loops.
+pub fn straight_cost(function: &Function, target: &Target) -> f32 {
+    let set = target.instruction_set(function.backend);
+    let all = Loop::new(function, function.order.clone(), set, cores::table(target.core, set));
+    all.usage().0.cycles(&all.core.rates).0
+}
+
 fn loops<'a>(function: &'a Function, target: &Target) -> impl Iterator<Item = Loop<'a>> {
     let (set, core) = (target.instruction_set(function.backend), target.core);
     let loops = function.loops().into_iter().map(|each| each.blocks(function));

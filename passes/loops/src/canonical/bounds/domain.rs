@@ -365,6 +365,13 @@ impl<'a> Domain<'a> {
             && self.is_input_form(high)
             && is_alone
         {
+            // A linear excess is largest at one end, and constant ends are cheap to try both.
+            if low.as_constant().is_some() && high.as_constant().is_some() {
+                let at = |end: &Affine| {
+                    (case.clone(), Choice { rises: None, values: vec![end.clone()] })
+                };
+                return vec![at(low), at(high)];
+            }
             let either = Term::new(Expr::select(sign(true), high.to_expr(), low.to_expr()));
             return vec![(case, Choice { rises: None, values: vec![Affine::term(either)] })];
         }
