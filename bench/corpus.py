@@ -10,6 +10,20 @@ import tomllib
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "target" / "release" / "stripmine"
+BRIEFLY = ["--time", "0.01"]
+ROUNDS = 7
+"""Each timing is the least of so many, with all the others in between."""
+
+# Each iteration of `clock` is a chain of two operations of one cycle.
+RULERS = """
+kernel empty(n: i64) -> i64 { return n; }
+kernel clock(n: i64) -> i64 {
+    let mut x = n;
+    for i in 0..n { x = (x ^ i) + n; }
+    return x;
+}
+"""
+CLOCK_ITERATIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,15 @@ def build() -> None:
     subprocess.run(["cargo", "build", "--release", "--quiet", "--bins"], cwd=ROOT, check=True)
 
 
+def use(command: Path | None) -> None:
+    """Times with `command` from now on, or else with a fresh release build."""
+    global COMMAND
+    if command:
+        COMMAND = command
+    else:
+        build()
+
+
 def kernels() -> Iterator[Kernel]:
     groups = tomllib.loads((ROOT / "bench" / "sizes.toml").read_text())
     for group, members in groups.items():
@@ -61,3 +84,22 @@ def time(kernel: Kernel, options: list[str], path: Path | None = None) -> Timing
         {each["name"]: each["command"] for each in contenders[2:]},
         {each["name"]: each["difference"] for each in contenders[2:] if each["difference"]},
     )
+
+
+Run = tuple[Kernel, Path]
+
+
+def cycles(runs: dict[str, Run], folder: Path) -> dict[str, float]:
+    """The cycles of each call, beyond those of an empty one."""
+    path = folder / "rulers.loop"
+    path.write_text(RULERS)
+    arguments = [f"n={CLOCK_ITERATIONS}"]
+    rulers = {name: (Kernel("", name, arguments), path) for name in ("empty", "clock")}
+    least: dict[str, float] = {}
+    for _ in range(ROUNDS):
+        for key, (kernel, path) in (rulers | runs).items():
+            took = time(kernel, BRIEFLY, path).nanoseconds["stripmine"]
+            least[key] = min(took, least.get(key, took))
+    gigahertz = 2 * CLOCK_ITERATIONS / (least["clock"] - least["empty"])
+    print(f"{gigahertz:.2f} GHz, and {least['empty']:.0f} ns for an empty call")
+    return {key: (least[key] - least["empty"]) * gigahertz for key in runs}

@@ -16,45 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import corpus
+from corpus import Run
 
 FIRST_CACHE = 32 << 10
 TOLERANCE = 1.5
 WANTED_SHARE = 0.8
-TIMING = ["--time", "0.01"]
-ROUNDS = 7
-"""Each timing is the least of so many, with all the others in between."""
-
-# Each iteration of `clock` is a chain of two operations of one cycle.
-RULERS = """
-kernel empty(n: i64) -> i64 { return n; }
-kernel clock(n: i64) -> i64 {
-    let mut x = n;
-    for i in 0..n { x = (x ^ i) + n; }
-    return x;
-}
-"""
-CLOCK_ITERATIONS = 100_000
 
 CONDITIONAL_STORE = re.compile(r"if ([^{]*) {\s*([^=]*?) ([-+*/|&^]?)= ([^;]*);\s*}")
-
-
-Run = tuple[corpus.Kernel, Path]
-
-
-def measure(runs: dict[str, Run], folder: Path) -> dict[str, float]:
-    """The cycles of each call, beyond those of an empty one."""
-    path = folder / "rulers.loop"
-    path.write_text(RULERS)
-    arguments = [f"n={CLOCK_ITERATIONS}"]
-    rulers = {name: (corpus.Kernel("", name, arguments), path) for name in ("empty", "clock")}
-    least: dict[str, float] = {}
-    for _ in range(ROUNDS):
-        for key, (kernel, path) in (rulers | runs).items():
-            time = corpus.time(kernel, TIMING, path).nanoseconds["stripmine"]
-            least[key] = min(time, least.get(key, time))
-    gigahertz = 2 * CLOCK_ITERATIONS / (least["clock"] - least["empty"])
-    print(f"{gigahertz:.2f} GHz, and {least['empty']:.0f} ns for an empty call")
-    return {key: (least[key] - least["empty"]) * gigahertz for key in runs}
 
 
 def kernels() -> Iterator[corpus.Kernel]:
@@ -123,10 +91,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help="only these groups of the corpus")
     parser.add_argument("--command", type=Path, help="use this build instead of making one")
     options = parser.parse_args()
-    if options.command:
-        corpus.COMMAND = options.command
-    else:
-        corpus.build()
+    corpus.use(options.command)
     runs: dict[str, Run] = {}
     estimates: dict[str, float] = {}
     promises: dict[str, float] = {}
@@ -142,7 +107,7 @@ def main() -> None:
                 key = f"{kernel.name} {advice['constant'] or advice['change']} {len(promises)}"
                 promises[key], path = advice["gain"], Path(folder) / f"{len(promises)}.loop"
                 runs[f"{key} before"], runs[key] = before_and_after(kernel, advice, path)
-        cycles = measure(runs, Path(folder))
+        cycles = corpus.cycles(runs, Path(folder))
     ratios = [cycles[name] / estimate for name, estimate in estimates.items()]
     for name, ratio in zip(estimates, ratios, strict=True):
         print(f"{name:32} {cycles[name]:9.0f} cycles, {ratio:.2f} times the estimate")

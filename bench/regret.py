@@ -16,7 +16,6 @@ import corpus
 
 TOLERANCE = 1.1
 WANTED_SHARE = 0.95
-TIMING = ["--time", "0.01"]
 RETRIES = 4
 """A candidate that seems to win is timed so many more times, in turn with the chosen plan."""
 
@@ -31,7 +30,10 @@ def candidates(kernel: corpus.Kernel) -> Iterator[tuple[str, Candidate]]:
     report = subprocess.run([*command, "--format", "json"], capture_output=True, check=True)
     lines = source.splitlines(keepends=True)
     for loop in json.loads(report.stdout)["kernels"][0]["loops"]:
-        start = sum(map(len, lines[: loop["line"] - 1])) + loop["column"] - 1
+        column = lines[loop["line"] - 1].find(f"for {loop['var']} in")
+        if column < 0:
+            continue
+        start = sum(map(len, lines[: loop["line"] - 1])) + column
         lanes = loop["lanes"] if loop["vectorized"] else 0
         for directive in [f"({lanes // 2})", f"({lanes * 2})"] if lanes > 2 else [""]:
             forced = f"{source[:start]}@vectorize{directive} {source[start:]}"
@@ -42,7 +44,7 @@ def time(kernel: corpus.Kernel, candidate: Candidate, path: Path) -> float:
     """Infinite if the plan is not legal."""
     path.write_text(candidate[0])
     try:
-        return corpus.time(kernel, TIMING + candidate[1], path).nanoseconds["stripmine"]
+        return corpus.time(kernel, corpus.BRIEFLY + candidate[1], path).nanoseconds["stripmine"]
     except RuntimeError:
         return float("inf")
 

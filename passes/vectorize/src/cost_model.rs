@@ -52,6 +52,8 @@ pub(super) struct Price {
     /// Whether that step branches on data.
     pub has_branches: bool,
     pub registers: u32,
+    /// Whether straight-line vectorizing has packed some of it.
+    pub is_packed: bool,
 }
 
 /// Prices `stmt` as `plans` would have it run.
@@ -59,7 +61,7 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
     let job = Job { kernel, target: &options.target, plans, assumptions: &Assumptions::default() };
     let (function, emitted) = trial(job, stmt);
     let rounds = emitted.rounds.iter().map(|&(.., rounds)| rounds);
-    let mut price = Price::default();
+    let mut price = Price { is_packed: !emitted.packed.is_empty(), ..Price::default() };
     let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
     let known = stmt.as_for().and_then(constant_trips);
     let own =

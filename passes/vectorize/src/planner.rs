@@ -15,7 +15,7 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, Diagnostic};
 
 use crate::coalesce::{Coalesced, absorbed, coalesce};
-use crate::cost_model::{Chooser, price};
+use crate::cost_model::{Chooser, Price, price};
 use crate::plan::{Carried, Plans, Refusal, VectorPlan, copies};
 use crate::{Overlap, legality, packing, reloads};
 
@@ -222,9 +222,14 @@ impl Planner<'_, '_> {
                 Carried::Delay(delay) => FORWARDING / delay.distance as f32,
                 _ => 0.0,
             });
-            let as_it_is =
-                price(self.kernel, options, &self.plans, stmt).cycles + delays.fold(0.0, f32::max);
-            let margin = if plan.body.serial.is_empty() { MARGIN } else { SERIAL_MARGIN };
+            let Price { cycles: as_it_is, is_packed, .. } = price(self.kernel, options, &self.plans, stmt);
+            let as_it_is = as_it_is + delays.fold(0.0, f32::max);
+            let margin = match plan.body.serial.is_empty() {
+                // Both are vector code then.
+                true if is_packed => 1.0,
+                true => MARGIN,
+                false => SERIAL_MARGIN,
+            };
             if cycles > as_it_is * margin {
                 if inside.has_vector_loop {
                     return Err(Refusal::new(SERVED_INSIDE));

@@ -82,8 +82,11 @@ fn combine_in(
             (Scalar::integer(count as u32 * ty.bits(), false), function.ty(tree.root));
         let mut value = function.append(block, function.op(lowest.load).clone(), word.into());
         value = function.append(block, Op::Cast(value), result);
-        let shift = function.append(block, Op::Const(lowest.shift.into()), result);
-        others.push(function.append(block, Op::Binary(BinOp::Shl, value, shift), result));
+        if lowest.shift > 0 {
+let shift = function.append(block, Op::Const(lowest.shift.into()), result);
+        value = function.append(block, Op::Binary(BinOp::Shl, value, shift), result);
+}
+others.push(value);
         others
     });
     Some(())
