@@ -224,6 +224,9 @@ fn describe(kernel: &Kernel, part: &Part, name: impl Fn(Span) -> String) -> Stri
             format!("vectorized along {} in {lanes} lanes", name(origin))
         }
         Some((_, lanes)) => format!("vectorized in {lanes} lanes"),
+        None if let Some(lanes) = part.form.packed => {
+            format!("neighbouring operations packed in {lanes} lanes")
+        }
         None if part.form.has_vector_prepass => {
             "scalar, beside a vector loop for the rest of its work".to_owned()
         }

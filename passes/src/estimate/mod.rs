@@ -19,7 +19,7 @@ use stripmine_ir::Span;
 use stripmine_ir::loops::{Expr, Stmt, StmtKind, Storage, walk};
 use stripmine_vectorize::lower::Job;
 use stripmine_vectorize::plan::{Plans, VectorPlan};
-use stripmine_vectorize::work_by_lane;
+use stripmine_vectorize::{packed_lanes, work_by_lane};
 
 use self::copies::Copies;
 use self::prices::{Time, vector_loop};
@@ -70,6 +70,8 @@ pub struct Form {
     pub copies: usize,
     /// The origins of the accesses and operations that go lane by lane.
     pub by_lane: Vec<Span>,
+    /// If no loop has the lanes, those that neighbouring statements are packed into.
+    pub packed: Option<u32>,
     /// Whether it is scalar, but has handed some of its work to a vector loop.
     pub has_vector_prepass: bool,
     /// If it is scalar, a condition under which a vector version would run.
@@ -365,6 +367,11 @@ impl Estimator<'_, '_> {
             is_threaded: path.clone().any(is_parallel),
             copies,
             by_lane: vector.map_or(Vec::new(), |(own, _)| self.by_lane(own.stmt)),
+            packed: path
+                .clone()
+                .last()
+                .filter(|_| vector.is_none())
+                .and_then(|it| packed_lanes(self.job, it.stmt)),
             has_vector_prepass: self.has_remark(unit, "distribute")
                 && in_lanes.clone().any(is_prepass),
             vector_if: in_lanes

@@ -33,6 +33,11 @@ pub fn itemize(job: Job, nest: &Stmt) -> Vec<MachineLoop> {
         .collect()
 }
 
+/// The most lanes into which neighbouring statements of a scalar loop are packed, if any are.
+pub fn packed_lanes(job: Job, scalar_loop: &Stmt) -> Option<u32> {
+    trial(job, scalar_loop).1.packed.into_values().max()
+}
+
 /// The origins of the accesses and divisions in a vector loop that take an instruction for each lane.
 pub fn work_by_lane(job: Job, vector_loop: &Stmt) -> Vec<Span> {
     let (function, emitted) = trial(job, vector_loop);

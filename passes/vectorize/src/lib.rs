@@ -9,6 +9,7 @@
 //! | [`lower`] | Emits a kernel according to its plans |
 //! | `cost_model` | Prices the plans for one loop by lowering them |
 //! | `itemize` | Prices each loop of a finished nest, for reports |
+//! | `packing`, `reloads` | What the guard must show for scalar code to be optimized |
 //! | `planner` | Chooses the loop of each nest that gets the lanes |
 
 mod coalesce;
@@ -23,7 +24,7 @@ mod reloads;
 mod report;
 
 pub use cost_model::cycles;
-pub use itemize::{MachineLoop, itemize, work_by_lane};
+pub use itemize::{MachineLoop, itemize, packed_lanes, work_by_lane};
 pub use plan::Overlap;
 pub use planner::{Planning, plan_kernel};
 pub use report::{AccessMode, AccessReport, VectorReport};

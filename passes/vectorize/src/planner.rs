@@ -222,7 +222,8 @@ impl Planner<'_, '_> {
                 Carried::Delay(delay) => FORWARDING / delay.distance as f32,
                 _ => 0.0,
             });
-            let Price { cycles: as_it_is, is_packed, .. } = price(self.kernel, options, &self.plans, stmt);
+            let Price { cycles: as_it_is, is_packed, .. } =
+                price(self.kernel, options, &self.plans, stmt);
             let as_it_is = as_it_is + delays.fold(0.0, f32::max);
             let margin = match plan.body.serial.is_empty() {
                 // Both are vector code then.

@@ -83,10 +83,10 @@ fn combine_in(
         let mut value = function.append(block, function.op(lowest.load).clone(), word.into());
         value = function.append(block, Op::Cast(value), result);
         if lowest.shift > 0 {
-let shift = function.append(block, Op::Const(lowest.shift.into()), result);
-        value = function.append(block, Op::Binary(BinOp::Shl, value, shift), result);
-}
-others.push(value);
+            let shift = function.append(block, Op::Const(lowest.shift.into()), result);
+            value = function.append(block, Op::Binary(BinOp::Shl, value, shift), result);
+        }
+        others.push(value);
         others
     });
     Some(())
