@@ -367,11 +367,7 @@ impl Estimator<'_, '_> {
             is_threaded: path.clone().any(is_parallel),
             copies,
             by_lane: vector.map_or(Vec::new(), |(own, _)| self.by_lane(own.stmt)),
-            packed: path
-                .clone()
-                .last()
-                .filter(|_| vector.is_none())
-                .and_then(|it| packed_lanes(self.job, it.stmt)),
+            packed: vector.is_none().then(|| packed_lanes(self.job, home.stmt)).flatten(),
             has_vector_prepass: self.has_remark(unit, "distribute")
                 && in_lanes.clone().any(is_prepass),
             vector_if: in_lanes
