@@ -6,7 +6,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::access::stores_quotient;
-use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written};
+use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written, magnitude};
 use stripmine_codegen::legalize::FORWARDING;
 use stripmine_ir::loops::walk::{any_stmt, walk_places};
 use stripmine_ir::loops::{
@@ -150,7 +150,7 @@ impl Planner<'_, '_> {
         let outcome = match stmt.as_for() {
             _ if !is_on => Err(Refusal::new("vectorizing is switched off")),
             _ if directive == Vectorize::Never => {
-                self.unroll_if_scalar(stmt);
+                self.unroll_if_scalar(stmt, facts);
                 return Inside {
                     depth: inside.depth + 1,
                     wants_help: inside.wants_help || inside.depth == 0,
@@ -160,7 +160,7 @@ impl Planner<'_, '_> {
             Some(_) => self.try_loop(stmt, facts, inside, FxHashSet::default()),
             None => Err(Refusal::uncounted()),
         };
-        self.unroll_if_scalar(stmt);
+        self.unroll_if_scalar(stmt, facts);
         let depth = inside.depth + 1;
         match outcome {
             Ok(wants_help) => Inside { depth, wants_help, has_vector_loop: true, is_directed },
@@ -216,7 +216,7 @@ impl Planner<'_, '_> {
         let (plan, cycles) =
             Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
-            self.unroll_if_scalar(stmt);
+            self.unroll_if_scalar(stmt, facts);
             // Scalar code passes through memory what the lanes keep in a delay line.
             let delays = plan.body.carried.iter().map(|carried| match carried {
                 Carried::Delay(delay) => FORWARDING / delay.distance as f32,
@@ -265,13 +265,16 @@ impl Planner<'_, '_> {
     }
 
     /// Plans several copies per step of a small loop that has no plan for lanes.
-    fn unroll_if_scalar(&mut self, stmt: &Stmt) {
+    fn unroll_if_scalar(&mut self, stmt: &Stmt, facts: &Facts) {
         let options = self.context.options;
         let Some(source) = stmt.as_for() else { return };
         let is_free =
             source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
         let copies = copies::copies(&self.plans, source);
-        if is_free && copies > 1 && !self.plans.vector.contains_key(&source.label) {
+        // An inner loop whose length the data decide is usually short, and a second loop mispredicts too.
+        let is_ragged =
+            !facts.loops().is_empty() && !magnitude::is_geometric(self.kernel, facts, &source.end);
+        if is_free && !is_ragged && copies > 1 && !self.plans.vector.contains_key(&source.label) {
             self.plans.unrolled.insert(source.label, copies);
         }
     }

@@ -5,6 +5,7 @@
 //! multiplication", 1994). For a `u32`, `n / 5` is `mulhi(n, 0xcccccccd) >> 2`, because 0xcccccccd
 //! is 2^34 / 5 rounded up, and the error stays below 1/5 for every `n`.
 
+use super::vector::Vector;
 use stripmine_ir::Scalar::{self, F32, F64, I32, U64};
 use stripmine_ir::vector::{Op, Val};
 use stripmine_ir::{BinOp, CmpOp, UnOp};
@@ -67,6 +68,7 @@ impl Emitter<'_> {
             (None, Some(d)) if is_short && is_reused => self.by_invariant(n, d),
             _ if !ty.is_vector() => return self.by_instruction(n, d),
             _ if is_short => self.in_floating_point(n, d),
+            _ if self.set.is_wide() => self.long_quotient(n, d),
             _ => {
                 let quotient = self.scalarize([n, d], |e, [n, d]| e.by_instruction(n, d).0);
                 return (quotient, self.scalarize([n, d], |e, [n, d]| e.by_instruction(n, d).1));
@@ -74,6 +76,31 @@ impl Emitter<'_> {
         };
         let product = self.binary(BinOp::Mul, quotient, d);
         (quotient, self.binary(BinOp::Sub, n, product))
+    }
+
+    /// Most 64-bit integers are small, and then divide in floating point like 32-bit ones.
+    fn long_quotient(&mut self, n: Val, d: Val) -> Val {
+        let lane = self.ty(n).scalar;
+        let bias = if lane.is_signed() { 1 << 30 } else { 0 };
+        let [raised_n, raised_d] = [n, d].map(|value| self.binary_with(BinOp::Add, value, bias));
+        let both = self.binary(BinOp::Or, raised_n, raised_d);
+        let excess = self.shift_as(U64, BinOp::Shr, both, 31);
+        let is_large = self.compare_with(CmpOp::Ne, excess, 0);
+        let is_large =
+            Vector::new(self.ty(n).with_scalar(lane.signed()), [is_large].into_iter().collect());
+        let any_is_large = self.reduce_mask(BinOp::Or, &is_large);
+        let [dividend, divisor] = [n, d].map(|value| {
+            let short = self.cast(&self.single(value), I32, Range::full(lane));
+            self.cast(&short, F64, Range::full(I32))
+        });
+        let ratio = self.zip(&dividend, &divisor, |e, n, d| e.binary(BinOp::Div, n, d));
+        let quotient = self.truncate(&ratio, I32);
+        let usual = self.cast(&quotient, lane, Range::full(I32));
+        let each = |e: &mut Self| {
+            let quotient = e.scalarize([n, d], |e, [n, d]| e.by_instruction(n, d).0);
+            e.single(quotient)
+        };
+        self.unless(any_is_large, &usual, each).parts[0]
     }
 
     /// Divides by 1 where the machine would trap.

@@ -34,6 +34,11 @@ impl Emitter<'_> {
         self.ranges.of(self.b.function(), value).into()
     }
 
+    /// Whether what is computed from `value` would stay in a loop, since it cannot be hoisted.
+    pub fn varies_in_loop(&self, value: Val) -> bool {
+        self.hot_loops > 0 && self.b.depth(value) >= self.hot_loops
+    }
+
     /// An integer constant of the type of `like`.
     pub fn int_like(&mut self, like: Val, value: impl Into<i128>) -> Val {
         self.b.integer(self.ty(like), value.into())

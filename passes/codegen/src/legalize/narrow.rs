@@ -24,6 +24,15 @@ impl Emitter<'_> {
         if in_one_register && self.set.has_vector_cast(x.ty.scalar, to) {
             return self.convert(x, to, Op::Cast);
         }
+        // One shuffle of bytes does the work of a mask and several packs.
+        let ratio = x.ty.scalar.bytes() / to.bytes();
+        if x.ty.is_vector() && x.ty.bytes() <= 16 && self.set.is_wide() && ratio > 2 {
+            let pieces = self.standard(x).parts[0];
+            let pieces = self.bitcast(pieces, to);
+            let low =
+                self.permute(&[pieces], |k| if k < x.ty.lanes { k * ratio } else { Op::ANY_LANE });
+            return Vector::new(x.ty.with_scalar(to), [low].into_iter().collect());
+        }
         let packed = match [to.signed(), to.unsigned()].into_iter().find(|&ty| range.fits(ty)) {
             Some(roomy) => self.pack(x, roomy, Excess::Saturates),
             None => self.pack(x, to.unsigned(), Excess::Wraps),

@@ -18,6 +18,16 @@ impl Emitter<'_> {
             let integers = self.convert(x, I32, Op::Cast);
             return self.saturate(&integers, to, Range::full(I32));
         }
+        if !x.ty.is_vector()
+            && self.set.is_wide()
+            && matches!(to, I32 | I64)
+            && self.varies_in_loop(x.parts[0])
+        {
+            // The least integer stands for all the values that do not fit.
+            let raw = self.b.emit(Op::Truncate(x.parts[0]), to.into());
+            let failed = self.compare_with(CmpOp::Eq, raw, to.range().0);
+            return self.unless(failed, &self.single(raw), |e| e.clamp_and_truncate(x, to));
+        }
         if !x.ty.is_vector() || !self.set.is_wide() {
             return self.clamp_and_truncate(x, to);
         }

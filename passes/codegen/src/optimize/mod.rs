@@ -6,6 +6,7 @@
 
 mod aliases;
 mod branches;
+mod checks;
 mod gathers;
 mod hoist;
 mod loads;
@@ -45,6 +46,7 @@ pub fn optimize(
     branches::simplify(function);
     stores::merge(function, aliases);
     hoist::hoist(function, aliases, &hints.speculable);
+    checks::run_first(function);
     gathers::pair(function, aliases);
     loads::combine(function, aliases);
     let packed = slp::vectorize(function, aliases, hints, target);

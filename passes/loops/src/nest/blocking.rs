@@ -13,11 +13,11 @@
 //! An accumulator that is a variable waits in a scratch array between the tiles of the inner loop.
 //! The rows at the end, and those that a diagonal crosses, run one at a time.
 
-use stripmine_analysis::{Affine, Term, access};
+use stripmine_analysis::{Affine, Effects, Term, access};
 use stripmine_ir::loops::{
-    Block, Expr, ExprKind, Place, Stmt, StmtKind, build, print, walk_exprs_mut,
+    Block, Expr, ExprKind, Place, Stmt, StmtKind, build, print, walk_exprs, walk_exprs_mut,
 };
-use stripmine_ir::{BinOp, CmpOp, Span};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use super::band::{Axis, nest};
 use super::contraction::{Contraction, Loops};
@@ -202,11 +202,15 @@ impl Emitter<'_, '_, '_> {
                 let pack =
                     |operand| self.pack(operand, &slot, [&panels, &piece], &panel, &mut core);
                 let mut block: Block = operands.iter().flat_map(pack).collect();
-                let body = self.resumed(&piece, &inner_tiles, &position, core);
                 let row = row.within(row_tiles);
                 let first = self.first.as_ref().expect("there is a row").over(row.range.clone());
+                let slot = [offset(&row, &first), offset(&piece, &inner_tiles)];
+                let mut of_rows =
+                    self.pack_row_factors(&slot, [&row.within(&first), &piece], &mut core);
+                let body = self.resumed(&piece, &inner_tiles, &position, core);
                 let rows = self.rows(&row, &first, &panel, body);
-                block.extend(nest(self.rewriter.kernel, &[first, panels], rows));
+                of_rows.push(panels.around(self.rewriter.kernel, rows));
+                block.push(first.around(self.rewriter.kernel, of_rows));
                 block
             }
             _ => {
@@ -251,6 +255,53 @@ impl Emitter<'_, '_, '_> {
         let copy =
             jam::unrolled(self.rewriter.kernel, &piece, transpose::block_columns(bytes), copy);
         nest(self.rewriter.kernel, &[panels.clone(), column], copy)
+    }
+
+    /// The loops that compute what the rows of a register tile multiply by, such as `alpha * a[i, k]`, into a
+    /// new array. All panels then only load it, and the tile has a register to spare.
+    fn pack_row_factors(
+        &mut self,
+        slot: &[(Affine, i64)],
+        axes: [&Axis; 2],
+        core: &mut Block,
+    ) -> Block {
+        let (Loops { column, slant, .. }, kernel) = (&self.tile.loops, &*self.rewriter.kernel);
+        let Contraction { before, scop, .. } = self.contraction;
+        let own = Effects::of(kernel, &[&before[..], core].concat());
+        let is_factor = |expr: &Expr| {
+            let mut is_free = !expr.can_fail() && expr.ty != Scalar::Bool;
+            expr.walk(&mut |part| {
+                is_free &= match &part.kind {
+                    ExprKind::Var(var) => *var != column.var && !own.changes_var(*var),
+                    ExprKind::Load(place) => {
+                        scop.touching(place).next().is_none()
+                            && access::certain_access(core, place).is_some()
+                    }
+                    _ => true,
+                }
+            });
+            let moves = axes.iter().all(|axis| expr.reads_var(axis.var));
+            is_free
+                && moves
+                && expr.reads_memory()
+                && matches!(expr.kind, ExprKind::Binary(BinOp::Mul, ..))
+        };
+        let mut factor = None;
+        if slant.is_none() && !column.range.reads(axes[0].var) {
+            walk_exprs(core, &mut |expr| {
+                factor = factor.take().or_else(|| is_factor(expr).then(|| expr.clone()))
+            });
+        }
+        let Some(factor) = factor else { return Vec::new() };
+        let (kernel, name) = (&mut *self.rewriter.kernel, "factor_packed".to_owned());
+        let slot = scratch::declare(kernel, &mut self.scratch, name, factor.ty, factor.span, slot);
+        walk_exprs_mut(core, &mut |expr| {
+            if *expr == factor {
+                *expr = Expr::load(slot.clone(), factor.ty);
+            }
+        });
+        let axes = axes.map(|axis| Axis { origin: Span::default(), ..axis.clone() });
+        nest(kernel, &axes, vec![store(slot, factor)])
     }
 
     /// The body for one `piece` of the inner loop, which goes on from where the last one stopped.

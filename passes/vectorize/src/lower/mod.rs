@@ -88,7 +88,7 @@ struct Lowerer<'a> {
     on_wrap: Option<BlockId>,
     /// The iterations that run in lockstep at this point, or `None` in scalar code.
     group: Option<Group<'a>>,
-    /// In a copy of a loop for short rows, the lanes of the two groups that cover each.
+    /// In a copy of a loop for short rows, the lanes of the two groups that cover each, or 1 for none.
     row_lanes: Option<u32>,
     /// The stack memory that vector loops take turns to use, by its number and its bytes.
     scratch: FxHashMap<(usize, u32), SlotId>,

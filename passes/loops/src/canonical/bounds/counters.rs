@@ -9,10 +9,10 @@ use std::borrow::Cow;
 use rustc_hash::FxHashSet;
 use stripmine_analysis::range::Counted;
 use stripmine_analysis::{Affine, Facts, Interval};
-use stripmine_ir::BinOp;
 use stripmine_ir::loops::{
     Expr, For, Kernel, Stmt, StmtKind, VarId, While, build, edit, walk, walk_stmts,
 };
+use stripmine_ir::{BinOp, Scalar};
 
 use crate::rewriter::Rewriter;
 
@@ -21,6 +21,9 @@ const MAX_COUNTERS: usize = 8;
 
 /// A counter that may move further in one iteration is not followed.
 const MAX_ADVANCE: Interval = Interval { least: -(1 << 12), greatest: 1 << 12 };
+
+/// Far beyond any extent, and far from wrapping.
+const MODERATE: i64 = 1 << 56;
 
 /// Each counter, with an expression that reads the name of its present value.
 #[derive(Clone)]
@@ -124,11 +127,30 @@ impl Counters {
                 (furthest, 0) => (-1, furthest),
                 _ => continue,
             };
+            let (first, value) = (facts.exact(old), facts.exact(new));
+            let gain = (value.clone() - &first) * direction;
             let mark = facts.assume(&condition, true);
-            let stops = fits(facts, &(facts.exact(new) + furthest as i64), new);
+            let stops = fits(facts, &(value.clone() + furthest as i64), new);
             facts.rewind(mark);
-            if stops {
-                facts.assume_not_negative((facts.exact(new) - &facts.exact(old)) * direction);
+            // By induction: while the counter is moderate, a test such as `i + 2 < n` does not wrap, and so
+            // keeps it moderate.
+            let moderate = Interval::new(-MODERATE, MODERATE);
+            let stays =
+                !stops && new.ty == Scalar::I64 && facts.proves_within(&first, moderate) && {
+                    let mark = facts.mark();
+                    facts.assume_not_negative(value.clone() + MODERATE);
+                    facts.assume_not_negative(-value.clone() + MODERATE);
+                    facts.assume(&condition, true);
+                    let stays = facts.proves_within(&(value.clone() + furthest as i64), moderate);
+                    facts.rewind(mark);
+                    stays
+                };
+            if stays {
+                facts.assume_not_negative(value.clone() + MODERATE);
+                facts.assume_not_negative(-value + MODERATE);
+            }
+            if stops || stays {
+                facts.assume_not_negative(gain);
             }
         }
     }

@@ -119,8 +119,10 @@ impl<'a> Lowerer<'a> {
         let (body, vars) = (&plan.body, &after.vars[..]);
         let this =
             VectorLoop { source, plan, body, trips, step, vars, safe_lanes: None, restart: None };
-        if let Some(lanes) = self.row_lanes {
-            return self.two_groups(this, lanes);
+        match self.row_lanes {
+            Some(1) => return self.scalar_steps(source, trips, 1),
+            Some(lanes) => return self.two_groups(this, lanes),
+            None => {}
         }
         let scalar = self.new_join(after.vars.clone(), &[Type::I64]);
         match body.resumes && !self.is_trial {
