@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{BlockId, Function, Inst, Op, Terminator, Type, Val};
 use crate::Arena;
@@ -33,14 +33,18 @@ impl Loop {
     /// The blocks that lead back to the header, in order, with those of inner loops.
     pub fn blocks(&self, function: &Function) -> Vec<BlockId> {
         let span = &function.order[self.span()];
-        let mut inside = function.blocks.side_table(false);
-        inside[span[0]] = true;
-        // The second sweep finds the latches of inner loops, which lead only backwards.
-        for &block in span.iter().rev().chain(span) {
-            let edges = function.blocks[block].terminator.edges();
-            inside[block] |= edges.iter().any(|edge| inside[edge.target]);
+        let mut inside = FxHashSet::from_iter([span[0]]);
+        // A block that leads on only through the header of an inner loop is found a sweep later.
+        let mut known = 0;
+        while std::mem::replace(&mut known, inside.len()) < inside.len() {
+            for &block in span.iter().rev() {
+                let edges = function.blocks[block].terminator.edges();
+                if edges.iter().any(|edge| inside.contains(&edge.target)) {
+                    inside.insert(block);
+                }
+            }
         }
-        span.iter().copied().filter(|&block| inside[block]).collect()
+        span.iter().copied().filter(|block| inside.contains(block)).collect()
     }
 }
 

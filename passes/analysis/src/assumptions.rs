@@ -104,7 +104,8 @@ impl Assumptions {
     }
 
     /// Those that a guard must test. Of bounds that differ by a constant, as those of `x[i * w]` and
-    /// `x[i * w + 1]` do, the tightest implies the others.
+    /// `x[i * w + 1]` do, the tightest implies the others. A looser one could overflow where it does not,
+    /// but only for a subscript that the bound on its other side refuses.
     pub fn essential(&self) -> impl Iterator<Item = &Assumption> {
         let bounds: Vec<Option<(Expr, i128)>> = self.iter().map(Assumption::as_bound).collect();
         let mut tightest: FxHashMap<Expr, i128> = FxHashMap::default();

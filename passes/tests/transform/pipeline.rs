@@ -31,7 +31,7 @@ fn the_options_choose_the_passes_and_their_order() {
 fn an_unknown_name_is_refused_with_the_list() {
     let message = pipeline::check_names(&only("split,unrol")).unwrap_err();
     assert!(message.starts_with("unknown pass `unrol`; the passes are induction, "), "{message}");
-    assert!(message.ends_with("vectorize, peel"), "{message}");
+    assert!(message.ends_with("vectorize, peel, slp"), "{message}");
 }
 
 #[test]

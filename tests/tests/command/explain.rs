@@ -131,7 +131,7 @@ fn work_that_goes_lane_by_lane_is_called_that() {
     };
     assert_eq!(by_lane("y[i] = t[i];"), json!([]));
     assert_eq!(by_lane("y[i] = cos(y[i]);"), json!([]));
-    assert_eq!(by_lane("q[i] = q[i] / d[i];"), json!(["q[i] / d[i]"]));
+    assert_eq!(by_lane("q[i] = q[i] / d[i];"), json!([]));
     assert_eq!(by_lane("y[at[i]] += 1.0;"), json!(["y[at[i]]"]));
     assert_eq!(by_lane("y[i] = t[100 * i];"), json!(["t[100 * i]"]));
 }

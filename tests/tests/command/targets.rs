@@ -58,7 +58,7 @@ fn aarch64_gets_the_instructions_that_neon_has() {
             "uxtl",
         ),
         ("neoverse-v2", map("x: f32[n], y: out i16[n]", "y[i] = x[i] as i16"), "sqxtn2", "fcmgt"),
-        ("neoverse-v2", map("x: u8[n], y: out u8[n]", "y[i] = x[n - 1 - i]"), "tbl", "v31"),
+        ("neoverse-v2", map("x: u8[n], y: out u8[n]", "y[i] = x[n - 1 - i]"), "tbl", ", v31.16b }"),
     ] {
         let text = Folder::new(&source)
             .stripmine(&format!("compile k.loop --emit asm --target {cpu}"))

@@ -16,6 +16,7 @@ pub(super) struct Emitter<'a> {
     pub b: Builder,
     pub set: InstructionSet,
     pub fast_gather: bool,
+    pub slow_masked_stores: bool,
     pub ranges: Ranges,
     pub tables: &'a mut Tables,
     pub permutations: FxHashMap<Permutations, TableId>,

@@ -155,23 +155,34 @@ impl Emitter<'_> {
         self.b.start(many);
     }
 
-    /// Without mask registers a masked store is slow even if it stores nothing, so it is skipped then.
+    /// Without mask registers a masked store is slow even if it stores nothing, so it is skipped then. Where
+    /// it is slow anyway, a full mask gets a plain store.
     fn store_by_instruction(&mut self, address: Address, x: &Vector, mask: &Vector) {
-        let done = (!self.set.has_mask_registers()).then(|| {
+        let masked = |e: &mut Self| {
+            let (mask, bytes) = (e.exact_mask(mask), x.step * x.ty.scalar.bytes());
+            for (k, (&part, mask)) in (0..).zip(x.parts.iter().zip(mask.parts)) {
+                e.b.store(address.advanced((k * bytes) as i32), part, Some(mask));
+            }
+            Parts::new()
+        };
+        if self.set.has_mask_registers() {
+            masked(self);
+        } else if self.slow_masked_stores && x.ty.lanes <= 64 && self.varies_in_loop(mask.parts[0]) {
+            let plain = |e: &mut Self| {
+                e.store(address, x);
+                Parts::new()
+            };
+            self.by_cases(mask, &[], plain, |e, _| masked(e));
+        } else {
             let (any, done) = (self.reduce_mask(BinOp::Or, mask), self.b.new_block(&[]));
             let none = self.not(any);
             self.b.exit_if(none, done);
-            done
-        });
-        let (mask, bytes) = (self.exact_mask(mask), x.step * x.ty.scalar.bytes());
-        for (k, (&part, mask)) in (0..).zip(x.parts.iter().zip(mask.parts)) {
-            self.b.store(address.advanced((k * bytes) as i32), part, Some(mask));
-        }
-        if let Some(done) = done {
+            masked(self);
             self.b.jump(done);
             self.b.start(done);
         }
     }
+
 
     /// Branches on whether no lanes of a mask are set, or all, or some. The last case gets the bits.
     pub fn by_cases(

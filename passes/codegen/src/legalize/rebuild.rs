@@ -1,5 +1,6 @@
 //! Copies the blocks and loops of the abstract function, and keeps track of its values.
 
+use super::cost::has_slow_masked_stores;
 use rustc_hash::FxHashMap;
 use stripmine_ir::target::{InstructionSet, Target};
 use stripmine_ir::vector::{Address, BlockId, Builder, Edge, Function, Op, Terminator, Type, Val};
@@ -51,6 +52,7 @@ pub(super) fn rebuild(
             b,
             set,
             fast_gather: target.fast_gather,
+ slow_masked_stores: has_slow_masked_stores(target, set),
             ranges: Ranges::default(),
             tables,
             hot_loops: 0,

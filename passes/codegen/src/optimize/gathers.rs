@@ -10,13 +10,11 @@ const MOST_GATHERS: usize = 64;
 
 pub(super) fn pair(function: &mut Function, aliases: Aliases) {
     for block in hot_blocks(function) {
-        while let Some([first, second]) =
-            find_pair(function, aliases, &function.blocks[block].insts, 0)
-        {
+        while let Some([first, second]) = find_pair(function, aliases, block, Partner::Same) {
             let insts = &function.blocks[block].insts;
             function.insts[insts[second]].op = Op::Bitcast(insts[first]);
         }
-        while let Some(pair) = find_pair(function, aliases, &function.blocks[block].insts, 1) {
+        while let Some(pair) = find_pair(function, aliases, block, Partner::Next) {
             merge(function, block, pair);
         }
     }
@@ -48,19 +46,27 @@ impl Field {
     }
 }
 
-/// The positions of a gather and of another that reads so many `elements` further on.
+/// Which element the second gather of a pair reads.
+#[derive(Clone, Copy)]
+enum Partner {
+    Same = 0,
+    Next = 1,
+}
+
+/// The positions in `block` of a gather and of its partner.
 fn find_pair(
     function: &Function,
     aliases: Aliases,
-    insts: &[Val],
-    elements: u32,
+    block: BlockId,
+    partner: Partner,
 ) -> Option<[usize; 2]> {
+    let insts = &function.blocks[block].insts;
     let fields = (0..).zip(insts).filter_map(|(at, &it)| Some((at, Field::of(function, it)?)));
     let mut fields: Vec<(usize, Field)> = fields.take(MOST_GATHERS).collect();
     let bytes = |at: usize| function.ty(insts[at]).scalar.bytes();
     fields.sort_by_key(|&(at, field)| (bytes(at), field.offset));
     (0..).zip(&fields).find_map(|(rank, &(low, field))| {
-        let distance = Some(elements * bytes(low)).filter(|&distance| distance < 8)?;
+        let distance = Some(partner as u32 * bytes(low)).filter(|&distance| distance < 8)?;
         let next = Field { offset: field.offset.wrapping_add(distance.into()), ..field };
         let &(high, _) =
             fields[rank + 1..].iter().find(|it| it.1 == next && bytes(it.0) == bytes(low))?;

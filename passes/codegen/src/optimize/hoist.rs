@@ -24,6 +24,13 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
         let mut spare =
             GENERAL_REGISTERS.saturating_sub(integers_held(function, &blocks, &homes, each.header));
         let (header, depth) = (blocks[0], function.blocks[blocks[0]].depth);
+        // Whatever is in the header runs if the preheader does.
+        let can_run_first = |function: &Function, block: BlockId, load: Val| {
+            block == header
+                && !function.op(load).has_effect()
+                && stores.len() <= MOST_STORES
+                && aliases.can_pass(function, load, &stores)
+        };
         for block in blocks {
             if function.blocks[block].depth != depth || function.blocks[block].cold {
                 continue;
@@ -35,29 +42,18 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
                     is_invariant &= homes[operand] < each.header;
                     follows |= has_moved[operand];
                 });
+                let takes_register = !op.is_pure() && is_integer(function, value);
                 let moves = is_invariant
-                    && match op {
-                        // A comparison is best beside its branch.
-                        Op::Compare(..) if !function.ty(value).is_vector() => false,
-                        _ if op.is_pure() => follows,
-                        _ if op.has_effect() => false,
-                        _ if spare == 0
-                            && is_integer(function, value)
-                            && !speculable.contains(&value) =>
-                        {
-                            false
-                        }
-                        _ if speculable.contains(&value) && !has_moved[value] => true,
-                        // Whatever is in the header runs if the preheader does.
-                        _ => {
-                            block == header
-                                && stores.len() <= MOST_STORES
-                                && aliases.can_pass(function, value, &stores)
-                        }
+                    && if op.is_pure() {
+                        // The builder has hoisted the others. A comparison is best beside its branch.
+                        follows && (function.ty(value).is_vector() || !matches!(op, Op::Compare(..)))
+                    } else if speculable.contains(&value) {
+                        !has_moved[value] || can_run_first(function, block, value)
+                    } else {
+                        (spare > 0 || !takes_register) && can_run_first(function, block, value)
                     };
                 if moves {
-                    spare = spare
-                        .saturating_sub(usize::from(!op.is_pure() && is_integer(function, value)));
+                    spare = spare.saturating_sub(usize::from(takes_register));
                     (homes[value], has_moved[value]) = (each.entries[0], true);
                 }
                 moves

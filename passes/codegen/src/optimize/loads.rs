@@ -8,10 +8,13 @@ use super::trees::{Tree, trees};
 use super::{Aliases, hot_blocks};
 
 pub(super) fn combine(function: &mut Function, aliases: Aliases) {
+    let mut uses = None;
     for block in hot_blocks(function) {
         let mut insts = function.blocks[block].insts.iter();
         if insts.any(|&it| Field::of(function, it).is_some_and(|field| field.shift > 0)) {
-            for tree in trees(function, &function.use_counts(), block) {
+            // What was made in other blocks is in no tree of this one, so the counts last.
+            let uses = uses.get_or_insert_with(|| function.use_counts());
+            for tree in trees(function, uses, block) {
                 combine_in(function, aliases, block, &tree);
             }
         }
@@ -37,7 +40,7 @@ impl Field {
         let bits = |value| function.ty(value).bits();
         while let &Op::Cast(source) = function.op(load)
             && function.ty(source).scalar.is_integer()
-            && (bits(source) < bits(load) || bits(source) == bits(leaf))
+            && (bits(source) < bits(load) || [bits(source), bits(load)] == [bits(leaf); 2])
         {
             load = source;
         }

@@ -23,7 +23,7 @@ pub(super) fn merge(function: &mut Function, aliases: Aliases) {
         let mut at = 0;
         while at < function.blocks[block].insts.len() {
             match next_store(function, aliases, &function.blocks[block].insts[at..]) {
-                Some(distance) => sink(function, block, at, at + distance),
+                Some(distance) => fold_into(function, block, at, at + distance),
                 None => at += 1,
             }
         }
@@ -48,7 +48,7 @@ fn next_store(function: &Function, aliases: Aliases, insts: &[Val]) -> Option<us
 }
 
 /// Makes the store at `from` part of the one at `to`.
-fn sink(function: &mut Function, block: BlockId, from: usize, to: usize) {
+fn fold_into(function: &mut Function, block: BlockId, from: usize, to: usize) {
     let later = function.blocks[block].insts.split_off(to + 1);
     let passed = function.blocks[block].insts.split_off(from);
     let (store, ty) = (passed[0], function.ty(passed[0]));

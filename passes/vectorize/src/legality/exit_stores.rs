@@ -9,6 +9,7 @@
 //!                                          if left { y[i] = kept; break 'done; }
 //! ```
 
+use stripmine_analysis::endless::lanes_may_hide_fault;
 use stripmine_ir::loops::edit::{rewrite, substitute};
 use stripmine_ir::loops::walk::{is_jump, uses_of};
 use stripmine_ir::loops::{Block, Expr, Kernel, Label, Stmt, StmtKind, VarId};
@@ -17,7 +18,16 @@ use stripmine_ir::{Scalar, Value};
 use super::syntax::{assign, declare, temporary, when};
 
 /// `own` is the loop whose body this is.
-pub(super) fn sink(kernel: &mut Kernel, body: &mut Block, own: Label) {
+pub(super) fn postpone(kernel: &mut Kernel, body: &mut Block, own: Label) {
+    let as_written = body.clone();
+    move_arms(kernel, body, own);
+    // A store that fails must not wait for a lane that never leaves the loop.
+    if lanes_may_hide_fault(kernel, body) {
+        *body = as_written;
+    }
+}
+
+fn move_arms(kernel: &mut Kernel, body: &mut Block, own: Label) {
     rewrite(body, &mut |mut stmt, block| {
         let mut after = Vec::new();
         if let Some(label) = stmt.label().filter(|_| stmt.is_loop()) {

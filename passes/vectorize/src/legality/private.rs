@@ -10,8 +10,8 @@ use crate::plan::{Carried, Refusal};
 /// The lanes' copies of a larger array would crowd the caches, and might not fit memory where one does.
 const MOST_BYTES: u64 = 32 << 10;
 
-fn refusal() -> Refusal {
-    Refusal::new("each iteration has an array of its own")
+fn refusal(obstacle: &str) -> Refusal {
+    Refusal::new(format!("each iteration has an array of its own{obstacle}"))
         .with_help("declare the array outside the loop, or use scalars")
 }
 
@@ -22,7 +22,7 @@ impl Legality<'_> {
         for stmt in &self.body.stmts {
             let StmtKind::Alloc { array, .. } = stmt.kind else {
                 match stmt.blocks().any(|inner| any_stmt(inner, &declares)) {
-                    true => return Err(refusal()),
+                    true => return Err(refusal(", which it declares inside a branch or a loop")),
                     false => continue,
                 }
             };
@@ -30,12 +30,12 @@ impl Legality<'_> {
             let is_fixed =
                 |it: &Expr| self.is_invariant(it) && !it.can_fail() && !it.reads_memory();
             let is_local = declared.storage == Storage::Local && declared.shape.len() <= 3;
-            if !is_local
-                || !declared.shape.iter().all(is_fixed)
-                || !self.has_inner_loops
-                || self.has_exits
-            {
-                return Err(refusal());
+            if !is_local || !self.has_inner_loops {
+                return Err(refusal(""));
+            } else if !declared.shape.iter().all(is_fixed) {
+                return Err(refusal(", whose size may change"));
+            } else if self.has_exits {
+                return Err(refusal(", and may leave the loop"));
             }
             let element = self.kernel.layout(&Place::new(array, [], declared.span)).element.size();
             let most = Expr::int((MOST_BYTES / element.max(1)) as i64);
@@ -58,6 +58,6 @@ impl Legality<'_> {
         let is_in_turn =
             |it: &Carried| matches!(it, Carried::Reduction { .. } | Carried::Last { .. });
         let runs_in_turn = self.body.exit.is_none() && self.body.carried.iter().all(is_in_turn);
-        if self.body.private.is_empty() || runs_in_turn { Ok(()) } else { Err(refusal()) }
+        if self.body.private.is_empty() || runs_in_turn { Ok(()) } else { Err(refusal(", and depends on the one before")) }
     }
 }

@@ -80,8 +80,10 @@ pub fn copies_in_lanes(inner: &For) -> Option<u32> {
     is_light.then_some(trips as u32)
 }
 
+/// The iterations of a loop whose bounds are constants, if it has any.
 pub fn constant_trips(for_loop: &For) -> Option<u64> {
     let For { start, end, step, inclusive, .. } = for_loop;
-    let distance = start.as_int()?.abs_diff(end.as_int()?).checked_sub(u64::from(!inclusive))?;
-    (distance / step.as_int()?.unsigned_abs()).checked_add(1)
+    let [start, end, step] = [start.as_int()?, end.as_int()?, step.as_int()?].map(i128::from);
+    let distance = (end - start) * step.signum() - i128::from(!inclusive);
+    u64::try_from(distance).ok()?.checked_div(step.unsigned_abs() as u64)?.checked_add(1)
 }

@@ -35,7 +35,7 @@ impl VectorPlan {
         notes.extend_from_slice(&self.body.notes);
         if !self.body.distances.is_empty() {
             notes.push(
-                "a dependence distance is tested at run time, and a short one means fewer lanes"
+                "a dependence distance is tested at run time, and one shorter than the lanes leaves the loop to scalar code"
                     .into(),
             );
         }

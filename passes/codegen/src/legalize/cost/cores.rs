@@ -1,7 +1,8 @@
 //! For each family of cores, what it can start in a cycle and what each kind of instruction takes.
 //!
-//! The figures only have to rank plans. None is measured: they follow LLVM's scheduling models, which
-//! `tests/src/bin/prices.rs` compares them with.
+//! The figures only have to rank plans. For Zen 3, those of arithmetic and of accesses by lane are from
+//! `bench/prices.py`. The rest follow LLVM's scheduling models, which `tests/src/bin/prices.rs` compares
+//! them with.
 
 use stripmine_ir::target::{Core, InstructionSet};
 
@@ -60,6 +61,8 @@ pub(super) struct Table {
     pub move_mask: Price,
 
     // The cycles that each lane takes.
+    /// In a store of that lane alone.
+    pub stored_lane: f32,
     pub masked_store_lane: f32,
     pub gathered_lane: f32,
     pub scattered_lane: f32,
@@ -117,12 +120,12 @@ const ZEN_3: Table = Table {
     float_multiply: Price::of(Multiplier, 3.0),
     fma: Price::of(Multiplier, 4.0),
     float_compare: Price::of(Multiplier, 2.0),
-    float_extreme: Price::of(Multiplier, 2.0),
-    convert: Price::of(Adder, 4.0),
-    divide_latency: 12.0,
-    sqrt_latency: 18.0,
-    divided_bytes: 8.0,
-    least_divided_bytes: 24.0,
+    float_extreme: Price::of(Multiplier, 1.0),
+    convert: Price::of(Adder, 3.0),
+    divide_latency: 11.0,
+    sqrt_latency: 16.0,
+    divided_bytes: 10.0,
+    least_divided_bytes: 32.0,
 
     shuffle: Price::of(Shuffler, 1.0),
     shuffle_across: Price::of(Shuffler, 3.0).and(Shuffler, 1.0),
@@ -130,6 +133,7 @@ const ZEN_3: Table = Table {
     move_lane: Price::of(Shuffler, 4.0).and(Serial, 1.75),
     move_mask: Price::of(Vector, 3.0).and(Serial, 1.0),
 
+    stored_lane: 1.5,
     masked_store_lane: 1.5,
     gathered_lane: 1.6,
     scattered_lane: 4.0,
@@ -168,6 +172,8 @@ const INTEL: Table = Table {
     float_extreme: Price::of(Multiplier, 4.0),
     convert: Price::of(Multiplier, 4.0),
     divided_bytes: 6.0,
+    least_divided_bytes: 24.0,
+    stored_lane: 1.0,
     masked_store_lane: 0.0,
     gathered_lane: 0.7,
     scattered_lane: 1.0,
@@ -251,6 +257,7 @@ const NEOVERSE_V2: Table = Table {
     move_lane: Price::of(Shuffler, 4.0).and(Serial, 1.0),
     move_mask: Price::of(Vector, 2.0).times(4.0).and(Serial, 1.0),
 
+    stored_lane: 0.0,
     // NEON has none of these instructions.
     masked_store_lane: 0.0,
     gathered_lane: 0.0,

@@ -64,6 +64,11 @@ pub enum Bottleneck {
     Memory,
 }
 
+/// Whether a masked store takes much longer than a plain one.
+pub(super) fn has_slow_masked_stores(target: &Target, set: InstructionSet) -> bool {
+    cores::table(target.core, set).masked_store_lane > 0.0
+}
+
 /// The cost of each loop that is not cold, in the order of their headers.
 pub fn cost(function: &Function, target: &Target) -> Vec<LoopCost> {
     loops(function, target).map(|it| it.cost(&Usage::default())).collect()

@@ -125,8 +125,8 @@ impl<'a> Graph<'a> {
             let runs = self.runs_of_loads.entry(block).or_insert_with(find);
             let Some(run) = runs.iter().find(|run| run.contains(&lane)) else { continue };
             // No shuffle is needed to cut up what can be loaded in pieces.
-            let piece =
-                run.chunks(lanes.len()).find(|piece| *piece == lanes).unwrap_or(run).to_vec();
+            let mut pieces = run.chunks(lanes.len().next_power_of_two());
+            let piece = pieces.find(|piece| *piece == lanes).unwrap_or(run).to_vec();
             self.add_unless_covered(piece);
         }
     }
@@ -232,6 +232,7 @@ impl<'a> Graph<'a> {
     }
 
     fn add(&mut self, lanes: Vec<Val>) {
+        assert!(lanes.len().is_power_of_two(), "no vector has {} lanes", lanes.len());
         let function = self.function();
         let rows: Vec<Vec<Val>> = match *function.op(lanes[0]) {
             Op::Param => {

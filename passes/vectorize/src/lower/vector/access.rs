@@ -12,8 +12,15 @@ use crate::lower::known::Cell;
 use crate::lower::{Lowerer, Shape};
 use crate::{AccessMode, AccessReport};
 
-/// The largest table that is kept in registers and looked up by shuffles.
-const TABLE_BYTES: i64 = 64;
+/// The size of the largest table of `ty` that shuffles look up more quickly than a gather does.
+fn table_bytes(target: &Target, ty: Scalar) -> i64 {
+    match ty.bits() {
+        _ if target.has_mask_registers() => 256,
+        8 if target.is_wide() => 256,
+        16 if target.is_wide() => 128,
+        _ => 64,
+    }
+}
 
 const BY_LANE: Option<&str> = Some(AccessReport::BY_LANE);
 
@@ -218,7 +225,7 @@ impl Lowerer<'_> {
         let extent = self.b.as_const(extent)?.as_i64();
         let is_table = place.fields.is_empty()
             && array.strides.is_none()
-            && (2..=TABLE_BYTES / scale).contains(&extent);
+            && (2..=table_bytes(self.job.target, ty) / scale).contains(&extent);
         if !is_table || !self.group().body.is_unchanged(place.array) {
             return None;
         }
