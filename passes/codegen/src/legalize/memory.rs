@@ -167,7 +167,8 @@ impl Emitter<'_> {
         };
         if self.set.has_mask_registers() {
             masked(self);
-        } else if self.slow_masked_stores && x.ty.lanes <= 64 && self.varies_in_loop(mask.parts[0]) {
+        } else if self.slow_masked_stores && x.ty.lanes <= 64 && self.varies_in_loop(mask.parts[0])
+        {
             let plain = |e: &mut Self| {
                 e.store(address, x);
                 Parts::new()
@@ -182,7 +183,6 @@ impl Emitter<'_> {
             self.b.start(done);
         }
     }
-
 
     /// Branches on whether no lanes of a mask are set, or all, or some. The last case gets the bits.
     pub fn by_cases(

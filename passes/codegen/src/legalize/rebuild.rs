@@ -52,7 +52,7 @@ pub(super) fn rebuild(
             b,
             set,
             fast_gather: target.fast_gather,
- slow_masked_stores: has_slow_masked_stores(target, set),
+            slow_masked_stores: has_slow_masked_stores(target, set),
             ranges: Ranges::default(),
             tables,
             hot_loops: 0,

@@ -46,7 +46,8 @@ pub(super) fn hoist(function: &mut Function, aliases: Aliases, speculable: &FxHa
                 let moves = is_invariant
                     && if op.is_pure() {
                         // The builder has hoisted the others. A comparison is best beside its branch.
-                        follows && (function.ty(value).is_vector() || !matches!(op, Op::Compare(..)))
+                        follows
+                            && (function.ty(value).is_vector() || !matches!(op, Op::Compare(..)))
                     } else if speculable.contains(&value) {
                         !has_moved[value] || can_run_first(function, block, value)
                     } else {

@@ -195,7 +195,9 @@ impl<'a> Legality<'a> {
         let source = self.source;
         self.find_private_arrays()?;
         self.widen_subscripts();
-        if self.has_inner_loops { exit_stores::postpone(self.kernel, &mut self.body.stmts, source.label); }
+        if self.has_inner_loops {
+            exit_stores::postpone(self.kernel, &mut self.body.stmts, source.label);
+        }
         stores::merge_arms(self.kernel, &mut self.body.stmts);
         if !self.live_out.is_empty() || self.has_exits {
             stores::forward(self.kernel, &mut self.body.stmts, &self.effects);

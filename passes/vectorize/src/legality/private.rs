@@ -58,6 +58,10 @@ impl Legality<'_> {
         let is_in_turn =
             |it: &Carried| matches!(it, Carried::Reduction { .. } | Carried::Last { .. });
         let runs_in_turn = self.body.exit.is_none() && self.body.carried.iter().all(is_in_turn);
-        if self.body.private.is_empty() || runs_in_turn { Ok(()) } else { Err(refusal(", and depends on the one before")) }
+        if self.body.private.is_empty() || runs_in_turn {
+            Ok(())
+        } else {
+            Err(refusal(", and depends on the one before"))
+        }
     }
 }

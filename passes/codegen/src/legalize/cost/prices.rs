@@ -125,8 +125,8 @@ pub(super) fn price(function: &Function, value: Val, set: InstructionSet, core: 
             core.vector_store.and(Unit::Serial, lanes * core.masked_store_lane)
         }
         Op::Store { value, .. } if float && matches!(function.op(value), Op::Extract(..)) => {
- core.vector_store.and(Unit::Serial, core.stored_lane)
- }
+            core.vector_store.and(Unit::Serial, core.stored_lane)
+        }
         Op::Store { .. } | Op::StoreLow { .. } => access(core, in_vector, true),
         Op::Gather { .. } => core
             .vector_load
