@@ -71,7 +71,9 @@ impl Lowerer<'_> {
             match self.b.as_const(stride) {
                 // A check has added the terms up already.
                 Some(stride)
-                    if !subscript.in_bounds && own.is_none() && self.has_several_terms(shared) =>
+                    if !subscript.is_in_bounds()
+                        && own.is_none()
+                        && self.has_several_terms(shared) =>
                 {
                     sum.add(shared, stride.as_i64())
                 }
