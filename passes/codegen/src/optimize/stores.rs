@@ -88,8 +88,15 @@ fn is_tautology(function: &Function, mask: Val) -> bool {
 /// A bit for each way in which six conditions can turn out.
 struct TruthTables<'a> {
     function: &'a Function,
-    atoms: Vec<Op>,
+    atoms: Vec<Atom>,
     known: FxHashMap<Val, u64>,
+}
+
+/// A condition that is not made of others.
+#[derive(PartialEq)]
+enum Atom {
+    Parameter(Val),
+    Result(Op),
 }
 
 impl TruthTables<'_> {
@@ -110,18 +117,19 @@ impl TruthTables<'_> {
                 let choice = self.of(choice, depth)?;
                 choice & self.of(a, depth)? | !choice & self.of(b, depth)?
             }
-            Op::Compare(CmpOp::Ne, a, b) => !self.atom(Op::Compare(CmpOp::Eq, a, b))?,
-            // Its name is all that tells one parameter from another.
-            Op::Param => self.atom(Op::Bitcast(mask))?,
-            ref op => self.atom(op.clone())?,
+            Op::Compare(CmpOp::Ne, a, b) => {
+                !self.atom(Atom::Result(Op::Compare(CmpOp::Eq, a, b)))?
+            }
+            Op::Param => self.atom(Atom::Parameter(mask))?,
+            ref op => self.atom(Atom::Result(op.clone()))?,
         };
         self.known.insert(mask, table);
         Some(table)
     }
 
-    fn atom(&mut self, op: Op) -> Option<u64> {
-        let number = self.atoms.iter().position(|it| *it == op).unwrap_or_else(|| {
-            self.atoms.push(op);
+    fn atom(&mut self, atom: Atom) -> Option<u64> {
+        let number = self.atoms.iter().position(|it| *it == atom).unwrap_or_else(|| {
+            self.atoms.push(atom);
             self.atoms.len() - 1
         });
         let cases = (0..1 << Self::ATOMS).filter(|case| case >> number & 1 == 1);

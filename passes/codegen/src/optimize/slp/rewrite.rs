@@ -122,54 +122,56 @@ impl Rewriter<'_> {
         if let Some(&known) = self.packs.get(&(at.0, lanes.to_vec())) {
             return known;
         }
-        let (graph, source) = (self.graph, self.graph.function());
-        let lanes = &unsplatted(source, lanes.to_vec())[..];
-        let (ty, each) = (packed_type(source, lanes), source.ty(lanes[0]).lanes);
-        let is_splat = lanes.iter().all(|&lane| lane == lanes[0]);
-        // A broadcast from memory takes no shuffle.
-        let is_broadcast = is_splat && graph.memory.address(lanes[0]).is_some();
-        let covered = |lane: &Val| graph.covered.get(lane).copied().filter(|_| !is_broadcast);
-        let constant = |lane: &Val| source.constant(*lane).map(|it| it.bits());
+        let lanes = unsplatted(self.graph.function(), lanes.to_vec());
+        let (mut vector, has_lane) = self.begin_pack(at, &lanes);
+        for (k, &lane) in (0..).zip(&lanes).filter(|it| !has_lane[it.0 as usize]) {
+            vector = self.emit(at, Op::Insert(vector, k, lane), self.function.ty(vector));
+        }
+        self.packs.insert((at.0, lanes), vector);
+        vector
+    }
 
-        // One shuffle takes the lanes of all the bundles that are as long as the first.
-        let length = lanes.iter().find_map(covered).map(|(id, _)| graph.bundles[id].lanes.len());
-        let shuffled =
-            |lane: &Val| covered(lane).filter(|it| Some(graph.bundles[it.0].lanes.len()) == length);
-        let mut missing: Vec<usize> =
-            (0..lanes.len()).filter(|&k| shuffled(&lanes[k]).is_none()).collect();
+    /// One instruction that yields many of `lanes`, and for each whether it is among them.
+    fn begin_pack(&mut self, at: (BlockId, usize), lanes: &[Val]) -> (Val, Vec<bool>) {
+        let (graph, source) = (self.graph, self.graph.function());
+        let (ty, each) = (packed_type(source, lanes), source.ty(lanes[0]).lanes);
+        let those = |has: &dyn Fn(&Val) -> bool| lanes.iter().map(has).collect::<Vec<_>>();
+        let constant = |lane: &Val| source.constant(*lane).map(|it| it.bits());
         let constants = lanes.iter().map(|&lane| match source.op(lane) {
             Op::ConstLanes(bits) => Some(bits.to_vec()),
             _ => Some(vec![constant(&lane)?; each as usize]),
         });
-        let mut vector = if let Some(bits) = constants.collect::<Option<Vec<_>>>() {
-            missing.clear();
-            self.emit(at, Op::ConstLanes(bits.concat().into()), ty)
-        } else if each > 1 && !missing.is_empty() {
-            missing.clear();
-            self.emit(at, Op::Shuffle(lanes.into(), (0..ty.lanes).collect()), ty)
+        if let Some(bits) = constants.collect::<Option<Vec<_>>>() {
+            return (self.emit(at, Op::ConstLanes(bits.concat().into()), ty), those(&|_| true));
+        }
+        let is_splat = lanes.iter().all(|&lane| lane == lanes[0]);
+        // A broadcast from memory takes no shuffle.
+        let is_broadcast = is_splat && graph.memory.address(lanes[0]).is_some();
+        let covered = |lane: &Val| graph.covered.get(lane).copied().filter(|_| !is_broadcast);
+        // One shuffle takes the lanes of all the bundles that are as long as the first.
+        let length = lanes.iter().find_map(covered).map(|(id, _)| graph.bundles[id].lanes.len());
+        let shuffled =
+            |lane: &Val| covered(lane).filter(|it| Some(graph.bundles[it.0].lanes.len()) == length);
+
+        if each > 1 && lanes.iter().any(|lane| shuffled(lane).is_none()) {
+            let joined = Op::Shuffle(lanes.into(), (0..ty.lanes).collect());
+            (self.emit(at, joined, ty), those(&|_| true))
         } else if let Some(length) = length {
             let pick = |k: u32| {
                 let (id, at) = shuffled(&lanes[(k / each) as usize])?;
                 Some((self.vectors[id], at * each + k % each))
             };
-            let picks = (0..ty.lanes).map(pick);
-            self.shuffle(at, &picks.collect::<Vec<_>>(), length as u32 * each, ty)
-        } else if !is_splat && lanes.iter().any(|lane| constant(lane).is_some()) {
-            missing.retain(|&k| constant(&lanes[k]).is_none());
-            self.emit(
-                at,
-                Op::ConstLanes(lanes.iter().map(|lane| constant(lane).unwrap_or(0)).collect()),
-                ty,
+            let picks: Vec<_> = (0..ty.lanes).map(pick).collect();
+            (
+                self.shuffle(at, &picks, length as u32 * each, ty),
+                those(&|it| shuffled(it).is_some()),
             )
+        } else if lanes.iter().any(|lane| constant(lane).is_some()) {
+            let bits = lanes.iter().map(|lane| constant(lane).unwrap_or(0)).collect();
+            (self.emit(at, Op::ConstLanes(bits), ty), those(&|it| constant(it).is_some()))
         } else {
-            missing.retain(|&k| lanes[k] != lanes[0]);
-            self.emit(at, Op::Splat(lanes[0]), ty)
-        };
-        for k in missing {
-            vector = self.emit(at, Op::Insert(vector, k as u32, lanes[k]), ty);
+            (self.emit(at, Op::Splat(lanes[0]), ty), those(&|it| *it == lanes[0]))
         }
-        self.packs.insert((at.0, lanes.to_vec()), vector);
-        vector
     }
 
     /// The vector whose lanes are these lanes of vectors of some `length`.
