@@ -2,7 +2,6 @@
 //!
 //! A plan is priced by lowering and legalizing it, so the price is that of the code it really gives.
 
-use crate::plan::copies::constant_trips;
 use rustc_hash::FxHashMap;
 use stripmine_analysis::{Assumptions, Options};
 use stripmine_codegen::legalize::{FORWARDING_STALL, cost, straight_cost};
@@ -12,6 +11,7 @@ use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectoriz
 
 use crate::legality::Legal;
 use crate::lower::{Job, Pace, trial};
+use crate::plan::copies::constant_trips;
 use crate::plan::{
     Carried, LaneBody, Plans, Refusal, SMALL_BODY, Scan, ScanStep, Tail, VectorPlan, WORTHWHILE_RUN,
 };
@@ -45,6 +45,8 @@ pub(super) struct Price {
     pub cycles: f32,
     /// The part of them that is lost to branches on data.
     pub mispredicted: f32,
+    /// The part that is spent once for a whole chunk of iterations, and so fades in a long run.
+    pub per_chunk: f32,
     /// For one step of the loop in which most time is spent, the limits that the ports and the chains
     /// from step to step set.
     pub throughput: f32,
@@ -86,6 +88,10 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
         frequencies.push(frequency);
         price.cycles += cycles * frequency;
         price.mispredicted += (cost.cycles - cost.throughput.max(cost.latency)) * frequency;
+        if rounds.iterations == Some(1) {
+            price.per_chunk += cycles * frequency;
+            continue;
+        }
         price.registers = price.registers.max(cost.vector_registers);
         if cycles * frequency > hottest {
             (hottest, price.throughput, price.latency) =
@@ -96,6 +102,7 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
     let iterations = own.map_or(USUAL_ITERATIONS, |count| count as f32);
     price.cycles /= iterations;
     price.mispredicted /= iterations;
+    price.per_chunk /= iterations;
     price
 }
 
@@ -170,7 +177,8 @@ impl Chooser<'_> {
             }
             let unrolled = price_of((lanes, regroups), unroll);
             let spills = unrolled.registers > self.options.target.vector_registers();
-            if unrolled.cycles <= best.cycles * if spills { 0.5 } else { 1.02 } {
+            let in_long_run = |price: Price| price.cycles - price.per_chunk;
+            if in_long_run(unrolled) <= in_long_run(best) * if spills { 0.5 } else { 1.02 } {
                 best = unrolled;
                 break;
             }

@@ -52,9 +52,9 @@ type Tables = Arena<TableId, Arc<[u8]>>;
 /// Rewrites `function` with the types and operations that `target` has, and picks its back end.
 /// Constant tables that the new code reads are added to `tables`.
 pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Function {
-    // Cranelift neither aligns a loop nor keeps cheap invariants out of it.
+    // Cranelift neither aligns a loop nor keeps cheap invariants out of it, and lacks some vector operations.
     let has_loop = || function.order.iter().any(|&block| function.blocks[block].depth > 0);
-    let wide = target.is_wide() && (has_loop() || widest_vector(function) > Some(16));
+    let wide = target.is_wide() && (has_loop() || widest_vector(function).is_some());
     legalize_for(if wide { Backend::Wide } else { Backend::Cranelift }, function, target, tables)
 }
 
