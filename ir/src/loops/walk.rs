@@ -253,9 +253,13 @@ pub fn extents(kernel: &Kernel, place: &Place) -> Vec<Expr> {
     }
 }
 
+/// `!test`, as a comparison if it can be one.
+pub fn opposite(test: &Expr) -> Expr {
+    fold(&not(test.clone())).unwrap_or_else(|| not(test.clone()))
+}
+
 /// The tests that must all hold, in the order in which they are made. `!(a || b)` has two.
 pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
-    let opposite = |test: &Expr| fold(&not(test.clone())).unwrap_or_else(|| not(test.clone()));
     match &condition.kind {
         _ if let Some((a, b)) = condition.as_and() => [conjuncts(a), conjuncts(b)].concat(),
         ExprKind::Unary(UnOp::Not, either) if let Some((a, b)) = either.as_or() => {

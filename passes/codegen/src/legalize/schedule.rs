@@ -5,6 +5,7 @@
 //! first use, depth first, so that one part is finished before the next begins. The core overlaps
 //! the parts again by itself. No load moves past a store, and the stores keep their order.
 
+use rustc_hash::FxHashMap;
 use stripmine_ir::Arena;
 use stripmine_ir::vector::{Block, Function, Op, Val};
 
@@ -21,9 +22,17 @@ pub(super) fn schedule(function: &mut Function, affordable: u32) {
         let mut peak = |order: &[Val]| peak(function, block, order, &needed_later, &mut dead);
         let calls = block.insts.iter().any(|&value| matches!(function.op(value), Op::Call(..)));
         let before = if block.depth == 0 || calls { 0 } else { peak(&block.insts) };
-        let better = (before > affordable)
-            .then(|| Scheduler::run(function, &block.insts, &needed_later, &mut states))
-            .filter(|order| peak(order) < before);
+        let (mut least, mut better) = (before, None);
+        for roots in [Roots::InOrder, Roots::ByLastLoad] {
+            if least > affordable {
+                let order =
+                    Scheduler::run(function, &block.insts, roots, &needed_later, &mut states);
+                let own = peak(&order);
+                if own < least {
+                    (least, better) = (own, Some(order));
+                }
+            }
+        }
 
         for &value in &block.insts {
             function.op(value).for_each_operand(|operand| needed_later[operand] = true);
@@ -59,6 +68,14 @@ fn peak(
     most
 }
 
+/// The order in which the results of a block are computed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Roots {
+    InOrder,
+    /// Those that come from one load are neighbours, so that it need not wait for the second.
+    ByLastLoad,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Waiting,
@@ -79,6 +96,7 @@ impl Scheduler<'_> {
     fn run(
         function: &Function,
         original: &[Val],
+        roots: Roots,
         needed_later: &Arena<Val, bool>,
         states: &mut Arena<Val, State>,
     ) -> Vec<Val> {
@@ -91,29 +109,31 @@ impl Scheduler<'_> {
             if op.has_effect() {
                 has_stored = true;
             } else if !op.is_pure() && std::mem::take(&mut has_stored) {
-                scheduler.stretch(&original[start..end]);
+                scheduler.stretch(&original[start..end], roots);
                 start = end;
             }
         }
-        scheduler.stretch(&original[start..]);
+        scheduler.stretch(&original[start..], roots);
         original.iter().for_each(|&value| scheduler.place(value));
         scheduler.order
     }
 
     /// Places loads and then stores. Computing the results first takes most loads along.
-    fn stretch(&mut self, values: &[Val]) {
+    fn stretch(&mut self, values: &[Val], roots: Roots) {
         let function = self.function;
         let stores = values.iter().any(|&value| function.op(value).has_effect());
-        for &value in values {
-            match *function.op(value) {
-                Op::Store { value, .. } | Op::StoreLow { value, .. } => self.place(value),
-                // A scalar is better off last: the next index must not overlap the current one.
-                _ if self.needed_later[value] && (function.ty(value).is_vector() || !stores) => {
-                    self.place(value)
-                }
-                _ => {}
-            }
+        let result = |&value: &Val| match *function.op(value) {
+            Op::Store { value, .. } | Op::StoreLow { value, .. } => Some(value),
+            // A scalar is better off last: the next index must not overlap the current one.
+            _ if stores && !function.ty(value).is_vector() => None,
+            _ => self.needed_later[value].then_some(value),
+        };
+        let mut results: Vec<Val> = values.iter().filter_map(result).collect();
+        if roots == Roots::ByLastLoad {
+            let last_loads = last_loads(function, values);
+            results.sort_by_key(|result| last_loads.get(result).map_or(usize::MAX, |&at| at));
         }
+        results.into_iter().for_each(|result| self.place(result));
         values
             .iter()
             .filter(|&&value| !function.op(value).is_pure())
@@ -142,4 +162,15 @@ impl Scheduler<'_> {
             }
         }
     }
+}
+
+/// For each of `values` that depends on a load among them, the position of the last such load.
+fn last_loads(function: &Function, values: &[Val]) -> FxHashMap<Val, usize> {
+    let mut last_loads = FxHashMap::default();
+    for (at, &value) in values.iter().enumerate() {
+        let mut last = (!function.op(value).is_pure()).then_some(at);
+        function.op(value).for_each_operand(|it| last = last.max(last_loads.get(&it).copied()));
+        last_loads.extend(last.map(|last| (value, last)));
+    }
+    last_loads
 }

@@ -42,8 +42,9 @@ pub(super) fn assigned_in<'s>(blocks: impl IntoIterator<Item = &'s [Stmt]>) -> V
 impl Lowerer<'_> {
     pub(super) fn block(&mut self, stmts: &[Stmt]) {
         let heap = self.heap.len();
-        for stmt in stmts {
-            if self.b.is_reachable() {
+        let mut stmts = stmts.iter().peekable();
+        while let Some(stmt) = stmts.next().filter(|_| self.b.is_reachable()) {
+            if stmts.next_if(|next| self.thread_exits(stmt, next)).is_none() {
                 self.stmt(stmt);
             }
         }
@@ -92,13 +93,18 @@ impl Lowerer<'_> {
             let condition = self.expr(condition);
             return self.if_converted(&condition, then, otherwise);
         }
-        let join = self.new_join(assigned_in([then, otherwise]), &[]);
-        let arms = [(); 2].map(|()| self.b.new_block(&[]));
-        self.branch_on(condition, arms[0], arms[1]);
+        let arms = [(); 2].map(|()| self.new_join(Vec::new(), &[]));
+        self.branch_on(condition, arms[0].block, arms[1].block);
+        self.run_arms(&arms, [then, otherwise], assigned_in([then, otherwise]));
+    }
+
+    /// Lowers each of `arms` from its entry, and continues where they meet with new values of `vars`.
+    pub(super) fn run_arms(&mut self, entries: &[Join; 2], arms: [&[Stmt]; 2], vars: Vec<VarId>) {
+        let join = self.new_join(vars, &[]);
         let before = self.shapes(&join.vars);
-        for (block, arm) in arms.into_iter().zip([then, otherwise]) {
+        for (entry, arm) in entries.iter().zip(arms) {
             self.set_shapes(&join.vars, &before);
-            self.b.start(block);
+            self.start_join(entry);
             self.skippable(|this| this.block(arm));
             self.jump_to(&join, &[]);
         }

@@ -1,13 +1,13 @@
-//! Loops that all lanes go round together, and scalar loops.
+//! `for` loops that all lanes go round together, and scalar ones.
 
-use crate::plan::copies::copies_in_lanes;
-use stripmine_ir::loops::{For, VarId, While};
+use stripmine_ir::loops::{For, VarId};
 use stripmine_ir::vector::{Edge, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
 
 use super::control::assigned_in;
 use super::range::{Range, fits, union};
 use super::{Lowerer, Pace, Rounds, Shape};
+use crate::plan::copies::copies_in_lanes;
 
 /// The iterations of a `for` loop that runs at least once.
 #[derive(Clone, Copy)]
@@ -24,25 +24,6 @@ pub(super) struct Trips {
 }
 
 impl Lowerer<'_> {
-    pub(super) fn while_loop(&mut self, while_loop: &While, origin: Span) {
-        self.emitted.scalar_loop(origin, 1, self.group.is_some());
-        if self.varies(&while_loop.condition) {
-            return self.divergent_loop(while_loop);
-        }
-        let vars = assigned_in([&while_loop.body[..]]);
-        let after = self.enter_label(while_loop.label, vars.clone());
-        let (header, _) = self.start_loop(vars, &[], Rounds::UNKNOWN);
-        let done = self.b.new_block(&[]);
-        self.continue_if(&while_loop.condition, done);
-        let at_test = self.shapes(&header.vars);
-        self.iteration(&while_loop.body);
-        self.jump_to(&header, &[]);
-        self.b.end_loop();
-        self.b.start(done);
-        self.set_shapes(&after.vars, &at_test);
-        self.leave_label();
-    }
-
     pub(super) fn for_loop(&mut self, for_loop: &For, origin: Span) {
         if let Some(long) = self.job.plans.coalesced.get(&for_loop.label) {
             return self.stmt(long);

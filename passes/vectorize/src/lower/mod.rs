@@ -26,6 +26,7 @@ mod restrict;
 mod shape;
 mod trial;
 mod vector;
+mod while_loops;
 
 use std::sync::Arc;
 
