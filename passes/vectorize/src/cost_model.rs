@@ -35,8 +35,9 @@ const MEMORY_BOUND: f32 = 5.0;
 const LARGE_BODY: usize = 1000;
 /// A large body with fewer lanes leaves so few iterations to scalar code that it needs none.
 const MANY_LANES: u32 = 32;
-/// The most groups of a row of known length that are one step.
-const SHORT_ROW: u64 = 4;
+/// The most groups of a row of known length that are one step, and the most operations in them all.
+const SHORT_ROW: u64 = 8;
+const ROW_SIZE: u64 = 4 * SMALL_BODY as u64;
 
 /// The estimate for a loop.
 #[derive(Clone, Copy, Debug, Default)]
@@ -252,10 +253,10 @@ impl Chooser<'_> {
     /// The groups of `lanes` iterations in an innermost loop of a nest, if they are few and fill it.
     fn short_row(&self, lanes: u32) -> Option<u32> {
         let count = self.iterations().filter(|it| it.is_power_of_two() && self.is_nested)?;
-        let is_light = !has_loops(&self.source.body) && size(&self.source.body) <= SMALL_BODY;
-        Some(count / u64::from(lanes))
-            .filter(|it| is_light && (1..=SHORT_ROW).contains(it))
-            .map(|it| it as u32)
+        let (groups, size) = (count / u64::from(lanes), size(&self.source.body));
+        let is_light = !has_loops(&self.source.body) && size <= SMALL_BODY;
+        let is_short = (1..=SHORT_ROW).contains(&groups) && groups * size as u64 <= ROW_SIZE;
+        (is_light && is_short).then_some(groups as u32)
     }
 
     /// The first store of consecutive lanes that every iteration makes, unless peeling would do harm.
