@@ -49,6 +49,8 @@ pub struct Domain<'a> {
     facts: &'a Facts,
     /// Forms over the inputs and the loop variables that are not negative.
     inequalities: Vec<Affine>,
+    /// The first value and the step of each loop variable that skips values.
+    lattices: Vec<(VarId, Affine, Expr)>,
     /// Other conditions on the inputs, under each of which the statement does not run.
     excuses: Vec<Expr>,
     precision: Precision,
@@ -56,8 +58,9 @@ pub struct Domain<'a> {
 
 impl<'a> Domain<'a> {
     pub fn new(kernel: &'a Kernel, entry: &'a Facts, facts: &'a Facts, frames: &[Frame]) -> Self {
-        let (inequalities, excuses, precision) = (Vec::new(), Vec::new(), Precision::Exact);
-        let mut domain = Domain { kernel, entry, facts, inequalities, excuses, precision };
+        let ((inequalities, lattices, excuses), precision) = (Default::default(), Precision::Exact);
+        let mut domain =
+            Domain { kernel, entry, facts, inequalities, lattices, excuses, precision };
         for frame in frames {
             match frame {
                 Frame::Loop(for_loop) => domain.add_loop(for_loop),
@@ -147,12 +150,11 @@ impl<'a> Domain<'a> {
     fn add_loop(&mut self, for_loop: &For) {
         let direction = if for_loop.counts_down() { -1 } else { 1 };
         let (var, first) = (Affine::var(for_loop.var), self.facts.exact(&for_loop.start));
-        let mut last =
-            self.facts.exact(&for_loop.end) - if for_loop.inclusive { 0 } else { direction };
+        let last = self.facts.exact(&for_loop.end) - if for_loop.inclusive { 0 } else { direction };
         if for_loop.step.as_int() != Some(direction) {
-            match self.shortfall((last.clone() - &first) * direction, &for_loop.step) {
-                Some(shortfall) => last = last - &(shortfall * direction),
-                None => self.blur(Precision::UpToData),
+            self.lattices.push((for_loop.var, first.clone(), for_loop.step.clone()));
+            if self.shortfall((last.clone() - &first) * direction, &for_loop.step).is_none() {
+                self.blur(Precision::UpToData);
             }
         }
         self.add_inequality((var.clone() - &first) * direction);
@@ -290,6 +292,15 @@ impl<'a> Domain<'a> {
                 .then_some(())?;
             let whole = Expr::binary(BinOp::FloorDiv, rest.to_expr(), Expr::int(factor.abs()));
             *form = Affine::var(var) * factor.signum() + &self.entry.exact(&whole);
+        }
+        // Each bound moves inwards to the nearest value that the variable takes.
+        if let Some((_, first, step)) = self.lattices.iter().find(|it| it.0 == var) {
+            for form in inequalities.iter_mut().filter(|form| form.coefficient(var) != 0) {
+                let span = form.substitute(&Term::Var(var), first);
+                if let Some(shortfall) = span.and_then(|span| self.shortfall(span, step)) {
+                    *form = form.clone() - &shortfall;
+                }
+            }
         }
         let own = eliminate(inequalities, var, MAX_INEQUALITIES)?;
         let side = |sign: i64| {
