@@ -210,6 +210,15 @@ impl Planner<'_, '_> {
             stmt,
             &speculable,
         )?;
+        // If its tests fail, all the loops inside it run as scalar code, and here arrays do overlap.
+        let has_tests = !legal.body.entry_tests.is_empty() || !legal.body.distances.is_empty();
+        if self.context.overlap == Overlap::Tested
+            && has_tests
+            && inside.has_vector_loop
+            && !is_directed
+        {
+            return Err(Refusal::new(SERVED_INSIDE));
+        }
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
         let is_nested = !facts.loops().is_empty();

@@ -150,3 +150,16 @@ fn the_library_explains_a_call_and_compiles_its_fallback_on_first_need() {
     );
     assert!(kernel.perf_map().contains("k.checked"));
 }
+
+#[test]
+fn an_inner_loop_keeps_its_lanes_when_the_loop_around_it_overlaps() {
+    let folder = Folder::new(
+        "kernel k(x: f32[n], y: out f32[n]) { for i in 0..n {
+            let mut s: f32 = 0.0;
+            for j in 0..n { s += x[j] / sqrt(x[j] * x[j] + x[i]); }
+            y[i] = s;
+        } }",
+    );
+    let report = folder.stripmine("explain k.loop --simd 256 n=300 y=@x").ok();
+    assert!(report.contains("plain version") && !report.contains("fails a test"), "{report}");
+}
