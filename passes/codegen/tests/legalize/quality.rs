@@ -117,8 +117,8 @@ fn a_complement_is_absorbed_across_a_change_of_width() {
 }
 
 #[test]
-fn only_vectors_longer_than_128_bits_need_the_wide_back_end() {
-    for (lanes, backend) in [(1, Backend::Cranelift), (4, Backend::Cranelift), (8, Backend::Wide)] {
+fn only_straight_scalar_code_is_left_to_cranelift_with_avx2() {
+    for (lanes, backend) in [(1, Backend::Cranelift), (4, Backend::Wide), (8, Backend::Wide)] {
         let function = for_avx2(|case| {
             let x = case.input(Type::new(F32, lanes));
             case.output(x);
