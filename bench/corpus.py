@@ -1,5 +1,6 @@
 """The benchmark corpus, and a way to time one of its kernels with `stripmine bench`."""
 
+import argparse
 import json
 import subprocess
 from collections.abc import Iterator
@@ -60,6 +61,16 @@ def use(command: Path | None) -> None:
         COMMAND = command
     else:
         build()
+
+
+def set_up(description: str | None) -> list[str]:
+    """Reads the command line and picks the build. Returns the groups that it names, if any."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("groups", nargs="*", help="only these groups of the corpus")
+    parser.add_argument("--command", type=Path, help="use this build instead of making one")
+    options = parser.parse_args()
+    use(options.command)
+    return list(options.groups)
 
 
 def kernels() -> Iterator[Kernel]:

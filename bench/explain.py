@@ -4,7 +4,6 @@ It compares the estimated cycles of each kernel whose arrays fit the first cache
 ones, and it follows every piece of advice as a reader would. Run it on a quiet machine.
 """
 
-import argparse
 import dataclasses
 import json
 import re
@@ -87,17 +86,13 @@ def before_and_after(kernel: corpus.Kernel, advice: dict[str, Any], path: Path) 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help="only these groups of the corpus")
-    parser.add_argument("--command", type=Path, help="use this build instead of making one")
-    options = parser.parse_args()
-    corpus.use(options.command)
+    groups = corpus.set_up(__doc__)
     runs: dict[str, Run] = {}
     estimates: dict[str, float] = {}
     promises: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
         for kernel in kernels():
-            if options.groups and kernel.group not in options.groups:
+            if groups and kernel.group not in groups:
                 continue
             report = explain(kernel, kernel.arguments)
             if report["call_cycles"] and report["call_bytes"] <= FIRST_CACHE:

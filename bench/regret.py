@@ -4,7 +4,6 @@ The candidates are scalar code, and lanes on each loop of the source, at the num
 vectorizer would pick and at half and twice that of the chosen plan. Run it on a quiet machine.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -64,12 +63,8 @@ def regret(kernel: corpus.Kernel, path: Path) -> tuple[float, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help="only these groups of the corpus")
-    parser.add_argument("--command", type=Path, help="use this build instead of making one")
-    options = parser.parse_args()
-    corpus.use(options.command)
-    kernels = [it for it in corpus.kernels() if it.group in (options.groups or [it.group])]
+    groups = corpus.set_up(__doc__)
+    kernels = [it for it in corpus.kernels() if it.group in (groups or [it.group])]
     close = 0
     with tempfile.TemporaryDirectory() as folder:
         for kernel in kernels:
