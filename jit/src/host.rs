@@ -81,10 +81,13 @@ fn detect() -> Target {
 
     // Intel added this instruction with Golden Cove.
     let has_serialize = || __cpuid_count(7, 0).edx & 1 << 14 != 0;
+    // AMD added these with Zen 5.
+    let has_vp2intersect = || is_x86_feature_detected!("avx512vp2intersect");
     let (vendor, level) = (__cpuid(0), level());
     let is_amd = matches!(&vendor.ebx.to_le_bytes(), b"Auth" | b"Hygo");
     let core = match level >= X86Level::Avx512 {
         false => Core::Zen3,
+        true if is_amd && has_vp2intersect() => Core::Zen5,
         true if is_amd => Core::Zen4,
         true if has_serialize() => Core::GoldenCove,
         true => Core::IceLake,

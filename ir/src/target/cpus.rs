@@ -7,8 +7,9 @@ use super::{Arch, ArmLevel, Os, Target, X86Level};
 pub enum Core {
     /// AMD up to Zen 3, and any other x86-64 without AVX-512.
     Zen3,
-    /// AMD from Zen 4 on.
     Zen4,
+    /// AMD from Zen 5 on.
+    Zen5,
     /// Intel's AVX-512 from Skylake to Rocket Lake.
     IceLake,
     /// Intel's AVX-512 from Sapphire Rapids on.
@@ -24,9 +25,10 @@ const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
 /// The names are those of clang's `-march` and `-mcpu`.
-const X86_MODELS: [(&str, X86Level, Core, [u64; 3]); 5] = [
+const X86_MODELS: [(&str, X86Level, Core, [u64; 3]); 6] = [
     ("znver3", X86Level::Avx2, Core::Zen3, [32 * KIB, 512 * KIB, 32 * MIB]),
     ("znver4", X86Level::Avx512Bytes, Core::Zen4, [32 * KIB, MIB, 32 * MIB]),
+    ("znver5", X86Level::Avx512Bytes, Core::Zen5, [48 * KIB, MIB, 32 * MIB]),
     ("skylake-avx512", X86Level::Avx512, Core::IceLake, [32 * KIB, MIB, 16 * MIB]),
     ("icelake-server", X86Level::Avx512Bytes, Core::IceLake, [48 * KIB, 1280 * KIB, 32 * MIB]),
     ("sapphirerapids", X86Level::Avx512Bytes, Core::GoldenCove, [48 * KIB, 2 * MIB, 32 * MIB]),
@@ -50,7 +52,7 @@ impl Target {
     fn all_named() -> impl Iterator<Item = (&'static str, Target)> {
         let levels = X86Level::ALL.map(|level| (level.name(), Target::x86(level)));
         let x86 = X86_MODELS.map(|(name, level, core, caches)| {
-            let fast_streaming = matches!(core, Core::Zen3 | Core::Zen4);
+            let fast_streaming = matches!(core, Core::Zen3 | Core::Zen4 | Core::Zen5);
             (name, Target { caches, fast_streaming, ..Target::x86(level).with_core(core) })
         });
         let arm = ARM_MODELS.map(|(name, arm_level, core, caches)| {

@@ -91,7 +91,7 @@ fn only_cores_with_fast_gathers_get_the_instruction() {
         let gathers = text.lines().filter(|line| line.contains("= gather"));
         gathers.filter(|line| !line.contains(" if ")).count() > 0
     };
-    let cpus = ["x86-64-v4", "icelake-server", "znver4", "sapphirerapids"];
+    let cpus = ["x86-64-v4", "icelake-server", "znver4", "znver5", "sapphirerapids"];
     assert_eq!(cpus.map(gathers), [false, false, false, true]);
 }
 

@@ -1,7 +1,7 @@
 //! For each family of cores, what it can start in a cycle and what each kind of instruction takes.
 //!
-//! The figures only have to rank plans. For Zen 3, those of arithmetic and of accesses by lane are from
-//! `bench/prices.py`. The rest follow LLVM's scheduling models, which `tests/src/bin/prices.rs` compares
+//! The figures only have to rank plans. For Zen 3 and Zen 5, those of arithmetic and of accesses by lane
+//! are from `bench/prices.py`. The rest follow LLVM's scheduling models, which `tests/src/bin/prices.rs` compares
 //! them with.
 
 use stripmine_ir::target::{Core, InstructionSet};
@@ -73,6 +73,8 @@ pub(super) fn table(core: Core, set: InstructionSet) -> &'static Table {
     match (core, set.has_mask_registers()) {
         (Core::Zen3 | Core::Zen4, false) => &ZEN_3,
         (Core::Zen4, true) => &ZEN_4_AT_512,
+        (Core::Zen5, false) => &ZEN_5,
+        (Core::Zen5, true) => &ZEN_5_AT_512,
         (Core::IceLake | Core::GoldenCove, false) => &INTEL,
         (Core::IceLake | Core::Zen3, true) => &ICE_LAKE_AT_512,
         (Core::GoldenCove, true) => &GOLDEN_COVE_AT_512,
@@ -157,6 +159,39 @@ const ZEN_4_AT_512: Table = Table {
     shuffle_across: Price::of(Shuffler, 4.0),
     masked_store_lane: 0.0,
     ..ZEN_3
+};
+
+/// Up to 256 bits. No vector instruction takes less than two cycles.
+const ZEN_5: Table = Table {
+    rates: Rates { instructions: 8.0, scalar: 6.0, loads: 4.0, vector_stores: 2.0, ..ZEN_3.rates },
+    window: 160.0,
+    scalar_multiply: Price::of(Scalar, 3.0).and(Serial, 0.33),
+    simple: Price::of(Vector, 2.0),
+    shift: Price::of(Shuffler, 2.0),
+    select: Price::of(Multiplier, 2.0),
+    float_add: Price::of(Adder, 2.3),
+    float_extreme: Price::of(Multiplier, 2.0),
+    divide_latency: 10.0,
+    sqrt_latency: 15.0,
+    divided_bytes: 12.0,
+    shuffle: Price::of(Vector, 2.0),
+    shuffle_across: Price::of(Shuffler, 4.0),
+    shuffle_byte_pair: Price::of(Vector, 2.0).times(2.5),
+    move_lane: Price::of(Shuffler, 6.0).and(Serial, 1.0),
+    stored_lane: 0.75,
+    masked_store_lane: 0.0,
+    ..ZEN_3
+};
+
+/// Its pipes have 512 bits.
+const ZEN_5_AT_512: Table = Table {
+    rates: Rates { vector_stores: 1.0, ..ZEN_5.rates },
+    vector_registers: 32,
+    select: Price::of(Vector, 2.0).times(0.5),
+    long_multiply: Price::of(Multiplier, 3.0),
+    divided_bytes: 24.0,
+    least_divided_bytes: 64.0,
+    ..ZEN_5
 };
 
 /// Up to 256 bits. Two of its three vector ports multiply, add floats and shift, and one shuffles across
