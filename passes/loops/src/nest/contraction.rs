@@ -12,7 +12,7 @@
 //! The loops of the source may come in any order. Those that are not parallel keep theirs, so each
 //! element sees the same operations in the same order.
 
-use stripmine_analysis::{Affine, Effects, access};
+use stripmine_analysis::{Affine, Effects, Facts, access};
 use stripmine_ir::Scalar;
 use stripmine_ir::loops::{Block, Expr, For, Kernel, Place, Stmt, StmtKind, VarId, edit, walk};
 
@@ -120,10 +120,19 @@ impl<'a> Contraction<'a> {
         (0..self.band.axes.len()).filter(is_free).collect()
     }
 
+    fn inner_axes(&self) -> impl Iterator<Item = &Axis> {
+        self.sunk.iter().map(|&at| &self.band.axes[at]).chain(&self.nested)
+    }
+
     /// The variables of the inner loops, outermost first.
     pub fn inner_vars(&self) -> Vec<VarId> {
-        let sunk = self.sunk.iter().map(|&at| &self.band.axes[at]);
-        sunk.chain(&self.nested).map(|axis| axis.var).collect()
+        self.inner_axes().map(|axis| axis.var).collect()
+    }
+
+    /// Whether there is one inner loop, with fewer iterations than `count`.
+    pub fn has_few_terms(&self, facts: &Facts, count: i64) -> bool {
+        self.inner_axes().count() == 1
+            && self.inner_axes().all(|it| it.range.is_below(facts, count))
     }
 
     pub fn accumulators(&self) -> impl Iterator<Item = VarId> {

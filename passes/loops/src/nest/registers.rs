@@ -31,6 +31,9 @@ const LATENCY: f32 = 4.0;
 const STRIDED_OPERAND: f32 = 2.0;
 const STRIDED_RESULT: f32 = 0.2;
 
+/// Fewer updates of an accumulator do not repay storing it lane by lane.
+const FEW_TERMS: i64 = 16;
+
 /// What it costs for each accumulator that an operand comes from beyond the first cache.
 const STREAMED_OPERAND: f32 = 0.5;
 
@@ -159,7 +162,10 @@ impl Model<'_, '_, '_> {
         let results = stride::accesses(self.rewriter, &band.body);
         let is_strided =
             |it: &&Access| it.stores && it.stride(self.rewriter, column_var) != Stride::Unit;
-        cycles += STRIDED_RESULT * results.iter().filter(is_strided).count() as f32;
+        let strided = results.iter().filter(is_strided).count();
+        (strided == 0 || !self.contraction.has_few_terms(&self.rewriter.facts, FEW_TERMS))
+            .then_some(())?;
+        cycles += STRIDED_RESULT * strided as f32;
         cycles += match feed {
             Feed::Transposed(_) => STRIDED_OPERAND,
             Feed::Streamed => STREAMED_OPERAND,

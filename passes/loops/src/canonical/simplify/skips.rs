@@ -66,7 +66,12 @@ pub fn visit_all(
 /// The `i` of `i < n` or `i + 1 < n`, if it cannot wrap by stepping over the limit.
 fn limited_counter(facts: &Facts, limit: &Expr, effects: &Effects) -> Option<VarId> {
     let ExprKind::Compare(CmpOp::Lt, moving, end) = &limit.kind else { return None };
-    let moving = walk::uncast(moving);
+    let mut moving = &**moving;
+    while let ExprKind::Cast(narrow) = &moving.kind
+        && moving.ty.holds_all(narrow.ty)
+    {
+        moving = narrow;
+    }
     let counter = match &moving.kind {
         ExprKind::Binary(BinOp::Add, a, b) if b.as_int()? >= 0 => a.as_var()?,
         _ => moving.as_var()?,

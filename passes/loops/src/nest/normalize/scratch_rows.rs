@@ -87,8 +87,11 @@ fn without_copy(rewriter: &mut Rewriter, stmt: &Stmt, row: ArrayId) -> Option<St
     let stays = !source.can_fail()
         && effects.is_invariant(source)
         && !effects.arrays_written.contains(&row);
-    let only_reads =
-        walk::references(rest).iter().all(|it| it.0.array != row || it.0.is_in_bounds());
+    // The copy may use a subscript many times, or not at all.
+    let can_copy = |index: &Expr| !index.can_fail() && !walk::arrays_read(index).contains(&row);
+    let only_reads = walk::references(rest)
+        .iter()
+        .all(|it| it.0.array != row || (it.0.is_in_bounds() && it.0.indices().all(can_copy)));
     (fills && stays && only_reads && !walk::arrays_read(source).contains(&row)).then_some(())?;
 
     let mut body = rest.to_vec();

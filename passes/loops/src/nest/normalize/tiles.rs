@@ -7,8 +7,8 @@
 //! ```
 
 use stripmine_analysis::{Affine, Facts, magnitude, range};
-use stripmine_ir::loops::{Block, Expr, ExprKind, For, Stmt, StmtKind, build, walk};
-use stripmine_ir::{BinOp, CmpOp, Scalar};
+use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, build, walk};
+use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
 use super::{is_tileable, tidied};
 use crate::nest::band::{self, Axis, Band};
@@ -19,6 +19,8 @@ use crate::rewriter::Rewriter;
 /// A loop over tiles, merged with the one within them.
 struct Merged {
     nest: Stmt,
+    /// The origin of the loop within the tiles.
+    within: Span,
     /// The loops that lay between the two.
     passed: usize,
     /// What must hold of a size that is known only at run time.
@@ -27,8 +29,15 @@ struct Merged {
 
 pub fn merge(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (mut nest, mut depth, mut conditions) = (stmt.clone(), 0usize, Vec::new());
-    let mut origins = Vec::new();
-    while let Some(merged) = merge_outermost(rewriter, &nest) {
+    let (mut origins, mut grown, mut entered) = (Vec::new(), Vec::new(), Vec::new());
+    // A loop that has taken in its tiles has left its place, so it lies within no others.
+    while let Some(merged) =
+        merge_outermost(rewriter, &nest).filter(|it| !grown.contains(&it.within))
+    {
+        grown.push(merged.within);
+        // The loops that move out of an empty one would go round for nothing.
+        let tiles = nest.as_for().filter(|_| merged.passed > 0);
+        entered.extend(tiles.map(|it| Expr::compare(CmpOp::Lt, it.start.clone(), it.end.clone())));
         // The loops that have changed places, counted from the outside of the new nest.
         let moved = if merged.passed == 0 { 0 } else { merged.passed + 1 };
         depth = depth.saturating_sub(1).max(moved);
@@ -50,7 +59,11 @@ pub fn merge(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     for origin in origins {
         rewriter.remark(origin, "normalize", "merged with the loop within its tiles".to_owned());
     }
-    Some(vec![nest])
+    entered.retain(|it| rewriter.facts.decide(it) != Some(true));
+    Some(vec![match entered.into_iter().reduce(Expr::and) {
+        Some(condition) => build::if_then(condition, vec![nest], stmt.span),
+        None => nest,
+    }])
 }
 
 fn merge_outermost(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Merged> {
@@ -81,17 +94,24 @@ fn merge_with(rewriter: &mut Rewriter, chain: &[&Stmt]) -> Option<Merged> {
     (band::runs_to_its_end(rewriter.kernel, points) && !walk::any_stmt(&points.body, &allocates))
         .then_some(())?;
     let step = rewriter.facts.exact(&tiles.step);
-    let mut inside = rewriter.facts.clone();
-    chain[..chain.len() - 1].iter().for_each(|it| _ = inside.enter(it, 0));
-    let (shift, scale) = shift(&inside, tiles, points)?;
+    let [inside, without_tiles] = [&chain[..chain.len() - 1], between].map(|loops| {
+        let mut facts = rewriter.facts.clone();
+        loops.iter().for_each(|it| _ = facts.enter(it, 0));
+        facts
+    });
+    let added = shift(rewriter.kernel, tiles, points)?;
+    let scale = added.checked_add(inside.exact(&points.start).coefficient(tiles.var))?;
+    (1..1 << 12).contains(&scale).then_some(())?;
+    let shift = Affine::var(tiles.var) * added;
 
     // In terms of `position = point + shift`, a tile runs from `scale × tile` for `scale × step`.
     let Axis { range, step: 1, .. } = Axis::of(&inside, within, &[])? else { return None };
     let [first] = &range.starts[..] else { return None };
     let start = first.clone() + &shift;
     let (own, offset) = start.split(tiles.var)?;
-    rewriter.facts.is_stable_form(&offset).then_some(())?;
-    let full = start + &(step.clone() * scale);
+    let is_skewed = between.iter().filter_map(|it| it.as_for()).any(|it| offset.reads_var(it.var));
+    (!is_skewed && rewriter.facts.is_stable_form(&offset)).then_some(())?;
+    let full = start.checked_add_scaled(&step, scale)?;
     let mut ends: Vec<Affine> = range.ends.iter().map(|end| end.clone() + &shift).collect();
     ends.remove(ends.iter().position(|end| *end == full)?);
     (own == scale && !ends.iter().any(|end| end.reads_var(tiles.var))).then_some(())?;
@@ -99,15 +119,16 @@ fn merge_with(rewriter: &mut Rewriter, chain: &[&Stmt]) -> Option<Merged> {
     let is_positive = Expr::compare(CmpOp::Gt, tiles.step.clone(), Expr::int(0));
     let is_positive = (rewriter.facts.decide(&is_positive) != Some(true)).then_some(is_positive);
     is_positive.iter().all(|it| magnitude::reads_only_inputs(rewriter.kernel, it)).then_some(())?;
-    let at = |facts: &Facts, tile: &Expr| facts.exact(tile) * scale + &offset;
-    let [first, last] = [&tiles.start, &tiles.end].map(|bound| at(&rewriter.facts, bound));
+    let at =
+        |facts: &Facts, tile: &Expr| offset.clone().checked_add_scaled(&facts.exact(tile), scale);
+    let (first, last) = (at(&rewriter.facts, &tiles.start)?, at(&rewriter.facts, &tiles.end)?);
     [&first, &last, &step]
         .into_iter()
         .chain(&ends)
         .all(|it| rewriter.ensure_cannot_wrap(it))
         .then_some(())?;
-    if !ends.iter().any(|end| inside.proves(&(last.clone() - end))) {
-        ends.push(at(&rewriter.facts, &range::stop(&rewriter.facts, tiles)));
+    if !ends.iter().any(|end| without_tiles.proves(&(last.clone() - end))) {
+        ends.push(at(&rewriter.facts, &range::stop(&rewriter.facts, tiles))?);
     }
 
     let kernel = &mut *rewriter.kernel;
@@ -129,14 +150,13 @@ fn merge_with(rewriter: &mut Rewriter, chain: &[&Stmt]) -> Option<Merged> {
     };
     let nest = between.iter().rev().try_fold(merged, around)?;
     let nest = if walk::has_loops(nest.blocks().next()?) { tidied(rewriter, nest)? } else { nest };
-    Some(Merged { nest, passed: between.len(), is_positive })
+    Some(Merged { nest, within: within.span, passed: between.len(), is_positive })
 }
 
-/// What the body adds to the variable of `points`, wherever it reads either variable, and how far the
-/// sum moves for each step of the tiles' variable.
-fn shift(facts: &Facts, tiles: &For, points: &For) -> Option<(Affine, i64)> {
-    let mut inside = facts.clone();
-    inside.enter_loop(points);
+/// How many times the body adds the variable of `tiles` to that of `points`, wherever it reads either.
+fn shift(kernel: &Kernel, tiles: &For, points: &For) -> Option<i64> {
+    // Merging changes the ranges of both, so nothing may be simplified by those.
+    let facts = Facts::new(kernel);
     let mut ratio = None;
     let mut is_consistent = true;
     let mut check = |form: &Affine| {
@@ -147,11 +167,9 @@ fn shift(facts: &Facts, tiles: &For, points: &For) -> Option<(Affine, i64)> {
         }
     };
     walk::walk_stmts(&points.body, &mut |stmt| {
-        stmt.for_each_expr(|expr| sums(&inside, expr, &mut check))
+        stmt.for_each_expr(|expr| sums(&facts, expr, &mut check))
     });
-    let added = ratio.flatten().filter(|_| is_consistent)?;
-    let scale = added.checked_add(facts.exact(&points.start).coefficient(tiles.var))?;
-    (1..1 << 12).contains(&scale).then(|| (Affine::var(tiles.var) * added, scale))
+    ratio.flatten().filter(|_| is_consistent)
 }
 
 /// Visits the largest sums of `i64`s in `expr`, and those within their terms.

@@ -5,7 +5,7 @@
 //! run only where such bounds are near the arrays, and the nest runs as written for other calls.
 
 use stripmine_analysis::{Affine, Effects, Term};
-use stripmine_ir::loops::{Block, Expr, ExprKind, MAX_EXTENT, VarId, build, walk};
+use stripmine_ir::loops::{Block, Expr, MAX_EXTENT, VarId, build};
 use stripmine_ir::{CmpOp, Span};
 
 use super::Schedule;
@@ -16,9 +16,6 @@ use crate::rewriter::Rewriter;
 
 /// How far a bound may lie beyond twice the extents of the arrays.
 const SLACK: i64 = 1024;
-
-/// A loop of up to this many empty iterations is soon over.
-const NEAR_CONSTANT: u64 = 1 << 16;
 
 /// The tests that no tile of `schedule` is far from the arrays, unless the source goes there too.
 pub fn is_near(rewriter: &Rewriter, model: &Model, schedule: &Schedule) -> Vec<Expr> {
@@ -43,8 +40,8 @@ pub fn cannot_wrap(rewriter: &Rewriter, model: &Model) -> Vec<Expr> {
 }
 
 /// `block`, which has the loops of `schedule`, for the calls that reach them in the source. A loop
-/// that has moved out of an empty one would go round for nothing, and a bound that is no extent of an
-/// array may be far too large for that.
+/// that has moved out of an empty one would go round for nothing, and even an empty array may have a
+/// huge extent.
 pub fn unless_empty(
     rewriter: &Rewriter,
     model: &Model,
@@ -52,38 +49,16 @@ pub fn unless_empty(
     block: Block,
 ) -> Block {
     let (axes, outer) = (&model.statements[0].axes, &loops(schedule));
-    let (kernel, facts) = (&*rewriter.kernel, &rewriter.facts);
-    let extents = kernel.array_params().flat_map(|array| &kernel.arrays[array].shape);
-    let mut near: Vec<VarId> = extents.filter_map(|it| walk::uncast(it).as_var()).collect();
-    // A loop variable is as near as its own bounds.
-    for around in facts.loops() {
-        let mut bounds = [&around.first, &around.limit].into_iter();
-        let is_bounded = bounds.all(|it| it.as_ref().is_some_and(|it| is_short(it, &near)));
-        near.extend(is_bounded.then_some(around.var));
-    }
-    for axis in axes {
-        near.extend(axis.range.forms().all(|it| is_short(it, &near)).then_some(axis.var));
-    }
     let has_moved = |depth: usize| (0..outer[depth]).any(|at| !outer[..depth].contains(&at));
     let moved = (0..outer.len()).filter(|&depth| has_moved(depth)).map(|depth| outer[depth]);
-    let loose = moved.filter(|&at| !near.contains(&axes[at].var)).max();
-    let passed = &axes[..loose.unwrap_or(0)];
+    let passed = &axes[..moved.max().unwrap_or(0)];
     let vars: Vec<VarId> = passed.iter().map(|axis| axis.var).collect();
     let forms = domain::shadow(band::constraints(passed), &vars).unwrap_or_default();
-    let open = forms.iter().filter(|form| !facts.proves(form));
+    let open = forms.iter().filter(|form| !rewriter.facts.proves(form));
     match open.map(Affine::is_not_negative).reduce(Expr::and) {
         Some(condition) => vec![build::if_then(condition, block, Span::default())],
         None => block,
     }
-}
-
-/// Whether `bound` is made of these variables and of small constants.
-fn is_short(bound: &Affine, near: &[VarId]) -> bool {
-    !bound.to_expr().any(&mut |part| match part.kind {
-        ExprKind::Var(var) => !near.contains(&var),
-        ExprKind::Load(_) => true,
-        _ => part.as_int().is_some_and(|it| it.unsigned_abs() > NEAR_CONSTANT),
-    })
 }
 
 /// The loops of the source that come first in `schedule`, unless a test has passed.
