@@ -77,15 +77,19 @@ pub(super) fn ignore_dependences(kernel: &mut Kernel, nest: &NestEstimate) -> Op
     (!loops.is_empty()).then_some(Change::Ivdep(loops))
 }
 
-/// Whether the loop at `origin` carries a dependence that a promise could set aside.
+/// Whether the loop at `origin` carries a dependence that a promise could set aside, and no run of the
+/// kernel shows that promise to be false whatever the data.
 fn has_assumed_dependence(kernel: &Kernel, origin: Span) -> bool {
     let kernel = &*counted_as_usual(kernel);
     let (facts, query) = (Facts::with_modest_parameters(kernel), Query::default());
     walk::any_stmt(&kernel.body, &|stmt| {
         let graph = || DependenceGraph::new(kernel, &facts, std::slice::from_ref(stmt), &query);
-        stmt.is_loop()
-            && stmt.span == origin
-            && graph().is_ok_and(|it| it.dependences().any(|it| it.level == 1 && !it.proven))
+        let can_promise = |graph: DependenceGraph| {
+            let assumed = || graph.dependences().filter(|it| it.level == 1 && !it.proven);
+            let mut witnesses = assumed().filter_map(|it| graph.witness(it));
+            assumed().next().is_some() && !witnesses.any(|it| it.is_traced && !it.needs_data)
+        };
+        stmt.is_loop() && stmt.span == origin && graph().is_ok_and(can_promise)
     })
 }
 
