@@ -128,7 +128,8 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         (Or, _) if constant.bits() == ty.scalar.mask() => Some(y),
         (Sub, amount) => Some(b.binary_with(Add, x, -amount)),
         (Mul, -1) if !ty.is_vector() => Some(b.unary(UnOp::Neg, x)),
-        (Shl, _) => moved_field(b, x, y),
+        (Shl, _) => moved_field(b, x, y).or_else(|| shifted_twice(b, op, x, y)),
+        (Shr, _) => shifted_twice(b, op, x, y),
         (Add | Mul | And | Or | Xor, _) => {
             let &Op::Binary(inner_op, inner, first) = b.op(x) else { return None };
             let both = op.eval(b.as_const(first).filter(|_| inner_op == op)?, constant)?;
@@ -150,6 +151,16 @@ fn rotation(b: &mut Builder, high: Val, low: Val) -> Option<Val> {
     let is_rotation = x == same && (1..bits).contains(&counts[0]) && counts[1] == bits - counts[0];
     (is_rotation && !ty.is_vector() && matches!(ty.scalar, Scalar::U32 | Scalar::U64))
         .then(|| b.binary(BinOp::Rotr, x, down))
+}
+
+/// Two shifts in one direction as one.
+fn shifted_twice(b: &mut Builder, op: BinOp, shifted: Val, second: Val) -> Option<Val> {
+    let &Op::Binary(first_op, x, first) = b.op(shifted) else { return None };
+    let total = b.as_const(first)?.bits().checked_add(b.as_const(second)?.bits())?;
+    (first_op == op && total < b.ty(x).scalar.bits().into()).then(|| {
+        let count = b.integer(b.ty(second), total.into());
+        b.binary(op, x, count)
+    })
 }
 
 /// `(x >> down & mask) << up` with one shift instead of two.

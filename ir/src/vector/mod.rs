@@ -7,6 +7,7 @@
 
 mod builder;
 mod dead_code;
+mod dominators;
 mod fold;
 mod function;
 pub mod interpret;
@@ -18,6 +19,7 @@ mod types;
 pub mod verify;
 
 pub use builder::Builder;
+pub use dominators::Dominators;
 pub use function::{
     Backend, Block, BlockId, Convention, Edge, FuncId, Function, Inst, Module, SlotId, TableId,
     Terminator, Val,

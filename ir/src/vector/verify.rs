@@ -8,7 +8,9 @@
 //! - the abstract form has no operation of the legal form alone, and the legal form has only what
 //!   [`InstructionSet::has`] accepts.
 
-use super::{Address, BlockId, Callee, Function, Module, Op, Terminator, Type, Val, print};
+use super::{
+    Address, BlockId, Callee, Dominators, Function, Module, Op, Terminator, Type, Val, print,
+};
 use crate::Scalar::{self, Bool, I16, I32, I64, U8, U16, U64};
 use crate::target::{InstructionSet, Target};
 use crate::{Arena, BinOp, Id};
@@ -26,41 +28,6 @@ struct Verifier<'a> {
     module: &'a Module,
     function: &'a Function,
     set: Option<InstructionSet>,
-}
-
-/// Blocks by their positions in the order, which puts each after its dominator.
-struct Dominators {
-    positions: Arena<BlockId, Option<usize>>,
-    parents: Vec<Option<usize>>,
-}
-
-impl Dominators {
-    fn new(function: &Function) -> Dominators {
-        let mut positions = function.blocks.side_table(None);
-        for (position, &block) in function.order.iter().enumerate() {
-            positions[block] = Some(position);
-        }
-        let mut tree = Dominators { positions, parents: vec![None; function.order.len()] };
-        for (from, &block) in function.order.iter().enumerate() {
-            for edge in function.blocks[block].terminator.edges() {
-                if let Some(to) = tree.positions[edge.target].filter(|&to| to > from) {
-                    tree.parents[to] = Some(tree.meet(from, tree.parents[to].unwrap_or(from)));
-                }
-            }
-        }
-        tree
-    }
-
-    fn meet(&self, mut a: usize, mut b: usize) -> usize {
-        while a != b {
-            (a, b) = (a.min(b), self.parents[a.max(b)].unwrap_or(0));
-        }
-        a
-    }
-
-    fn dominates(&self, a: usize, b: usize) -> bool {
-        self.meet(a, b) == a
-    }
 }
 
 fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), String> {

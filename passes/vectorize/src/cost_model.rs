@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use stripmine_analysis::{Assumptions, Options};
 use stripmine_codegen::legalize::{FORWARDING_STALL, cost, straight_cost};
 use stripmine_ir::BinOp;
-use stripmine_ir::loops::walk::{has_loops, size, walk_places};
+use stripmine_ir::loops::walk::{has_loops, reads_only, size, walk_places};
 use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
 
 use crate::legality::Legal;
@@ -353,6 +353,16 @@ impl Chooser<'_> {
         (is_plain, is_in_place)
     }
 
+    /// Whether the next run of the loop may store to the same elements.
+    fn comes_back(&self, body: &LaneBody) -> bool {
+        let mut moves_on = false;
+        walk_places(&body.stmts, &mut |place, store| {
+            let is_fixed = |index| reads_only(index, |var| var == self.source.var);
+            moves_on |= store && !place.indices().all(is_fixed);
+        });
+        !self.is_nested || !moves_on
+    }
+
     /// An overlapping or a masked step takes any remainder at once. But a load cannot take its data from
     /// either kind of store until that reaches the cache, which hurts a short update in place that is
     /// called again and again. And without mask registers, masked stores are slow.
@@ -360,7 +370,7 @@ impl Chooser<'_> {
         let target = &self.options.target;
         let (is_plain, is_in_place) = self.access_pattern(body);
         let has_loops = has_loops(&body.stmts);
-        let stalls = is_in_place && !self.is_nested && !has_loops;
+        let stalls = is_in_place && !has_loops && self.comes_back(body);
         let can_mask = is_plain
             && body.exit.is_none()
             && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }));

@@ -1,5 +1,6 @@
 //! What selection needs to know about a function before it starts: its loops, and who uses what.
 
+use rustc_hash::FxHashSet;
 use stripmine_ir::Arena;
 use stripmine_ir::vector::{BlockId, Function, Op, Terminator, Val};
 
@@ -40,13 +41,21 @@ pub struct BlockFacts {
     pub preheader: Option<BlockId>,
     /// For a header, about how many vector registers the loop needs for other things than constants.
     pub pressure: u32,
+    /// About how many integers the nest around the block carries or takes from outside.
+    pub integers_in_nest: u32,
 }
 
 impl Facts {
     pub fn new(function: &Function) -> Facts {
         let start = Point { block: function.order[0], position: 0, epoch: 0 };
         let value = ValueFacts { definition: start, uses: 0, original: None, last_use: 0 };
-        let block = BlockFacts { end: start, header: None, preheader: None, pressure: 0 };
+        let block = BlockFacts {
+            end: start,
+            header: None,
+            preheader: None,
+            pressure: 0,
+            integers_in_nest: 0,
+        };
         let mut facts = Facts {
             values: function.insts.side_table(value),
             blocks: function.blocks.side_table(block),
@@ -54,6 +63,7 @@ impl Facts {
         facts.number(function, start);
         facts.find_loops(function);
         facts.estimate_pressure(function);
+        facts.count_integers(function);
         facts
     }
 
@@ -121,6 +131,28 @@ impl Facts {
                     pending.extend(&predecessors[block]);
                 }
             }
+        }
+    }
+
+    fn count_integers(&mut self, function: &Function) {
+        let is_nested = |block: &BlockId| function.blocks[*block].depth > 0;
+        let nests = function.order.chunk_by(|a, b| is_nested(a) == is_nested(b));
+        for nest in nests.filter(|nest| is_nested(&nest[0])) {
+            let mut held: FxHashSet<Val> = FxHashSet::default();
+            for &block in nest.iter().filter(|&&block| !function.blocks[block].cold) {
+                if self.blocks[block].header == Some(block) {
+                    held.extend(&function.blocks[block].params);
+                }
+                function.for_each_use_in(block, |value| {
+                    let value = self.holder(value);
+                    held.extend(Some(value).filter(|_| self.loop_of(value).is_none()));
+                });
+            }
+            let is_integer = |&&value: &&Val| {
+                class_of(function.ty(value)) == GENERAL && function.constant(value).is_none()
+            };
+            let count = held.iter().filter(is_integer).count() as u32;
+            nest.iter().for_each(|&block| self.blocks[block].integers_in_nest = count);
         }
     }
 

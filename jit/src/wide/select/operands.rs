@@ -13,6 +13,9 @@ use crate::wide::pool::ConstantId;
 use crate::wide::x86::opcodes::{self as op, Arithmetic};
 use crate::wide::x86::{Base, tables};
 
+/// A nest that holds up to this many integers has registers for them all, and for its work.
+const ROOMY_NEST: u32 = 9;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Input {
     Value(Val),
@@ -121,7 +124,9 @@ impl Selector<'_> {
             let original = Operand::any_use(selector.reg(value));
             selector.define(op::MOV.sized(8).rm(original))
         };
-        let is_wanted = is_far && self.ty(value) == Type::I64;
+        let is_crowded =
+            preheader.is_some_and(|it| self.facts.blocks[it].integers_in_nest > ROOMY_NEST);
+        let is_wanted = is_far && is_crowded && self.ty(value) == Type::I64;
         let copy = is_wanted.then(|| self.hoist(value.into(), GENERAL, copy)).flatten();
         copy.unwrap_or_else(|| self.reg(value))
     }

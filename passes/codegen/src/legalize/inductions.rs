@@ -15,14 +15,19 @@ struct Loop<'a> {
     blocks: Vec<BlockId>,
 }
 
-/// Carries the counter in a vector too, where a loop of one block would broadcast it in each step.
+/// Carries the counter in a vector too, where a loop would broadcast it in each step.
 pub(super) fn carry_counters_in_vectors(function: &mut Function) {
+    let mut changed = false;
     for_each_loop(function, |mut own| {
-        if let [header] = own.blocks[..] {
-            let insts = own.function.blocks[header].insts.clone();
-            insts.into_iter().for_each(|inst| _ = own.carry_splat(inst));
+        let insts = own.blocks.iter().flat_map(|&block| &own.function.blocks[block].insts);
+        let insts: Vec<Val> = if own.has_one_path() { insts.copied().collect() } else { return };
+        for inst in insts {
+            changed |= own.carry_splat(inst).or_else(|| own.carry_lanes(inst)).is_some();
         }
     });
+    if changed {
+        function.remove_dead_code();
+    }
 }
 
 /// Carries pointers in place of a base and an index. An address of AArch64 has an index or an offset but
@@ -53,6 +58,14 @@ impl Loop<'_> {
         self.blocks[self.blocks.len() - 1]
     }
 
+    /// Whether each iteration that goes round runs all the blocks.
+    fn has_one_path(&self) -> bool {
+        self.blocks.iter().all(|&block| {
+            let edges = self.function.blocks[block].terminator.edges().iter();
+            edges.filter(|edge| self.blocks.contains(&edge.target)).count() == 1
+        })
+    }
+
     fn edge_from(&mut self, block: BlockId) -> &mut Edge {
         let (header, edges) = (self.header(), self.function.blocks[block].terminator.edges_mut());
         edges.iter_mut().find(|edge| edge.target == header).expect("it leads to the header")
@@ -76,6 +89,9 @@ impl Loop<'_> {
     fn carry(&mut self, param: Val, first: Val, step: Value) {
         let (ty, header, latch) = (self.function.ty(param), self.header(), self.latch());
         self.function.insts[param].op = Op::Param;
+        for &block in &self.blocks {
+            self.function.blocks[block].insts.retain(|&value| value != param);
+        }
         self.function.blocks[header].params.push(param);
         let step = self.function.append(self.preheader, Op::Const(step.cast(ty.scalar).bits()), ty);
         let next = self.function.append(latch, Op::Binary(BinOp::Add, param, step), ty);
@@ -97,10 +113,20 @@ impl Loop<'_> {
         if step.ty() != ty.scalar {
             first = self.function.append(self.preheader, Op::Cast(first), ty.scalar.into());
         }
-        let (first, header) =
-            (self.function.append(self.preheader, Op::Splat(first), ty), self.header());
-        self.function.blocks[header].insts.retain(|&value| value != splat);
+        let first = self.function.append(self.preheader, Op::Splat(first), ty);
         self.carry(splat, first, step);
+        Some(())
+    }
+
+    /// The same for the sum of such a parameter and the numbers of the lanes.
+    fn carry_lanes(&mut self, sum: Val) -> Option<()> {
+        let &Op::Binary(BinOp::Add, counter, offsets) = self.function.op(sum) else { return None };
+        let lanes @ Op::ConstLanes(_) = self.function.op(offsets).clone() else { return None };
+        let (ty, (first, step)) = (self.function.ty(sum), self.induction(counter)?);
+        let offsets = self.function.append(self.preheader, lanes, ty);
+        let first =
+            self.function.append(self.preheader, Op::Binary(BinOp::Add, first, offsets), ty);
+        self.carry(sum, first, step);
         Some(())
     }
 

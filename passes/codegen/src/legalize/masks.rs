@@ -1,6 +1,7 @@
 //! Masks: changing their width, testing them, and moving them to and from bits and numbers.
 
 use stripmine_ir::Scalar::{self, Bool, I8, I16, U8, U32, U64};
+use stripmine_ir::target::Resize;
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, UnOp, Value};
 
@@ -90,6 +91,18 @@ impl Emitter<'_> {
             let all: Vec<Val> = sources.iter().flat_map(|source| source.parts.clone()).collect();
             let parts = pattern.chunks(step as usize).map(|run| all[(run[0] / step) as usize]);
             return Vector::new(ty, parts.collect());
+        }
+        // A mask register is cut by a shift.
+        if let Some(Resize::Piece(index)) = Resize::of(sources.len(), sources[0].ty.lanes, pattern)
+            && self.set.has_mask_registers()
+            && ty.is_vector()
+            && ty.lanes < step
+        {
+            let piece = self.recut(&sources[0], ty.lanes).parts[index as usize];
+            return Vector::new(
+                ty,
+                [self.resize(piece, self.register(ty).lanes)].into_iter().collect(),
+            );
         }
         self.as_data(sources, |e, data| e.shuffle(data, pattern))
     }

@@ -33,6 +33,22 @@ impl Emitter<'_> {
                 self.permute(&[pieces], |k| if k < x.ty.lanes { k * ratio } else { Op::ANY_LANE });
             return Vector::new(x.ty.with_scalar(to), [low].into_iter().collect());
         }
+        // AVX-512 picks the low halves of two registers with one instruction.
+        let (whole, halves) = (self.standard(x), self.register(x.ty.with_scalar(to)));
+        if ratio == 2
+            && whole.parts.len() > 1
+            && self.set.has_mask_registers()
+            && self.set.has_lookup(halves)
+        {
+            let low_halves = |pair: &[Val]| {
+                let pair = [pair[0], pair[1]].map(|part| self.bitcast(part, to));
+                self.permute(&pair, |k| 2 * k)
+            };
+            return Vector::new(
+                x.ty.with_scalar(to),
+                whole.parts.chunks(2).map(low_halves).collect(),
+            );
+        }
         let packed = match [to.signed(), to.unsigned()].into_iter().find(|&ty| range.fits(ty)) {
             Some(roomy) => self.pack(x, roomy, Excess::Saturates),
             None => self.pack(x, to.unsigned(), Excess::Wraps),

@@ -1,30 +1,70 @@
-//! Removes the checks that value ranges decide, and joins the blocks that always run together.
+//! Removes the checks that cannot fail, and joins the blocks that always run together.
 
 use rustc_hash::FxHashMap;
-use stripmine_ir::CmpOp;
 use stripmine_ir::vector::{BlockId, Function, Op, Terminator, Val};
 
-use crate::ranges::{Range, Ranges, union};
+use super::inequalities::{Inequality, Prover};
 
-pub(super) fn simplify(function: &mut Function) {
-    decide_checks(function);
+/// Lowering has decided all that it could, but did not know yet what a loop carries. In a binary search, a
+/// heap or a hash table with `slot = (slot + 1) & 255`, no subscript needs a check.
+pub(super) fn simplify(function: &mut Function, bounds: &[(BlockId, Inequality)]) {
+    let is_in_loop = |&at: &usize| {
+        let block = &function.blocks[function.order[at]];
+        block.depth > 0 && !block.cold
+    };
+    let looping = (0..function.order.len()).filter(is_in_loop);
+    let mut checks: Vec<_> = looping.clone().filter_map(|at| check(function, at)).collect();
+    let mut divisions: Vec<_> = looping.flat_map(|at| signed_divisions(function, at)).collect();
+    if !checks.is_empty() || !divisions.is_empty() {
+        let mut prover = Prover::new(function, bounds);
+        checks.retain(|&(at, fails)| prover.decides(fails, false, at));
+        divisions.retain(|&(at, _, operands)| operands.iter().all(|&it| prover.is_natural(it, at)));
+        divisions.into_iter().for_each(|(at, division, _)| divide_unsigned(function, at, division));
+        for (at, _) in checks {
+            let terminator = &mut function.blocks[function.order[at]].terminator;
+            *terminator = Terminator::Jump(terminator.edges()[1].clone());
+        }
+        remove_unreached(function);
+    }
     join_blocks(function);
 }
 
-/// Lowering has decided all that it could, but did not know yet what a loop carries. In a hash table
-/// with `slot = (slot + 1) & 255`, no subscript needs a check.
-fn decide_checks(function: &mut Function) {
-    let checks: Vec<_> = function.order.iter().filter_map(|&it| check(function, it)).collect();
-    if checks.is_empty() {
-        return;
-    }
-    let ranges = ranges_with_parameters(function);
-    for (block, index, limit) in checks {
-        let terminator = &mut function.blocks[block].terminator.clone();
-        if ranges.of(function, index).1 < limit {
-            function.blocks[block].terminator = Terminator::Jump(terminator.edges()[1].clone());
+/// The condition of `if condition { fail }` at the end of the block at a position.
+fn check(function: &Function, at: usize) -> Option<(usize, Val)> {
+    match &function.blocks[function.order[at]].terminator {
+        Terminator::Branch(fails, [failure, _]) if function.blocks[failure.target].cold => {
+            Some((at, *fails))
         }
+        _ => None,
     }
+}
+
+/// Those of scalars in the block at a position, each with its operands.
+fn signed_divisions(
+    function: &Function,
+    at: usize,
+) -> impl Iterator<Item = (usize, Val, [Val; 2])> {
+    function.blocks[function.order[at]].insts.iter().filter_map(move |&value| {
+        let (&Op::Binary(op, x, y), ty) = (function.op(value), function.ty(value)) else {
+            return None;
+        };
+        let is_signed = op.divides_integers(ty.scalar) && ty.scalar.is_signed();
+        (is_signed && !ty.is_vector()).then_some((at, value, [x, y]))
+    })
+}
+
+/// Rounding towards zero takes more instructions, unless the types say that nothing is negative.
+fn divide_unsigned(function: &mut Function, at: usize, division: Val) {
+    let Op::Binary(op, x, y) = *function.op(division) else { return };
+    let (block, ty) = (function.order[at], function.ty(division).scalar.unsigned().into());
+    let insts = &mut function.blocks[block].insts;
+    let later = insts.split_off(insts.iter().position(|&it| it == division).expect("it is there"));
+    let [x, y] = [x, y].map(|operand| function.append(block, Op::Cast(operand), ty));
+    function.insts[division].op = Op::Cast(function.append(block, Op::Binary(op, x, y), ty));
+    function.blocks[block].insts.extend(later);
+}
+
+fn remove_unreached(function: &mut Function) {
     let mut is_reached = function.blocks.side_table(false);
     is_reached[function.order[0]] = true;
     function.order.retain(|&block| {
@@ -32,41 +72,6 @@ fn decide_checks(function: &mut Function) {
         edges.for_each(|edge| is_reached[edge.target] |= is_reached[block]);
         is_reached[block]
     });
-}
-
-/// The parts of `if index >= limit { fail }` at the end of a block in a loop.
-fn check(function: &Function, id: BlockId) -> Option<(BlockId, Val, i128)> {
-    let block = &function.blocks[id];
-    let Terminator::Branch(condition, [failure, _]) = &block.terminator else { return None };
-    let &Op::Compare(CmpOp::Ge, index, limit) = function.op(*condition) else { return None };
-    let limit = function.constant(limit).filter(|limit| limit.ty().is_integer())?.as_i128();
-    (block.depth > 0 && function.blocks[failure.target].cold).then_some((id, index, limit))
-}
-
-/// A parameter lies in the union of its arguments. Those that come round a loop are judged as if
-/// nothing were known of any parameter, so one sweep is enough.
-fn ranges_with_parameters(function: &Function) -> Ranges {
-    let (rough, mut ranges) = (Ranges::default(), Ranges::default());
-    for (position, sources) in function.predecessors().into_iter().enumerate().skip(1) {
-        let block = function.order[position];
-        for (at, &param) in function.blocks[block].params.iter().enumerate() {
-            let ty = function.ty(param);
-            if ty.is_vector() || !ty.scalar.is_integer() {
-                continue;
-            }
-            let mut all: Option<Range> = None;
-            for &source in &sources {
-                let known = if source < position { &ranges } else { &rough };
-                let edges = function.blocks[function.order[source]].terminator.edges();
-                for edge in edges.iter().filter(|edge| edge.target == block) {
-                    let range = known.of(function, edge.args[at]);
-                    all = Some(all.map_or(range, |all| union(all, range)));
-                }
-            }
-            all.into_iter().for_each(|all| ranges.assume(function, param, all));
-        }
-    }
-    ranges
 }
 
 /// Appends a block to the one before it, if that jumps to it and nothing else does.

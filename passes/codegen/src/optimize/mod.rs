@@ -9,6 +9,7 @@ mod branches;
 mod checks;
 mod gathers;
 mod hoist;
+mod inequalities;
 mod loads;
 mod reassociate;
 mod reductions;
@@ -23,6 +24,7 @@ use stripmine_ir::target::Target;
 use stripmine_ir::vector::{BlockId, Function, Val};
 
 pub use self::aliases::Aliases;
+pub use self::inequalities::Inequality;
 
 /// What lowering knows, and the vector IR does not say.
 #[derive(Default)]
@@ -30,6 +32,8 @@ pub struct Hints {
     /// The loads that may run before their innermost loop: they cannot trap there, and the loop does not
     /// change what they read.
     pub speculable: FxHashSet<Val>,
+    /// What the bounds of a loop say of its variable, from this block on.
+    pub bounds: Vec<(BlockId, Inequality)>,
     /// The blocks in which straight-line vectorizing may start.
     pub packable: FxHashSet<BlockId>,
     /// The source expression of a scalar. The copies that unrolling makes of one are likely lanes.
@@ -43,7 +47,7 @@ pub fn optimize(
     hints: &Hints,
     target: &Target,
 ) -> FxHashMap<Span, u32> {
-    branches::simplify(function);
+    branches::simplify(function, &hints.bounds);
     stores::merge(function, aliases);
     hoist::hoist(function, aliases, &hints.speculable);
     checks::run_first(function);

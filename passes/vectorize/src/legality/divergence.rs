@@ -4,7 +4,8 @@
 //! not also around its declaration. A `for` loop with varying bounds becomes a `while` loop.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId};
+use stripmine_ir::loops::walk::reads_only;
+use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId, walk_stmts};
 
 use super::Legality;
 use super::jumps::as_while;
@@ -40,6 +41,7 @@ impl Legality<'_> {
         let Divergence { body, has_divergent_loop, .. } = divergence;
         body.blocks_mut().zip(blocks).for_each(|(place, block)| *place = block);
         body.dead_on_exit.extend(dead_on_exit(&body.stmts));
+        body.unmerged.extend(skipped_only_on_exit(body));
         has_divergent_loop
     }
 }
@@ -108,6 +110,33 @@ fn dead_on_exit(block: &[Stmt]) -> FxHashSet<VarId> {
         }
     }
     dead
+}
+
+/// The variables that are dead on exit, and whose assignments a lane skips only when it leaves the loop.
+fn skipped_only_on_exit(body: &LaneBody) -> Vec<VarId> {
+    let mut vars = Vec::new();
+    walk_stmts(&body.stmts, &mut |stmt| {
+        let StmtKind::While(own) = &stmt.kind else { return };
+        let (mut assigned, mut rest) = (Vec::new(), Some(&own.body));
+        while let Some(block) = rest.take() {
+            for stmt in block {
+                match &stmt.kind {
+                    StmtKind::Assign(var, _) => assigned.push(*var),
+                    StmtKind::If { condition, then, .. }
+                        if reads_only(condition, |var| body.leaving.contains(&var)) =>
+                    {
+                        rest = Some(then)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let has_all = |var: &VarId| {
+            assigned.iter().filter(|&it| it == var).count() == count_assignments(&own.body, *var)
+        };
+        vars.extend(assigned.iter().filter(|var| body.dead_on_exit.contains(var) && has_all(var)));
+    });
+    vars
 }
 
 /// The one loop that `stmt` is or has under its conditions, if that is a `while` loop.

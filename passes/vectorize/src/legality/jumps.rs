@@ -50,8 +50,8 @@ fn unify(block: &mut Block, own: Label, stays: &impl Fn(&Stmt) -> bool) {
 
 /// Replaces every jump but the `break` out of `own` by a flag.
 pub(super) fn into_flags(kernel: &mut Kernel, body: &mut LaneBody, own: Label) {
-    let (stmts, counters) = (std::mem::take(&mut body.stmts), &mut body.dead_on_exit);
-    body.stmts = Flags { kernel, own, counters, flags: Vec::new() }.iteration(stmts, own).0;
+    let stmts = std::mem::take(&mut body.stmts);
+    body.stmts = Flags { kernel, own, body, flags: Vec::new() }.iteration(stmts, own).0;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +63,7 @@ enum Jump {
 struct Flags<'k> {
     kernel: &'k mut Kernel,
     own: Label,
-    counters: &'k mut FxHashSet<VarId>,
+    body: &'k mut LaneBody,
     flags: Vec<(Jump, VarId)>,
 }
 
@@ -118,9 +118,12 @@ impl Flags<'_> {
         let (rewritten, mut raised) = self.iteration(std::mem::take(body), label);
         *body = rewritten;
         if let Some(running) = self.none_of(&raised) {
+            self.body.leaving.extend(&raised);
             self.settle(Jump::Break(label), &mut raised, block);
             let mut while_loop = match stmt.kind {
-                StmtKind::For(for_loop) => as_while(self.kernel, *for_loop, block, self.counters),
+                StmtKind::For(for_loop) => {
+                    as_while(self.kernel, *for_loop, block, &mut self.body.dead_on_exit)
+                }
                 StmtKind::While(while_loop) => *while_loop,
                 _ => unreachable!("it is a loop"),
             };

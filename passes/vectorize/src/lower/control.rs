@@ -170,6 +170,16 @@ impl Lowerer<'_> {
         rounds: Rounds,
     ) -> (Join, Vec<Val>) {
         self.known.forget_loads(|_| true);
+        self.start_reading_loop(vars, extra, rounds)
+    }
+
+    /// The same for a loop that stores nothing, in which all that has been loaded stays true.
+    pub(super) fn start_reading_loop(
+        &mut self,
+        vars: Vec<VarId>,
+        extra: &[Val],
+        rounds: Rounds,
+    ) -> (Join, Vec<Val>) {
         let initial = self.join_arguments(&vars, extra);
         let header = Join { block: self.b.start_loop(&initial), vars };
         self.emitted.rounds.push((header.block, self.exits.last().map(|exit| exit.label), rounds));

@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_analysis::Assumptions;
-use stripmine_codegen::optimize::{Aliases, Hints, optimize};
+use stripmine_codegen::optimize::{Aliases, Hints, Inequality, optimize};
 use stripmine_ir::Span;
-use stripmine_ir::loops::ArrayId;
+use stripmine_ir::loops::{ArrayId, For};
 use stripmine_ir::vector::{Function, Op, Type, Val};
 
+use super::loops::Trips;
 use super::{Emitted, Lowerer};
 
 #[derive(Default)]
@@ -46,6 +47,17 @@ impl Lowerer<'_> {
     pub(super) fn note_origin(&mut self, value: Val, origin: Span) {
         if self.job.plans.packs && !self.notes.in_long_vector_loop {
             self.notes.hints.origins.entry(value).or_insert(origin);
+        }
+    }
+
+    /// Notes that the loop has `count` iterations from `counter` on, from the current block on.
+    pub(super) fn note_bounds(&mut self, source: &For, trips: Trips, counter: Val, count: u32) {
+        let step = self.b.as_const(trips.step).map(|step| step.as_i128().abs());
+        let (Some(block), Some(step)) = (self.b.current(), step) else { return };
+        let to_end = step * i128::from(count - 1) + i128::from(!source.inclusive);
+        for (from, gap, to) in [(trips.bounds[0], 0, counter), (counter, to_end, trips.bounds[1])] {
+            let (low, high) = if source.counts_down() { (to, from) } else { (from, to) };
+            self.notes.hints.bounds.push((block, Inequality { low, gap, high }));
         }
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Trips {
     pub count: Val,
     /// Holds the variable in every iteration.
     pub range: Range,
+    /// The start and the end that the source gives the whole loop.
+    pub bounds: [Val; 2],
 }
 
 impl Lowerer<'_> {
@@ -81,7 +83,7 @@ impl Lowerer<'_> {
             true => self.b.binary_with(BinOp::Add, end, direction * (1 - excluded)),
             false => self.advanced(start, count, step),
         };
-        Trips { start, step, stop, count, range }
+        Trips { start, step, stop, count, range, bounds: [start, end] }
     }
 
     /// The whole steps in an unsigned `distance`.
@@ -160,6 +162,7 @@ impl Lowerer<'_> {
             self.assume_stride(counter, trips.start, step.as_i64().wrapping_mul(copies.into()));
         }
         self.assume_range(counter, trips.range);
+        self.note_bounds(for_loop, trips, counter, copies);
         let counter = self.iterations(for_loop, counter, trips.step, copies);
         let back = self.edge_to(&header, &[counter]);
         self.close_loop(self.test_for_more(trips), counter, trips.stop, back);

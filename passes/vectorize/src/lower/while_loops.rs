@@ -9,7 +9,7 @@
 //! ```
 
 use stripmine_ir::Span;
-use stripmine_ir::loops::walk::{conjuncts, opposite};
+use stripmine_ir::loops::walk::{any_stmt, conjuncts, opposite};
 use stripmine_ir::loops::{Expr, Stmt, StmtKind, While};
 
 use super::control::{Join, assigned_in};
@@ -63,7 +63,13 @@ impl Lowerer<'_> {
         self.emitted.scalar_loop(origin, 1, self.group.is_some());
         let vars = assigned_in([&while_loop.body[..]]);
         let after = self.enter_label(while_loop.label, vars.clone());
-        let (header, _) = self.start_loop(vars, &[], Rounds::UNKNOWN);
+        let writes = |stmt: &Stmt| {
+            matches!(stmt.kind, StmtKind::Store(..) | StmtKind::Alloc { .. } | StmtKind::Call(..))
+        };
+        let (header, _) = match any_stmt(&while_loop.body, &writes) {
+            true => self.start_loop(vars, &[], Rounds::UNKNOWN),
+            false => self.start_reading_loop(vars, &[], Rounds::UNKNOWN),
+        };
         let mut exits = Vec::new();
         for (test, target) in tests {
             let failed = self.b.new_block(&[]);

@@ -143,7 +143,10 @@ pub struct LaneBody {
     pub varying: FxHashSet<VarId>,
     /// Variables that nothing reads in a lane that has left the inner loop that assigns them.
     pub dead_on_exit: FxHashSet<VarId>,
-    /// Variables with one assignment, that nothing depends on in a lane which has not made it. They need
+    /// The flags that stand for jumps out of inner loops. They are clear in each lane that is still going
+    /// round, and nothing more of such a loop runs in a lane that has set one.
+    pub leaving: FxHashSet<VarId>,
+    /// Variables that nothing depends on in a lane which has skipped an assignment to them. They need
     /// no `select` where arms join.
     pub unmerged: FxHashSet<VarId>,
     /// The variables that outlive an iteration. One that another reads comes before it.
@@ -327,6 +330,7 @@ impl LaneBody {
             narrow_counter: false,
             varying: FxHashSet::default(),
             dead_on_exit: FxHashSet::default(),
+            leaving: FxHashSet::default(),
             unmerged: FxHashSet::default(),
             carried: Vec::new(),
             position: None,

@@ -48,7 +48,10 @@ fn verify_plan(kernel: &Kernel, plan: &VectorPlan) -> Result<(), String> {
     walk_stmts(&body.stmts, &mut |stmt| {
         if let StmtKind::Let(var, value) | StmtKind::Assign(var, value) = &stmt.kind {
             uniform.extend((body.varies(value) && !body.varying.contains(var)).then_some(*var));
-            if assigns(stmt, *var) && body.unmerged.contains(var) {
+            if assigns(stmt, *var)
+                && body.unmerged.contains(var)
+                && !body.dead_on_exit.contains(var)
+            {
                 if assigned.contains(var) { &mut merged } else { &mut assigned }.push(*var);
             }
         }

@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Address, BlockId, Builder, Edge, Function, Op, Type, Val};
-use stripmine_ir::{Arena, CmpOp, Scalar};
+use stripmine_ir::{Arena, BinOp, CmpOp, Scalar};
 
 use crate::legalize::{FORWARDING_STALL, cost, legalize};
-use crate::optimize::aliases::distance;
+use crate::optimize::aliases::{address, distance};
 
 /// How often a loop is taken to go round.
 const ROUNDS: f32 = 16.0;
@@ -40,21 +40,51 @@ fn stalls(function: &Function, block: BlockId) -> usize {
     let stores = (0..).zip(insts).filter(|(_, it)| matches!(function.op(**it), Op::Store { .. }));
     let stores: Vec<(usize, &Val)> = stores.collect();
     let stalls = |&(at, &load): &(usize, &Val)| {
-        let is_in_the_way =
-            |&(stored_at, &store): &(usize, &Val)| match distance(function, load, store) {
-                Some(gap) if gap < bytes(load) && -gap < bytes(store) => {
-                    stored_at < at && (gap > 0 || gap + bytes(store) < bytes(load))
-                }
-                Some(gap) if function.blocks[block].depth > 0 && gap.abs() <= RECENT_BYTES => {
-                    gap % bytes(load) != 0 || bytes(store) < bytes(load)
-                }
-                _ => false,
-            };
+        let is_in_the_way = |&(stored_at, &store): &(usize, &Val)| {
+            let Some(gap) = distance(function, load, store) else { return false };
+            let overlaps = |gap: i64| gap < bytes(load) && -gap < bytes(store);
+            let lacks_some = |gap: i64| gap > 0 || gap + bytes(store) < bytes(load);
+            match address(function, load).and_then(|it| stride(function, block, it)) {
+                _ if overlaps(gap) => stored_at < at && lacks_some(gap),
+                _ if function.blocks[block].depth == 0 || gap.abs() > RECENT_BYTES => false,
+                Some(stride) if stride != 0 => (1..=RECENT_BYTES / stride.abs() + 1)
+                    .map(|rounds| gap - rounds * stride)
+                    .any(|gap| overlaps(gap) && lacks_some(gap)),
+                _ => gap % bytes(load) != 0 || bytes(store) < bytes(load),
+            }
+        };
         matches!(function.op(load), Op::Load { .. })
             && function.ty(load).is_vector()
             && stores.iter().any(is_in_the_way)
     };
     (0..).zip(insts).filter(stalls).count()
+}
+
+/// The bytes by which `address` moves in each iteration of a loop of one block, if that is a constant.
+fn stride(function: &Function, block: BlockId, address: Address) -> Option<i64> {
+    let (index, scale) = address.index.unwrap_or((address.base, 0));
+    let [base, index] = [address.base, index].map(|it| step(function, block, it, 4));
+    Some((i32::try_from(base?).ok()?, i32::try_from(index?).ok()?))
+        .map(|(base, index)| i64::from(base) + i64::from(index) * i64::from(scale))
+}
+
+fn step(function: &Function, block: BlockId, value: Val, depth: u32) -> Option<i64> {
+    let own = &function.blocks[block];
+    let back = own.terminator.edges().iter().find(|edge| edge.target == block)?;
+    let (of, number) = (
+        |operand| step(function, block, operand, depth.checked_sub(1)?),
+        |operand| function.constant(operand).map(|it| it.as_i64()),
+    );
+    if let Some(at) = own.params.iter().position(|&param| param == value) {
+        let &Op::Binary(BinOp::Add, old, more) = function.op(back.args[at]) else { return None };
+        return number(more).filter(|_| old == value);
+    }
+    match *function.op(value) {
+        _ if !own.insts.contains(&value) || is_constant(function.op(value)) => Some(0),
+        Op::Binary(BinOp::Add, x, y) => of(x)?.checked_add(of(y)?),
+        Op::Binary(BinOp::Mul, x, y) => of(x)?.checked_mul(number(y)?),
+        _ => None,
+    }
 }
 
 /// A function that runs `id` in a loop. Its inputs come from memory, and its results go there.

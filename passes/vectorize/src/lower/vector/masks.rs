@@ -1,7 +1,8 @@
 //! Control flow that differs between the lanes.
 
-use stripmine_ir::loops::{Stmt, StmtKind, VarId, While, walk_exprs, walk_stmts};
-use stripmine_ir::vector::{Op, Type, Val};
+use stripmine_ir::loops::walk::conjuncts;
+use stripmine_ir::loops::{Expr, Stmt, StmtKind, VarId, While, walk_exprs, walk_stmts};
+use stripmine_ir::vector::{BlockId, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use crate::lower::control::assigned_in;
@@ -181,22 +182,48 @@ impl Lowerer<'_> {
         let rounds = Rounds { pace: Pace::Ragged, ..Rounds::UNKNOWN };
         let (header, running) = self.start_loop(vars.clone(), &[entering], rounds);
         self.emitted.rounds.last_mut().expect("it was just started").1 = Some(while_loop.label);
-        let condition = self.with_mask(running[0], |this| this.expr(&while_loop.condition));
-        let condition = self.vector(&condition);
-        let running = self.b.binary(BinOp::And, running[0], condition);
-        let (finished, after) = (self.no_lane(running), self.b.new_block(&[]));
-        self.b.exit_if(finished, after);
-        let before = self.shapes(&vars);
+        let (before, after) = (self.shapes(&vars), self.b.new_block(&[]));
+        let body = self.group().body;
+        let is_flag = |var: &VarId| body.leaving.contains(var) && body.varying.contains(var);
+        let clear = Shape::Uniform(self.b.constant(false, 1));
+        self.vars.extend(vars.iter().filter(|var| is_flag(var)).map(|&var| (var, clear.clone())));
+
+        let running = self.while_any_lane(&while_loop.condition, running[0], after);
         self.with_mask(running, |this| this.block(&while_loop.body));
-        let dead = &self.group().body.dead_on_exit;
-        self.keep_elsewhere(
-            running,
-            vars.iter().zip(&before).filter(|(var, _)| !dead.contains(var)),
-        );
-        self.jump_to(&header, &[running]);
+        let mut staying = running;
+        for (&var, earlier) in vars.iter().zip(&before) {
+            if is_flag(&var) {
+                let (flag, earlier) = (self.vector_var(var), self.vector(earlier));
+                let (leaves, stays) = (self.b.binary(BinOp::And, running, flag), self.not(flag));
+                staying = self.b.binary(BinOp::And, staying, stays);
+                self.vars.insert(var, Shape::Varying(self.b.binary(BinOp::Or, earlier, leaves)));
+            } else if !body.dead_on_exit.contains(&var) {
+                self.keep_elsewhere(running, [(&var, earlier)].into_iter());
+            }
+        }
+        self.jump_to(&header, &[staying]);
         self.b.end_loop();
         self.b.start(after);
         self.set_shapes(&vars, &before);
+    }
+
+    /// Gives the `running` lanes in which `condition` holds, and leaves for `after` if there are none.
+    fn while_any_lane(&mut self, condition: &Expr, mut running: Val, after: BlockId) -> Val {
+        for part in conjuncts(condition) {
+            match self.with_mask(running, |this| this.expr(&part)) {
+                Shape::Uniform(holds) => {
+                    let fails = self.not(holds);
+                    self.b.exit_if(fails, after);
+                }
+                varying => {
+                    let holds = self.vector(&varying);
+                    running = self.b.binary(BinOp::And, running, holds);
+                }
+            }
+        }
+        let finished = self.no_lane(running);
+        self.b.exit_if(finished, after);
+        running
     }
 
     /// A `break` in a look ahead: gives the group up if any lane gets here.

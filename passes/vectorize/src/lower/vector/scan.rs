@@ -15,7 +15,7 @@
 
 use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Op, Type, Val};
-use stripmine_ir::{BinOp, CmpOp, UnOp, Value};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 
 use crate::lower::{Lowerer, Shape};
 use crate::plan::{Scan, ScanStep};
@@ -28,7 +28,7 @@ const BLOCK_BYTES: u32 = 16;
 struct Effect {
     /// The result for a neutral input.
     value: Val,
-    /// How much of the input survives: a factor, or zero for all of it and all ones for none.
+    /// How much of the input survives: a factor, a mask, or zero for all of it and all ones for none.
     survives: Option<Val>,
 }
 
@@ -102,6 +102,9 @@ impl Lowerer<'_> {
         };
         match step {
             ScanStep::Replace | ScanStep::Fold(_) => None,
+            ScanStep::Segmented { keeps, .. } if self.shifts_registers(ty.scalar) => {
+                Some(self.vector_var(keeps))
+            }
             ScanStep::Segmented { keeps, .. } => Some(as_mask(self, keeps)),
             ScanStep::Linear { factor } => Some(self.vector_var(factor)),
         }
@@ -116,6 +119,12 @@ impl Lowerer<'_> {
         if let ScanStep::Replace = step {
             *state = own.value;
             return shifted(self, own.value);
+        }
+        if let (ScanStep::Segmented { op, .. }, Some(keeps)) = (step, own.survives)
+            && self.shifts_registers(ty.scalar)
+        {
+            let ends = self.scan_under_masks(op, own.value, keeps, neutral, state);
+            return shifted(self, ends);
         }
         let prefix = self.prefix(step, own, neutral);
         let input = Effect { value: before, survives: None };
@@ -135,6 +144,40 @@ impl Lowerer<'_> {
         }
     }
 
+    /// The variable after each lane of a segmented scan. Which lanes reach back how far is worked out in
+    /// the bits of a scalar, so a step is one shift and one masked operation.
+    fn scan_under_masks(
+        &mut self,
+        op: Option<BinOp>,
+        mut values: Val,
+        keeps: Val,
+        neutral: Val,
+        state: &mut Val,
+    ) -> Val {
+        let (lanes, mask_type) = (self.b.ty(values).lanes, self.b.ty(keeps));
+        let after = |this: &mut Self, earlier: Val, values: Val, reaches: Val| {
+            let mask = this.b.emit(Op::MaskFromBits(reaches), mask_type);
+            let joined = op.map_or(earlier, |op| this.b.binary(op, earlier, values));
+            this.b.select(mask, joined, values)
+        };
+        let nothing = self.b.splat(neutral, lanes);
+        let mut reaches = self.b.emit(Op::MaskToBits(keeps), Scalar::U64.into());
+        for distance in (0..lanes.ilog2()).map(|power| 1 << power) {
+            let earlier =
+                self.b.shuffle(&[nothing, values], lanes - distance..2 * lanes - distance);
+            values = after(self, earlier, values, reaches);
+            let further = self.b.binary_with(BinOp::Shl, reaches, distance);
+            let further = self.b.binary_with(BinOp::Or, further, (1i64 << distance) - 1);
+            reaches = self.b.binary(BinOp::And, reaches, further);
+        }
+        let ends = after(self, *state, values, reaches);
+        let last = self.b.shuffle(&[values], (0..lanes).map(|_| lanes - 1));
+        let last_reaches = self.b.binary_with(BinOp::Shr, reaches, lanes - 1);
+        let in_all_lanes = self.b.unary(UnOp::Neg, last_reaches);
+        *state = after(self, *state, last, in_all_lanes);
+        ends
+    }
+
     /// For each lane, the effect of all lanes up to and including it.
     fn prefix(&mut self, step: ScanStep, mut effects: Effect, neutral: Val) -> Effect {
         let ty = self.b.ty(effects.value);
@@ -144,7 +187,7 @@ impl Lowerer<'_> {
             self.identity(op, ty)
         });
         let nothing = Effect { value: self.b.splat(neutral, ty.lanes), survives: all_survives };
-        let block = BLOCK_BYTES / ty.scalar.bytes();
+        let block = self.block_lanes(ty);
         for distance in (0..ty.lanes.ilog2()).map(|power| 1 << power) {
             let source = |lane: u32| match distance < block {
                 true => (lane % block >= distance).then(|| lane - distance),
@@ -171,11 +214,24 @@ impl Lowerer<'_> {
         effects
     }
 
+    /// Whether one instruction shifts a whole register by any number of such lanes, and under a mask.
+    fn shifts_registers(&self, lane: Scalar) -> bool {
+        self.job.target.has_mask_registers() && lane.bytes() >= 4
+    }
+
+    /// The lanes within which a shift is cheap.
+    fn block_lanes(&self, ty: Type) -> u32 {
+        match self.shifts_registers(ty.scalar) {
+            true => ty.lanes,
+            false => ty.lanes.min(BLOCK_BYTES / ty.scalar.bytes()),
+        }
+    }
+
     /// The lanes in a block, and `vector` with each block full of its last lane. Whole blocks then move
     /// more cheaply than single lanes would.
     fn block_ends(&mut self, vector: Val) -> (u32, Val) {
         let ty = self.b.ty(vector);
-        let block = ty.lanes.min(BLOCK_BYTES / ty.scalar.bytes());
+        let block = self.block_lanes(ty);
         (block, self.b.shuffle(&[vector], (0..ty.lanes).map(|lane| lane | (block - 1))))
     }
 

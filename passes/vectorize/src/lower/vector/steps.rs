@@ -68,6 +68,7 @@ impl<'a> Lowerer<'a> {
             let (join, values) = self.start_loop(Vec::new(), &states.values(counter), rounds);
             (header, counter) = (Some(join), states.set_values(&values));
             self.assume_stride(counter, from.counter, stride);
+            self.note_bounds(this.source, this.trips, counter, stage.lanes);
         }
         let types: Vec<Type> =
             states.values(counter).iter().map(|&value| self.b.ty(value)).collect();
