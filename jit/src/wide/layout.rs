@@ -16,6 +16,8 @@ struct Piece {
     jumps: Vec<Jump>,
     /// The last piece of the innermost loop that starts here.
     loop_end: Option<usize>,
+    /// The same for a loop that has others in it.
+    nest_end: Option<usize>,
     offset: usize,
 }
 
@@ -55,18 +57,19 @@ fn destinations(function: &Function, bodies: &[Range<usize>]) -> Vec<usize> {
     destinations
 }
 
-/// The usual path comes first, then edges that would interrupt it, then the cold blocks. The moves on the
+/// The usual path comes first, then the edges and the exits of loops that would interrupt it, then the cold blocks. The moves on the
 /// way round a loop go just before its header, so that an iteration takes one jump and not two.
 fn order(function: &Function, destinations: &[usize]) -> Vec<usize> {
     let (mut next_usual, mut has_moves) = (usize::MAX, vec![false; destinations.len()]);
-    let mut ranked = Vec::with_capacity(destinations.len());
+    let (mut ranked, is_exit) = (Vec::with_capacity(destinations.len()), exits(function));
     for (index, block) in function.blocks.iter().enumerate().rev() {
         if destinations[index] != index {
             continue;
         }
         let target = block.is_edge.then(|| destinations[block.successors[0].index()]);
-        let interrupts = target.is_some_and(|target| target > index && target != next_usual);
-        if !block.cold && !block.is_edge {
+        let interrupts =
+            is_exit[index] || target.is_some_and(|target| target > index && target != next_usual);
+        if !block.cold && !block.is_edge && !is_exit[index] {
             next_usual = index;
         }
         let header = target.filter(|&target| target < index && !block.cold);
@@ -76,6 +79,22 @@ fn order(function: &Function, destinations: &[usize]) -> Vec<usize> {
     }
     ranked.sort_unstable();
     ranked.into_iter().map(|(.., index)| index).collect()
+}
+
+/// For each block, whether it lies amid a loop, and is all of an arm that leaves it.
+fn exits(function: &Function) -> Vec<bool> {
+    let (mut is_exit, mut open) = (vec![false; function.blocks.len()], Vec::new());
+    for (index, block) in function.blocks.iter().enumerate().rev().filter(|it| !it.1.cold) {
+        open.retain(|&(header, _)| header <= index);
+        let targets = block.successors.iter().map(|it| it.index());
+        open.extend(targets.clone().filter(|&it| it <= index).map(|header| (header, index)));
+        if let (Some(&(_, latch)), [from]) = (open.last(), &block.predecessors[..]) {
+            is_exit[index] = function.blocks[from.index()].successors.len() == 2
+                && targets.len() < 2
+                && targets.clone().all(|target| target > latch);
+        }
+    }
+    is_exit
 }
 
 fn pieces(
@@ -117,14 +136,19 @@ fn pieces(
             bodies: [bodies[index].clone(), 0..0],
             jumps,
             loop_end: None,
+            nest_end: None,
             offset: 0,
         });
         for header in (0..block.successors.len()).map(destination) {
             let start = Some(positions[header]);
             let loops = header <= index || function.blocks[header].is_edge;
-            if loops && !block.cold && start >= latest_header && start <= Some(position) {
-                pieces[positions[header]].loop_end = Some(position);
-                latest_header = start;
+            if loops && !block.cold && start <= Some(position) {
+                let first = &mut pieces[positions[header]];
+                if start >= latest_header {
+                    (first.loop_end, latest_header) = (Some(position), start);
+                } else {
+                    first.nest_end = Some(position);
+                }
             }
         }
     }
@@ -169,14 +193,20 @@ impl Piece {
 
 /// Instructions are fetched a cache line at a time, so a loop moves to the start of one if it then
 /// covers fewer. A long loop gains too little to pay for the padding.
+///
+/// The padding for the first loop in a nest goes before the nest, where it runs only once.
 fn assign_offsets(pieces: &mut [Piece]) {
-    let mut offset = 0;
+    let (mut offset, mut nest) = (0, None);
     for position in 0..pieces.len() {
+        let is_open = |&start: &usize| pieces[start].nest_end >= Some(position);
+        nest = nest.filter(is_open).or(Some(position).filter(is_open));
         if let Some(end) = pieces[position].loop_end {
             let length: usize = pieces[position..=end].iter().map(Piece::length).sum();
-            let lines = length.div_ceil(CACHE_LINE);
+            let (lines, first) = (length.div_ceil(CACHE_LINE), nest.take().unwrap_or(position));
             if lines <= 4 && (offset % CACHE_LINE + length).div_ceil(CACHE_LINE) > lines {
-                offset = usize::next_multiple_of(offset, CACHE_LINE);
+                let padding = CACHE_LINE - offset % CACHE_LINE;
+                pieces[first..position].iter_mut().for_each(|piece| piece.offset += padding);
+                offset += padding;
             }
         }
         pieces[position].offset = offset;
