@@ -115,6 +115,9 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
     {
         return Some(whole);
     }
+    if let Some(count) = removed_multiples(b, op, x, y) {
+        return Some(b.binary_with(And, x, (1i128 << count) - 1));
+    }
     if matches!(op, Or | Xor | Add)
         && let Some(rotated) = rotation(b, x, y).or_else(|| rotation(b, y, x))
     {
@@ -137,6 +140,20 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         }
         _ => None,
     }
+}
+
+/// The `k` of `x - (x >> k << k)`, or of `x + (x >> k) * -(1 << k)`.
+fn removed_multiples(b: &Builder, op: BinOp, x: Val, y: Val) -> Option<u64> {
+    let &Op::Binary(scaling, quotient, by) = b.op(y) else { return None };
+    let &Op::Binary(BinOp::Shr, same, count) = b.op(quotient) else { return None };
+    let (count, by, ty) = (b.as_const(count)?.bits(), b.as_const(by)?, b.ty(x).scalar);
+    let undoes = match (op, scaling) {
+        _ if same != x || count >= ty.bits().into() => false,
+        (BinOp::Sub, BinOp::Shl) => by.bits() == count,
+        (BinOp::Add, BinOp::Mul) => by == Value::integer(ty, -(1 << count)),
+        _ => false,
+    };
+    undoes.then_some(count)
 }
 
 /// `x << count` joined with `x >> (bits - count)`, for the scalars that every target can rotate.

@@ -27,6 +27,8 @@ const SHORT_STEP: f32 = 6.0;
 /// Favours code in the order of memory where the busiest port is the same, as it is shorter.
 const FEWER_INSTRUCTIONS: f32 = 0.95;
 const MOST_UNROLL: u32 = 8;
+/// The more lanes wait for the last of them, the more of them are idle.
+const MOST_RAGGED_UNROLL: u32 = 2;
 /// The iterations that repay a vector loop with some twenty cycles of work at its ends.
 const SLOW_START: u32 = 16;
 /// A vector that takes more cycles than this hides the cost of a store that splits a cache line.
@@ -54,6 +56,9 @@ pub(super) struct Price {
     pub latency: f32,
     /// Whether that step branches on data.
     pub has_branches: bool,
+    pub spills: bool,
+    /// Whether its lanes wait for the last of them.
+    pub is_ragged: bool,
     pub registers: u32,
     /// Whether straight-line vectorizing has packed some of it.
     pub is_packed: bool,
@@ -97,6 +102,7 @@ pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &St
         if cycles * frequency > hottest {
             (hottest, price.throughput, price.latency) =
                 (cycles * frequency, cost.throughput, cost.latency);
+            (price.spills, price.is_ragged) = (cost.spills, matches!(rounds.pace, Pace::Ragged));
             price.has_branches = cost.cycles > cost.throughput.max(cost.latency);
         }
     }
@@ -177,9 +183,9 @@ impl Chooser<'_> {
                 break;
             }
             let unrolled = price_of((lanes, regroups), unroll);
-            let spills = unrolled.registers > self.options.target.vector_registers();
             let in_long_run = |price: Price| price.cycles - price.per_chunk;
-            if in_long_run(unrolled) <= in_long_run(best) * if spills { 0.5 } else { 1.02 } {
+            if in_long_run(unrolled) <= in_long_run(best) * if unrolled.spills { 0.5 } else { 1.02 }
+            {
                 best = unrolled;
                 break;
             }
@@ -245,7 +251,8 @@ impl Chooser<'_> {
                 // One test then serves for the masked stores of two vectors.
                 let shares_test = price.has_branches && price.throughput < 2.0 * SHORT_STEP;
                 let least = if shares_test { 2 } else { 1 };
-                to_hide_latency.max(to_lengthen).clamp(least, MOST_UNROLL).next_power_of_two()
+                let most = if price.is_ragged { MOST_RAGGED_UNROLL } else { MOST_UNROLL };
+                to_hide_latency.max(to_lengthen).clamp(least, most).next_power_of_two()
             }
         }
     }

@@ -4,7 +4,7 @@
 //! to put the lanes in order. That last shuffle is put off here. Operations on single lanes do not
 //! care, so it moves past them, and it often cancels: the one after separating the parts of complex
 //! numbers undoes the one before joining them, a widening undoes a narrowing, and a reversed load a
-//! reversed store. On NEON, only a reversal is put off.
+//! reversed store. On NEON and AVX-512, only a reversal is put off.
 
 use std::rc::Rc;
 
@@ -25,7 +25,7 @@ impl Rebuilder<'_> {
         if let Some(field) = self.converted_field(op, ty.scalar) {
             return Some(field);
         }
-        if self.e.set != InstructionSet::Avx2 && !self.e.set.is_neon() {
+        if !self.e.set.is_wide() && !self.e.set.is_neon() {
             return self.translate(value);
         }
         if let Some(joined) = self.join_out_of_order(op) {
@@ -37,10 +37,10 @@ impl Rebuilder<'_> {
         self.ignores_order = false;
 
         let may_end_in_shuffle = match *op {
-            Op::Shuffle(_, ref pattern) if self.e.set.is_neon() => {
+            Op::Shuffle(_, ref pattern) if self.e.set != InstructionSet::Avx2 => {
                 ty.scalar != Bool && pattern.iter().copied().eq((0..ty.lanes).rev())
             }
-            _ if self.e.set.is_neon() => false,
+            _ if self.e.set != InstructionSet::Avx2 => false,
             Op::Cast(x) | Op::SaturatingCast(x) => self.source.ty(x).scalar != Bool,
             Op::Shuffle(..) => ty.scalar != Bool,
             _ => false,
@@ -128,13 +128,17 @@ impl Rebuilder<'_> {
             self.orders.get(x) == Some(&order)
                 || matches!(self.source.op(*x), Op::Const(_) | Op::Splat(_))
         };
-        if ty.scalar == Bool || !sources.iter().all(alike) || pattern.contains(&Op::ANY_LANE) {
+        if !sources.iter().all(alike) || pattern.contains(&Op::ANY_LANE) {
             return None;
         }
         let held_at = |&lane: &u32| lane / ty.lanes * ty.lanes + order[(lane % ty.lanes) as usize];
         let actual: Vec<u32> = pattern.iter().map(held_at).collect();
         let sources: Vec<Vector> = sources.iter().map(|&x| self.as_held(x).clone()).collect();
         match sources[..] {
+            [ref only] if ty.scalar == Bool => {
+                actual.iter().copied().eq(0..ty.lanes).then(|| only.clone())
+            }
+            _ if ty.scalar == Bool => None,
             [ref only] => {
                 let in_place =
                     (0..).zip(&actual).all(|(k, lane)| lane % only.step == k % only.step);
@@ -148,6 +152,9 @@ impl Rebuilder<'_> {
     pub fn as_made(&mut self, value: Val) -> Vector {
         let held = self.as_held(value).clone();
         match self.orders.get(&value).filter(|_| !self.ignores_order) {
+            Some(order) if self.source.ty(value).scalar == Bool => {
+                self.e.shuffle_masks(&[held], order)
+            }
             Some(order) => self.e.shuffle(&[held], order),
             None => held,
         }

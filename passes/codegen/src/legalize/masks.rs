@@ -235,8 +235,9 @@ impl Emitter<'_> {
             one = self.reinterpret(&one, I8);
         }
         let bits = self.mask_to_bits(&one);
-        // A constant of 32 bits fits into the instruction.
-        let bits = if one.ty.lanes <= 32 { self.b.cast(bits, U32) } else { bits };
+        // A constant of 32 bits fits into the instruction, and a mask register has a test of its own.
+        let is_tested = self.set.has_mask_registers() && one.ty.lanes >= 8;
+        let bits = if one.ty.lanes <= 32 && !is_tested { self.b.cast(bits, U32) } else { bits };
         let none_found = if seeks_set { 0 } else { low_bits(one.ty.lanes) };
         self.compare_with(if op == BinOp::Or { CmpOp::Ne } else { CmpOp::Eq }, bits, none_found)
     }

@@ -23,6 +23,10 @@ const SOMETIMES: f32 = 0.5;
 const ANY_LANE: f32 = 0.8;
 /// The fraction of the cycles in which the busiest port of a loop really works, as `bench/explain.py` finds.
 const PORT_OCCUPANCY: f32 = 0.9;
+/// So many values can be spilled off the chains that a loop carries.
+const HARMLESS_SPILLS: u32 = 2;
+/// Those that can govern an instruction.
+const MASK_REGISTERS: u32 = 7;
 const LINE_BYTES: f32 = 64.0;
 /// From a store to a load of the same place.
 pub const FORWARDING: f32 = 6.0;
@@ -44,6 +48,9 @@ pub struct LoopCost {
     /// The most values that are needed at once, apart from constants.
     pub vector_registers: u32,
     pub scalar_registers: u32,
+    /// Whether the vectors or the masks that it computes outnumber their registers. Its invariants only
+    /// become operands in memory.
+    pub spills: bool,
     pub bottleneck: Bottleneck,
 }
 
@@ -198,7 +205,7 @@ impl<'a> Loop<'a> {
     fn cost(&self, extra: &Usage) -> LoopCost {
         let (mut usage, branches) = self.usage();
         usage.add(extra, 1.0);
-        let [scalars, vectors] = self.pressure();
+        let [scalars, vectors, masks] = self.pressure();
         self.add_spills(&mut usage, scalars, false);
         self.add_spills(&mut usage, vectors, true);
         let ((throughput, busiest), (mut latency, longest)) =
@@ -208,7 +215,8 @@ impl<'a> Loop<'a> {
             .params
             .iter()
             .any(|&param| self.function.ty(param).is_vector());
-        if carries_vectors && vectors.varying > self.core.vector_registers {
+        let is_crowded = vectors.varying > self.core.vector_registers + HARMLESS_SPILLS;
+        if carries_vectors && is_crowded {
             latency += 2.0 * FORWARDING;
         }
         let in_flight = 1.0 + self.core.window / usage.instructions.max(1.0);
@@ -226,6 +234,7 @@ impl<'a> Loop<'a> {
             cycles: throughput.max(latency) + branches,
             throughput,
             latency,
+            spills: is_crowded || masks.varying > MASK_REGISTERS,
             vector_registers: vectors.invariant + vectors.varying,
             scalar_registers: scalars.invariant + scalars.varying,
         }
@@ -334,10 +343,13 @@ impl<'a> Loop<'a> {
         ((ends[3] - ends[1]) / 2.0, first.unwrap_or(0.0))
     }
 
-    /// For the scalar registers and for the vector ones, by a backward scan of the blocks in order.
-    fn pressure(&self) -> [Pressure; 2] {
+    /// For the registers of scalars, of vectors and of masks, by a backward scan of the blocks in order.
+    fn pressure(&self) -> [Pressure; 3] {
         let function = self.function;
-        let class = |value: Val| prices::register_class(function.ty(value)).map(usize::from);
+        let class = |value: Val| {
+            let ty = function.ty(value);
+            prices::register_class(ty).map(usize::from).or(ty.is_vector().then_some(2))
+        };
         // A change of type is no new value.
         let original = |mut value: Val| {
             while let (&Op::Bitcast(inner), true) =
@@ -352,7 +364,7 @@ impl<'a> Loop<'a> {
         for block in self.hot_blocks() {
             block.params.iter().chain(&block.insts).for_each(|&value| inside[value] = true);
         }
-        let (mut pressure, mut now) = ([Pressure::default(); 2], [0, 0]);
+        let (mut pressure, mut now) = ([Pressure::default(); 3], [0; 3]);
         let mut step = |defined: Option<Val>, used: &[Val]| {
             if let Some((value, class)) = defined.and_then(|value| Some((value, class(value)?))) {
                 now[class] -= u32::from(std::mem::take(&mut alive[value]));
