@@ -214,6 +214,11 @@ impl Expr {
         (parts[2].as_const() == Some(false.into())).then_some((&parts[0], &parts[1]))
     }
 
+    /// The bits that a shift by this moves, if it is a constant. A count is taken modulo the width.
+    pub fn as_shift_count(&self) -> Option<u32> {
+        self.as_const().map(|count| count.bits() as u32 % self.ty.bits())
+    }
+
     /// The two sides of an `||`.
     pub fn as_or(&self) -> Option<(&Expr, &Expr)> {
         let ExprKind::Select(parts) = &self.kind else { return None };

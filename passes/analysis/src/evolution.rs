@@ -201,7 +201,7 @@ impl<'a> ScalarEvolution<'a> {
     }
 
     fn open_sum(&mut self, value: ValueId, bits: u32) -> Option<Form<ValueId>> {
-        let ty = self.values().ty(value);
+        let ty = Some(self.values().ty(value)).filter(|ty| !ty.is_float())?;
         Some(match *self.values().def(value) {
             Def::Const(known) => Form::constant(known.as_i64()),
             Def::Cast(a, _) => {

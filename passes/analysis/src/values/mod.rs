@@ -135,7 +135,8 @@ impl Iteration<'_> {
         stored.chain(controls).chain(self.outputs.iter().copied()).chain([self.repeats])
     }
 
-    /// `value` as an expression of the loop variable and of invariants, which cannot fail.
+    /// `value` as an expression of the loop variable and of invariants, which cannot fail. It may load
+    /// a field of a record, which is invariant only if nothing overlaps that.
     pub fn in_terms_of_counter(&self, kernel: &Kernel, value: ValueId) -> Option<Expr> {
         let counter = &mut |part| match *self.values.def(part) {
             Def::Counter(label, var) if label == self.label => Some(kernel.read(var)),

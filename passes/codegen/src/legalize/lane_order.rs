@@ -128,7 +128,8 @@ impl Rebuilder<'_> {
             self.orders.get(x) == Some(&order)
                 || matches!(self.source.op(*x), Op::Const(_) | Op::Splat(_))
         };
-        if !sources.iter().all(alike) || pattern.contains(&Op::ANY_LANE) {
+        let joins_masks = ty.scalar == Bool && sources.len() > 1;
+        if joins_masks || !sources.iter().all(alike) || pattern.contains(&Op::ANY_LANE) {
             return None;
         }
         let held_at = |&lane: &u32| lane / ty.lanes * ty.lanes + order[(lane % ty.lanes) as usize];
@@ -138,7 +139,6 @@ impl Rebuilder<'_> {
             [ref only] if ty.scalar == Bool => {
                 actual.iter().copied().eq(0..ty.lanes).then(|| only.clone())
             }
-            _ if ty.scalar == Bool => None,
             [ref only] => {
                 let in_place =
                     (0..).zip(&actual).all(|(k, lane)| lane % only.step == k % only.step);

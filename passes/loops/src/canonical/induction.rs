@@ -38,7 +38,13 @@ fn close_all(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (mut block, mut latest, mut closed) = (Vec::new(), None, Vec::new());
     loop {
         let current = latest.as_ref().unwrap_or(stmt);
-        let forms = find(rewriter, current, &closed);
+        let mut forms = find(rewriter, current, &closed);
+        // A field of a record is an invariant only if no store reaches it.
+        let effects = Effects::of_stmt(rewriter.kernel, current);
+        forms.retain(|(_, ClosedForm::Linear(part) | ClosedForm::WrapAround(part))| {
+            let mut arrays = walk::arrays_read(part).into_iter();
+            arrays.all(|array| rewriter.ensure_unwritten(array, &effects).is_some())
+        });
         if forms.is_empty() {
             block.push(latest?);
             return Some(block);

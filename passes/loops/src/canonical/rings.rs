@@ -224,6 +224,7 @@ fn wrapped(
     let &Def::Compare(order, [a, b]) = evolution.values().def(goes_back) else { return None };
     let (order, side, limit) =
         if evolution.values().is_invariant(a) { (order.swapped(), b, a) } else { (order, a, b) };
+    evolution.values().ty(side).is_integer().then_some(())?;
     // The side is at most the length, which its type holds.
     let Widened { form, narrow } = evolution.widened(side);
     let offset =

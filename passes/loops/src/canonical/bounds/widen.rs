@@ -65,7 +65,7 @@ impl<'a> Widener<'a> {
             ExprKind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), a, b) => {
                 Some(Expr::binary(*op, self.modular(a), self.modular(b)))
             }
-            ExprKind::Binary(BinOp::Shl, a, b) if let Some(count @ 0..31) = b.as_int() => {
+            ExprKind::Binary(BinOp::Shl, a, b) if let Some(count @ 0..31) = b.as_shift_count() => {
                 Some(Expr::binary(BinOp::Mul, Expr::int(1 << count), self.modular(a)))
             }
             ExprKind::Select(parts) if self.domain.is_geometric(expr) => {
@@ -85,8 +85,8 @@ impl<'a> Widener<'a> {
             ExprKind::Binary(op @ (Div | Rem | FloorDiv | FloorRem | Min | Max), a, b) => {
                 Some(Expr::binary(*op, this.exact(a)?, this.exact(b)?))
             }
-            ExprKind::Binary(Shr, a, b) if let Some(count @ 0..31) = b.as_int() => {
-                Some(Expr::binary(Shr, this.exact(a)?, Expr::int(count)))
+            ExprKind::Binary(Shr, a, b) if let Some(count @ 0..31) = b.as_shift_count() => {
+                Some(Expr::binary(Shr, this.exact(a)?, Expr::int(count.into())))
             }
             ExprKind::Select(parts) => Some(Expr::select(
                 this.test(&parts[0]),

@@ -100,7 +100,9 @@ impl Division {
         let constant = second.as_int().filter(|n| (1..1 << 32).contains(n));
         let divisor = match op {
             BinOp::Div | BinOp::FloorDiv | BinOp::Rem | BinOp::FloorRem => constant,
-            BinOp::Shr => Some(1 << constant.filter(|&count| count < 31)?),
+            BinOp::Shr => {
+                Some(1 << second.as_shift_count().filter(|count| (1..31).contains(count))?)
+            }
             BinOp::And => Some(constant.filter(|mask| mask & (mask + 1) == 0)? + 1),
             _ => return None,
         };

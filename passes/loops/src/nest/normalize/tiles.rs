@@ -174,16 +174,26 @@ fn shift(kernel: &Kernel, tiles: &For, points: &For) -> Option<i64> {
 
 /// Visits the largest sums of `i64`s in `expr`, and those within their terms.
 fn sums(facts: &Facts, expr: &Expr, visit: &mut impl FnMut(&Affine)) {
-    let is_sum = matches!(
-        expr.kind,
-        ExprKind::Var(_) | ExprKind::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul, ..)
-    );
-    if expr.ty != Scalar::I64 || !is_sum {
-        return expr.for_each_operand(|operand| sums(facts, operand, visit));
+    if is_sum(expr) {
+        visit(&facts.affine(expr));
     }
-    let sum = facts.affine(expr);
-    visit(&sum);
-    for (term, _) in sum.terms() {
-        term.as_written().for_each_operand(|operand| sums(facts, operand, visit));
-    }
+    within_terms(facts, expr, visit);
+}
+
+/// It goes by how `expr` is written, since a term that cancels may still fail.
+fn within_terms(facts: &Facts, expr: &Expr, visit: &mut impl FnMut(&Affine)) {
+    let is_linear = match &expr.kind {
+        ExprKind::Binary(BinOp::Mul, a, b) => a.as_const().or(b.as_const()).is_some(),
+        _ => true,
+    };
+    expr.for_each_operand(|operand| match is_sum(expr) && is_linear && is_sum(operand) {
+        true => within_terms(facts, operand, visit),
+        false => sums(facts, operand, visit),
+    });
+}
+
+fn is_sum(expr: &Expr) -> bool {
+    use BinOp::{Add, Mul, Sub};
+    expr.ty == Scalar::I64
+        && matches!(expr.kind, ExprKind::Var(_) | ExprKind::Binary(Add | Sub | Mul, ..))
 }
