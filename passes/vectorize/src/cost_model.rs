@@ -325,6 +325,7 @@ impl Chooser<'_> {
         let for_carried = body.carried.iter().map(|carried| match carried {
             Carried::Scan(Scan { step: ScanStep::Replace, .. }) => 0,
             Carried::Scan(scan) if self.kernel.vars[scan.var].ty.is_float() => 2 * SLOW_START,
+            Carried::Scan(Scan { step: ScanStep::Clamped { .. }, .. }) => SLOW_START,
             Carried::Scan(_) => SLOW_START / 2,
             Carried::Selection(_) => SLOW_START,
             Carried::Cursor(_) => 2 * SLOW_START,

@@ -16,7 +16,7 @@ use stripmine_ir::{BinOp, Diagnostic};
 
 use crate::coalesce::{Coalesced, absorbed, coalesce};
 use crate::cost_model::{Chooser, Price, price};
-use crate::plan::{Carried, Plans, Refusal, VectorPlan, copies};
+use crate::plan::{Carried, LaneBody, Plans, Refusal, VectorPlan, copies, reads_a_token};
 use crate::{Overlap, legality, packing, reloads};
 
 /// Vector code must be this much cheaper, to make up for what the prices leave out.
@@ -222,6 +222,12 @@ impl Planner<'_, '_> {
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
         let is_nested = !facts.loops().is_empty();
+        if is_nested && !ignores_cost && gathers_in_vain(source, &legal.body) {
+            return Err(Refusal::new(
+                "it may leave at once, and then its lanes would have gathered for nothing",
+            )
+            .with_help("`@vectorize` overrides this estimate"));
+        }
         let (plan, cycles) =
             Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
@@ -287,6 +293,15 @@ impl Planner<'_, '_> {
             self.plans.unrolled.insert(source.label, copies);
         }
     }
+}
+
+/// Whether a loop that can leave early has indirect accesses, and no scalar iterations to shield them.
+fn gathers_in_vain(source: &For, body: &LaneBody) -> bool {
+    let mut is_indirect = false;
+    walk_places(&body.stmts, &mut |place, _| {
+        is_indirect |= place.indices().any(|index| index.reads_memory() && body.varies(index))
+    });
+    is_indirect && body.exit.is_some() && !body.resumes && !reads_a_token(source)
 }
 
 fn asks_for_lanes(directive: Vectorize) -> bool {

@@ -94,6 +94,7 @@ impl Flow {
             {
                 Linear
             }
+            (Def::Binary(op @ (BinOp::Min | BinOp::Max), ..), &[x, y]) => self.clamped(op, [x, y]),
             (Def::Fma(_), &[Free, Free, x]) => self.applied(ty, BinOp::Add, x, true),
             (Def::Unary(UnOp::Not, _), _) if let Some(pair) = iteration.values.as_or(value) => {
                 match pair.map(|side| self.kind(iteration, side)) {
@@ -121,7 +122,7 @@ impl Flow {
     }
 
     /// The `old` and the operation, if the `select` is a minimum or maximum of `old` and a free value.
-    fn as_extremum(
+    pub fn as_extremum(
         &mut self,
         iteration: &mut Iteration,
         value: ValueId,
@@ -150,6 +151,7 @@ impl Flow {
             Sub if self.is_linear(x) => return Kind::Linear,
             Shl if on_left && self.is_linear(x) => return Kind::Linear,
             Min | Max if ty == self.ty => op,
+            Min | Max => return self.clamped(op, [x]),
             _ => return Kind::Other,
         };
         match x {
@@ -157,8 +159,25 @@ impl Flow {
                 Kind::Fold { op: Some(op), resets }
             }
             _ if matches!(op, Add | Mul) && self.is_linear(x) => Kind::Linear,
+            _ if matches!(op, Min | Max) => self.clamped(op, [x]),
+            _ if op == Add
+                && let Some(clamp) = clamp_of(x) =>
+            {
+                self.clamped(clamp, [x])
+            }
             _ => Kind::Other,
         }
+    }
+
+    /// The kind of a sum that is clamped by `op`, if each of the `parts` is a case of that.
+    fn clamped<const N: usize>(&self, op: BinOp, parts: [Kind; N]) -> Kind {
+        let is_case = |kind: Kind| match kind {
+            Kind::Free | Kind::Fold { op: None | Some(BinOp::Add), .. } => true,
+            _ => clamp_of(kind) == Some(op),
+        };
+        // Bytes leave no room for a number that stands for infinity.
+        let has_room = self.ty.is_integer() && self.ty.bits() >= 16;
+        if has_room && parts.into_iter().all(is_case) { Kind::Clamped(op) } else { Kind::Other }
     }
 
     fn join(&self, a: Kind, b: Kind) -> Kind {
@@ -172,6 +191,7 @@ impl Flow {
                 Fold { op: x.or(y), resets: r || s }
             }
             _ if self.is_linear(a) && self.is_linear(b) => Linear,
+            _ if let Some(op) = clamp_of(a).or(clamp_of(b)) => self.clamped(op, [a, b]),
             _ => Other,
         }
     }
@@ -225,7 +245,7 @@ impl Flow {
         match self.kind(iteration, value) {
             Kind::Free => return Some(Values::FALSE),
             Kind::Fold { resets: false, .. } => return Some(Values::TRUE),
-            Kind::Linear | Kind::Other => return None,
+            Kind::Linear | Kind::Clamped(_) | Kind::Other => return None,
             _ if known.len() > MOST_DERIVED => return None,
             _ if let Some(&keeps) = known.get(&value) => return keeps,
             _ => _ = known.insert(value, None),
@@ -296,8 +316,16 @@ impl Flow {
     }
 }
 
+/// The minimum or the maximum that a kind takes.
+fn clamp_of(kind: Kind) -> Option<BinOp> {
+    match kind {
+        Kind::Fold { op: Some(op @ (BinOp::Min | BinOp::Max)), .. } | Kind::Clamped(op) => Some(op),
+        _ => None,
+    }
+}
+
 /// What has been derived from each value so far.
 type Derived = FxHashMap<ValueId, Option<ValueId>>;
 
 /// This bounds the depth of the recursion.
-const MOST_DERIVED: usize = 512;
+pub(super) const MOST_DERIVED: usize = 512;

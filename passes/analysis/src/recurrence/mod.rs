@@ -10,9 +10,11 @@
 //! | File | Its job |
 //! |---|---|
 //! | `flow` | Follows a header value through the iteration, and gives the [`Kind`] of all that it reaches |
+//! | `clamp` | Finds the two terms of a clamped sum |
 //! | `update` | Sees a value as a conditional update, and a comparison with its result as an extremum |
 //! | `selection` | Variables that change together with an extremum, as in an argmin |
 
+mod clamp;
 mod flow;
 mod selection;
 mod update;
@@ -20,6 +22,7 @@ mod update;
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::{Kernel, Stmt, StmtKind, VarId, walk};
 
+pub use self::clamp::infinity;
 use self::flow::Flow;
 pub use self::selection::Selection;
 pub use self::update::{Extremum, Update};
@@ -37,6 +40,8 @@ pub enum Kind {
     },
     /// `a * v + e`
     Linear,
+    /// `min(v + a, e)` or `max(v + a, e)` of integers, as long as no sum wraps.
+    Clamped(BinOp),
     Other,
 }
 

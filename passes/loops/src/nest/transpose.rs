@@ -71,7 +71,7 @@ fn crossing(rewriter: &Rewriter, band: &Band) -> Option<Crossing> {
 pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let band = Band::of(rewriter.kernel, &rewriter.facts, stmt)?;
     let Crossing { across, down, bytes } = crossing(rewriter, &band)?;
-    let (lanes, columns) = (jam::lanes(rewriter, bytes), block_columns(bytes));
+    let (mut lanes, columns) = (jam::lanes(rewriter, bytes), block_columns(bytes));
     let others: Vec<usize> =
         (0..band.axes.len()).filter(|&at| at != across && at != down).collect();
     let outer = band::permuted(&band.axes, 0, &band::vars(&band.axes, &others))?;
@@ -79,12 +79,18 @@ pub fn tile(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let (column, lane) = (outer.pop()?, outer.pop()?);
     (!column.range.reads(lane.var)).then_some(())?;
     let scop = Scop::of_band(rewriter, stmt, &band, &[])?;
+    // Lanes that the loop cannot fill would be masked, and then loaded one by one.
+    while lanes > columns && lane.range.is_below(&rewriter.facts, lanes) {
+        lanes /= 2;
+    }
 
     let (lanes, height, width) = match rewriter.is_eager() {
         true => (columns, 2 * columns + 1, columns + 1),
         false => (lanes, TILE_ROWS, LINE_BYTES / bytes),
     };
-    let rows = [(Row::of_loop(&scop, across), height), (Row::of_loop(&scop, down), width)];
+    let rows = [(across, &lane, height), (down, &column, width)].into_iter();
+    let rows = rows.filter(|(_, axis, size)| !axis.range.is_below(&rewriter.facts, size + 1));
+    let rows: Vec<_> = rows.map(|(at, _, size)| (Row::of_loop(&scop, at), size)).collect();
     let blocks = Schedule::Written.marked(Run::Unrolled(columns)).in_loops([across]);
     let tiles = blocks.marked(Run::Lanes(lanes)).in_tiles(rows);
     let plain = Schedule::Written.marked(Run::Scalar).in_loops([down]).marked(Run::Scalar);

@@ -145,8 +145,26 @@ impl Legality<'_> {
                 ScanStep::Segmented { op, keeps: name(iteration.keeps(var)?, iteration)? }
             }
             Kind::Linear => ScanStep::Linear { factor: name(iteration.factor(var)?, iteration)? },
+            Kind::Clamped(_) if self.has_inner_loops => return None,
+            Kind::Clamped(op) => {
+                let [offset, bound] = iteration.clamp_terms(var, op)?;
+                ScanStep::Clamped {
+                    op,
+                    offset: name(offset, iteration)?,
+                    bound: name(bound, iteration)?,
+                }
+            }
             Kind::Other => return None,
         };
+        if let ScanStep::Clamped { op, offset, bound } = step {
+            let (header, ty) = (iteration.header(var), self.kernel.vars[offset].ty);
+            let before = materializer.expr(self.kernel, iteration, header)?.cast(ty);
+            let moved = Expr::binary(BinOp::Add, before, self.kernel.read(offset));
+            let scanned = Expr::binary(op, moved, self.kernel.read(bound));
+            let differs = Expr::compare(CmpOp::Ne, scanned, self.kernel.read(var).cast(ty));
+            materializer.last.push(self.exit_if(differs));
+            self.body.resumes = true;
+        }
         if let Kind::Fold { op: Some(op), .. } = recurrence.kind
             && recurrence.is_inexact
         {
@@ -219,14 +237,21 @@ impl Legality<'_> {
             }
         }
         for (var, step, recurrence) in scans {
-            let survives = match step {
+            let needed = match step {
                 Some(ScanStep::Segmented { keeps: it, .. } | ScanStep::Linear { factor: it }) => {
-                    Some(it)
+                    vec![it, var]
                 }
-                _ => None,
+                Some(ScanStep::Clamped { offset, bound, .. }) => vec![offset, bound],
+                _ => vec![var],
             };
-            let mut slice = slice::of_vars(&self.body.stmts, survives.into_iter().chain([var]));
-            slice.inputs.remove(&var);
+            let mut slice = slice::of_vars(&self.body.stmts, needed);
+            let reads_itself = slice.inputs.remove(&var);
+            if matches!(recurrence.kind, Kind::Clamped(_)) {
+                let step = step.filter(|_| !reads_itself);
+                let step = step.ok_or_else(|| self.refuse_recurrence(var, Kind::Other))?;
+                pending.push((Carried::Scan(Scan { var, slice: slice.stmts, step }), slice.inputs));
+                continue;
+            }
             // The slice runs on a neutral value, which must not lead it to a fault.
             let alone = (recurrence.steers_faults || self.has_exits)
                 .then(|| self.iteration(&slice.stmts, Aliasing::Possible).recurrence(var));

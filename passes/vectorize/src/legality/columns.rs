@@ -1,21 +1,39 @@
 //! Finds the loads that read neighbouring columns in each lane, as `a[i, j]` to `a[i, j + 3]` do
 //! when the lanes run along `i`. Together they are a block, which lowering transposes in registers.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::{Affine, Effects, certain_loads};
-use stripmine_ir::loops::walk::reads_only;
-use stripmine_ir::loops::{Expr, For, Place, Vectorize, walk_stmts};
+use stripmine_ir::loops::walk::{any_stmt, reads_only, walk_places};
+use stripmine_ir::loops::{Expr, For, Place, Stmt, StmtKind, Vectorize, walk_stmts};
 
 use super::Legality;
 use crate::plan::BLOCK_BYTES;
 
+/// Each load looks for its neighbours among all the others.
+const MOST_LOADS: usize = 256;
+
 impl Legality<'_> {
     /// The position of each such load in its block.
     pub fn find_columns(&self) -> FxHashMap<Place, u32> {
-        let mut columns = FxHashMap::default();
-        // A block is loaded early, and only a pass has made sure that no store reaches it meanwhile.
+        // A block is loaded early, so no store may reach it meanwhile.
+        let stores = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(..));
+        let is_early = |stmt: &&Stmt| !any_stmt(std::slice::from_ref(stmt), &stores);
+        let (stmts, count) =
+            (&self.body.stmts, self.body.stmts.iter().take_while(is_early).count());
+        let early = stmts[..count].iter().chain(stmts.get(count).filter(|it| stores(it)));
+        let mut loads: Vec<&Place> = early.flat_map(certain_loads).collect();
+        let mut later = FxHashSet::default();
+        let rest = &stmts[count + usize::from(stmts.get(count).is_some_and(stores))..];
+        walk_places(rest, &mut |place, is_store| later.extend((!is_store).then_some(place)));
+        loads.retain(|place| {
+            self.body.speculable.contains(place)
+                && !later.contains(place)
+                && !self.body.interleaved.contains_key(place)
+        });
+        let mut columns = FxHashMap::from_iter(self.blocks_among(loads));
+        // In an inner loop, only a pass has made sure of that.
         if matches!(self.source.hints.vectorize, Vectorize::Preferred { .. }) {
-            walk_stmts(&self.body.stmts, &mut |stmt| {
+            walk_stmts(stmts, &mut |stmt| {
                 columns.extend(stmt.as_for().into_iter().flat_map(|inner| self.columns_in(inner)))
             });
         }
@@ -25,14 +43,26 @@ impl Legality<'_> {
     fn columns_in(&self, inner: &For) -> Vec<(Place, u32)> {
         let written = Effects::of(self.kernel, &inner.body).arrays_written;
         let mut loads: Vec<&Place> = inner.body.iter().flat_map(certain_loads).collect();
+        loads.retain(|place| {
+            !written.contains(&place.array)
+                && place.indices().last().is_some_and(|last| last.reads_var(inner.var))
+        });
+        self.blocks_among(loads)
+    }
+
+    fn blocks_among(&self, mut loads: Vec<&Place>) -> Vec<(Place, u32)> {
         let is_fixed = |index: &Expr| reads_only(index, |var| !self.kernel.vars[var].mutable);
         loads.retain(|place| {
             place.is_in_bounds()
                 && place.fields.is_empty()
                 && self.kernel.layout(place).is_contiguous()
-                && !written.contains(&place.array)
+                && !self.body.private.contains(&place.array)
                 && place.indices().all(is_fixed)
-                && place.indices().last().is_some_and(|last| last.reads_var(inner.var))
+        });
+        loads.truncate(MOST_LOADS);
+        // Each block then starts at the first column that is left.
+        loads.sort_by_cached_key(|place| {
+            place.indices().last().map(|it| self.facts.affine(it).constant)
         });
         let forms = |place: &Place| place.indices().map(|it| self.facts.affine(it)).collect();
         let forms: Vec<Vec<Affine>> = loads.iter().map(|place| forms(place)).collect();

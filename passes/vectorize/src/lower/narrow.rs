@@ -12,8 +12,8 @@ use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
 use super::range::{LOOK_BACK, Range, fits, narrowest, union};
 use super::{Lowerer, range};
 
-/// How far back a comparison looks for the lanes that its operands come from.
-pub(super) const BIRTH_DEPTH: u32 = 6;
+/// How many operations are searched for the lanes that a value comes from.
+const MOST_ANCESTORS: usize = 96;
 
 impl Lowerer<'_> {
     /// `value as to`
@@ -138,22 +138,27 @@ impl Lowerer<'_> {
             ty.is_integer()
                 && (data.bits().min(32)..own.bits()).contains(&ty.bits())
                 && fits(range, ty)
-                && values.iter().all(|&value| self.is_born_within(value, ty, BIRTH_DEPTH))
+                && values.iter().all(|&value| self.is_born_within(value, ty))
         };
         types.into_iter().filter(serves).min_by_key(|ty| ty.bits()).unwrap_or(own)
     }
 
     /// Whether `value` is computed from nothing but uniform values and lanes no wider than `ty`.
-    pub(super) fn is_born_within(&self, value: Val, ty: Scalar, depth: u32) -> bool {
-        let own = self.b.ty(value).scalar;
-        let operand = |value| depth > 0 && self.is_born_within(value, ty, depth - 1);
-        match *self.b.op(value) {
-            _ if own.bits() <= ty.bits() => !own.is_float(),
-            Op::Const(_) | Op::ConstLanes(_) | Op::Splat(_) => true,
-            Op::Cast(a) | Op::Unary(_, a) => operand(a),
-            Op::Binary(_, a, b) | Op::Select(_, a, b) => operand(a) && operand(b),
-            _ => false,
+    pub(super) fn is_born_within(&self, value: Val, ty: Scalar) -> bool {
+        let mut pending = vec![value];
+        for _ in 0..MOST_ANCESTORS {
+            let Some(value) = pending.pop() else { return true };
+            let own = self.b.ty(value).scalar;
+            match *self.b.op(value) {
+                _ if own.bits() <= ty.bits() && own.is_float() => return false,
+                _ if own.bits() <= ty.bits() => {}
+                Op::Const(_) | Op::ConstLanes(_) | Op::Splat(_) => {}
+                Op::Cast(a) | Op::Unary(_, a) => pending.push(a),
+                Op::Binary(_, a, b) | Op::Select(_, a, b) => pending.extend([a, b]),
+                _ => return false,
+            }
         }
+        false
     }
 
     /// A uniform `i64` compares with `other` as it does when it is clamped to just beyond the range
@@ -334,7 +339,7 @@ impl Lowerer<'_> {
         if least >= 0 && greatest >> count == 0 {
             return Some(self.b.integer(ty.with_scalar(to), 0));
         }
-        if self.fits(a, to.unsigned()) || !self.is_born_within(a, to, BIRTH_DEPTH) {
+        if self.fits(a, to.unsigned()) || !self.is_born_within(a, to) {
             return None;
         }
         match *self.b.op(a) {

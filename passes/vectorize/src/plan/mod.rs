@@ -281,6 +281,8 @@ pub enum ScanStep {
     Segmented { op: Option<BinOp>, keeps: VarId },
     /// `v = factor * v + e`
     Linear { factor: VarId },
+    /// `v = op(v + offset, bound)`, for `min` or `max` in signed lanes. An exit tests that it is so.
+    Clamped { op: BinOp, offset: VarId, bound: VarId },
 }
 
 /// A position at which the loop appends to arrays and consumes them: compress and expand.
@@ -466,3 +468,9 @@ impl Carried {
 pub const SMALL_BODY: usize = 100;
 /// The bytes of the columns of one block.
 pub const BLOCK_BYTES: u32 = 16;
+
+/// Whether a loop with an exit may start where the last one stopped. It is then usually finding the end of
+/// a word, a number or a run, and takes a few iterations.
+pub fn reads_a_token(source: &For) -> bool {
+    source.start.as_const().is_none() && !source.counts_down()
+}

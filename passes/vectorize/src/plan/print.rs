@@ -117,6 +117,10 @@ impl Printer<'_> {
                             self.excerpts.var(keeps)
                         )
                     }
+                    ScanStep::Clamped { op, offset, bound } => {
+                        let [offset, bound] = [offset, bound].map(|it| self.excerpts.var(it));
+                        format!("{} of {bound} and a step of {offset}", super::noun(op))
+                    }
                     ScanStep::Linear { factor } => {
                         format!("linear by {}", self.excerpts.var(factor))
                     }

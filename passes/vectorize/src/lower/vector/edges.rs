@@ -12,6 +12,7 @@ use super::StageKind;
 use super::stages::{Stage, VectorLoop};
 use crate::lower::Lowerer;
 use crate::lower::loops::Trips;
+use crate::plan::LaneBody;
 use crate::plan::VectorPlan;
 
 /// Below this many main steps, scalar iterations cost more than alignment saves.
@@ -95,21 +96,33 @@ impl<'a> Lowerer<'a> {
         (self.advanced(counter, count, this.trips.step), head)
     }
 
-    /// Runs the first iterations as scalar code, and returns the loop variable then. An inner loop that can
-    /// leave early often does so at once. One that starts where the last one stopped is usually finding the
-    /// end of a word, a number or a run, and takes a few.
-    pub(super) fn try_first_iterations(&mut self, this: VectorLoop) -> Val {
-        const USUAL_TOKEN: i64 = 12;
+    /// An inner loop that can leave early often does so at once. One that resumes must take whole groups.
+    pub(super) fn often_leaves_soon(&self, body: &LaneBody) -> bool {
+        body.exit.is_some() && !body.resumes && self.exits.len() > 1 && !self.is_trial
+    }
+
+    /// Runs one iteration as scalar code before anything is set up, and returns the rest of the loop.
+    pub(super) fn after_first_iteration<'p, 'l>(
+        &mut self,
+        this: VectorLoop<'p, 'l>,
+    ) -> VectorLoop<'p, 'l> {
+        self.set_counter(this.source.var, this.trips.start);
+        self.iteration(&this.source.body);
+        let start = self.b.binary(BinOp::Add, this.trips.start, this.trips.step);
+        let after = self.exits.last().expect("the loop is open").on_break.clone();
+        let (finished, edge) =
+            (self.b.compare(CmpOp::Eq, start, this.trips.stop), self.edge_to(&after, &[]));
+        self.b.exit_if(finished, edge);
+        let count = self.b.binary_with(BinOp::Sub, this.trips.count, 1);
+        VectorLoop { trips: Trips { start, count, ..this.trips }, ..this }
+    }
+
+    /// Runs as many more as a token usually has, and returns the loop variable then.
+    pub(super) fn try_a_token(&mut self, this: VectorLoop) -> Val {
+        const USUAL_TOKEN: i64 = 11;
         let Trips { start, step, count, .. } = this.trips;
-        let few =
-            if this.source.start.as_const().is_some() || this.step < 0 { 1 } else { USUAL_TOKEN };
-        if few == 1 {
-            self.set_counter(this.source.var, start);
-            self.iteration(&this.source.body);
-            return self.b.binary(BinOp::Add, start, step);
-        }
         let all_but_one = self.b.binary_with(BinOp::Sub, count, 1);
-        let count = self.b.binary_with(BinOp::Min, all_but_one, few);
+        let count = self.b.binary_with(BinOp::Min, all_but_one, USUAL_TOKEN);
         let stop = self.advanced(start, count, step);
         self.scalar_steps(this.source, Trips { stop, count, ..this.trips }, 1);
         stop

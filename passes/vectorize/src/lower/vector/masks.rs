@@ -229,7 +229,12 @@ impl Lowerer<'_> {
     /// A `break` in a look ahead: gives the group up if any lane gets here.
     pub(in crate::lower) fn bail(&mut self) {
         let always = self.b.constant(true, self.lanes());
-        let reached = self.in_any_running_lane(always);
+        self.bail_if(always);
+    }
+
+    /// Gives the group up if `condition` holds in a lane that runs.
+    pub(super) fn bail_if(&mut self, condition: Val) {
+        let reached = self.in_any_running_lane(condition);
         let edge = self.group().bail.clone().expect("only a look ahead has exits");
         self.b.exit_if(reached, edge);
     }

@@ -7,7 +7,6 @@ use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Backend, Builder, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar, UnOp, Value};
 
-use crate::lower::narrow::BIRTH_DEPTH;
 use crate::lower::range::{self, fits};
 use crate::lower::{Lowerer, Shape};
 use crate::plan::{Carried, LaneBody};
@@ -144,8 +143,7 @@ impl Lowerer<'_> {
     /// lanes. Adding them at that width spares packing them.
     fn counts(&mut self, terms: Val) -> Option<Val> {
         let (ty, data) = (self.b.ty(terms), self.group().body.widths.0);
-        let is_count =
-            self.range(terms) == (0, 1) && self.is_born_within(terms, Scalar::U8, BIRTH_DEPTH);
+        let is_count = self.range(terms) == (0, 1) && self.is_born_within(terms, Scalar::U8);
         if !is_count || data.bits() < 32 || self.job.target.has_mask_registers() {
             return None;
         }
@@ -166,7 +164,7 @@ impl Lowerer<'_> {
     /// Fewer lanes with the same sum as `terms`, if the terms are narrower than their type.
     fn partial_sums(&mut self, terms: Val) -> Option<Val> {
         let ty = self.b.ty(terms);
-        if ty.scalar.bits() < 32 || !self.is_born_within(terms, Scalar::I16, BIRTH_DEPTH) {
+        if ty.scalar.bits() < 32 || !self.is_born_within(terms, Scalar::I16) {
             return None;
         }
         let mut core = terms;

@@ -13,6 +13,7 @@
 //!
 //! That gives each lane its starting value, and the body then runs as if nothing were carried.
 
+use stripmine_analysis::recurrence::infinity;
 use stripmine_ir::loops::VarId;
 use stripmine_ir::vector::{Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp, Value};
@@ -29,6 +30,7 @@ struct Effect {
     /// The result for a neutral input.
     value: Val,
     /// How much of the input survives: a factor, a mask, or zero for all of it and all ones for none.
+    /// For a clamped sum it is what is added to the input.
     survives: Option<Val>,
 }
 
@@ -52,6 +54,11 @@ impl Lowerer<'_> {
         if !self.b.is_reachable() {
             return Shape::Uniform(neutral);
         }
+        if let ScanStep::Clamped { op, offset, bound } = scan.step {
+            let own =
+                Effect { value: self.vector_var(bound), survives: Some(self.vector_var(offset)) };
+            return Shape::Varying(self.scan_clamped(scan.step, op, own, state));
+        }
         let values = self.vector_var(scan.var);
         let (values, neutral) = (self.as_stored(values), self.as_stored(neutral));
         let effects =
@@ -64,6 +71,16 @@ impl Lowerer<'_> {
             step => self.scan_pieces(step, effects, neutral, state),
         };
         Shape::Varying(self.as_loaded(starts, ty))
+    }
+
+    /// The prefix of a clamped sum is taken in signed lanes, and may wrap where the source does not.
+    fn scan_clamped(&mut self, step: ScanStep, op: BinOp, own: Effect, state: &mut Val) -> Val {
+        let (ty, signed) = (self.b.ty(*state).scalar, self.b.ty(own.value).scalar);
+        let (neutral, mut last) =
+            (self.b.constant(infinity(op, signed), 1), self.b.cast(*state, signed));
+        let starts = self.scan_pieces(step, own, neutral, &mut last);
+        *state = self.b.cast(last, ty);
+        self.b.cast(starts, ty)
     }
 
     /// A running minimum or maximum seldom changes, and then needs no prefix.
@@ -106,7 +123,9 @@ impl Lowerer<'_> {
                 Some(self.vector_var(keeps))
             }
             ScanStep::Segmented { keeps, .. } => Some(as_mask(self, keeps)),
-            ScanStep::Linear { factor } => Some(self.vector_var(factor)),
+            ScanStep::Linear { factor: it } | ScanStep::Clamped { offset: it, .. } => {
+                Some(self.vector_var(it))
+            }
         }
     }
 
@@ -140,6 +159,13 @@ impl Lowerer<'_> {
                 self.b.binary(BinOp::Sub, ends, own.value)
             }
             ScanStep::Fold(BinOp::Xor) => self.b.binary(BinOp::Xor, ends, own.value),
+            ScanStep::Clamped { .. } => {
+                let starts = shifted(self, ends);
+                let one_by_one = self.then(step, Effect { value: starts, survives: None }, own);
+                let differs = self.b.compare(CmpOp::Ne, one_by_one.value, ends);
+                self.bail_if(differs);
+                starts
+            }
             _ => shifted(self, ends),
         }
     }
@@ -239,6 +265,10 @@ impl Lowerer<'_> {
     fn then(&mut self, step: ScanStep, first: Effect, second: Effect) -> Effect {
         let ty = self.b.ty(second.value);
         let (value, both) = match (step, second.survives) {
+            (ScanStep::Clamped { op, .. }, Some(offset)) => {
+                let moved = self.b.binary(BinOp::Add, first.value, offset);
+                (self.b.binary(op, moved, second.value), BinOp::Add)
+            }
             // A run that does nothing has the value zero, so a reset only has to clear the input.
             (ScanStep::Segmented { op, .. }, Some(resets))
                 if ty.scalar.is_integer()
@@ -266,7 +296,17 @@ impl Lowerer<'_> {
             (_, None) => return second,
         };
         let survives = first.survives.zip(second.survives).map(|(a, b)| self.b.binary(both, a, b));
+        // A sum of infinities must stay one.
+        let survives = survives.map(|sum| match step {
+            ScanStep::Clamped { op, .. } => self.at_most_infinite(op, sum),
+            _ => sum,
+        });
         Effect { value, survives }
+    }
+
+    fn at_most_infinite(&mut self, op: BinOp, sum: Val) -> Val {
+        let limit = infinity(op, self.b.ty(sum).scalar).as_i128();
+        self.b.binary_with(op, sum, limit)
     }
 
     fn map(&mut self, effect: Effect, change: impl Fn(&mut Self, Val) -> Val) -> Effect {

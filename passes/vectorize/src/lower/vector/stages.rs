@@ -11,7 +11,6 @@
 //! A stage may decline, or stop early, for any reason: too few iterations, an address that cannot be
 //! aligned, a dependence at a short distance, a lane that leaves the loop. The next one takes over.
 
-use crate::plan::copies::scalar_copies;
 use stripmine_ir::loops::{For, Place, VarId};
 use stripmine_ir::vector::{Edge, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
@@ -21,7 +20,8 @@ use crate::VectorReport;
 use crate::lower::Lowerer;
 use crate::lower::control::Join;
 use crate::lower::loops::Trips;
-use crate::plan::{LaneBody, Tail, VectorPlan};
+use crate::plan::copies::scalar_copies;
+use crate::plan::{LaneBody, Tail, VectorPlan, reads_a_token};
 
 /// A narrow counter lies within this of zero, which leaves room for sums of a few.
 const NARROW_COUNTER: i64 = 1 << 29;
@@ -124,7 +124,9 @@ impl<'a> Lowerer<'a> {
             Some(lanes) => return self.two_groups(this, lanes),
             None => {}
         }
-        let scalar = self.new_join(after.vars.clone(), &[Type::I64]);
+        let this =
+            if self.often_leaves_soon(body) { self.after_first_iteration(this) } else { this };
+        let (scalar, trips) = (self.new_join(after.vars.clone(), &[Type::I64]), this.trips);
         match body.resumes && !self.is_trial {
             true => self.resuming_stages(this, origin, &scalar),
             false => self.stages(this, origin, &scalar),
@@ -177,9 +179,8 @@ impl<'a> Lowerer<'a> {
             whole.first().and_then(|main| main.aligned).filter(|_| !plan.overlaps_head())
         {
             this.trips.start = self.peel(this, place);
-        } else if body.exit.is_some() && !body.resumes && self.exits.len() > 1 && !self.is_trial {
-            // Not in a loop that resumes, which relies on every attempt taking whole groups.
-            this.trips.start = self.try_first_iterations(this);
+        } else if self.often_leaves_soon(body) && reads_a_token(this.source) {
+            this.trips.start = self.try_a_token(this);
         }
         let bypass = self.edge_to(scalar, &[this.trips.start]);
         self.test_entry(&mut this, bypass.clone());
