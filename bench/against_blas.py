@@ -10,22 +10,24 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import corpus
 
 SIZES = [1024, 2500]
+FACTORS = {"matmul": "", "scaled": "1.5 * "}
 TYPES = {"f32": "float32", "f64": "float64"}
 LEAST_TURNS = 3
 SECONDS = 2.0
 
 SOURCE = """
 @fast
-kernel matmul_TYPE(a: TYPE[m, k], b: TYPE[k, n], c: out TYPE[m, n]) {
+kernel KIND_TYPE(a: TYPE[m, k], b: TYPE[k, n], c: out TYPE[m, n]) {
     for i in 0..m {
         for j in 0..n {
             let mut sum: TYPE = 0.0;
-            for p in 0..k { sum += a[i, p] * b[p, j]; }
+            for p in 0..k { sum += FACTOR a[i, p] * b[p, j]; }
             c[i, j] = sum;
         }
     }
@@ -35,7 +37,8 @@ kernel matmul_TYPE(a: TYPE[m, k], b: TYPE[k, n], c: out TYPE[m, n]) {
 
 def load(folder: Path) -> ctypes.CDLL:
     source, code, library = (folder / f"matmul.{end}" for end in ["loop", "o", "so"])
-    source.write_text("".join(SOURCE.replace("TYPE", name) for name in TYPES))
+    kinds = [SOURCE.replace("KIND", kind).replace("FACTOR ", by) for kind, by in FACTORS.items()]
+    source.write_text("".join(text.replace("TYPE", name) for text in kinds for name in TYPES))
     subprocess.run([corpus.COMMAND, "compile", source, "--emit", "obj", "-o", code], check=True)
     subprocess.run(["cc", "-shared", code, "-o", library], check=True)
     return ctypes.CDLL(str(library))
@@ -54,24 +57,25 @@ def least_seconds(calls: list[Callable[[], object]]) -> list[float]:
 
 
 def rates(library: ctypes.CDLL, name: str, size: int) -> list[float]:
-    """Our GFLOP/s and those of OpenBLAS."""
+    """The GFLOP/s of OpenBLAS, and ours without and with a scalar factor."""
     import numpy as np
 
     a, b = np.random.default_rng(0).random((2, size, size)).astype(TYPES[name])
     c = np.zeros_like(a)
     arrays = [ctypes.c_void_p(each.ctypes.data) for each in [a, b, c]]
 
-    def ours() -> None:
-        if status := library[f"matmul_{name}"](*arrays, *[ctypes.c_int64(size)] * 3):
+    def ours(kind: str) -> None:
+        if status := library[f"{kind}_{name}"](*arrays, *[ctypes.c_int64(size)] * 3):
             raise RuntimeError(f"the kernel failed with the code {status}")
 
-    ours()
+    ours("matmul")
     np.testing.assert_allclose(c, a @ b, rtol=1e-4)
-    seconds = least_seconds([ours, lambda: np.matmul(a, b, out=c)])
+    seconds = least_seconds([lambda: np.matmul(a, b, out=c), *(partial(ours, it) for it in FACTORS)])
     return [2 * size**3 / each / 1e9 for each in seconds]
 
 
 def main() -> None:
+    corpus.set_up(__doc__)
     # OpenBLAS reads these when it is loaded, and they may hold it to narrower kernels.
     for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
         os.environ.pop(name, None)
@@ -84,14 +88,14 @@ def main() -> None:
         sys.exit("this NumPy does not use OpenBLAS")
     print("OpenBLAS {version}, {architecture} kernels, {num_threads} thread".format(**found[0]))
 
-    corpus.build()
-    print("\n| Type | Size | stripmine | OpenBLAS | Ratio |\n|---|---|---|---|---|")
+    print("\n| Type | Size | OpenBLAS | stripmine | With a factor |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         library = load(Path(folder))
         for size in SIZES:
             for name in TYPES:
-                ours, theirs = rates(library, name, size)
-                print(f"| `{name}` | {size}³ | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
+                theirs, *ours = rates(library, name, size)
+                cells = " | ".join(f"{each:.1f} ({each / theirs:.0%})" for each in ours)
+                print(f"| `{name}` | {size}³ | {theirs:.1f} | {cells} |")
 
 
 if __name__ == "__main__":
