@@ -73,6 +73,7 @@ impl Cpu {
             "add" => a.wrapping_add(b),
             "imul" => a.wrapping_mul(b),
             "and" => a & b,
+            "andn" => !a & b,
             "or" => a | b,
             "xor" => a ^ b,
             "neg" => a.wrapping_neg(),

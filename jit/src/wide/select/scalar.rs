@@ -32,6 +32,9 @@ impl Selector<'_> {
             }
             Op::Binary(BinOp::Add, a, b) => self.add(a, b, size),
             Op::Binary(BinOp::Sub, a, b) => self.arithmetic(Arithmetic::Sub, a, b, size),
+            Op::Binary(BinOp::And, a, b) if let Some([cleared, kept]) = self.as_and_not(a, b) => {
+                self.binary(op::andn(size), cleared, kept)
+            }
             Op::Binary(BinOp::And, a, b) => self.arithmetic(Arithmetic::And, a, b, size),
             Op::Binary(BinOp::Or, a, b) => self.arithmetic(Arithmetic::Or, a, b, size),
             Op::Binary(BinOp::Xor, a, b) => self.arithmetic(Arithmetic::Xor, a, b, size),
@@ -46,6 +49,15 @@ impl Selector<'_> {
             }
             ref op => unreachable!("{op:?} of {scalar} is not legal"),
         }
+    }
+
+    /// The `x` and `y` of `!x & y`, for integers that fill a register.
+    fn as_and_not(&self, a: Val, b: Val) -> Option<[Val; 2]> {
+        [(a, b), (b, a)].into_iter().find_map(|(opposite, kept)| {
+            let Op::Unary(UnOp::Not, cleared) = *self.op(opposite) else { return None };
+            let suits = self.ty(kept).bytes() >= 4 && self.immediate(kept).is_none();
+            (suits && self.is_private(opposite)).then_some([cleared, kept])
+        })
     }
 
     /// The operands of a commutative operation, with the one to overwrite first.

@@ -80,6 +80,11 @@ pub fn set(Condition(code): Condition) -> Opcode {
     Opcode::legacy(0x0f_90 + u32::from(code)).digit(0)
 }
 
+/// `!vvvv & rm`
+pub fn andn<R>(size: u32) -> Instruction<R> {
+    Opcode::vex(0x0f_38_f2).w(size == 8).gives_general().sized(size)
+}
+
 /// `shlx`, `shrx` or `sarx`, which take their count in `vvvv`.
 pub fn shift_by_register<R>(left: bool, signed: bool, size: u32) -> Instruction<R> {
     let right = if signed { 0xf3_0f_38_f7 } else { 0xf2_0f_38_f7 };

@@ -130,13 +130,13 @@ impl Lowerer<'_> {
             return self.scalar_steps(for_loop, trips, copies);
         }
         let mut rest = trips.start;
-        if copies > 1 && copies.is_power_of_two() {
+        if copies > 1 {
             let after = self.exits.last().expect("the loop is open").on_break.clone();
             let remainder = self.new_join(after.vars.clone(), &[self.b.ty(rest)]);
             let short = self.is_below(trips.count, copies);
             let edge = self.edge_to(&remainder, &[rest]);
             self.b.exit_if(short, edge);
-            let count = self.b.binary_with(BinOp::And, trips.count, -i64::from(copies));
+            let count = self.rounded_down(trips.count, copies);
             let stop = self.advanced(trips.start, count, trips.step);
             self.scalar_steps(for_loop, Trips { stop, ..trips }, copies);
             let finished = self.b.compare(CmpOp::Eq, stop, trips.stop);
@@ -146,6 +146,16 @@ impl Lowerer<'_> {
             rest = self.start_join(&remainder)[0];
         }
         self.scalar_steps(for_loop, Trips { start: rest, ..trips }, 1);
+    }
+
+    /// An unsigned `count`, as a multiple of `factor`.
+    fn rounded_down(&mut self, count: Val, factor: u32) -> Val {
+        if factor.is_power_of_two() {
+            return self.b.binary_with(BinOp::And, count, -i64::from(factor));
+        }
+        let factor = self.b.int(factor.into());
+        let steps = self.iterations_in(count, factor, 1);
+        self.b.binary(BinOp::Mul, steps, factor)
     }
 
     /// Runs the innermost open loop from `trips.start` until `trips.stop`, and at least once.

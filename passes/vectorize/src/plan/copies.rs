@@ -1,5 +1,6 @@
 //! How many copies of its body a loop without lanes runs in one step.
 
+use rustc_hash::FxHashMap;
 use stripmine_analysis::access::stores_quotient;
 use stripmine_ir::loops::walk::{any_stmt, has_loops, size};
 use stripmine_ir::loops::{For, Stmt, StmtKind};
@@ -59,11 +60,33 @@ fn straight_size(plans: &Plans, block: &[Stmt]) -> Option<usize> {
 /// A scalar loop is unrolled up to this size, and by at most this factor.
 const UNROLLED_SIZE: usize = 96;
 const MOST_COPIES: usize = 4;
+/// One that rotates its variables is unrolled by their number, up to this size.
+const ROTATED_SIZE: usize = 512;
 
 /// How many copies of `body` a step of scalar code should run.
 pub fn scalar_copies(body: &[Stmt]) -> u32 {
     let is_heavy = |stmt: &Stmt| stmt.is_loop() || matches!(stmt.kind, StmtKind::Alloc { .. });
-    if any_stmt(body, &is_heavy) { 1 } else { copies_of(size(body)) }
+    match (copies_of(size(body)), rotation(body)) {
+        _ if any_stmt(body, &is_heavy) => 1,
+        (usual, period) if period as usize * size(body) <= ROTATED_SIZE => {
+            usual.next_multiple_of(period)
+        }
+        (usual, _) => usual,
+    }
+}
+
+/// The iterations that a value takes to pass down the longest run of copies, as in `c = b; b = a; a = next;`.
+/// After so many, each variable is back in its register, and nothing has to be moved.
+fn rotation(body: &[Stmt]) -> u32 {
+    let (mut lengths, mut longest) = (FxHashMap::default(), 1);
+    for stmt in body {
+        if let StmtKind::Assign(var, value) = &stmt.kind {
+            let length = lengths.remove(var).unwrap_or(1);
+            lengths.extend(value.as_var().map(|source| (source, length + 1)));
+            longest = longest.max(length);
+        }
+    }
+    longest
 }
 
 /// The same for any straight code of this size.
