@@ -50,8 +50,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help="only these groups of the corpus")
     parser.add_argument("--against", default="gcc -O3 -march=native -ffp-contract=off")
+    parser.add_argument("--command", type=Path, help="use this build instead of making one")
     options = parser.parse_args()
-    corpus.build()
+    corpus.use(options.command)
     ratios, refused = [], 0
     for kernel in corpus.kernels():
         if options.groups and kernel.group not in options.groups:
