@@ -9,6 +9,7 @@ use stripmine_frontend::parse_value;
 use stripmine_ir::loops::{Kernel, print};
 use stripmine_ir::{Diagnostic, Source, Value, vector};
 
+use crate::fuzz::Tally;
 use crate::{Call, Compiled, Failure, Machine, Recipe, Reference, Subject, Trial};
 use marks::Marks;
 pub use settings::Settings;
@@ -146,6 +147,7 @@ impl Case {
                     marks.compiled(machine, &compiled.lowered.loops).map_err(with_trial)?;
                     if machine == Machine::AVX2 {
                         check_texts(&subject.title, settings, &compiled).map_err(with_trial)?;
+                        subject.check_guards(&trial, &compiled.optimized, &mut Tally::default())?;
                     }
                 }
             }

@@ -170,9 +170,18 @@ impl<'a> Domain<'a> {
         if let Some(stride) = stride.as_int().filter(|n| span.terms().all(|(_, c)| c % n == 0)) {
             return Some(Affine::constant(span.constant.rem_euclid(stride)));
         }
-        let is_known = self.is_input_form(&span) && self.is_input(&stride);
-        (is_known && self.entry.form_range(&span).fits(Scalar::I64))
-            .then(|| Affine::term(Term::new(Expr::binary(BinOp::FloorRem, span.to_expr(), stride))))
+        (self.is_input_form(&span) && self.is_input(&stride)).then_some(())?;
+        let remainder = |of: Expr| Term::new(Expr::binary(BinOp::FloorRem, of, stride.clone()));
+        let fits = |form: &Affine| self.entry.form_range(form).fits(Scalar::I64);
+        // Where the sum might wrap, the remainder of each large term stands in for it.
+        let is_small =
+            |term: &Term| magnitude::cannot_wrap(self.entry, &Affine::term(term.clone()));
+        let (mut reduced, large) = span.partition(|term| fits(&span) || is_small(term));
+        for (term, factor) in large.terms() {
+            reduced =
+                reduced.checked_add_scaled(&Affine::term(remainder(term.to_expr())), factor)?;
+        }
+        fits(&reduced).then(|| Affine::term(remainder(reduced.to_expr())))
     }
 
     fn add_condition(&mut self, condition: &Expr, holds: bool) {
@@ -245,7 +254,9 @@ impl<'a> Domain<'a> {
         }
         let mut inequalities = self.inequalities.clone();
         for each in self.facts.loops().iter().rev() {
-            let (least, greatest) = self.take_bounds(&mut inequalities, each.var)?;
+            let is_tight = self.tighten(&mut inequalities, each.var)?;
+            cases.iter_mut().for_each(|case| case.is_guess |= !is_tight);
+            let [least, greatest] = take_bounds(&mut inequalities, each.var)?;
             cases = self.maximize(cases, &Term::Var(each.var), [&least, &greatest])?;
         }
         for case in cases {
@@ -279,13 +290,9 @@ impl<'a> Domain<'a> {
         self.is_input_form(&bound).then_some(bound)
     }
 
-    /// Eliminates a loop variable from `inequalities`, and gives its lower and its upper bounds.
-    fn take_bounds(
-        &self,
-        inequalities: &mut Vec<Affine>,
-        var: VarId,
-    ) -> Option<(Vec<Affine>, Vec<Affine>)> {
-        // With factors of 1 the shadow is that of the integers.
+    /// Moves each bound of a loop variable inwards to the nearest value that the variable takes, so
+    /// that eliminating it is exact. Tells whether all of them could be moved.
+    fn tighten(&self, inequalities: &mut [Affine], var: VarId) -> Option<bool> {
         for form in inequalities.iter_mut().filter(|form| form.coefficient(var).abs() > 1) {
             let (factor, rest) = (form.coefficient(var), form.without(&Term::Var(var)));
             (self.is_input_form(&rest) && magnitude::cannot_wrap(self.entry, &rest))
@@ -293,21 +300,17 @@ impl<'a> Domain<'a> {
             let whole = Expr::binary(BinOp::FloorDiv, rest.to_expr(), Expr::int(factor.abs()));
             *form = Affine::var(var) * factor.signum() + &self.entry.exact(&whole);
         }
-        // Each bound moves inwards to the nearest value that the variable takes.
+        let mut is_tight = true;
         if let Some((_, first, step)) = self.lattices.iter().find(|it| it.0 == var) {
             for form in inequalities.iter_mut().filter(|form| form.coefficient(var) != 0) {
                 let span = form.substitute(&Term::Var(var), first);
-                if let Some(shortfall) = span.and_then(|span| self.shortfall(span, step)) {
-                    *form = form.clone() - &shortfall;
+                match span.and_then(|span| self.shortfall(span, step)) {
+                    Some(shortfall) => *form = form.clone() - &shortfall,
+                    None => is_tight = false,
                 }
             }
         }
-        let own = eliminate(inequalities, var, MAX_INEQUALITIES)?;
-        let side = |sign: i64| {
-            let forms = own.iter().filter(|form| form.coefficient(var) == sign);
-            forms.map(|form| form.without(&Term::Var(var)) * -sign).collect()
-        };
-        Some((side(1), side(-1)))
+        Some(is_tight)
     }
 
     /// Replaces `term` in each excess by those of its lower or its upper `bounds` at which that is
@@ -436,6 +439,15 @@ impl<'a> Domain<'a> {
         let outcome = interpret::evaluate(self.kernel, condition, &inputs);
         matches!(outcome, Some(Ok(holds)) if holds.is_true())
     }
+}
+
+/// Eliminates a loop variable from `inequalities`, and gives its lower and its upper bounds.
+fn take_bounds(inequalities: &mut Vec<Affine>, var: VarId) -> Option<[Vec<Affine>; 2]> {
+    let own = eliminate(inequalities, var, MAX_INEQUALITIES)?;
+    Some([1, -1].map(|sign| {
+        let forms = own.iter().filter(|form| form.coefficient(var) == sign);
+        forms.map(|form| form.without(&Term::Var(var)) * -sign).collect()
+    }))
 }
 
 /// Some of the iterations in which a subscript is out of bounds.

@@ -1,6 +1,6 @@
 //! Forms that are affine in the loop variables, with coefficients that depend on the inputs.
 
-use stripmine_analysis::{Affine, Facts, Term};
+use stripmine_analysis::{Affine, Facts, Term, magnitude};
 use stripmine_ir::loops::{Expr, ExprKind};
 use stripmine_ir::{BinOp, CmpOp, Scalar};
 
@@ -93,6 +93,15 @@ impl Polynomial {
             false => left.constant = constant,
         }
         let fits = |side: &Affine| facts.form_range(side).fits(Scalar::I64);
+        // An overflow of the greater side would fail a test that holds, so `a <= k + n` is `a - n <= k`.
+        if self.products.is_empty() && !fits(&right) {
+            let (small, large) =
+                right.partition(|term| magnitude::cannot_wrap(facts, &Affine::term(term.clone())));
+            let lowered = left.clone() - &small;
+            if fits(&lowered) && fits(&large) {
+                (left, right) = (lowered, large);
+            }
+        }
         let is_exact = self.products.is_empty() && fits(&left) && fits(&right);
         let products = self.products.iter();
         let products =
