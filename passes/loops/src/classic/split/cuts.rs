@@ -1,7 +1,7 @@
 //! The values of a loop variable at which it pays to end one loop and start another.
 
 use stripmine_analysis::range::Counted;
-use stripmine_analysis::{Affine, Effects, Facts, Term, access, magnitude};
+use stripmine_analysis::{Affine, Effects, Facts, access, magnitude};
 use stripmine_ir::loops::{
     Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, VarId, print, walk, walk_exprs,
 };
@@ -55,7 +55,6 @@ pub fn choose(rewriter: &mut Rewriter, for_loop: &For, made: &[Affine]) -> Optio
     let (eager, is_innermost) = (rewriter.is_eager(), !walk::has_loops(&for_loop.body));
     (range.step.abs() == 1 || walk::expr_size(&range.first) <= MAX_START_NODES).then_some(())?;
     (may_turn(for_loop) && (eager || !rewriter.is_border(for_loop))).then_some(())?;
-    assume_short_rotations(rewriter, for_loop);
 
     let (kernel, facts) = (&*rewriter.kernel, &mut rewriter.facts);
     let mut ends = [&range.first, &range.end].map(|bound| facts.exact(bound));
@@ -301,41 +300,4 @@ fn rounds_in_order(stmt: &Stmt) -> bool {
         _ => false,
     };
     updates && value.ty.is_float() && !value.fast
-}
-
-/// Assumes that the `k` of a subscript `(i + k) % n` is at most one turn, so that one cut removes
-/// the division.
-fn assume_short_rotations(rewriter: &mut Rewriter, for_loop: &For) {
-    let mut conditions = Vec::new();
-    rewriter.within(for_loop, |Rewriter { kernel, facts, .. }| {
-        walk::walk_places(&for_loop.body, &mut |place, _| {
-            for index in place.indices() {
-                let ExprKind::Binary(op @ (BinOp::Rem | BinOp::FloorRem), a, period) = &index.kind
-                else {
-                    continue;
-                };
-                let Some((1, turn)) = facts.exact(a).split(for_loop.var) else { continue };
-                let is_input =
-                    |expr: &Expr| magnitude::reads_only_inputs(kernel, expr) && !expr.can_fail();
-                let is_parameter = |(term, _): (&Term, i64)| match term {
-                    Term::Var(var) => !kernel.sizes.contains(var),
-                    Term::Opaque(_) => false,
-                };
-                if turn.terms().any(is_parameter)
-                    && is_input(&turn.to_expr())
-                    && is_input(period)
-                    && facts.proves_in_bounds(&kernel.read(for_loop.var), period)
-                {
-                    let least = facts.exact(period) * -i64::from(*op == BinOp::FloorRem);
-                    conditions.push(Expr::compare(CmpOp::Ge, turn.to_expr(), least.to_expr()));
-                    conditions.push(Expr::compare(CmpOp::Le, turn.to_expr(), Expr::clone(period)));
-                }
-            }
-        })
-    });
-    for condition in conditions {
-        if rewriter.facts.decide(&condition).is_none() {
-            rewriter.assume(condition);
-        }
-    }
 }

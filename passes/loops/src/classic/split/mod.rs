@@ -7,6 +7,7 @@
 
 mod cuts;
 mod residue;
+mod rotations;
 mod rows;
 mod words;
 
@@ -18,8 +19,8 @@ use stripmine_ir::loops::{
 use stripmine_ir::{BinOp, Span};
 
 use crate::Context;
-use crate::canonical::simplify;
-use crate::rewriter::{Rewriter, rewrite};
+use crate::canonical::{bounds, simplify};
+use crate::rewriter::{Rewriter, rewrite, rewrite_loops};
 use cuts::Cut;
 
 pub use residue::MAX_PERIOD;
@@ -29,7 +30,10 @@ pub use rows::SHORTEST_ROW;
 const MAX_CUTS: usize = 6;
 
 pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite(kernel, context, |rewriter, body| rewriter.outside_in(body, split))
+    // A rotation is proved to be in bounds while it is whole, and its pieces inherit the proof.
+    let proved =
+        rewrite_loops(kernel, context, rotations::assume_short) && bounds::run(kernel, context);
+    rewrite(kernel, context, |rewriter, body| rewriter.outside_in(body, split)) || proved
 }
 
 fn split(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
