@@ -378,7 +378,9 @@ impl Chooser<'_> {
         let target = &self.options.target;
         let (is_plain, is_in_place) = self.access_pattern(body);
         let has_loops = has_loops(&body.stmts);
-        let stalls = is_in_place && !has_loops && self.comes_back(body);
+        // At a short distance, the masked store that ends a row covers the first load of the next.
+        let stalls =
+            (is_in_place && !has_loops && self.comes_back(body)) || !body.distances.is_empty();
         let can_mask = is_plain
             && body.exit.is_none()
             && body.carried.iter().all(|carried| matches!(carried, Carried::Reduction { .. }));
