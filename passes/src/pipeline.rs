@@ -73,7 +73,7 @@ const RESTRUCTURING: &[Step] = &[
     // Cycles are broken by the cheapest means first, and distribution takes those that are left.
     ("copy", copy::run),
     ("reorder", reorder::run),
-    ("distribute", distribute::run),
+    DISTRIBUTE,
     // Late, because a variable that a loop carries ties its iterations together.
     ("promote", promote::run),
     // Last, because it only makes bodies longer.
@@ -81,8 +81,9 @@ const RESTRUCTURING: &[Step] = &[
 ];
 
 /// What the plain version of a nest gets, as far as that takes no assumption.
-const PLAIN: &[Step] =
-    &[("unswitch", unswitch::run), ("distribute", distribute::run), ("promote", promote::run)];
+const PLAIN: &[Step] = &[("unswitch", unswitch::run), DISTRIBUTE, ("promote", promote::run)];
+
+const DISTRIBUTE: Step = ("distribute", distribute::run);
 
 /// The optional passes that are planned last, and carried out by lowering.
 const PLANNED: &[&str] = &["coalesce", "vectorize", "peel", "slp"];
@@ -216,6 +217,16 @@ impl Pipeline {
             }
             context.assumptions = Assumptions::default();
         }
+    }
+
+    /// Only distributes the loops of a nest, and tells whether there were any to distribute.
+    pub fn distribute(&self, kernel: &mut Kernel, context: &mut Context) -> bool {
+        let (name, entry) = DISTRIBUTE;
+        let changed = context.options.enables(name) && apply(name, entry, kernel, context);
+        if changed {
+            tidy_again(kernel, context);
+        }
+        changed
     }
 
     fn step(&mut self, (name, entry): Step, kernel: &mut Kernel, context: &mut Context) {

@@ -9,6 +9,8 @@
 //! are fixed by then. So its guard may test what was loaded, or what a `while` loop around it changes.
 //! The *plain* version is the nest with the optimizations that take no assumption. Its loops test the
 //! distances between their accesses one by one, and keep the checks that the guard would have made.
+//! Distribution is the exception: it needs only the arrays of different pieces apart, so it gets a
+//! guard of its own within the plain version.
 
 use std::mem::{replace, take};
 
@@ -142,7 +144,7 @@ struct Versioner<'a, 'o> {
     nests: Vec<Nest>,
 }
 
-impl Versioner<'_, '_> {
+impl<'o> Versioner<'_, 'o> {
     fn block(&mut self, block: &mut Block, facts: &mut Facts) {
         for mut stmt in take(block) {
             if is_nest(&stmt) {
@@ -241,12 +243,42 @@ impl Versioner<'_, '_> {
                 stmt.span = Span::default();
             }
         });
-        let (entry, speculation) = (Some(facts.clone()), Speculation::None);
-        let mut context = Context { entry, speculation, ..Context::new(self.context.options) };
+        let Some((pieces, assumptions)) = self.distributed(&nest, facts) else {
+            return self.without_assumptions(nest, facts);
+        };
+        let condition = assumptions.guard(self.kernel).expect("there are assumptions");
+        let then = self.without_assumptions(pieces, &assumptions.added_to(facts.clone()));
+        let otherwise = self.without_assumptions(nest, facts);
+        vec![Stmt::new(StmtKind::If { condition, then, otherwise }, Span::default())]
+    }
+
+    /// A copy of `nest` with its loops distributed, if that takes assumptions but lets some arrays overlap.
+    fn distributed(&mut self, nest: &Block, facts: &Facts) -> Option<(Block, Assumptions)> {
+        let pairs =
+            Effects::of(self.kernel, nest).overlapping_pairs(self.kernel, Assumption::MOST_PAIRS);
+        let pairs = pairs.filter(|pairs| pairs.len() > 1)?;
+        let (mut kernel, mut context) = (self.kernel.clone(), self.plain_context(facts));
+        kernel.body = kernel.duplicate(nest);
+        let is_useful = self.pipeline.distribute(&mut kernel, &mut context)
+            && !context.assumptions.is_empty()
+            && pairs.iter().any(|&(a, b)| !context.assumptions.separate(a, b));
+        is_useful.then(|| {
+            *self.kernel = kernel;
+            (take(&mut self.kernel.body), context.assumptions)
+        })
+    }
+
+    fn without_assumptions(&mut self, nest: Block, facts: &Facts) -> Block {
+        let mut context = self.plain_context(facts);
         self.kernel.body = nest;
         self.pipeline.optimize_plain(self.kernel, &mut context);
         self.plans.extend(plan(self.kernel, &mut context, Overlap::Tested));
         debug_assert!(context.assumptions.is_empty());
         take(&mut self.kernel.body)
+    }
+
+    fn plain_context(&self, facts: &Facts) -> Context<'o> {
+        let (entry, speculation) = (Some(facts.clone()), Speculation::None);
+        Context { entry, speculation, ..Context::new(self.context.options) }
     }
 }

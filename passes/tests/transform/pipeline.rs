@@ -72,3 +72,22 @@ fn a_long_row_of_loops_is_fused_in_groups() {
     let bodies = kernel.body.iter().map(|stmt| stmt.as_for().unwrap().body.len());
     assert_eq!(bodies.collect::<Vec<_>>(), [16, 16, 8]);
 }
+
+#[test]
+fn the_plain_version_is_distributed_if_the_pieces_touch_different_arrays() {
+    let plain_plans = |recurrence: &str| {
+        let kernel = parse(&format!(
+            "kernel k(x: f32[n], r: mut f32[n], s: mut f32[n]) {{
+                for i in 1..n {{
+                    let v = x[i];
+                    r[i] = sqrt(v * v + 2.0) / (1.0 + abs(v));
+                    s[i] = {recurrence};
+                }}
+            }}"
+        ));
+        let optimized = stripmine_passes::optimize(&kernel, &default_options()).unwrap();
+        optimized.general().unwrap().print_plans()
+    };
+    assert!(plain_plans("0.5 * s[i - 1] + 7.0").contains("8 lanes"));
+    assert!(!plain_plans("0.5 * s[i - 1] + v").contains("8 lanes"));
+}

@@ -18,7 +18,7 @@ use stripmine_ir::{BinOp, Element, Scalar, Span};
 use super::components::{Components, Edge, MAX_STATEMENTS, Object, Order};
 use crate::Context;
 use crate::Obstacle::{Illegal, Unprofitable, Unsupported};
-use crate::rewriter::rewrite_loops;
+use crate::rewriter::{Rewriter, rewrite_loops};
 
 /// The iterations in one strip.
 const STRIP: i64 = 256;
@@ -89,7 +89,7 @@ pub fn run(kernel: &mut Kernel, context: &mut Context) -> bool {
         }
 
         order.assume_guards(rewriter);
-        rewriter.assume_apart(&for_loop.body, &for_loop.body);
+        assume_moves_are_safe(rewriter, &for_loop.body, &repeated, &pieces);
         let serial = pieces.iter().filter(|piece| piece.is_serial).count();
         let mut text =
             format!("distributed into {} loops, {serial} of them with a recurrence", pieces.len());
@@ -246,6 +246,36 @@ fn serial_components(
     let statements =
         blocked.chain(flows().filter(is_long_cycle)).map(|edge| edge.from).chain(recurrences);
     statements.map(|at| components.of(at)).collect()
+}
+
+/// Keeps apart the arrays of each two statements that no longer run in their old order. Those that
+/// stay in step within one piece may overlap.
+fn assume_moves_are_safe(
+    rewriter: &mut Rewriter,
+    body: &[Stmt],
+    repeated: &[usize],
+    pieces: &[Piece],
+) {
+    let effects: Vec<_> = body.iter().map(|stmt| Effects::of_stmt(rewriter.kernel, stmt)).collect();
+    // The piece and the old position of each statement, in the new order.
+    let mut slots = Vec::new();
+    for (piece, Piece { members, .. }) in pieces.iter().enumerate() {
+        let mut live = members.clone();
+        for &at in repeated.iter().rev() {
+            let is_read = |var| live.iter().any(|&user| effects[user].vars_read.contains(&var));
+            if effects[at].may_fail || body[at].declared_var().is_some_and(is_read) {
+                live.insert(0, at);
+            }
+        }
+        slots.extend(live.into_iter().map(|at| (piece, at)));
+    }
+    for (position, &(piece, at)) in slots.iter().enumerate() {
+        for (_, other) in slots[position + 1..].iter().filter(|it| it.0 != piece || it.1 < at) {
+            for (a, b) in access::conflicts(rewriter.kernel, &effects[at], &effects[*other]) {
+                rewriter.assume_disjoint(a, b);
+            }
+        }
+    }
 }
 
 /// The variables that one piece declares and another reads.
