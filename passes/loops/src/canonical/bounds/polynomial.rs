@@ -79,12 +79,13 @@ impl Polynomial {
 
     /// The test `self < 0`, with what is subtracted on the other side.
     pub fn is_negative(&self, facts: &Facts) -> Expr {
+        let affine = with_constants_cancelled(facts, &self.affine);
         let (mut left, mut right) = (Affine::default(), Affine::default());
-        for (term, coefficient) in self.affine.terms() {
+        for (term, coefficient) in affine.terms() {
             let side = if coefficient > 0 { &mut left } else { &mut right };
             *side = Affine::term(term.clone()) * coefficient.wrapping_abs() + &*side;
         }
-        let (op, constant) = match self.affine.constant {
+        let (op, constant) = match affine.constant {
             constant @ ..0 => (CmpOp::Le, constant + 1),
             constant => (CmpOp::Lt, constant),
         };
@@ -114,5 +115,14 @@ impl Polynomial {
             None => Expr::compare(op, left, right),
         };
         if is_exact { test } else { Expr::exact(test) }
+    }
+}
+
+/// Constants near the ends of `i64` are terms of their own. This adds them up, if little is left of them.
+fn with_constants_cancelled(facts: &Facts, form: &Affine) -> Affine {
+    let (constants, rest) = form.partition(|term| term.as_written().as_const().is_some());
+    match magnitude::cannot_wrap(facts, &constants) {
+        true => rest + facts.form_range(&constants).least as i64,
+        false => form.clone(),
     }
 }
