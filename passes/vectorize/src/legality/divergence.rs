@@ -4,7 +4,7 @@
 //! not also around its declaration. A `for` loop with varying bounds becomes a `while` loop.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use stripmine_ir::loops::walk::reads_only;
+use stripmine_ir::loops::walk::{assigns, reads_only};
 use stripmine_ir::loops::{Block, Kernel, Stmt, StmtKind, VarId, walk_stmts};
 
 use super::Legality;
@@ -103,8 +103,9 @@ fn dead_on_exit(block: &[Stmt]) -> FxHashSet<VarId> {
         if let Some(own) = only_while_loop(stmt).map(std::slice::from_ref) {
             let declared = block[..at].iter().filter_map(Stmt::declared_var);
             let is_private = |&var: &VarId| {
+                let setting_up = block[..at].iter().filter(|it| assigns(it, var)).count();
                 count_reads(block, var) == count_reads(own, var)
-                    && count_assignments(block, var) == count_assignments(own, var)
+                    && count_assignments(block, var) == count_assignments(own, var) + setting_up
             };
             dead.extend(declared.filter(is_private));
         }
