@@ -86,8 +86,7 @@ fn has_assumed_dependence(kernel: &Kernel, origin: Span) -> bool {
         let graph = || DependenceGraph::new(kernel, &facts, std::slice::from_ref(stmt), &query);
         let can_promise = |graph: DependenceGraph| {
             let assumed = || graph.dependences().filter(|it| it.level == 1 && !it.proven);
-            let mut witnesses = assumed().filter_map(|it| graph.witness(it));
-            assumed().next().is_some() && !witnesses.any(|it| it.is_traced && !it.needs_data)
+            assumed().next().is_some() && !graph.any_occurs(assumed())
         };
         stmt.is_loop() && stmt.span == origin && graph().is_ok_and(can_promise)
     })

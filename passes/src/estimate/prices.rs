@@ -81,6 +81,7 @@ fn time(job: Job, tree: &Tree, node: &Node, machine: MachineLoop) -> Time {
     });
     let entry = match vector {
         _ if has_constant_count(node.stmt) => 0.0,
+        Some((own, plan)) if own.index == node.index && is_short_row(node, plan) => 0.0,
         Some((own, _)) if own.index == node.index => VECTOR_ENTRY,
         Some(_) => SCALAR_ENTRY / width,
         None => SCALAR_ENTRY,
@@ -96,6 +97,11 @@ fn time(job: Job, tree: &Tree, node: &Node, machine: MachineLoop) -> Time {
         _ => machine.bottleneck,
     };
     Time { cycles: steps.max(waiting) + entering, bottleneck }
+}
+
+fn is_short_row(node: &Node, plan: &VectorPlan) -> bool {
+    let trips = node.count.iterations / node.count.entries;
+    node.parent.is_some() && plan.suits_short_rows() && trips <= f64::from(4 * plan.lanes)
 }
 
 /// The least distance at which a statement of the loop loads a float that it stored itself. The price of

@@ -53,6 +53,18 @@ fn statements_that_fare_differently_get_a_verdict_each_in_twelve_lines() {
 }
 
 #[test]
+fn no_promise_is_advised_that_a_run_shows_to_be_false() {
+    let advises_ivdep = |index: &str| {
+        let source = format!(
+            "kernel k(at: i32[n], y: mut f32[n]) {{ for i in 0..n {{ y[i] = sqrt(y[{index}]) / 3.0; }} }}"
+        );
+        changes(&nests(&Folder::new(&source), "k.loop")[0]).contains(&"ivdep")
+    };
+    assert!(advises_ivdep("at[i]"));
+    assert!(!advises_ivdep("i * i % n"));
+}
+
+#[test]
 fn a_recurrence_through_memory_has_its_latency_and_no_promise_breaks_it() {
     let folder = Folder::new(
         "kernel k(x: mut f32[n, m], s: mut f32[n]) {

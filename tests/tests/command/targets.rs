@@ -92,7 +92,7 @@ fn only_cores_with_fast_gathers_get_the_instruction() {
         gathers.filter(|line| !line.contains(" if ")).count() > 0
     };
     let cpus = ["x86-64-v4", "icelake-server", "znver4", "znver5", "sapphirerapids"];
-    assert_eq!(cpus.map(gathers), [false, false, false, true]);
+    assert_eq!(cpus.map(gathers), [false, false, false, false, true]);
 }
 
 #[test]

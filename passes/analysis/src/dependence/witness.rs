@@ -42,6 +42,20 @@ impl DependenceGraph<'_> {
         Evidence::new(self).witness(dependence)
     }
 
+    /// Whether a run at small sizes shows one of `dependences` to occur, whatever the data.
+    pub fn any_occurs<'d>(&self, mut dependences: impl Iterator<Item = &'d Dependence>) -> bool {
+        let mut traces = Traces::default();
+        dependences.any(|dependence| {
+            let ends = [dependence.from, dependence.to].map(|end| &self.region.references[end]);
+            let mut indices =
+                ends.iter().filter_map(|it| it.accessed.place()).flat_map(Place::indices);
+            !indices.any(Expr::reads_memory)
+                && traces
+                    .witness(&self.region, dependence, &Vec::new())
+                    .is_some_and(|it| !it.needs_data)
+        })
+    }
+
     /// A condition on the inputs under which `dependence` does not occur, if no subscript overflows.
     pub fn vanishes_if(&self, dependence: &Dependence) -> Option<Expr> {
         Evidence::new(self).vanishes_if(dependence)

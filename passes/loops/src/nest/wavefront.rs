@@ -135,7 +135,11 @@ fn reuse(kernel: &Kernel, band: &Band, scop: &Scop, edge: &Edge, skew: i64) -> O
         stores += usize::from(stores_it && it.array == store.array)
     });
     let is_stored = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Store(own, _) if *own == store);
-    let is_final = stores == 1 && scop.touching(&store).all(|[from, to]| from != to);
+    let comes_back = |other: &Edge| {
+        other.places.as_ref().is_some_and(|ends| ends.iter().all(|it| *it == store))
+            && !(other.stays_in(0) && other.stays_in(1))
+    };
+    let is_final = stores == 1 && !scop.edges.iter().any(comes_back);
     let is_plain = |index| {
         walk::reads_only(index, |var| {
             !walk::any_stmt(&band.body, &|it| it.declared_var() == Some(var))

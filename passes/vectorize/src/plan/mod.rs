@@ -7,6 +7,7 @@ mod verify;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::Assumptions;
+use stripmine_analysis::access::block_weight;
 use stripmine_ir::loops::walk::{any_stmt, size};
 use stripmine_ir::loops::{ArrayId, Block, Expr, ExprKind, For, Kernel, Label, Place, Stmt, VarId};
 use stripmine_ir::{BinOp, Scalar, Span};
@@ -91,6 +92,18 @@ pub struct VectorPlan {
 }
 
 impl VectorPlan {
+    /// Whether a row of up to four vectors may run as two overlapping groups, without any stages.
+    pub fn suits_short_rows(&self) -> bool {
+        /// A row with more operations hides the tests on the way through the stages.
+        const LIGHT_ROW: usize = 6;
+        self.aligned.is_some()
+            && self.overlaps_head()
+            && self.body.prelude.is_empty()
+            && self.body.entry_tests.is_empty()
+            && !self.body.narrow_counter
+            && block_weight(&self.body.stmts) <= LIGHT_ROW
+    }
+
     /// The lanes of the last stage.
     pub fn narrowest_step(&self) -> u32 {
         match self.tail {

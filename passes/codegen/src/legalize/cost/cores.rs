@@ -59,6 +59,8 @@ pub(super) struct Table {
     pub move_lane: Price,
     /// Between a mask and its bits in a scalar register.
     pub move_mask: Price,
+    /// The cycles that an instruction takes of the one port that writes mask registers, if it is a limit.
+    pub mask_written: f32,
 
     // The cycles that each lane takes.
     /// In a store of that lane alone.
@@ -71,9 +73,8 @@ pub(super) struct Table {
 /// The table for code of `set` on `core`.
 pub(super) fn table(core: Core, set: InstructionSet) -> &'static Table {
     match (core, set.has_mask_registers()) {
-        (Core::Zen3 | Core::Zen4, false) => &ZEN_3,
+        (Core::Zen3 | Core::Zen4 | Core::Zen5, false) => &ZEN_3,
         (Core::Zen4, true) => &ZEN_4_AT_512,
-        (Core::Zen5, false) => &ZEN_5,
         (Core::Zen5, true) => &ZEN_5_AT_512,
         (Core::IceLake | Core::GoldenCove, false) => &INTEL,
         (Core::IceLake | Core::Zen3, true) => &ICE_LAKE_AT_512,
@@ -134,6 +135,7 @@ const ZEN_3: Table = Table {
     shuffle_byte_pair: Price::of(Shuffler, 1.0).times(2.5),
     move_lane: Price::of(Shuffler, 4.0).and(Serial, 1.75),
     move_mask: Price::of(Vector, 3.0).and(Serial, 1.0),
+    mask_written: 0.0,
 
     stored_lane: 1.5,
     masked_store_lane: 1.5,
@@ -161,37 +163,30 @@ const ZEN_4_AT_512: Table = Table {
     ..ZEN_3
 };
 
-/// Up to 256 bits. No vector instruction takes less than two cycles.
-const ZEN_5: Table = Table {
-    rates: Rates { instructions: 8.0, scalar: 6.0, loads: 4.0, vector_stores: 2.0, ..ZEN_3.rates },
+/// Its pipes have 512 bits, and no vector instruction takes less than two cycles.
+const ZEN_5_AT_512: Table = Table {
+    rates: Rates { instructions: 8.0, scalar: 6.0, loads: 4.0, ..ZEN_3.rates },
     window: 160.0,
+    vector_registers: 32,
     scalar_multiply: Price::of(Scalar, 3.0).and(Serial, 0.33),
     simple: Price::of(Vector, 2.0),
     shift: Price::of(Shuffler, 2.0),
-    select: Price::of(Multiplier, 2.0),
+    select: Price::of(Vector, 2.0).times(0.5),
+    long_multiply: Price::of(Multiplier, 3.0),
+    mask_written: 0.7,
     float_add: Price::of(Adder, 2.3),
     float_extreme: Price::of(Multiplier, 2.0),
     divide_latency: 10.0,
     sqrt_latency: 15.0,
-    divided_bytes: 12.0,
+    divided_bytes: 24.0,
+    least_divided_bytes: 64.0,
     shuffle: Price::of(Vector, 2.0),
-    shuffle_across: Price::of(Shuffler, 4.0),
+    shuffle_across: Price::of(Shuffler, 5.0),
     shuffle_byte_pair: Price::of(Vector, 2.0).times(2.5),
     move_lane: Price::of(Shuffler, 6.0).and(Serial, 1.0),
     stored_lane: 0.75,
     masked_store_lane: 0.0,
     ..ZEN_3
-};
-
-/// Its pipes have 512 bits.
-const ZEN_5_AT_512: Table = Table {
-    rates: Rates { vector_stores: 1.0, ..ZEN_5.rates },
-    vector_registers: 32,
-    select: Price::of(Vector, 2.0).times(0.5),
-    long_multiply: Price::of(Multiplier, 3.0),
-    divided_bytes: 24.0,
-    least_divided_bytes: 64.0,
-    ..ZEN_5
 };
 
 /// Up to 256 bits. Two of its three vector ports multiply, add floats and shift, and one shuffles across
@@ -291,6 +286,7 @@ const NEOVERSE_V2: Table = Table {
     shuffle_byte_pair: Price::of(Shuffler, 2.0).times(3.0).latency(4.0),
     move_lane: Price::of(Shuffler, 4.0).and(Serial, 1.0),
     move_mask: Price::of(Vector, 2.0).times(4.0).and(Serial, 1.0),
+    mask_written: 0.0,
 
     stored_lane: 0.0,
     // NEON has none of these instructions.

@@ -25,6 +25,12 @@ pub(super) fn access(core: &Table, vector: bool, stores: bool) -> Price {
 }
 
 pub(super) fn price(function: &Function, value: Val, set: InstructionSet, core: &Table) -> Price {
+    let (price, ty) = (row(function, value, set, core), function.ty(value));
+    let writes_mask = ty.is_vector() && ty.scalar == Scalar::Bool && price.usage.instructions > 0.0;
+    price.and(Unit::Special, if writes_mask { core.mask_written } else { 0.0 })
+}
+
+fn row(function: &Function, value: Val, set: InstructionSet, core: &Table) -> Price {
     let (op, ty) = (function.op(value), function.ty(value));
     let in_vector = register_class(ty) == Some(true);
     let (float, lanes) = (ty.scalar.is_float(), ty.lanes as f32);

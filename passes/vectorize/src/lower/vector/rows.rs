@@ -14,8 +14,6 @@ use crate::lower::Lowerer;
 use crate::lower::loops::Trips;
 use crate::plan::{SMALL_BODY, VectorPlan};
 
-/// A row with more operations hides the tests on the way through the stages.
-const LIGHT_ROW: usize = 6;
 /// The most operations beside the row, which are copied too.
 const LIGHT_SURROUNDINGS: usize = 12;
 /// A shorter row does not repay a masked step and combining its lanes.
@@ -58,14 +56,9 @@ impl<'a> Lowerer<'a> {
         let position = rows.body.iter().position(Stmt::is_loop).filter(|_| !self.is_trial)?;
         let row = rows.body[position].as_for().filter(|row| row.step.as_const().is_some())?;
         let plan = self.job.plans.vector.get(&row.label)?;
-        let (body, around) = (&plan.body, [&rows.body[..position], &rows.body[position + 1..]]);
+        let around = [&rows.body[..position], &rows.body[position + 1..]];
         let is_alone = !around.into_iter().chain([&row.body[..]]).any(has_loops);
-        let is_light = plan.aligned.is_some()
-            && plan.overlaps_head()
-            && body.prelude.is_empty()
-            && body.entry_tests.is_empty()
-            && !body.narrow_counter
-            && block_weight(&body.stmts) <= LIGHT_ROW
+        let is_light = plan.suits_short_rows()
             && around.iter().all(|block| block_weight(block) <= LIGHT_SURROUNDINGS);
         let is_small = size(&rows.body) <= SMALL_BODY && row.hints.vectorize == Vectorize::Auto;
         let effects =

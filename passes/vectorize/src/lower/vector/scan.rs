@@ -220,7 +220,9 @@ impl Lowerer<'_> {
                 false => (lane & distance != 0)
                     .then(|| lane / distance * distance - block + lane % block),
             };
-            let pattern = (0..ty.lanes).map(|lane| source(lane).unwrap_or(ty.lanes + lane));
+            // Any lane of `nothing` would do, and these make it one shift of the pair.
+            let filler = ty.lanes + block.saturating_sub(distance);
+            let pattern = (0..ty.lanes).map(|lane| source(lane).unwrap_or(filler + lane));
             let from = match distance < block {
                 true => effects,
                 false => self.map(effects, |this, all| this.block_ends(all).1),
