@@ -106,6 +106,11 @@ impl Subscript {
 }
 
 impl Place {
+    /// `==` would call `memcmp`, whose AVX-512 form takes hundreds of cycles over two empty vectors.
+    pub fn has_fields_of(&self, other: &Place) -> bool {
+        self.fields.iter().eq(&other.fields)
+    }
+
     pub fn new(array: ArrayId, indices: impl IntoIterator<Item = Expr>, span: Span) -> Place {
         let subscripts = indices.into_iter().map(Subscript::new).collect();
         Place { array, subscripts, fields: Vec::new(), span }
@@ -264,9 +269,7 @@ impl Hash for Expr {
 
 impl PartialEq for Place {
     fn eq(&self, other: &Place) -> bool {
-        self.array == other.array
-            && self.fields == other.fields
-            && self.indices().eq(other.indices())
+        self.array == other.array && self.has_fields_of(other) && self.indices().eq(other.indices())
     }
 }
 

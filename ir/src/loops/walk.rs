@@ -311,7 +311,7 @@ pub fn is_related(block: &[Stmt], array: ArrayId) -> bool {
 /// Whether two places differ in their array, a field or a constant subscript.
 pub fn are_apart(a: &Place, b: &Place) -> bool {
     let differ = |(a, b): (&Expr, &Expr)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b);
-    a.array != b.array || a.fields != b.fields || a.indices().zip(b.indices()).any(differ)
+    a.array != b.array || !a.has_fields_of(b) || a.indices().zip(b.indices()).any(differ)
 }
 
 /// Whether every path to the end of `block` stores to `place`.

@@ -122,7 +122,7 @@ impl<'r, 'a> Builder<'r, 'a> {
             .accessed
             .place()
             .zip(second.accessed.place())
-            .is_some_and(|(a, b)| a.fields != b.fields)
+            .is_some_and(|(a, b)| !a.has_fields_of(b))
         {
             return;
         }

@@ -40,7 +40,7 @@ impl Legality<'_> {
         let (last, rows) = gaps.split_last()?;
         if rows.iter().any(|&gap| gap != Some(0))
             || *last != Some(distance * direction)
-            || store.fields != load.fields
+            || !store.has_fields_of(load)
         {
             return None;
         }

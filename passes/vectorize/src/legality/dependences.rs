@@ -263,7 +263,7 @@ fn absent_if(graph: &DependenceGraph, dependence: &Dependence) -> Option<Expr> {
     let is_fixed = |index: &Expr| {
         region.effects.is_invariant(index) && !index.can_fail() && !index.reads_memory()
     };
-    let mut rows = from.indices().zip(to.indices()).filter(|_| from.fields == to.fields);
+    let mut rows = from.indices().zip(to.indices()).filter(|_| from.has_fields_of(to));
     match rows.find(|&(a, b)| a != b && is_fixed(a) && is_fixed(b)) {
         Some((a, b)) => Some(Expr::compare(CmpOp::Ne, a.clone(), b.clone())),
         None if from.indices().chain(to.indices()).any(Expr::reads_memory) => None,
