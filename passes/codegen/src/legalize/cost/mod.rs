@@ -8,9 +8,9 @@ mod cores;
 mod prices;
 mod usage;
 
-use stripmine_ir::Arena;
 use stripmine_ir::target::{InstructionSet, Target};
 use stripmine_ir::vector::{Block, BlockId, Function, Op, Terminator, Val};
+use stripmine_ir::{Arena, BinOp, UnOp};
 
 use cores::Table;
 use usage::{Price, Usage};
@@ -240,7 +240,8 @@ impl<'a> Loop<'a> {
         }
     }
 
-    /// Gathers, scatters and masked stores are priced as turns of a serial unit, like divisions.
+    /// Gathers, scatters, masked stores and moves of single lanes are priced as turns of a serial unit, like
+    /// divisions.
     fn serial_user(&self) -> Bottleneck {
         let values = self.hot_blocks().flat_map(|block| &block.insts);
         let dearest = values.max_by(|&&a, &&b| {
@@ -249,7 +250,11 @@ impl<'a> Loop<'a> {
         match dearest.map(|&value| self.function.op(value)) {
             Some(Op::Gather { .. }) => Bottleneck::Loads,
             Some(Op::Store { .. } | Op::Scatter { .. }) => Bottleneck::Stores,
-            _ => Bottleneck::Divider,
+            Some(Op::Divide(..) | Op::Binary(BinOp::Div, ..) | Op::Unary(UnOp::Sqrt, _)) => {
+                Bottleneck::Divider
+            }
+            Some(Op::Binary(..) | Op::Unary(..)) => Bottleneck::Arithmetic,
+            _ => Bottleneck::Shuffles,
         }
     }
 
