@@ -30,6 +30,8 @@ pub struct ValueFacts {
     original: Option<Val>,
     /// The position of the last use, its own or that of a value that shares its register.
     pub last_use: u32,
+    /// Whether the bits of its register above an integer are zero.
+    pub is_zero_extended: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,13 @@ pub struct BlockFacts {
 impl Facts {
     pub fn new(function: &Function) -> Facts {
         let start = Point { block: function.order[0], position: 0, epoch: 0 };
-        let value = ValueFacts { definition: start, uses: 0, original: None, last_use: 0 };
+        let value = ValueFacts {
+            definition: start,
+            uses: 0,
+            original: None,
+            last_use: 0,
+            is_zero_extended: false,
+        };
         let block = BlockFacts {
             end: start,
             header: None,
@@ -61,6 +69,7 @@ impl Facts {
             blocks: function.blocks.side_table(block),
         };
         facts.number(function, start);
+        facts.find_zero_extended(function);
         facts.find_loops(function);
         facts.estimate_pressure(function);
         facts.count_integers(function);
@@ -98,6 +107,25 @@ impl Facts {
         self.values[value].uses += 1;
         let holder = self.holder(value);
         self.values[holder].last_use = point.position;
+    }
+
+    /// A parameter is so if all its arguments are, since the allocator moves whole registers.
+    fn find_zero_extended(&mut self, function: &Function) {
+        let clears = |value: Val| match function.op(value) {
+            Op::Load { .. } | Op::Compare(..) => true,
+            Op::Binary(..) => function.ty(value).bytes() == 4,
+            _ => false,
+        };
+        function.live_insts().for_each(|value| self.values[value].is_zero_extended = clears(value));
+        let blocks = function.order.iter().map(|&block| &function.blocks[block]);
+        for &param in blocks.clone().skip(1).flat_map(|block| &block.params) {
+            self.values[param].is_zero_extended = true;
+        }
+        for edge in blocks.flat_map(|block| block.terminator.edges()) {
+            for (&param, &argument) in function.blocks[edge.target].params.iter().zip(&edge.args) {
+                self.values[param].is_zero_extended &= clears(argument);
+            }
+        }
     }
 
     /// A loop is its header and all that reaches a backward edge to it without passing it.

@@ -174,11 +174,7 @@ impl Selector<'_> {
     /// An integer or a `bool`, extended by its sign to at least `bytes`.
     pub(super) fn extended(&mut self, value: Val, bytes: u32) -> VReg {
         let from = self.ty(value).scalar;
-        let is_zero_extended = match self.op(value) {
-            Op::Load { .. } | Op::Compare(..) => true,
-            Op::Binary(..) => from.bytes() == 4,
-            _ => false,
-        };
+        let is_zero_extended = self.facts.values[value].is_zero_extended;
         if bytes <= from.bytes() || (is_zero_extended && !from.is_signed()) {
             return self.reg(value);
         }
