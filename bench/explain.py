@@ -21,17 +21,22 @@ FIRST_CACHE = 32 << 10
 TOLERANCE = 1.5
 WANTED_SHARE = 0.8
 
+HEADING = re.compile(r"^(?:// args:(.*)\n(?:(?://|@).*\n)*)?kernel (\w+)", re.MULTILINE)
 CONDITIONAL_STORE = re.compile(r"if ([^{]*) {\s*([^=]*?) ([-+*/|&^]?)= ([^;]*);\s*}")
 
 
 def kernels() -> Iterator[corpus.Kernel]:
-    """Those that have benchmark sizes, and then the others, which take their defaults."""
+    """Those that have benchmark sizes, and then the others, which take their defaults.
+
+    Where a default is a range for the tests to draw from, they take its end.
+    """
     sized = list(corpus.kernels())
     yield from sized
     for path in sorted(sized[0].path.parent.glob("*.loop")):
-        for name in re.findall(r"^kernel (\w+)", path.read_text(), re.MULTILINE):
+        for defaults, name in HEADING.findall(path.read_text()):
             if all((each.group, each.name) != (path.stem, name) for each in sized):
-                yield corpus.Kernel(path.stem, name, [])
+                ends = re.findall(r"(\w+=)-?\d+\.\.(\d+)", defaults)
+                yield corpus.Kernel(path.stem, name, ["".join(end) for end in ends])
 
 
 def explain(kernel: corpus.Kernel, arguments: list[str]) -> dict[str, Any]:
