@@ -18,10 +18,11 @@ pub fn plus(expr: Expr, constant: i64) -> Expr {
     }
 }
 
-/// `a * b`, for `i64`s.
+/// `a * b`, for `i64`s. A product that wraps is not folded, so that an `exact` around it can tell.
 pub fn times(a: Expr, b: Expr) -> Expr {
+    let wraps = a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a.checked_mul(b).is_none());
     let product = Expr::binary(BinOp::Mul, a, b);
-    fold(&product).unwrap_or(product)
+    fold(&product).filter(|_| !wraps).unwrap_or(product)
 }
 
 /// `a / b` for a `b` that is known to be positive, in a form that is seen not to fail.

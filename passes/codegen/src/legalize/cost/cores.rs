@@ -175,7 +175,7 @@ const ZEN_5_AT_512: Table = Table {
     long_multiply: Price::of(Multiplier, 3.0),
     mask_written: 0.7,
     float_add: Price::of(Adder, 2.3),
-    float_extreme: Price::of(Multiplier, 2.0),
+    float_extreme: Price::of(Adder, 2.0),
     divide_latency: 10.0,
     sqrt_latency: 15.0,
     divided_bytes: 24.0,
