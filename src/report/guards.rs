@@ -108,7 +108,7 @@ pub fn describe_bypass(kernel: &Kernel, bypass: &Bypass) -> String {
         Bypass::Distance(distance, value) => {
             let name = of_inputs(kernel, distance).map_or(String::new(), |it| format!(", `{it}`,"));
             format!(
-                "the distance of a dependence{name} is {value} in this call, less than a vector"
+                "the distance of a dependence{name} is {value} in this call, too short for vectors"
             )
         }
     }

@@ -87,7 +87,7 @@ pub struct Form {
 pub enum Bypass<E = Expr> {
     /// That a condition holds.
     Test(E),
-    /// That the distance of a dependence is not between 1 and the lanes less one. With a value that is.
+    /// That the distance of a dependence is not too short for the lanes. With a value that is.
     Distance(E, i64),
 }
 
@@ -437,7 +437,7 @@ impl Estimator<'_, '_> {
 /// The others, such as that a counter does not wrap, fail only for freak arguments.
 fn tests(plan: &VectorPlan) -> Vec<Bypass> {
     let conditions = plan.body.entry_tests.iter().filter(|_| plan.body.may_be_bypassed);
-    let longest = i64::from(plan.lanes) - 1;
+    let longest = plan.too_close();
     let distances = plan.body.distances.iter().map(|it| Bypass::Distance(it.clone(), longest));
     conditions.cloned().map(Bypass::Test).chain(distances).collect()
 }

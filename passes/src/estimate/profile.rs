@@ -176,7 +176,7 @@ impl<'a> Profiler<'a, '_> {
             |test: &'a Expr| (!self.certain(test)?.is_true()).then_some(Bypass::Test(test));
         let too_short = |distance: &'a Expr| {
             let value = self.certain(distance)?.as_i64();
-            (1..plan.lanes.into()).contains(&value).then_some(Bypass::Distance(distance, value))
+            (1..=plan.too_close()).contains(&value).then_some(Bypass::Distance(distance, value))
         };
         let tests = plan.body.entry_tests.iter().filter_map(failed);
         tests.chain(plan.body.distances.iter().filter_map(too_short)).next()

@@ -275,7 +275,7 @@ impl Emitter<'_, '_, '_> {
                     ExprKind::Var(var) => *var != column.var && !own.changes_var(*var),
                     ExprKind::Load(place) => {
                         scop.touching(place).next().is_none()
-                            && access::certain_access(core, place).is_some()
+                            && access::certain_access(core, place).is_some_and(Place::is_in_bounds)
                     }
                     _ => true,
                 }

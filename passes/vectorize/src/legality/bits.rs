@@ -83,7 +83,7 @@ impl Legality<'_> {
                     let under = |it: Change| Change { test: test.clone().and(it.test), ..it };
                     changes.extend(self.changes(word, arm)?.into_iter().map(under));
                 }
-                return Some(changes);
+                return Some(changes).filter(|it| !it.is_empty() || !parts[0].can_fail());
             }
             _ => return None,
         };

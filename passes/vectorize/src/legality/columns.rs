@@ -71,7 +71,8 @@ impl Legality<'_> {
             let count = BLOCK_BYTES / self.kernel.layout(first).element.size() as u32;
             let neighbour = |column: u32| {
                 let mut wanted = form.clone();
-                wanted.last_mut()?.constant += i64::from(column);
+                let last = wanted.last_mut()?;
+                last.constant = last.constant.checked_add(column.into())?;
                 let mut all = loads.iter().zip(&forms);
                 let (place, _) = all.find(|it| it.0.array == first.array && *it.1 == wanted)?;
                 columns.iter().all(|known| known.0 != **place).then(|| ((*place).clone(), column))

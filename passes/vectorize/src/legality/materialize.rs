@@ -32,6 +32,8 @@ pub(super) struct Materializer<'a> {
     pub last: Block,
     /// See [`LaneBody::unmerged`](crate::plan::LaneBody::unmerged).
     unmerged: Vec<VarId>,
+    /// The operations that may fail within what has been replaced or diverted.
+    dropped_checks: FxHashSet<Site>,
 }
 
 impl<'a> Materializer<'a> {
@@ -46,6 +48,7 @@ impl<'a> Materializer<'a> {
             }
         });
         let (known, taps, replaced, diverted, first, computed, last, unmerged) = Default::default();
+        let dropped_checks = FxHashSet::default();
         Materializer {
             body,
             certain,
@@ -58,6 +61,7 @@ impl<'a> Materializer<'a> {
             computed,
             last,
             unmerged,
+            dropped_checks,
         }
     }
 
@@ -172,14 +176,31 @@ impl<'a> Materializer<'a> {
 
     /// Makes the body use `with` wherever it evaluates `value`.
     pub fn replace(&mut self, iteration: &Iteration, value: ValueId, with: &Expr) {
-        let sites = iteration.evaluations.iter().filter(|it| it.value == value);
-        self.replaced.extend(sites.map(|it| (it.expr as Site, with.clone().at(it.expr.span))));
+        for site in iteration.evaluations.iter().filter(|it| it.value == value) {
+            self.replaced.insert(site.expr, with.clone().at(site.expr.span));
+            site.expr.for_each_operand(|operand| self.drop_operand(operand));
+        }
+    }
+
+    fn drop_operand(&mut self, operand: &Expr) {
+        operand
+            .walk(&mut |it| self.dropped_checks.extend(it.may_fail_itself().then_some(it as Site)));
+    }
+
+    /// Whether the new body lacks an operation that may fail, other than those with the `known` values.
+    pub fn loses_faults(&self, iteration: &Iteration, known: &[ValueId]) -> bool {
+        let mut dropped = iteration
+            .evaluations
+            .iter()
+            .filter(|it| self.dropped_checks.contains(&(it.expr as Site)));
+        dropped.any(|it| !known.contains(&it.value))
     }
 
     /// Makes the store to `place` an assignment to a new variable.
     pub fn divert(&mut self, kernel: &mut Kernel, place: &Place, ty: Scalar) -> VarId {
         let var = self.variable(kernel, ty, true);
         self.diverted.insert(place, var);
+        place.indices().for_each(|index| self.drop_operand(index));
         var
     }
 

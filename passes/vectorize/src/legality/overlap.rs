@@ -9,14 +9,10 @@ use stripmine_ir::loops::{ArrayId, Expr, Place, Stmt, build, walk};
 use stripmine_ir::{BinOp, CmpOp, UnOp};
 
 use super::Legality;
-use crate::plan::{Carried, Refusal, ScanStep};
+use crate::plan::{Carried, Refusal};
 
 /// More tests would cost more than lanes gain in a short loop.
 const MOST_TESTS: usize = 48;
-
-/// A scan takes long from its load to its store, and is not much faster than scalar code. It loses
-/// unless this many groups run before one loads what another has stored.
-const GROUPS_BETWEEN_SCANS: i64 = 4;
 
 /// An access that moves by a constant.
 struct Stream {
@@ -124,10 +120,8 @@ impl Legality<'_> {
         let ahead = Expr::binary(BinOp::Add, offset, starts);
         let (ahead, stride) = (build::times(ahead, Expr::int(stride.signum())), stride.abs());
         let size = first.size.max(second.size);
-        let has_scan = self.body.carried.iter().any(|carried| matches!(carried, Carried::Scan(scan) if !matches!(scan.step, ScanStep::Replace)));
-        let per_lane = Expr::int(stride * if has_scan { GROUPS_BETWEEN_SCANS } else { 1 });
         let whole_steps = |bytes: Expr, slack: i64| {
-            let steps = Expr::binary(BinOp::Div, build::plus(bytes, slack), per_lane.clone());
+            let steps = Expr::binary(BinOp::Div, build::plus(bytes, slack), Expr::int(stride));
             Expr::binary(BinOp::Max, steps, Expr::int(1))
         };
         if is_unordered {

@@ -51,6 +51,8 @@ impl Legality<'_> {
         let mut materializer = Materializer::new(stmts);
         let key = self.kernel.new_var("best", first.ty, true, first.span);
         materializer.replace(&iteration, best, &self.kernel.read(key));
+        // The parts of `best` were checked when they were the candidate's.
+        (!materializer.loses_faults(&iteration, &iteration.values.parts(best))).then_some(())?;
         let wins = materializer.expr(self.kernel, &mut iteration, condition)?;
         let candidate = materializer.expr(self.kernel, &mut iteration, candidate)?;
         materializer.last.push(when(wins, vec![assign(key, candidate)]));

@@ -158,7 +158,8 @@ impl Lowerer<'_> {
         self.b.binary(BinOp::Mul, steps, factor)
     }
 
-    /// Runs the innermost open loop from `trips.start` until `trips.stop`, and at least once.
+    /// Runs the innermost open loop from `trips.start` until `trips.stop`, and at least once. The
+    /// iterations must be a multiple of `copies`.
     pub(super) fn scalar_steps(&mut self, for_loop: &For, trips: Trips, copies: u32) {
         if !self.b.is_reachable() {
             return;

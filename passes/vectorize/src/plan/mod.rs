@@ -92,6 +92,11 @@ pub struct VectorPlan {
 }
 
 impl VectorPlan {
+    /// The longest run-time distance of a dependence at which a whole vector does not run.
+    pub fn too_close(&self) -> i64 {
+        (i64::from(self.lanes) - 1) * self.body.groups_apart()
+    }
+
     /// Whether a row of up to four vectors may run as two overlapping groups, without any stages.
     pub fn suits_short_rows(&self) -> bool {
         /// A row with more operations hides the tests on the way through the stages.
@@ -327,6 +332,13 @@ impl Cursor {
 }
 
 impl LaneBody {
+    /// The groups that each of the `distances` must span. A scan takes long from its load to its store and is
+    /// not much faster than scalar code, so it loses if one group waits for the stores of the last.
+    pub fn groups_apart(&self) -> i64 {
+        let is_slow = |it: &Carried| matches!(it, Carried::Scan(scan) if !matches!(scan.step, ScanStep::Replace));
+        if self.carried.iter().any(is_slow) { 4 } else { 1 }
+    }
+
     pub fn new(stmts: Block, written: FxHashSet<ArrayId>, widths: (Scalar, Scalar)) -> LaneBody {
         LaneBody {
             stmts,

@@ -225,6 +225,7 @@ impl<'a> Attempt<'_, '_, 'a> {
         let counts = self.counts(&paths, width)?;
         self.materializer.last.push(assign(advance, counts));
 
+        (!self.materializer.loses_faults(&self.evolution.iteration, &[])).then_some(())?;
         let Attempt { legality, materializer, prelude, tests, exits, resumes, .. } = self;
         let mut unmerged = Vec::new();
         let mut stmts: Block = exits.into_iter().map(|test| legality.exit_if(test)).collect();

@@ -60,7 +60,9 @@ impl<'a> Lowerer<'a> {
         let run = self.b.binary(BinOp::Min, run, most);
         let stop = self.advanced(counter, run, this.trips.step);
         let trips = Trips { start: counter, stop, count: run, ..this.trips };
-        self.scalar_steps(this.source, trips, scalar_copies(&this.source.body));
+        // The copies must divide the run.
+        let copies = 1 << (scalar_copies(&this.source.body) | SHORTEST_RUN).trailing_zeros();
+        self.scalar_steps(this.source, trips, copies);
         let longer = self.b.binary(BinOp::Add, run, run);
         let pause = self.b.select(was_short, longer, first_pause);
         self.jump_to(&header, &[stop, pause]);

@@ -11,7 +11,7 @@
 //! A stage may decline, or stop early, for any reason: too few iterations, an address that cannot be
 //! aligned, a dependence at a short distance, a lane that leaves the loop. The next one takes over.
 
-use stripmine_ir::loops::{For, Place, VarId};
+use stripmine_ir::loops::{For, Place, Stmt, VarId};
 use stripmine_ir::vector::{Edge, Op, Type, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
@@ -247,11 +247,18 @@ impl<'a> Lowerer<'a> {
     /// Runs the prelude, and takes `bypass` unless all that the plan needs at run time holds.
     pub(super) fn test_entry(&mut self, this: &mut VectorLoop, bypass: Edge) {
         self.set_counter(this.source.var, this.trips.start);
-        this.body.prelude.iter().for_each(|stmt| self.stmt(stmt));
-        for test in &this.body.entry_tests {
-            let holds = self.uniform(test);
-            let fails = self.not(holds);
-            self.b.exit_if(fails, bypass.clone());
+        // The prelude may load ahead of stores, so the tests of overlap come before it.
+        let declared: Vec<VarId> =
+            this.body.prelude.iter().filter_map(Stmt::declared_var).collect();
+        let (late, early): (Vec<_>, Vec<_>) = (this.body.entry_tests.iter())
+            .partition(|test| declared.iter().any(|&var| test.reads_var(var)));
+        for (stmts, tests) in [(&[][..], early), (&this.body.prelude[..], late)] {
+            stmts.iter().for_each(|stmt| self.stmt(stmt));
+            for test in tests {
+                let holds = self.uniform(test);
+                let fails = self.not(holds);
+                self.b.exit_if(fails, bypass.clone());
+            }
         }
         let (narrow, (least, greatest)) = (i128::from(NARROW_COUNTER), this.trips.range);
         if this.body.narrow_counter && (least < -narrow || greatest > narrow) {
@@ -268,6 +275,7 @@ impl<'a> Lowerer<'a> {
             let distance = self.uniform(distance);
             let safe = self.b.binary_with(BinOp::Sub, distance, 1);
             let safe = self.b.cast(safe, Scalar::U64);
+            let safe = self.b.binary_with(BinOp::Div, safe, this.body.groups_apart());
             this.safe_lanes = Some(match this.safe_lanes {
                 Some(other) => self.b.binary(BinOp::Min, other, safe),
                 None => safe,
