@@ -70,7 +70,9 @@ def rates(library: ctypes.CDLL, name: str, size: int) -> list[float]:
 
     ours("matmul")
     np.testing.assert_allclose(c, a @ b, rtol=1e-4)
-    seconds = least_seconds([lambda: np.matmul(a, b, out=c), *(partial(ours, it) for it in FACTORS)])
+    seconds = least_seconds(
+        [lambda: np.matmul(a, b, out=c), *(partial(ours, it) for it in FACTORS)]
+    )
     return [2 * size**3 / each / 1e9 for each in seconds]
 
 
