@@ -295,3 +295,14 @@ def test_explain_says_what_is_fused():
     assert fates["x - 1"] is None and "several times" in fates["np.exp(x - 1)"]
     assert "`x - 1` is fused" in str(explanation)
     assert all(loop["vectorized"] for loop in explanation.loops)
+
+
+@pytest.mark.parametrize("size", [0, 1, 15, 16, 31, 32, 33, 127, 128, 131, 515, 2051])
+def test_a_lone_search_finds_every_position(size):
+    @jit
+    def positions(ordered, value):
+        return np.searchsorted(ordered, value), np.searchsorted(ordered, value, "right")
+
+    ordered = np.append(np.arange(size) // 3, [np.nan] * (size % 5))
+    for value in [np.nan, *np.arange(-1, size // 3 + 2, 0.5)]:
+        assert positions(ordered, value) == positions.py_func(ordered, value)

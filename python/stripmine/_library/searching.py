@@ -9,9 +9,17 @@ from .._jit.registry import implements
 from .sorting import bit_length
 
 
-def _count_leading(ordered: Any, holds: Any) -> Any:
+def _count_leading(ordered: Any, holds: Any, is_alone: Any = False) -> Any:
     """A binary search with the same number of steps for every value, so that it can take lanes."""
     first, size = 0, len(ordered)
+    # A lone search waits for each probe, so it makes three at once in place of two in turn.
+    if is_alone:
+        for _ in range(bit_length(size >> 4) >> 1):
+            start, quarter = first, size >> 2
+            for probe in (start + quarter, start + 2 * quarter, start + 3 * quarter):
+                if holds(ordered[probe]):
+                    first = probe
+            size -= 3 * quarter
     for _ in range(bit_length(max(size - 1, 0))):
         half = size >> 1
         if holds(ordered[first + half]):
@@ -20,9 +28,9 @@ def _count_leading(ordered: Any, holds: Any) -> Any:
     return first + (size == 1 and holds(ordered[first]))
 
 
-def position_in(ordered: Any, value: Any, is_right: Any) -> Any:
+def position_in(ordered: Any, value: Any, is_right: Any, is_alone: Any = False) -> Any:
     """Where `value` would go. NaN comes last."""
-    position = _count_leading(ordered, lambda it: it <= value if is_right else it < value)
+    position = _count_leading(ordered, lambda it: it <= value if is_right else it < value, is_alone)
     if value != value:
         position = len(ordered) if is_right else _count_leading(ordered, lambda it: it == it)
     return position
@@ -33,7 +41,8 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     a = np.asarray(a)
     if a.ndim != 1 or side not in ("left", "right"):
         refuse("`searchsorted` takes a vector, and a side of 'left' or 'right'")
-    return elementwise(lambda value: np.int64(position_in(a, value, side == "right")), v)
+    is_alone = np.ndim(v) == 0
+    return elementwise(lambda value: np.int64(position_in(a, value, side == "right", is_alone)), v)
 
 
 @implements("np.digitize")
