@@ -138,3 +138,12 @@ def test_the_graph_has_only_the_statements_of_the_source():
         "for i in range(1, len(x))",
         "x[i] = a * x[i] + (1 - a) * x[i - 1]",
     ]
+
+
+def test_the_packed_operand_of_a_product_has_its_own_name():
+    @jit
+    def product(left, right):
+        return left @ right
+
+    text = product.explain(np.ones((64, 64)), np.ones((64, 64))).verbose
+    assert "`right` is copied into contiguous panels" in text

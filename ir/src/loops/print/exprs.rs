@@ -2,7 +2,7 @@
 
 use super::Printer;
 use super::names::identifier;
-use crate::loops::{ArrayId, Expr, ExprKind, Place, VarId};
+use crate::loops::{Array, ArrayId, Expr, ExprKind, Place, VarId};
 use crate::{BinOp, Element, Scalar, UnOp, Value};
 
 /// What the surroundings of an expression tell the checker about its type.
@@ -110,10 +110,13 @@ impl<'k> Printer<'k> {
 
     pub(super) fn place(&mut self, place: &Place) {
         let is_message = self.fast.is_none();
-        if let Some(text) = is_message.then(|| self.kernel.quote(place.span)).flatten() {
-            return self.put(text);
-        }
         let array = &self.kernel.arrays[place.array];
+        if let Some(text) = is_message.then(|| self.kernel.quote(place.span)).flatten() {
+            // The operands of `a @ b` are read in the span of the product, which names its result.
+            let is_result = |other: &Array| other.span == place.span && other.name == text;
+            let is_operand = self.kernel.arrays.values().any(is_result);
+            return self.put(if is_operand { &array.name } else { &text });
+        }
         let (mut element, mut indices) = (&array.element, place.indices());
         self.array(place.array);
         self.subscripts(indices.by_ref().take(array.shape.len()));
