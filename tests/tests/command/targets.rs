@@ -96,6 +96,18 @@ fn only_cores_with_fast_gathers_get_the_instruction() {
 }
 
 #[test]
+fn with_mask_registers_a_product_narrower_than_a_vector_is_tiled() {
+    let source = "kernel k(a: f32[m, l], b: f32[l, n], c: mut f32[m, n]) {
+        for i in 0..m { for j in 0..n { for p in 0..l { c[i, j] += a[i, p] * b[p, j]; } } }
+    }";
+    for (cpu, least) in [("x86-64-v3", "if n >= 8 && m >="), ("x86-64-v4", "if n >= 3 && m >=")] {
+        let line = format!("compile k.loop --emit loop --target {cpu}");
+        let text = Folder::new(source).stripmine(&line).ok();
+        assert!(text.contains(least), "{text}");
+    }
+}
+
+#[test]
 fn targets_that_make_no_object_are_refused() {
     let folder = Folder::new(SAXPY);
     for (options, expected) in [

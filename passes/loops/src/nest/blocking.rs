@@ -33,6 +33,9 @@ use crate::rewriter::Rewriter;
 /// Fewer iterations than this do not repay scratch memory.
 const MIN_ITERATIONS: i64 = 4096;
 
+/// Fewer columns than this run as scalars, even in a loop that could mask its lanes.
+const MIN_MASKED_COLUMNS: i64 = 3;
+
 /// The register tiles down one cache tile, over which the cost of packing is spread.
 const TILES_PER_COLUMN: i64 = 96;
 
@@ -120,7 +123,11 @@ fn cache_sizes(rewriter: &Rewriter, tile: &Tile) -> Option<Sizes> {
 fn is_large(rewriter: &Rewriter, tile: &Tile, has_scratch: bool) -> Expr {
     let Loops { row, all_columns, inner, .. } = &tile.loops;
     let is_eager = rewriter.is_eager();
-    let mut least = vec![(all_columns, if is_eager { 1 } else { tile.lanes })];
+    // Jammed rows hide each other's latency in part of a vector too, where that is one masked step.
+    let is_masked = rewriter.context.options.target.has_mask_registers();
+    let is_partial = is_masked && row.is_some() && !tile.has_rival;
+    let columns = if is_partial { tile.lanes.min(MIN_MASKED_COLUMNS) } else { tile.lanes };
+    let mut least = vec![(all_columns, if is_eager { 1 } else { columns })];
     least.extend(row.iter().map(|row| (&row.range, tile.rows)));
     least.extend(inner.iter().map(|axis| (&axis.range, 1)));
     let mut tests: Vec<Expr> = least.iter().map(|(it, count)| it.has_at_least(*count)).collect();
