@@ -74,8 +74,17 @@ impl Prover<'_, '_, '_> {
     fn stmt(&mut self, stmt: &mut Stmt) {
         let has_jumps = stmt.blocks().any(|inner| any_stmt(inner, &is_jump));
         let may_leave = has_jumps && Effects::of_stmt(self.rewriter.kernel, stmt).exits();
-        if stmt.as_for().is_some() {
-            stmt.for_each_expr_mut(|bound| self.widen_within(bound));
+        if let StmtKind::For(for_loop) = &mut stmt.kind {
+            self.widen_within(&mut for_loop.start);
+            self.widen_within(&mut for_loop.end);
+            // A negative constant counts down, where any other negative step is a fault.
+            let (mut step, before) =
+                (for_loop.step.clone(), (*self.widened, self.rewriter.changed));
+            self.widen_within(&mut step);
+            match step.as_int().is_none_or(|step| step > 0) {
+                true => for_loop.step = step,
+                false => (*self.widened, self.rewriter.changed) = before,
+            }
         }
         if !matches!(stmt.kind, StmtKind::While(_)) {
             stmt.for_each_expr_mut(|expr| self.expr(expr));
