@@ -171,4 +171,15 @@ impl For {
     pub fn counts_down(&self) -> bool {
         self.step.as_int().is_some_and(|step| step < 0)
     }
+
+    /// Replaces the step by one of the same value, and tells whether it could. A negative constant counts
+    /// down, where any other negative step is a fault, so no step may become one.
+    pub fn rewrite_step(&mut self, step: Expr) -> bool {
+        let keeps_direction =
+            step.as_int().is_some_and(|step| step > 0) || step.any(&mut |e| e.as_var().is_some());
+        if keeps_direction {
+            self.step = step;
+        }
+        keeps_direction
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Op, Type};
-use crate::{Arena, FaultSite, Scalar, Value, define_id};
+use crate::{Arena, BinOp, FaultSite, Scalar, UnOp, Value, define_id};
 
 define_id!(
     /// An instruction, and the value that it defines.
@@ -118,6 +118,15 @@ impl Function {
     pub fn constant(&self, value: Val) -> Option<Value> {
         let Op::Const(bits) = self.op(value) else { return None };
         Some(Value::from_bits(self.ty(value).scalar, *bits))
+    }
+
+    /// The integer constant by which `next` exceeds `old`, as in the step of an induction.
+    pub fn increment(&self, old: Val, next: Val) -> Option<Value> {
+        let &Op::Binary(op @ (BinOp::Add | BinOp::Sub), from, step) = self.op(next) else {
+            return None;
+        };
+        let step = self.constant(step).filter(|step| from == old && step.ty().is_integer())?;
+        Some(if op == BinOp::Add { step } else { UnOp::Neg.eval(step) })
     }
 
     /// The instructions of all reachable blocks, in order.

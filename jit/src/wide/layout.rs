@@ -57,8 +57,9 @@ fn destinations(function: &Function, bodies: &[Range<usize>]) -> Vec<usize> {
     destinations
 }
 
-/// The usual path comes first, then the edges and the exits of loops that would interrupt it, then the cold blocks. The moves on the
-/// way round a loop go just before its header, so that an iteration takes one jump and not two.
+/// The usual path comes first, then the edges and the exits of loops that would interrupt it, then the cold
+/// blocks. The moves on the way round a loop go just before its header, so that an iteration takes one jump
+/// and not two.
 fn order(function: &Function, destinations: &[usize]) -> Vec<usize> {
     let (mut next_usual, mut has_moves) = (usize::MAX, vec![false; destinations.len()]);
     let (mut ranked, is_exit) = (Vec::with_capacity(destinations.len()), exits(function));

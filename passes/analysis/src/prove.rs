@@ -200,10 +200,9 @@ impl Facts {
 
 /// The positive constant by which `op` divides its first operand, if that is what it does.
 pub(super) fn constant_divisor(op: BinOp, second: &Expr) -> Option<i64> {
-    let number = second.as_int()?;
     let divisor = match op {
-        BinOp::Div | BinOp::FloorDiv => number,
-        BinOp::Shr => 1 << (number as u32 % second.ty.bits()),
+        BinOp::Div | BinOp::FloorDiv => second.as_int()?,
+        BinOp::Shr => 1 << second.as_shift_count()?,
         _ => return None,
     };
     (1..=1 << 32).contains(&divisor).then_some(divisor)

@@ -77,12 +77,7 @@ impl Loop<'_> {
         let position = params.iter().position(|&own| own == param)?;
         let [first, next] =
             [self.preheader, self.latch()].map(|it| self.edge_from(it).args[position]);
-        let &Op::Binary(op @ (BinOp::Add | BinOp::Sub), old, step) = self.function.op(next) else {
-            return None;
-        };
-        let step =
-            self.function.constant(step).filter(|step| old == param && step.ty().is_integer())?;
-        Some((first, if op == BinOp::Add { step } else { UnOp::Neg.eval(step) }))
+        Some((first, self.function.increment(param, next)?))
     }
 
     /// Makes `param` a parameter of the header that starts at `first` and grows by `step`.

@@ -18,12 +18,12 @@ impl Legality<'_> {
         // A block is loaded early, so no store may reach it meanwhile.
         let stores = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Store(..));
         let is_early = |stmt: &&Stmt| !any_stmt(std::slice::from_ref(stmt), &stores);
-        let (stmts, count) =
-            (&self.body.stmts, self.body.stmts.iter().take_while(is_early).count());
-        let early = stmts[..count].iter().chain(stmts.get(count).filter(|it| stores(it)));
-        let mut loads: Vec<&Place> = early.flat_map(certain_loads).collect();
+        let stmts = &self.body.stmts;
+        let count = stmts.iter().take_while(is_early).count();
+        let (early, rest) =
+            stmts.split_at(count + usize::from(stmts.get(count).is_some_and(stores)));
+        let mut loads: Vec<&Place> = early.iter().flat_map(certain_loads).collect();
         let mut later = FxHashSet::default();
-        let rest = &stmts[count + usize::from(stmts.get(count).is_some_and(stores))..];
         walk_places(rest, &mut |place, is_store| later.extend((!is_store).then_some(place)));
         loads.retain(|place| {
             self.body.speculable.contains(place)

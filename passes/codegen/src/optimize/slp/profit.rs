@@ -76,8 +76,7 @@ fn step(function: &Function, block: BlockId, value: Val, depth: u32) -> Option<i
         |operand| function.constant(operand).map(|it| it.as_i64()),
     );
     if let Some(at) = own.params.iter().position(|&param| param == value) {
-        let &Op::Binary(BinOp::Add, old, more) = function.op(back.args[at]) else { return None };
-        return number(more).filter(|_| old == value);
+        return function.increment(value, back.args[at]).map(|it| it.as_i64());
     }
     match *function.op(value) {
         _ if !own.insts.contains(&value) || is_constant(function.op(value)) => Some(0),

@@ -77,13 +77,11 @@ impl Prover<'_, '_, '_> {
         if let StmtKind::For(for_loop) = &mut stmt.kind {
             self.widen_within(&mut for_loop.start);
             self.widen_within(&mut for_loop.end);
-            // A negative constant counts down, where any other negative step is a fault.
             let (mut step, before) =
                 (for_loop.step.clone(), (*self.widened, self.rewriter.changed));
             self.widen_within(&mut step);
-            match step.as_int().is_none_or(|step| step > 0) {
-                true => for_loop.step = step,
-                false => (*self.widened, self.rewriter.changed) = before,
+            if !for_loop.rewrite_step(step) {
+                (*self.widened, self.rewriter.changed) = before;
             }
         }
         if !matches!(stmt.kind, StmtKind::While(_)) {

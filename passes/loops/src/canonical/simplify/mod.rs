@@ -228,13 +228,10 @@ impl Simplifier<'_, '_, '_> {
 
     /// Simplifies the bounds and the step. Gives the `let`s that must go before the loop, if any.
     fn header(&mut self, for_loop: &mut For) -> Option<Block> {
-        // A negative constant counts down, where any other negative step is a fault.
         let (mut step, changed) = (for_loop.step.clone(), self.rewriter.changed);
         self.expr(&mut step, Use::Index);
-        match step.as_int().is_some_and(|step| step > 0) || step.any(&mut |e| e.as_var().is_some())
-        {
-            true => for_loop.step = step,
-            false => self.rewriter.changed = changed,
+        if !for_loop.rewrite_step(step) {
+            self.rewriter.changed = changed;
         }
 
         let mut lets = Vec::new();

@@ -12,8 +12,7 @@ use super::StageKind;
 use super::stages::{Stage, VectorLoop};
 use crate::lower::Lowerer;
 use crate::lower::loops::Trips;
-use crate::plan::LaneBody;
-use crate::plan::VectorPlan;
+use crate::plan::{LaneBody, VectorPlan};
 
 /// Below this many main steps, scalar iterations cost more than alignment saves.
 const STEPS_WORTH_PEELING: u32 = 8;

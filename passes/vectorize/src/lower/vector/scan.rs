@@ -54,9 +54,9 @@ impl Lowerer<'_> {
         if !self.b.is_reachable() {
             return Shape::Uniform(neutral);
         }
-        if let ScanStep::Clamped { op, offset, bound } = scan.step {
-            let own =
-                Effect { value: self.vector_var(bound), survives: Some(self.vector_var(offset)) };
+        if let ScanStep::Clamped { op, bound, .. } = scan.step {
+            let value = self.vector_var(bound);
+            let own = Effect { value, survives: self.survival(scan.step, self.b.ty(value)) };
             return Shape::Varying(self.scan_clamped(scan.step, op, own, state));
         }
         let values = self.vector_var(scan.var);
