@@ -235,8 +235,14 @@ impl<'a> CountedExits<'a> {
 
     /// A copy of `part` of the body, in which the tests all pass or all fail.
     fn with_outcome(&self, part: &[Stmt], passes: bool) -> Block {
+        // A step that became a constant might count down, where it has to fail.
+        let mut in_steps: Vec<&Expr> = Vec::new();
+        walk::walk_stmts(part, &mut |stmt| {
+            stmt.as_for().into_iter().for_each(|it| it.step.walk(&mut |expr| in_steps.push(expr)))
+        });
         edit::copy_with(part, |expr| {
             let found = self.comparisons.iter().find(|(own, _)| std::ptr::eq(*own, expr));
+            let found = found.filter(|_| !in_steps.iter().any(|&it| std::ptr::eq(it, expr)));
             found.map(|&(_, when_passing)| Expr::constant(when_passing == passes))
         })
     }

@@ -8,7 +8,7 @@
 
 use stripmine_analysis::{Affine, Facts, magnitude, range};
 use stripmine_ir::loops::{Block, Expr, ExprKind, For, Kernel, Stmt, StmtKind, build, walk};
-use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
+use stripmine_ir::{CmpOp, Scalar, Span};
 
 use super::{is_tileable, tidied};
 use crate::nest::band::{self, Axis, Band};
@@ -169,31 +169,24 @@ fn shift(kernel: &Kernel, tiles: &For, points: &For) -> Option<i64> {
     walk::walk_stmts(&points.body, &mut |stmt| {
         stmt.for_each_expr(|expr| sums(&facts, expr, &mut check))
     });
+    // A term that cancels may still fail.
+    walk::walk_exprs(&points.body, &mut |part| {
+        let divides = matches!(part.kind, ExprKind::Binary(op, ..) if op.divides_integers(part.ty));
+        if divides || matches!(part.kind, ExprKind::Load(_)) {
+            part.for_each_operand(|operand| sums(&facts, operand, &mut check));
+        }
+    });
     ratio.flatten().filter(|_| is_consistent)
 }
 
-/// Visits the largest sums of `i64`s in `expr`, and those within their terms.
+/// Visits the largest sums of `i64`s on which the value of `expr` depends, and those within their terms.
 fn sums(facts: &Facts, expr: &Expr, visit: &mut impl FnMut(&Affine)) {
-    if is_sum(expr) {
-        visit(&facts.affine(expr));
+    if expr.ty != Scalar::I64 {
+        return expr.for_each_operand(|operand| sums(facts, operand, visit));
     }
-    within_terms(facts, expr, visit);
-}
-
-/// It goes by how `expr` is written, since a term that cancels may still fail.
-fn within_terms(facts: &Facts, expr: &Expr, visit: &mut impl FnMut(&Affine)) {
-    let is_linear = match &expr.kind {
-        ExprKind::Binary(BinOp::Mul, a, b) => a.as_const().or(b.as_const()).is_some(),
-        _ => true,
-    };
-    expr.for_each_operand(|operand| match is_sum(expr) && is_linear && is_sum(operand) {
-        true => within_terms(facts, operand, visit),
-        false => sums(facts, operand, visit),
-    });
-}
-
-fn is_sum(expr: &Expr) -> bool {
-    use BinOp::{Add, Mul, Sub};
-    expr.ty == Scalar::I64
-        && matches!(expr.kind, ExprKind::Var(_) | ExprKind::Binary(Add | Sub | Mul, ..))
+    let form = facts.affine(expr);
+    visit(&form);
+    for (term, _) in form.terms() {
+        term.as_written().for_each_operand(|operand| sums(facts, operand, visit));
+    }
 }
