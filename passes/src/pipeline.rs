@@ -70,12 +70,15 @@ const RESTRUCTURING: &[Step] = &[
     ("skew", nest::fuse_stages),
     // A sweep that was not tiled in time is shared in each step.
     ("parallelize", nest::share_sweeps),
+    ("tile", nest::jam_rows),
     // Cycles are broken by the cheapest means first, and distribution takes those that are left.
     ("copy", copy::run),
     ("reorder", reorder::run),
     DISTRIBUTE,
     // Late, because a variable that a loop carries ties its iterations together.
     ("promote", promote::run),
+    // After promoting, which takes the stores out of the innermost loops.
+    ("copy", nest::mirror_columns),
     // Last, because it only makes bodies longer.
     ("unroll", unroll::by_factor),
 ];

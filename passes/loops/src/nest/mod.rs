@@ -17,6 +17,7 @@
 //! | `transpose`, `unit_stride` | Permutations, with strides known early or late |
 //! | `interchange` | Moves the best loop innermost |
 //! | `stencils` | Tiles in time, and fuses producers with their consumers |
+//! | `stencil_rows`, `mirror` | Jams the rows of a stencil; reads columns from a transposed copy |
 //! | `wavefront`, `diagonals` | Skewing for recurrences |
 //! | `parallel` | Shares loops, reductions and wavefronts of tiles among threads |
 
@@ -30,6 +31,7 @@ mod fission;
 mod folds;
 mod interchange;
 mod jam;
+mod mirror;
 mod normalize;
 mod parallel;
 mod registers;
@@ -37,6 +39,7 @@ mod schedule;
 mod scratch;
 mod slant;
 mod slants;
+mod stencil_rows;
 mod stencils;
 mod stride;
 mod substitution;
@@ -104,6 +107,14 @@ pub fn skew(kernel: &mut Kernel, context: &mut Context) -> bool {
     rewrite_nests(kernel, context, |rewriter, stmt| {
         stencils::tile_in_time(rewriter, stmt).or_else(|| wavefront::jam(rewriter, stmt))
     })
+}
+
+pub fn jam_rows(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, stencil_rows::jam)
+}
+
+pub fn mirror_columns(kernel: &mut Kernel, context: &mut Context) -> bool {
+    rewrite_nests(kernel, context, mirror::mirror)
 }
 
 /// Offers each nest to `rule`, from the outside in.

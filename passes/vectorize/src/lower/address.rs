@@ -195,7 +195,7 @@ impl Lowerer<'_> {
     }
 
     /// Whether more than one term of `index` changes in the innermost loop that it depends on.
-    fn has_several_terms(&self, index: Val) -> bool {
+    fn has_several_terms(&mut self, index: Val) -> bool {
         let mut parts = Sum::default();
         self.add_terms(&mut parts, index, 1, TERM_DEPTH);
         parts.terms.iter().filter(|term| self.b.depth(term.0) == self.b.depth(index)).count() > 1
@@ -214,8 +214,12 @@ impl Lowerer<'_> {
         }
     }
 
-    fn add_terms(&self, sum: &mut Sum, value: Val, factor: i64, depth: u32) {
+    fn add_terms(&mut self, sum: &mut Sum, value: Val, factor: i64, depth: u32) {
         let known = |value| self.b.as_const(value).map(|value| value.as_i64());
+        let shifted = |index: Val, width: Val| match *self.b.op(index) {
+            Op::Binary(BinOp::Add, row, rows) => Some((row, known(rows)?, width)),
+            _ => None,
+        };
         match *self.b.op(value) {
             Op::Const(bits) => {
                 sum.constant = sum.constant.wrapping_add(factor.wrapping_mul(bits as i64))
@@ -230,6 +234,15 @@ impl Lowerer<'_> {
                     && let Some(scale) = known(b) =>
             {
                 self.add_terms(sum, a, factor.wrapping_mul(scale), depth - 1)
+            }
+            // `(i + 1) * w` shares its product with `i * w`.
+            Op::Binary(BinOp::Mul, a, b)
+                if depth > 0
+                    && let Some((row, rows, width)) = shifted(a, b).or_else(|| shifted(b, a)) =>
+            {
+                let (first, second) = if width == b { (row, b) } else { (a, row) };
+                sum.add(self.b.binary(BinOp::Mul, first, second), factor);
+                self.add_terms(sum, width, factor.wrapping_mul(rows), depth - 1)
             }
             Op::Unary(UnOp::Neg, a) if depth > 0 => {
                 self.add_terms(sum, a, factor.wrapping_neg(), depth - 1)
