@@ -10,7 +10,7 @@
 //!   widening one always extends it. A scalar `bool` is a byte that holds 0 or 1.
 //! - A scalar shift takes its count modulo the width, as the machines do. In the wide sets the count
 //!   of a vector shift is already less than the width; it is a vector, or a scalar for all lanes.
-//! - A `Lookup` takes its indices modulo the length of the table.
+//! - A `Lookup` or a `LookupPair` takes its indices modulo the length of the table.
 //! - Integer division is `Divide`, whose operands never make it trap.
 //! - Every `Shuffle` of one or two registers into one of the same type is legal, and so is every
 //!   [`Resize`]. The back end picks the instructions. A lane that must be zero comes from a second
@@ -176,6 +176,7 @@ impl InstructionSet {
                     ty.is_vector() && resize.is_some_and(|how| how != Resize::Join || !too_short)
                 }
                 Op::Lookup { table, .. } => of(table) == ty && self.has_lookup(ty),
+                Op::LookupPair { .. } => self.has_mask_registers() && self.has_lookup(ty),
                 Op::LookupBytes { .. } => self != Sse2,
                 Op::Compress { .. } | Op::Expand { .. } => in_lanes && self.has_compress(ty.scalar),
                 Op::Any(_) => !self.is_wide(),

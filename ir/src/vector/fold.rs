@@ -131,6 +131,9 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         (Or, _) if constant.bits() == ty.scalar.mask() => Some(y),
         (Sub, amount) => Some(b.binary_with(Add, x, -amount)),
         (Mul, -1) if !ty.is_vector() => Some(b.unary(UnOp::Neg, x)),
+        (Shl | Shr, _) if let Some(whole) = unmasked(b, op, x, constant) => {
+            Some(b.binary(op, whole, y))
+        }
         (Shl, _) => moved_field(b, x, y).or_else(|| shifted_twice(b, op, x, y)),
         (Shr, _) => shifted_twice(b, op, x, y),
         (Add | Mul | And | Or | Xor, _) => {
@@ -180,15 +183,30 @@ fn shifted_twice(b: &mut Builder, op: BinOp, shifted: Val, second: Val) -> Optio
     })
 }
 
-/// `(x >> down & mask) << up` with one shift instead of two.
+/// The `x` of `x & mask`, if a shift by `count` drops all the bits that the mask clears.
+fn unmasked(b: &Builder, shift: BinOp, masked: Val, count: Value) -> Option<Val> {
+    let &Op::Binary(BinOp::And, x, mask) = b.op(masked) else { return None };
+    let (ty, count) = (b.ty(x).scalar, count.bits());
+    (count < ty.bits().into()).then_some(())?;
+    let kept = if shift == BinOp::Shl { ty.mask() >> count } else { ty.mask() >> count << count };
+    (b.as_const(mask)?.bits() & kept == kept).then_some(x)
+}
+
+/// `(x >> down & mask) << up` with one shift instead of two. A vector needs no mask for that, since logic
+/// has more ports than shifts, and merges with other logic.
 fn moved_field(b: &mut Builder, field: Val, left: Val) -> Option<Val> {
-    let &Op::Binary(BinOp::And, shifted, mask) = b.op(field) else { return None };
+    let (shifted, mask) = match *b.op(field) {
+        Op::Binary(BinOp::And, shifted, mask) => (shifted, Some(b.as_const(mask)?.bits())),
+        _ => (field, None),
+    };
     let &Op::Binary(BinOp::Shr, x, right) = b.op(shifted) else { return None };
-    let [mask, down, up] =
-        [b.as_const(mask)?, b.as_const(right)?, b.as_const(left)?].map(Value::bits);
+    let [down, up] = [b.as_const(right)?, b.as_const(left)?].map(Value::bits);
     let ty = b.ty(x).scalar;
     // The mask must drop all the bits that the first shift brought in.
-    (up.max(down) < ty.bits().into() && mask <= ty.mask() >> down).then_some(())?;
+    (up.max(down) < ty.bits().into()).then_some(())?;
+    let brings_zeros = b.ty(x).is_vector() && up != down && (!ty.is_signed() || up > down);
+    let mask =
+        mask.or(brings_zeros.then(|| ty.mask() >> down)).filter(|&it| it <= ty.mask() >> down)?;
     let (direction, like) = if up < down { (BinOp::Shr, right) } else { (BinOp::Shl, left) };
     let count = b.integer(b.ty(like), up.abs_diff(down).into());
     let moved = b.binary(direction, x, count);

@@ -131,6 +131,11 @@ pub enum Op {
     /// Clamps signed lanes to the range of the result's, which are half as wide. Each 128-bit block
     /// of the result has the lanes of that block of the first operand, then those of the second.
     Pack(Val, Val),
+    /// A `Lookup` in two registers that are laid end to end.
+    LookupPair {
+        tables: [Val; 2],
+        indices: Val,
+    },
     /// A `Lookup` of `u8`s within each 128-bit block. An index of 128 or more gives zero. One from
     /// 16 to 127 is taken modulo 16 by the wide back end, and gives anything with Cranelift.
     LookupBytes {
@@ -226,7 +231,8 @@ impl Op {
     pub fn is_legal_only(&self) -> bool {
         use Op::*;
         matches!(self, AndNot(..) | Divide(..) | Truncate(_) | MulLowHalves(..) | Pack(..) | Any(_))
-            || matches!(self, AddPairs(_) | LookupBytes { .. } | LoadLow { .. } | StoreLow { .. })
+            || matches!(self, LookupPair { .. } | LookupBytes { .. })
+            || matches!(self, AddPairs(_) | LoadLow { .. } | StoreLow { .. })
     }
 
     pub fn for_each_operand(&self, mut visit: impl FnMut(Val)) {
@@ -275,7 +281,11 @@ impl Op {
             | Op::Lookup { table: a, indices: b }
             | Op::Compress { value: a, mask: b }
             | Op::Expand { value: a, mask: b } => [a, b].into_iter().for_each(visit),
-            Op::Fma(a, b, c) | Op::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
+            Op::Fma(a, b, c)
+            | Op::Select(a, b, c)
+            | Op::LookupPair { tables: [a, b], indices: c } => {
+                [a, b, c].into_iter().for_each(visit)
+            }
             Op::Shuffle(operands, _) | Op::Call(_, operands) => {
                 Arc::make_mut(operands).iter_mut().for_each(visit)
             }

@@ -124,6 +124,7 @@ fn name(op: &Op) -> String {
         Op::AddPairs(_) => "add_pairs",
         Op::MulLowHalves(..) => "mul_low_halves",
         Op::Pack(..) => "pack",
+        Op::LookupPair { .. } => "lookup_pair",
         Op::LookupBytes { .. } => "lookup_bytes",
         Op::Any(_) => "any",
         Op::LoadLow { .. } => "load_low",

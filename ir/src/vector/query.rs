@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{BlockId, Function, Inst, Op, Terminator, Type, Val};
+use super::{BlockId, Edge, Function, Inst, Op, Terminator, Type, Val};
 use crate::Arena;
 
 /// A natural loop. Its blocks are named by their positions in the order of the function.
@@ -28,6 +28,15 @@ impl Loop {
         let [entry] = self.entries[..] else { return None };
         let block = function.order[entry];
         matches!(function.blocks[block].terminator, Terminator::Jump(_)).then_some(block)
+    }
+
+    /// Whether each iteration that goes round runs the same blocks, once each.
+    pub fn has_one_path(&self, function: &Function) -> bool {
+        let blocks = self.blocks(function);
+        blocks.iter().all(|&block| {
+            let edges = function.blocks[block].terminator.edges().iter();
+            edges.filter(|edge| blocks.contains(&edge.target)).count() == 1
+        })
     }
 
     /// The blocks that lead back to the header, in order, with those of inner loops.
@@ -106,6 +115,12 @@ impl Function {
         let value = self.add(op, ty);
         self.blocks[block].insts.push(value);
         value
+    }
+
+    /// The first edge between two blocks, which must exist.
+    pub fn edge_mut(&mut self, from: BlockId, to: BlockId) -> &mut Edge {
+        let mut edges = self.blocks[from].terminator.edges_mut().iter_mut();
+        edges.find(|edge| edge.target == to).expect("the blocks are joined")
     }
 
     /// Makes each use of a key a use of its value, which may be a key itself.

@@ -232,6 +232,9 @@ impl Verifier<'_> {
                     && lane.bits() <= 16
                     && pairs_up(a, b, Scalar::integer(2 * lane.bits(), true))
             }
+            Op::LookupPair { tables, indices } => {
+                same(&tables) && of(indices) == ty.with_scalar(lane.unsigned())
+            }
             Op::LookupBytes { table, indices } => lane == U8 && same(&[table, indices]),
             Op::Any(mask) => ty == Type::BOOL && of(mask).is_vector() && is_mask(mask),
             Op::LoadLow { address, bytes } => is_place(address) && is_low(bytes),

@@ -9,10 +9,13 @@ use super::CACHE_LINE;
 use super::machine::{Action, Function};
 use super::x86::{Assembler, Condition, Reference};
 
+/// The most bytes of a block that is copied to spare a jump.
+const LONGEST_TEST: usize = 32;
+
 /// A block in its final place.
 struct Piece {
-    /// Its own instructions, and then those that it has copied from the header of its loop.
-    bodies: [Range<usize>; 2],
+    /// Its own instructions, and then those that it has copied from the block that it jumps to.
+    bodies: Vec<Range<usize>>,
     jumps: Vec<Jump>,
     /// The last piece of the innermost loop that starts here.
     loop_end: Option<usize>,
@@ -33,6 +36,7 @@ pub fn arrange(function: &Function, encoded: &Assembler, bodies: &[Range<usize>]
     let order = order(function, &destinations);
     let mut pieces = pieces(function, bodies, &destinations, &order);
     rotate_loops(&mut pieces);
+    duplicate_latches(&mut pieces);
     loop {
         assign_offsets(&mut pieces);
         if !lengthen_jumps(&mut pieces) {
@@ -134,7 +138,7 @@ fn pieces(
         };
         jumps.pop_if(|last| last.target == position + 1);
         pieces.push(Piece {
-            bodies: [bodies[index].clone(), 0..0],
+            bodies: vec![bodies[index].clone()],
             jumps,
             loop_end: None,
             nest_end: None,
@@ -158,7 +162,6 @@ fn pieces(
 
 /// A jump back to a short test becomes a copy of that test, so an iteration takes one jump and not two.
 fn rotate_loops(pieces: &mut [Piece]) {
-    const LONGEST_TEST: usize = 32;
     for latch in 0..pieces.len() {
         let [Jump { condition: None, target: header, .. }] = pieces[latch].jumps[..] else {
             continue;
@@ -166,12 +169,31 @@ fn rotate_loops(pieces: &mut [Piece]) {
         let [Jump { condition: Some(leaves), target: exit, .. }] = pieces[header].jumps[..] else {
             continue;
         };
-        let [test, copied] = pieces[header].bodies.clone();
-        if header < latch && exit > latch && copied.is_empty() && test.len() <= LONGEST_TEST {
+        if header < latch && exit > latch && pieces[header].body_length() <= LONGEST_TEST {
             let jump = |condition, target| Jump { condition, target, is_long: false };
-            pieces[latch].bodies[1] = test;
+            let test = pieces[header].bodies.clone();
+            pieces[latch].bodies.extend(test);
             pieces[latch].jumps = vec![jump(Some(!leaves), header + 1), jump(None, exit)];
             pieces[latch].jumps.pop_if(|last| last.target == latch + 1);
+        }
+    }
+}
+
+/// Tail duplication: the same for an arm that jumps ahead to the short end of its loop.
+fn duplicate_latches(pieces: &mut [Piece]) {
+    for arm in 0..pieces.len() {
+        let [Jump { condition: None, target: latch, .. }] = pieces[arm].jumps[..] else { continue };
+        let Some(&Jump { condition: again @ Some(_), target: header, .. }) =
+            pieces[latch].jumps.first()
+        else {
+            continue;
+        };
+        if header <= arm && arm < latch && pieces[latch].body_length() <= LONGEST_TEST {
+            let exit = pieces[latch].jumps.get(1).map_or(latch + 1, |it| it.target);
+            let jump = |condition, target| Jump { condition, target, is_long: false };
+            let step = pieces[latch].bodies.clone();
+            pieces[arm].bodies.extend(step);
+            pieces[arm].jumps = vec![jump(again, header), jump(None, exit)];
         }
     }
 }

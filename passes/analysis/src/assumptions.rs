@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Relation, Stmt, build};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span};
 
-use crate::{Facts, TouchedRanges};
+use crate::{Facts, TouchedRanges, solve};
 
 /// With more pairs of arrays, tests of their ranges would take longer to compile than the loops.
 const MOST_RANGE_TESTS: usize = 12;
@@ -115,6 +115,12 @@ impl Assumptions {
         let is_tightest =
             move |bound: Option<(Expr, i128)>| bound.is_none_or(|it| tightest[&it.0] == it.1);
         self.iter().zip(bounds.into_iter().map(is_tightest)).filter(|it| it.1).map(|it| it.0)
+    }
+
+    /// Tests that all hold just when the entry `checks` and the guard do, and take less time. The second
+    /// ones may rely on the checks.
+    pub fn quick_tests(&self, kernel: &Kernel, checks: &[Expr]) -> [Vec<Expr>; 2] {
+        solve::merged(checks, &self.essential().map(|it| self.test(kernel, it)).collect::<Vec<_>>())
     }
 
     /// All the tests, unless there are none.

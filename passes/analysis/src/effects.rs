@@ -42,6 +42,11 @@ impl Effects {
         self.returns || !self.breaks.is_empty() || !self.continues.is_empty()
     }
 
+    /// The variables from outside that it assigns.
+    pub fn outer_vars_assigned(&self) -> impl Iterator<Item = VarId> {
+        self.vars_assigned.difference(&self.vars_declared).copied()
+    }
+
     pub fn changes_var(&self, var: VarId) -> bool {
         self.vars_assigned.contains(&var) || self.vars_declared.contains(&var)
     }

@@ -20,6 +20,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use stripmine_ir::loops::walk::is_jump;
 use stripmine_ir::loops::{
     ArrayId, Expr, ExprKind, For, Kernel, MAX_EXTENT, Stmt, StmtKind, VarId,
 };
@@ -439,6 +440,5 @@ fn shortfall(for_loop: &For) -> i64 {
 
 /// Whether control never comes out of the end of `block`.
 pub(super) fn jumps(block: &[Stmt]) -> bool {
-    use StmtKind::{Break, Continue, Return};
-    block.last().is_some_and(|last| matches!(last.kind, Break(_) | Continue(_) | Return(_)))
+    block.last().is_some_and(is_jump)
 }

@@ -17,6 +17,7 @@ pub mod range;
 pub mod recurrence;
 mod reversed;
 pub mod sets;
+mod solve;
 mod touched;
 pub mod values;
 mod written;

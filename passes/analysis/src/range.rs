@@ -7,7 +7,7 @@ use stripmine_ir::{BinOp, CmpOp, Scalar};
 use crate::{Affine, Facts, magnitude};
 
 /// A larger step is left alone, so that a small multiple of one cannot overflow.
-const MAX_STEP: u64 = 1 << 32;
+pub const MAX_STEP: u64 = 1 << 32;
 
 /// `first..end step step`
 #[derive(Clone)]

@@ -4,16 +4,19 @@
 
 use rustc_hash::FxHashMap;
 use stripmine_analysis::{Assumptions, Options};
-use stripmine_codegen::legalize::{FORWARDING_STALL, cost, straight_cost};
+use stripmine_codegen::legalize::{FORWARDING_STALL, LoopCost, cost, straight_cost};
 use stripmine_ir::BinOp;
 use stripmine_ir::loops::walk::{has_loops, reads_only, size, walk_places};
-use stripmine_ir::loops::{ExprKind, For, Kernel, Place, Stmt, StmtKind, Vectorize, walk_exprs};
+use stripmine_ir::loops::{
+    ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs,
+};
 
 use crate::legality::Legal;
-use crate::lower::{Job, Pace, trial};
+use crate::lower::{Job, Pace, Rounds, trial};
 use crate::plan::copies::constant_trips;
 use crate::plan::{
-    Carried, LaneBody, Plans, Refusal, SMALL_BODY, Scan, ScanStep, Tail, VectorPlan, WORTHWHILE_RUN,
+    Carried, LaneBody, Plans, Refusal, SMALL_BODY, Scan, ScanStep, Tail, VectorPlan,
+    WORTHWHILE_RUN, reads_a_token,
 };
 
 /// The iterations of a loop whose count is unknown.
@@ -64,53 +67,83 @@ pub(super) struct Price {
     pub is_packed: bool,
 }
 
+/// The costs of the code that some plans give for one loop.
+pub(super) struct Costs {
+    loops: Vec<(LoopCost, Option<Label>, Rounds)>,
+    /// The cycles outside them, where those count.
+    straight: f32,
+    /// The iterations of the loop itself.
+    own: Option<u64>,
+    is_packed: bool,
+}
+
 /// Prices `stmt` as `plans` would have it run.
 pub(super) fn price(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> Price {
-    let job = Job { kernel, target: &options.target, plans, assumptions: &Assumptions::default() };
-    let (function, emitted) = trial(job, stmt);
-    let rounds = emitted.rounds.iter().map(|&(.., rounds)| rounds);
-    let mut price = Price { is_packed: !emitted.packed.is_empty(), ..Price::default() };
-    let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
-    let known = stmt.as_for().and_then(constant_trips);
-    let own =
-        known.or(rounds.clone().find(|it| it.iterations != Some(1)).and_then(|own| own.iterations));
-    // A short loop may be no loop at all, and has little to spread its set-up over.
-    if known.is_some_and(|count| count as f32 <= USUAL_ITERATIONS) {
-        price.cycles = straight_cost(&function, &options.target);
+    Costs::of(kernel, options, plans, stmt).price(&[], 0)
+}
+
+impl Costs {
+    pub fn of(kernel: &Kernel, options: &Options, plans: &Plans, stmt: &Stmt) -> Costs {
+        let job =
+            Job { kernel, target: &options.target, plans, assumptions: &Assumptions::default() };
+        let (function, emitted) = trial(job, stmt);
+        let mut rounds = emitted.rounds.iter().map(|&(.., rounds)| rounds);
+        let known = stmt.as_for().and_then(constant_trips);
+        let own =
+            known.or(rounds.find(|it| it.iterations != Some(1)).and_then(|own| own.iterations));
+        // A short loop may be no loop at all, and has little to spread its set-up over.
+        let is_short = known.is_some_and(|count| count as f32 <= USUAL_ITERATIONS);
+        let straight = if is_short { straight_cost(&function, &options.target) } else { 0.0 };
+        let loops = cost(&function, &options.target).into_iter().zip(emitted.rounds);
+        let loops = loops.map(|(cost, (_, label, rounds))| (cost, label, rounds)).collect();
+        Costs { loops, straight, own, is_packed: !emitted.packed.is_empty() }
     }
-    for (cost, rounds) in cost(&function, &options.target).into_iter().zip(rounds) {
-        frequencies.truncate(cost.depth as usize - 1);
-        let steps = rounds.iterations.map_or(USUAL_ITERATIONS, |count| count as f32)
-            / rounds.per_round as f32;
-        let (steps, cycles) = match rounds.pace {
-            Pace::Even => (steps, cost.cycles),
-            Pace::Ragged => (steps * LONGEST_LANE, cost.cycles),
-            Pace::Unrolled => {
-                let busy = (SCALAR_SHORTFALL * cost.throughput).max(cost.latency);
-                (steps, cost.cycles - cost.throughput.max(cost.latency) + busy)
+
+    /// The price if the `short` loops have `length` iterations.
+    pub fn price(&self, short: &[Label], length: u32) -> Price {
+        let mut price =
+            Price { cycles: self.straight, is_packed: self.is_packed, ..Price::default() };
+        let (mut frequencies, mut hottest): (Vec<f32>, f32) = (Vec::new(), 0.0);
+        for (cost, label, rounds) in &self.loops {
+            frequencies.truncate(cost.depth as usize - 1);
+            let steps = match rounds.iterations {
+                Some(count) => count as f32 / rounds.per_round as f32,
+                None if label.is_some_and(|it| short.contains(&it)) => {
+                    length.div_ceil(rounds.per_round) as f32
+                }
+                None => USUAL_ITERATIONS / rounds.per_round as f32,
+            };
+            let (steps, cycles) = match rounds.pace {
+                Pace::Even => (steps, cost.cycles),
+                Pace::Ragged => (steps * LONGEST_LANE, cost.cycles),
+                Pace::Unrolled => {
+                    let busy = (SCALAR_SHORTFALL * cost.throughput).max(cost.latency);
+                    (steps, cost.cycles - cost.throughput.max(cost.latency) + busy)
+                }
+            };
+            let frequency = frequencies.last().unwrap_or(&1.0) * steps;
+            frequencies.push(frequency);
+            price.cycles += cycles * frequency;
+            price.mispredicted += (cost.cycles - cost.throughput.max(cost.latency)) * frequency;
+            if rounds.iterations == Some(1) {
+                price.per_chunk += cycles * frequency;
+                continue;
             }
-        };
-        let frequency = frequencies.last().unwrap_or(&1.0) * steps;
-        frequencies.push(frequency);
-        price.cycles += cycles * frequency;
-        price.mispredicted += (cost.cycles - cost.throughput.max(cost.latency)) * frequency;
-        if rounds.iterations == Some(1) {
-            price.per_chunk += cycles * frequency;
-            continue;
+            price.registers = price.registers.max(cost.vector_registers);
+            if cycles * frequency > hottest {
+                (hottest, price.throughput, price.latency) =
+                    (cycles * frequency, cost.throughput, cost.latency);
+                (price.spills, price.is_ragged) =
+                    (cost.spills, matches!(rounds.pace, Pace::Ragged));
+                price.has_branches = cost.cycles > cost.throughput.max(cost.latency);
+            }
         }
-        price.registers = price.registers.max(cost.vector_registers);
-        if cycles * frequency > hottest {
-            (hottest, price.throughput, price.latency) =
-                (cycles * frequency, cost.throughput, cost.latency);
-            (price.spills, price.is_ragged) = (cost.spills, matches!(rounds.pace, Pace::Ragged));
-            price.has_branches = cost.cycles > cost.throughput.max(cost.latency);
-        }
+        let iterations = self.own.map_or(USUAL_ITERATIONS, |count| count as f32);
+        price.cycles /= iterations;
+        price.mispredicted /= iterations;
+        price.per_chunk /= iterations;
+        price
     }
-    let iterations = own.map_or(USUAL_ITERATIONS, |count| count as f32);
-    price.cycles /= iterations;
-    price.mispredicted /= iterations;
-    price.per_chunk /= iterations;
-    price
 }
 
 /// The estimated cycles of a loop under `plans`, with all its iterations: usually, and if every branch is
@@ -128,6 +161,8 @@ pub(super) struct Chooser<'a> {
     pub source: &'a For,
     /// Whether there is a loop around it.
     pub is_nested: bool,
+    /// Whether it is nested, and data decide its length.
+    pub is_ragged: bool,
 }
 
 impl Chooser<'_> {
@@ -156,6 +191,7 @@ impl Chooser<'_> {
                 aligned: None,
                 streams_from: None,
                 fewest: 2,
+                starts_scalar: false,
             },
         );
         let mut price_of = |(lanes, regroups): (u32, bool), unroll: u32| {
@@ -202,7 +238,11 @@ impl Chooser<'_> {
         let aligned = aligned.filter(|_| is_long && waits_for_memory && !is_tile);
         let fewest = self.fewest_iterations(&body, tail);
         let streams_from = aligned.as_ref().and_then(|_| self.iterations_beyond_caches(&body));
-        Ok((VectorPlan { body, lanes, unroll, tail, aligned, streams_from, fewest }, best.cycles))
+        let starts_scalar = reads_a_token(self.source);
+        Ok((
+            VectorPlan { body, lanes, unroll, tail, aligned, streams_from, fewest, starts_scalar },
+            best.cycles,
+        ))
     }
 
     fn iterations(&self) -> Option<u64> {
@@ -342,8 +382,8 @@ impl Chooser<'_> {
                 && !stored.contains(place)
                 && place.indices().any(|index| body.varies(index))
         };
-        let stalls =
-            (is_in_place && !is_plain) || (!self.is_nested && loaded.iter().any(is_shifted));
+        let is_revisited = !self.is_nested || self.is_ragged;
+        let stalls = (is_in_place && !is_plain) || (is_revisited && loaded.iter().any(is_shifted));
         let for_memory = if stalls { SLOW_START + SLOW_START / 2 } else { 0 };
         let for_tail = if tail == Tail::Masked { 3 } else { 2 };
         let for_events = if body.has_events { WORTHWHILE_RUN } else { 0 };

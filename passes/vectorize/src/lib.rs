@@ -10,6 +10,7 @@
 //! | `cost_model` | Prices the plans for one loop by lowering them |
 //! | `itemize` | Prices each loop of a finished nest, for reports |
 //! | `packing`, `reloads` | What the guard must show for scalar code to be optimized |
+//! | `short_loops` | A second version of a nest, for when its innermost loops turn out to be short |
 //! | `planner` | Chooses the loop of each nest that gets the lanes |
 
 mod coalesce;
@@ -22,6 +23,7 @@ pub mod plan;
 mod planner;
 mod reloads;
 mod report;
+mod short_loops;
 
 pub use cost_model::cycles;
 pub use itemize::{MachineLoop, itemize, packed_lanes, work_by_lane};

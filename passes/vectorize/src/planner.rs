@@ -4,25 +4,33 @@
 //! [`cost_model`](crate::cost_model) finds which plan is cheapest, and lowering emits it. Loops are visited from the inside
 //! out, and an outer loop takes the lanes from those inside it if that is cheaper.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::access::stores_quotient;
-use stripmine_analysis::{Assumption, Assumptions, Facts, Options, Remark, Written, magnitude};
+use stripmine_analysis::{
+    Assumption, Assumptions, Effects, Facts, Options, Remark, Written, magnitude,
+};
 use stripmine_codegen::legalize::FORWARDING;
-use stripmine_ir::loops::walk::{any_stmt, walk_places};
+use stripmine_ir::loops::walk::{any_stmt, has_loops, walk_places};
 use stripmine_ir::loops::{
-    ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, walk_exprs, walk_stmts,
+    ArrayId, Expr, ExprKind, For, Kernel, Label, Place, Stmt, StmtKind, Vectorize, edit,
+    walk_exprs, walk_stmts,
 };
 use stripmine_ir::{BinOp, Diagnostic};
 
 use crate::coalesce::{Coalesced, absorbed, coalesce};
-use crate::cost_model::{Chooser, Price, price};
+use crate::cost_model::{Chooser, Costs, Price, price};
 use crate::plan::{Carried, LaneBody, Plans, Refusal, VectorPlan, copies, reads_a_token};
+use crate::short_loops::{self, ShortLoops};
 use crate::{Overlap, legality, packing, reloads};
 
 /// Vector code must be this much cheaper, to make up for what the prices leave out.
 const MARGIN: f32 = 0.9;
 /// Taking lanes apart for updates in memory costs more than its instructions suggest.
 const SERIAL_MARGIN: f32 = 0.5;
+/// A second version of a nest must be this much cheaper, to make up for its code.
+const VERSION_MARGIN: f32 = 0.6;
 /// The deepest nest whose outer loop is tried without being asked.
 const DEEPEST_NEST: usize = 3;
 const SERVED_INSIDE: &str = "a loop inside it is vectorized instead";
@@ -40,14 +48,25 @@ pub struct Planning<'a> {
 
 /// A plan holds only for the loop that it was made for, so nothing may change the kernel afterwards.
 pub fn plan_kernel(kernel: &mut Kernel, mut facts: Facts, context: &mut Planning) -> Plans {
-    let body = std::mem::take(&mut kernel.body);
+    let mut body = std::mem::take(&mut kernel.body);
     let packs = context.options.target.vector_bits > 0 && context.options.enables("slp");
-    let (plans, assumptions) = (Plans { packs, ..Plans::default() }, Default::default());
-    let mut planner = Planner { kernel, context, plans, assumptions };
+    let plans = Plans { packs, ..Plans::default() };
+    let (assumptions, versions, written_around) = Default::default();
+    let mut planner = Planner { kernel, context, plans, assumptions, versions, written_around };
     planner.block(&body, &mut facts);
     let needed = planner.for_packing(&body, &facts);
     needed.into_iter().for_each(|assumption| planner.context.assumptions.add(assumption));
-    let Planner { plans, mut assumptions, .. } = planner;
+    let Planner { plans, mut assumptions, mut versions, .. } = planner;
+    edit::rewrite(&mut body, &mut |stmt, block| {
+        let (span, version) = (stmt.span, stmt.label().and_then(|label| versions.remove(&label)));
+        block.push(match version {
+            Some((condition, short)) => Stmt::new(
+                StmtKind::If { condition, then: vec![stmt], otherwise: vec![short] },
+                span,
+            ),
+            None => stmt,
+        });
+    });
     walk_stmts(&body, &mut |stmt| {
         let needed = stmt.label().and_then(|label| assumptions.remove(&label));
         needed.into_iter().flatten().for_each(|assumption| context.assumptions.add(assumption));
@@ -68,6 +87,10 @@ struct Planner<'a, 'o> {
     plans: Plans,
     /// What each plan relies on.
     assumptions: FxHashMap<Label, Vec<Assumption>>,
+    /// For some nests, the test that their innermost loops are long, and the copy that runs otherwise.
+    versions: FxHashMap<Label, (Expr, Stmt)>,
+    /// The arrays that the nearest loop around this point stores to.
+    written_around: BTreeSet<ArrayId>,
 }
 
 /// What became of the loops in a block.
@@ -79,6 +102,8 @@ struct Inside {
     has_vector_loop: bool,
     /// A directive put the lanes on one of them.
     is_directed: bool,
+    /// One of them has a second version.
+    is_versioned: bool,
 }
 
 impl Planner<'_, '_> {
@@ -93,11 +118,15 @@ impl Planner<'_, '_> {
 
     fn stmt(&mut self, stmt: &Stmt, facts: &mut Facts) -> Inside {
         let mut inside = Inside::default();
+        let is_nest = stmt.is_loop() && stmt.blocks().any(|body| has_loops(body));
+        let written = is_nest.then(|| Effects::of_stmt(self.kernel, stmt).arrays_written);
+        let outer = written.map(|written| std::mem::replace(&mut self.written_around, written));
         for (index, inner) in stmt.blocks().enumerate() {
             let mark = facts.enter(stmt, index);
             inside = inside.and(self.block(inner, facts));
             facts.rewind(mark);
         }
+        outer.into_iter().for_each(|outer| self.written_around = outer);
         if stmt.is_loop() { self.visit_loop(stmt, facts, inside) } else { inside }
     }
 
@@ -113,7 +142,7 @@ impl Planner<'_, '_> {
         self.plans.refusals.extend(refusals);
         self.plans.coalesced.insert(stmt.label()?, long);
         let depth = absorbed(stmt).count() + 1;
-        Some(Inside { depth, wants_help, has_vector_loop: true, is_directed: false })
+        Some(Inside { depth, wants_help, has_vector_loop: true, ..Inside::default() })
     }
 
     /// What straight-line vectorizing needs of the statements of `block` that are outside its loops.
@@ -163,7 +192,13 @@ impl Planner<'_, '_> {
         self.unroll_if_scalar(stmt, facts);
         let depth = inside.depth + 1;
         match outcome {
-            Ok(wants_help) => Inside { depth, wants_help, has_vector_loop: true, is_directed },
+            Ok(wants_help) => Inside {
+                depth,
+                wants_help,
+                has_vector_loop: true,
+                is_directed,
+                is_versioned: false,
+            },
             Err(refusal) => {
                 if is_on && matches!(directive, Vectorize::Always { .. }) {
                     let message = format!("cannot vectorize this loop: {}", refusal.reason);
@@ -178,9 +213,51 @@ impl Planner<'_, '_> {
                     self.assumptions.insert(source.label, needed);
                 }
                 self.plans.refusals.push((stmt.span, refusal));
-                Inside { depth, wants_help: inside.wants_help || inside.depth == 0, ..inside }
+                let is_versioned = inside.is_versioned
+                    || (may_assume && self.version_for_short_loops(stmt, facts, inside).is_some());
+                let wants_help = inside.wants_help || inside.depth == 0;
+                Inside { depth, wants_help, is_versioned, ..inside }
             }
         }
+    }
+
+    /// Plans a copy of a nest with the lanes on its outer loop, if that wins where the innermost are short.
+    fn version_for_short_loops(
+        &mut self,
+        stmt: &Stmt,
+        facts: &Facts,
+        inside: Inside,
+    ) -> Option<()> {
+        let Planning { options, written, overlap, .. } = *self.context;
+        let is_free =
+            options.passes.is_none() && !inside.is_directed && inside.depth < DEEPEST_NEST;
+        (is_free && stmt.hints()?.vectorize == Vectorize::Auto).then_some(())?;
+        let short = ShortLoops::of(self.kernel, facts, stmt)?;
+        let copy = short.copy_of(self.kernel, facts, stmt);
+        let source = copy.as_for()?;
+        let mut legal =
+            legality::legal(self.kernel, written, overlap, facts, &copy, &FxHashSet::default())
+                .ok()?;
+        let assumptions = std::mem::take(&mut legal.assumptions);
+        let chooser = self.chooser(&copy, facts);
+        let mut plans = Plans::default();
+        plans.vector.insert(source.label, chooser.choose(legal).ok()?.0);
+        let [as_it_is, in_lanes] = [(&self.plans, stmt), (&plans, &copy)].map(|(plans, stmt)| {
+            let (costs, short) =
+                (Costs::of(self.kernel, options, plans, stmt), short_loops::labels(stmt));
+            move |length: u32| costs.price(&short, length).cycles
+        });
+        let wins = |limit: &u32| {
+            in_lanes(*limit) < as_it_is(*limit)
+                && in_lanes(limit / 2) < VERSION_MARGIN * as_it_is(limit / 2)
+        };
+        let limit = short_loops::LIMITS.into_iter().find(wins)?;
+        let note = format!("this version is for inner loops of up to {limit} iterations");
+        plans.vector.get_mut(&source.label)?.body.notes.push(note);
+        self.plans.extend(plans);
+        self.assumptions.insert(source.label, assumptions);
+        self.versions.insert(stmt.label()?, (short.exceed(limit), copy));
+        Some(())
     }
 
     /// Plans a `for` loop for lanes, given some places that are known to exist in every iteration.
@@ -221,15 +298,24 @@ impl Planner<'_, '_> {
         }
         let assumptions = std::mem::take(&mut legal.assumptions);
         let wants_help = self.has_costly_lanes(source, &legal);
-        let is_nested = !facts.loops().is_empty();
-        if is_nested && !ignores_cost && gathers_in_vain(source, &legal.body) {
+        let values = legal.facts.range(&self.kernel.read(source.var));
+        let most_trips = values.greatest.saturating_sub(values.least).saturating_add(1);
+        if !facts.loops().is_empty() && !ignores_cost && gathers_in_vain(source, &legal.body) {
             return Err(Refusal::new(
                 "it may leave at once, and then its lanes would have gathered for nothing",
             )
             .with_help("`@vectorize` overrides this estimate"));
         }
-        let (plan, cycles) =
-            Chooser { kernel: self.kernel, options, stmt, source, is_nested }.choose(legal)?;
+        let (mut plan, cycles) = self.chooser(stmt, facts).choose(legal)?;
+        // Wide loads would wait for what the loop around has just stored.
+        walk_places(&source.body, &mut |place, _| {
+            plan.starts_scalar |= self.written_around.contains(&place.array)
+        });
+        if !ignores_cost && most_trips < i128::from(plan.fewest) {
+            return Err(Refusal::new(format!(
+                "it has at most {most_trips} iterations, too few to repay the lanes"
+            )));
+        }
         if !ignores_cost && (wants_help || inside.depth > 0 || !is_plain(&plan)) {
             self.unroll_if_scalar(stmt, facts);
             // Scalar code passes through memory what the lanes keep in a delay line.
@@ -260,11 +346,27 @@ impl Planner<'_, '_> {
                 self.plans.unrolled.remove(&label);
                 self.plans.coalesced.remove(&label);
                 self.assumptions.remove(&label);
+                let version = self.versions.remove(&label).and_then(|(_, copy)| copy.label());
+                version.map(|label| self.plans.vector.remove(&label));
             }
         });
         self.plans.vector.insert(source.label, plan);
         self.assumptions.insert(source.label, assumptions);
         Ok(wants_help)
+    }
+
+    fn chooser<'s>(&'s self, stmt: &'s Stmt, facts: &Facts) -> Chooser<'s> {
+        let (options, source) = (self.context.options, stmt.as_for().expect("it is a `for` loop"));
+        let (is_nested, is_ragged) = (!facts.loops().is_empty(), self.is_ragged(source, facts));
+        Chooser { kernel: self.kernel, options, stmt, source, is_nested, is_ragged }
+    }
+
+    /// Whether it is an inner loop whose length the data decide. Those are usually short.
+    fn is_ragged(&self, source: &For, facts: &Facts) -> bool {
+        let is_geometric = |bound| magnitude::is_geometric(self.kernel, facts, bound);
+        let leaves = any_stmt(&source.body, &|it| matches!(it.kind, StmtKind::Break(_)));
+        let starts_anywhere = (leaves || source.counts_down()) && !is_geometric(&source.start);
+        !facts.loops().is_empty() && (!is_geometric(&source.end) || starts_anywhere)
     }
 
     /// Whether some access is neither consecutive nor invariant, or the loop is known to be short.
@@ -286,9 +388,8 @@ impl Planner<'_, '_> {
         let is_free =
             source.hints.unroll.is_none() && options.passes.is_none() && options.enables("unroll");
         let copies = copies::copies(&self.plans, source);
-        // An inner loop whose length the data decide is usually short, and a second loop mispredicts too.
-        let is_ragged =
-            !facts.loops().is_empty() && !magnitude::is_geometric(self.kernel, facts, &source.end);
+        // A second loop would mispredict too.
+        let is_ragged = self.is_ragged(source, facts);
         if is_free && !is_ragged && copies > 1 && !self.plans.vector.contains_key(&source.label) {
             self.plans.unrolled.insert(source.label, copies);
         }
@@ -315,6 +416,7 @@ impl Inside {
             wants_help: self.wants_help || other.wants_help,
             has_vector_loop: self.has_vector_loop || other.has_vector_loop,
             is_directed: self.is_directed || other.is_directed,
+            is_versioned: self.is_versioned || other.is_versioned,
         }
     }
 }

@@ -178,6 +178,9 @@ impl Book {
         }
         let indices = Within(ty.with_scalar(ty.scalar.unsigned()), (ty.lanes - 1).into());
         self.add(ty, &[Any(ty), indices], |v| Op::Lookup { table: v[0], indices: v[1] });
+        self.add(ty, &[Any(ty), Any(ty), Any(ty.with_scalar(ty.scalar.unsigned()))], |v| {
+            Op::LookupPair { tables: [v[0], v[1]], indices: v[2] }
+        });
         self.add(ty, &[Any(ty), Mask(ty)], |v| Op::Compress { value: v[0], mask: v[1] });
         self.add(ty, &[Any(ty), Mask(ty)], |v| Op::Expand { value: v[0], mask: v[1] });
         self.add(Scalar::U64.into(), &[Mask(ty)], |v| Op::MaskToBits(v[0]));

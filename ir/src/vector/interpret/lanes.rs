@@ -158,6 +158,10 @@ fn lane(
             let half = 8 / ty.scalar.bytes() as usize;
             clamped(number([a, b][k / half % 2], k / (2 * half) * half + k % half))
         }
+        Op::LookupPair { tables, indices } => {
+            let (index, length) = (at(indices).bits() as usize, ty.lanes as usize);
+            values[tables[index / length % 2]][index % length]
+        }
         Op::LookupBytes { table, indices } => match at(indices).bits() as usize {
             128.. => integer(0),
             index => (index < 16 || is_wide).then(|| values[table][k / 16 * 16 + index % 16])?,

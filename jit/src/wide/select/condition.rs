@@ -3,7 +3,7 @@
 //! The flags are no register to the allocator. They are set right before they are read, and only its
 //! moves, which keep them, can come between.
 
-use regalloc2::VReg;
+use regalloc2::{Operand, VReg};
 use stripmine_ir::vector::{Op, Val};
 use stripmine_ir::{BinOp, CmpOp, UnOp};
 
@@ -118,7 +118,28 @@ impl Selector<'_> {
         Some(if op == CmpOp::Eq { equal } else { !equal })
     }
 
+    /// `a && b` as two conditional moves, which is quicker than turning both into `bool`s.
+    fn select_twice(&mut self, condition: Val, then: Val, otherwise: Val) -> Option<VReg> {
+        let Op::Binary(op @ (BinOp::And | BinOp::Or), first, second) = *self.op(condition) else {
+            return None;
+        };
+        let is_test = |it: Val| matches!(self.op(it), Op::Compare(..)) && self.is_private(it);
+        (self.is_private(condition) && is_test(first) && is_test(second)).then_some(())?;
+        let (all, other) = if op == BinOp::And { (then, otherwise) } else { (otherwise, then) };
+        let (size, mut result, other) =
+            (self.ty(then).bytes().max(4), self.reg(all), self.reg(other));
+        for test in [first, second] {
+            let holds = self.flags(test);
+            let settles = if op == BinOp::And { !holds } else { holds };
+            result = self.update(result, op::cmov(settles).sized(size).rm(Operand::reg_use(other)));
+        }
+        Some(result)
+    }
+
     pub(super) fn select_integer(&mut self, condition: Val, then: Val, otherwise: Val) -> VReg {
+        if let Some(result) = self.select_twice(condition, then, otherwise) {
+            return result;
+        }
         let swaps = self.suits_overwriting(then) > self.suits_overwriting(otherwise);
         let (kept, moved) = if swaps { (then, otherwise) } else { (otherwise, then) };
         let size = self.ty(then).bytes().max(4);

@@ -30,10 +30,11 @@ impl Selector<'_> {
 
     pub(super) fn ternary_logic(&mut self, value: Val) -> Option<VReg> {
         let outer = self.bitwise(value).filter(|_| self.set.has_mask_registers())?;
-        let (side, inner) = (0..2).find_map(|side| {
-            let operand = outer.operands[side];
-            Some((side, self.bitwise(operand).filter(|_| self.is_private(operand))?))
-        })?;
+        let merged = |value: Val| self.bitwise(value).filter(|_| self.is_private(value));
+        // An operand that can merge with one of its own is best left to that.
+        let sides = (0..2).filter_map(|side| Some((side, merged(outer.operands[side])?)));
+        let (side, inner) =
+            sides.min_by_key(|it| it.1.operands.iter().any(|&own| merged(own).is_some()))?;
         let mut inputs = [inner.operands[0], inner.operands[1], outer.operands[1 - side]];
         inputs.sort_by_key(|&input| std::cmp::Reverse(self.suits_overwriting(input)));
         (inputs[1], inputs[2]) = self.commuted(inputs[1], inputs[2]);

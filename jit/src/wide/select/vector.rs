@@ -43,6 +43,11 @@ impl Selector<'_> {
                 let form = op::vperm(lane.bytes(), lane.is_float()).sized(size);
                 self.with_sources(form, indices, table)
             }
+            Op::LookupPair { tables: [first, second], indices } => {
+                let form = op::vpermt2(lane.bytes(), lane.is_float()).sized(size);
+                let instruction = self.with_sources(form, indices, second);
+                return self.update(first, instruction);
+            }
             Op::LookupBytes { table, indices } => {
                 self.with_sources(op::VPSHUFB.sized(size), table, indices)
             }

@@ -115,7 +115,7 @@ impl<'a> Executor<'a, '_> {
     fn iterate(&mut self, source: Loop<'a>, reaches: &mut Vec<ValueId>) -> Vec<VarId> {
         let Loop { label, counter, condition, body } = source;
         let effects = Effects::of(self.kernel, body);
-        let carried = Vec::from_iter(&effects.vars_assigned - &effects.vars_declared);
+        let carried = Vec::from_iter(effects.outer_vars_assigned());
         for &var in &carried {
             let header = self.values.make(Def::Header(label, var), self.kernel.vars[var].ty);
             self.state.vars.insert(var, header);

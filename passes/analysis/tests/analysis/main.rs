@@ -2,6 +2,7 @@
 
 mod dependences;
 mod facts;
+mod guards;
 mod nests;
 mod out_of_bounds;
 mod sets;

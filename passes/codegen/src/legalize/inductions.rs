@@ -13,6 +13,7 @@ struct Loop<'a> {
     preheader: BlockId,
     /// From the header to the latch.
     blocks: Vec<BlockId>,
+    has_one_path: bool,
 }
 
 /// Carries the counter in a vector too, where a loop would broadcast it in each step.
@@ -20,7 +21,7 @@ pub(super) fn carry_counters_in_vectors(function: &mut Function) {
     let mut changed = false;
     for_each_loop(function, |mut own| {
         let insts = own.blocks.iter().flat_map(|&block| &own.function.blocks[block].insts);
-        let insts: Vec<Val> = if own.has_one_path() { insts.copied().collect() } else { return };
+        let insts: Vec<Val> = if own.has_one_path { insts.copied().collect() } else { return };
         for inst in insts {
             changed |= own.carry_splat(inst).or_else(|| own.carry_lanes(inst)).is_some();
         }
@@ -44,7 +45,8 @@ fn for_each_loop(function: &mut Function, mut visit: impl FnMut(Loop)) {
             (function.order[*preheader], function.order[each.span()].to_vec());
         let depth = |&block: &BlockId| function.blocks[block].depth;
         if blocks.iter().all(|block| depth(block) <= depth(&blocks[0])) {
-            visit(Loop { function, preheader, blocks });
+            let has_one_path = each.has_one_path(function);
+            visit(Loop { function, preheader, blocks, has_one_path });
         }
     }
 }
@@ -58,17 +60,8 @@ impl Loop<'_> {
         self.blocks[self.blocks.len() - 1]
     }
 
-    /// Whether each iteration that goes round runs all the blocks.
-    fn has_one_path(&self) -> bool {
-        self.blocks.iter().all(|&block| {
-            let edges = self.function.blocks[block].terminator.edges().iter();
-            edges.filter(|edge| self.blocks.contains(&edge.target)).count() == 1
-        })
-    }
-
     fn edge_from(&mut self, block: BlockId) -> &mut Edge {
-        let (header, edges) = (self.header(), self.function.blocks[block].terminator.edges_mut());
-        edges.iter_mut().find(|edge| edge.target == header).expect("it leads to the header")
+        self.function.edge_mut(block, self.blocks[0])
     }
 
     /// The first value of a parameter of the header, and the constant that each step adds to it.

@@ -23,10 +23,17 @@ impl Emitter<'_> {
             let pieces = self.recut(table, table.ty.lanes.min(register.lanes)).parts;
             let pieces: Parts =
                 pieces.into_iter().map(|piece| self.resize(piece, register.lanes)).collect();
+            let at_once = if self.set.has_mask_registers() { pieces.len().min(2) } else { 1 };
+            let pieces: Vec<&[Val]> = pieces.chunks(at_once).collect();
             return self.map(indices, |e, indices| {
-                let look =
-                    |e: &mut Self, table| e.b.emit(Op::Lookup { table, indices }, e.ty(table));
-                e.search(&pieces, indices, register.lanes, &look)
+                let look = |e: &mut Self, piece: &[Val]| {
+                    let op = match *piece {
+                        [first, second] => Op::LookupPair { tables: [first, second], indices },
+                        _ => Op::Lookup { table: piece[0], indices },
+                    };
+                    e.b.emit(op, e.ty(piece[0]))
+                };
+                e.search(&pieces, indices, register.lanes * at_once as u32, &look)
             });
         }
         let words = register.with_scalar(U32).with_lanes(register.bytes() / 4);
@@ -50,12 +57,12 @@ impl Emitter<'_> {
     }
 
     /// Looks in every piece of a table, each of `length` lanes, and picks by the high index bits.
-    fn search(
+    fn search<T: Copy>(
         &mut self,
-        pieces: &[Val],
+        pieces: &[T],
         indices: Val,
         length: u32,
-        look: &dyn Fn(&mut Self, Val) -> Val,
+        look: &dyn Fn(&mut Self, T) -> Val,
     ) -> Val {
         if let [only] = *pieces {
             return look(self, only);

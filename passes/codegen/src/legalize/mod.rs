@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 use stripmine_ir::Arena;
 use stripmine_ir::target::Target;
-use stripmine_ir::vector::{Backend, Function, TableId};
+use stripmine_ir::vector::{Backend, BlockId, Function, TableId};
 
 pub use cost::{
     Bottleneck, FORWARDING, FORWARDING_STALL, LoopCost, cost, expected_cost, straight_cost,
@@ -53,8 +53,12 @@ type Tables = Arena<TableId, Arc<[u8]>>;
 /// Constant tables that the new code reads are added to `tables`.
 pub fn legalize(function: &Function, target: &Target, tables: &mut Tables) -> Function {
     // Cranelift neither aligns a loop nor keeps cheap invariants out of it, and lacks some vector operations.
+    // In long straight code it makes all loads first, and spills them.
+    const LONG_BLOCK: usize = 64;
+    let is_long = |&block: &BlockId| function.blocks[block].insts.len() > LONG_BLOCK;
     let has_loop = || function.order.iter().any(|&block| function.blocks[block].depth > 0);
-    let wide = target.is_wide() && (has_loop() || widest_vector(function).is_some());
+    let wide = target.is_wide()
+        && (has_loop() || function.order.iter().any(is_long) || widest_vector(function).is_some());
     legalize_for(if wide { Backend::Wide } else { Backend::Cranelift }, function, target, tables)
 }
 

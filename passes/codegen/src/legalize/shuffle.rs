@@ -111,6 +111,9 @@ impl Emitter<'_> {
                 let mask = self.constant_mask(ty, is_second).parts[0];
                 Some(self.select(mask, second, first))
             }
+            [first, second] if let Some(moved) = self.zip_first([first, second], picks) => {
+                Some(moved)
+            }
             [_] | [_, _] => {
                 let start = |source| if source == sources[0] { 0 } else { ty.lanes };
                 let pattern =
@@ -119,6 +122,25 @@ impl Emitter<'_> {
             }
             _ => self.collect_many(picks, &sources, in_place),
         }
+    }
+
+    /// AVX2 permutes only one register across its blocks. If one zip holds all the lanes, that saves a
+    /// permutation and a blend.
+    fn zip_first(&mut self, pair: [Val; 2], picks: &Picks) -> Option<Val> {
+        let (ty, lanes) = (self.ty(pair[0]), picks.iter().copied().collect::<Option<Vec<_>>>()?);
+        let (block, half) = (16 / ty.scalar.bytes(), 8 / ty.scalar.bytes());
+        let first = lanes[0].1 % block / half * half;
+        let crosses = (0..).zip(&lanes).any(|(k, pick)| k / block != pick.1 / block);
+        let is_held = lanes.iter().all(|pick| (first..first + half).contains(&(pick.1 % block)));
+        (self.set == InstructionSet::Avx2 && ty.scalar.bits() >= 32 && crosses && is_held).then(
+            || {
+                let zipped = self.zip_lanes(pair, first, block);
+                self.permute(&[zipped], |k| {
+                    let (source, lane) = lanes[k as usize];
+                    lane / block * block + lane % half * 2 + u32::from(source == pair[1])
+                })
+            },
+        )
     }
 
     /// From three registers or more.

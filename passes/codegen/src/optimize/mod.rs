@@ -11,8 +11,10 @@ mod gathers;
 mod hoist;
 mod inequalities;
 mod loads;
+mod promote;
 mod reassociate;
 mod reductions;
+mod saturation;
 mod sink;
 mod slp;
 mod stores;
@@ -32,6 +34,8 @@ pub struct Hints {
     /// The loads that may run before their innermost loop: they cannot trap there, and the loop does not
     /// change what they read.
     pub speculable: FxHashSet<Val>,
+    /// The loads that would trap nowhere, since their array always has those elements.
+    pub harmless: FxHashSet<Val>,
     /// What the bounds of a loop say of its variable, from this block on.
     pub bounds: Vec<(BlockId, Inequality)>,
     /// The blocks in which straight-line vectorizing may start.
@@ -57,8 +61,10 @@ pub fn optimize(
     // After packing, which makes reductions and wants all lanes to keep one shape.
     reductions::merge(function);
     reassociate::shorten_recurrences(function);
+    promote::promote(function, aliases, &hints.harmless);
     function.remove_dead_code();
     sink::sink(function);
+    saturation::branch_on_clamps(function);
     packed
 }
 

@@ -35,7 +35,7 @@ pub(super) fn shorten_recurrences(function: &mut Function) {
 }
 
 /// The parameters of `header` that an iteration has to wait for. The core computes counters far ahead.
-fn recurrences(function: &Function, header: BlockId, latch: BlockId) -> Vec<Val> {
+pub(super) fn recurrences(function: &Function, header: BlockId, latch: BlockId) -> Vec<Val> {
     let edges = function.blocks[latch].terminator.edges().iter();
     let next = edges.filter(|edge| edge.target == header).take(1).flat_map(|edge| &edge.args);
     let is_early = |param: Val, next: Val| match *function.op(next) {

@@ -29,6 +29,15 @@ pub(super) fn merge(function: &mut Function) {
             (0..function.blocks[header].params.len()).for_each(|at| _ = carry(function, &each, at));
         }
     }
+    for value in function.live_insts().filter(|&it| is_reduction(function, it)).collect::<Vec<_>>()
+    {
+        if let Op::Reduce(op, _) = *function.op(value)
+            && let Some(vector) =
+                reduced(function, value, op).filter(|&it| function.ty(it).is_vector())
+        {
+            function.insts[value].op = Op::Reduce(op, vector);
+        }
+    }
 }
 
 /// The vector that `value` reduces by `op`, without any padding.

@@ -64,7 +64,7 @@ fn close_all(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
 /// The variables that have a closed form and gain by it, other than those that are `closed` already.
 fn find(rewriter: &Rewriter, stmt: &Stmt, closed: &[VarId]) -> Vec<(VarId, ClosedForm)> {
     let effects = Effects::of_stmt(rewriter.kernel, stmt);
-    let mut open = Vec::from_iter(&effects.vars_assigned - &effects.vars_declared);
+    let mut open = Vec::from_iter(effects.outer_vars_assigned());
     open.retain(|var| !closed.contains(var));
     if open.is_empty() || open.len() > MAX_VARIABLES {
         return Vec::new();

@@ -93,8 +93,20 @@ fn helps_outer_loop(rewriter: &Rewriter, for_loop: &For, trips: u64) -> bool {
     match trips {
         4 if (is_block || is_far) && stored_bytes >= 16 => false,
         ..8 => true,
+        ..=16 if has_strict_float_recurrence(&for_loop.body) => true,
         _ => row_bytes == 0 || (row_bytes <= 8 && !is_block),
     }
+}
+
+/// Whether a float is updated in a way that must keep its order, and so rules out lanes for this loop.
+fn has_strict_float_recurrence(body: &[Stmt]) -> bool {
+    body.iter().any(|stmt| match &stmt.kind {
+        StmtKind::Assign(var, value) if value.ty.is_float() && !value.fast => {
+            walk::as_increment(*var, value).is_some()
+                && walk::outer_assigned_vars(body).contains(var)
+        }
+        _ => false,
+    })
 }
 
 /// Obeys `@unroll` on the loops that the vectorizer will not unroll itself.

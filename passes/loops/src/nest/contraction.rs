@@ -105,7 +105,7 @@ impl<'a> Contraction<'a> {
             return rewriter.decline(stmt, "tile", Illegal(why));
         }
         let effects = Effects::of(rewriter.kernel, &core);
-        let carried = effects.vars_assigned.difference(&effects.vars_declared).copied().collect();
+        let carried = effects.outer_vars_assigned().collect();
         let cell = |place| keep_in_variable(rewriter.kernel, &mut core, &effects, &scop, place);
         let Some(cells) = stored.iter().map(cell).collect::<Option<_>>() else {
             let why = "another access may reach the element that it accumulates into";

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stripmine_analysis::access::is_proven;
 use stripmine_analysis::{Affine, Effects, Facts};
 use stripmine_ir::Scalar;
-use stripmine_ir::loops::walk::{has_loops, walk_places};
+use stripmine_ir::loops::walk::{any_stmt, has_loops, walk_places};
 use stripmine_ir::loops::{ArrayId, Expr, ExprKind, Kernel, Place, Stmt, StmtKind, VarId};
 use stripmine_ir::target::WIDEST_INTERLEAVING;
 
@@ -101,20 +101,26 @@ struct Member<'a> {
 type Family = (ArrayId, Vec<Affine>, Affine, i64, i64);
 
 impl Legality<'_> {
-    /// Adds to the places that are known to be `safe`.
-    pub fn find_speculable(&mut self, safe: FxHashSet<Place>) {
+    /// Adds to the places that are known to be `safe`. `counted` is the body from before the inner loops
+    /// that lanes may leave became `while` loops.
+    pub fn find_speculable(&mut self, safe: FxHashSet<Place>, counted: &[Stmt]) {
         let unreliable = Effects::of(self.kernel, &self.body.stmts).vars_assigned;
         let mut unreliable: FxHashSet<VarId> = unreliable.into_iter().collect();
         unreliable.extend(self.body.carried.iter().flat_map(Carried::vars));
-        let facts = self.facts.clone();
-        let mut speculation = Speculation {
-            kernel: self.kernel,
-            facts,
-            unreliable,
-            safe,
-            inner: None,
-            postponed: Vec::new(),
+        let (kernel, facts) = (&*self.kernel, self.facts.clone());
+        let mut speculation =
+            Speculation { kernel, facts, unreliable, safe, inner: None, postponed: Vec::new() };
+        // A lane that has left such a loop counts on with the others, and so stays within common bounds.
+        let has_own_bounds = |stmt: &Stmt| {
+            stmt.as_for()
+                .is_some_and(|it| !self.is_invariant(&it.start) || !self.is_invariant(&it.end))
         };
+        if !self.body.leaving.is_empty() && !any_stmt(counted, &has_own_bounds) {
+            let (mark, before) = (speculation.facts.mark(), speculation.unreliable.clone());
+            speculation.block(counted, false);
+            speculation.facts.rewind(mark);
+            speculation.unreliable = before;
+        }
         speculation.block(&self.body.stmts, self.body.exit.is_none());
         (self.facts, self.body.speculable) = (speculation.facts, speculation.safe);
     }
@@ -142,10 +148,11 @@ impl Legality<'_> {
                 let (group, later) = rest.split_at(near);
                 let stores = group.iter().filter(|member| member.is_store);
                 let all_wait = stores.clone().all(|member| can_wait(member.place));
-                let waiting_stores = if all_wait { stores.count() } else { 0 };
                 let last = group[near - 1].offset;
                 windows.extend(group.iter().map(|member| {
                     let (before, after) = (member.offset - first, last - member.offset);
+                    let waits = all_wait && stores.clone().any(|it| it.place == member.place);
+                    let waiting_stores = if waits { stores.clone().count() } else { 0 };
                     (member.place.clone(), Window { before, after, waiting_stores })
                 }));
                 rest = later;

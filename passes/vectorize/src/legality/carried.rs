@@ -306,8 +306,7 @@ impl Legality<'_> {
     /// that for `false`, flipped by the flag if the two differ.
     fn try_both_values(&mut self, slice: &mut Block, var: VarId) -> Option<ScanStep> {
         let (effects, kernel) = (Effects::of(self.kernel, slice), &mut *self.kernel);
-        let is_alone =
-            (&effects.vars_assigned - &effects.vars_declared).iter().all(|&it| it == var);
+        let is_alone = effects.outer_vars_assigned().all(|it| it == var);
         (kernel.vars[var].ty == Scalar::Bool
             && is_alone
             && !effects.may_fail

@@ -122,6 +122,7 @@ impl Legality<'_> {
             .shortest
             .filter(|_| asks_for_lanes)
             .map(|(_, it)| refuse(&graph, self.written, &it));
+        let independent = independent_stores(&graph, &self.body.stmts);
         (self.body.interleaved, self.body.distances) = (windows, freedom.distances);
         drop(graph);
         for assumption in &assumptions {
@@ -135,6 +136,9 @@ impl Legality<'_> {
         self.find_delays(freedom.recent_stores);
         if self.overlap == Overlap::Tested {
             self.test_overlaps(outside, analysed, &pairs)?;
+        } else {
+            self.body.independent = independent;
+            self.body.independent.retain(|place| !self.body.coinciding.contains(&place.array));
         }
         self.body.columns = self.find_columns();
         self.body.repeatable =
@@ -190,6 +194,19 @@ impl Freedom {
     fn lanes(&self) -> u32 {
         self.shortest.as_ref().map_or(MOST_LANES, |(lanes, _)| *lanes)
     }
+}
+
+/// The places that `stmts` store to, and from which no dependence of `graph` starts but through a load.
+fn independent_stores(graph: &DependenceGraph, stmts: &[Stmt]) -> FxHashSet<Place> {
+    let place_of = |end| graph.region.references[end].accessed.place();
+    let mut stores = FxHashSet::default();
+    walk_places(stmts, &mut |place, is_store| stores.extend(is_store.then(|| place.clone())));
+    let known: FxHashSet<&Place> = graph.region.references.ids().filter_map(place_of).collect();
+    stores.retain(|place| known.contains(place));
+    for dependence in graph.dependences().filter(|it| it.kind != DependenceKind::War) {
+        place_of(dependence.from).map(|place| stores.remove(place));
+    }
+    stores
 }
 
 /// Fails with a dependence that no number of lanes can keep.

@@ -181,7 +181,7 @@ impl<'a> Legality<'a> {
             has_exits: inside.exits(),
             facts,
             body,
-            live_out: inside.vars_assigned.difference(&inside.vars_declared).copied().collect(),
+            live_out: inside.outer_vars_assigned().collect(),
             most_lanes: MOST_LANES,
         }
     }
@@ -216,7 +216,7 @@ impl<'a> Legality<'a> {
         self.extract_exits();
         self.check_private_arrays()?;
         let diverges = self.find_varying();
-        self.find_speculable(speculable.clone());
+        self.find_speculable(speculable.clone(), &analysed);
         self.guard_look_aheads()?;
         self.body.narrow_counter |= self.uses_counter_as_data();
         let analysed = For { body: analysed, hints: source.hints.clone(), ..For::clone(source) };

@@ -60,10 +60,8 @@ impl Lowerer<'_> {
             StmtKind::Store(place, value) => self.store(place, value),
             StmtKind::Alloc { array, zeroed } => self.allocate(*array, *zeroed),
             StmtKind::If { condition, then, otherwise } => self.if_stmt(condition, then, otherwise),
-            StmtKind::For(for_loop) => self.skippable(|this| this.for_loop(for_loop, stmt.span)),
-            StmtKind::While(while_loop) => {
-                self.skippable(|this| this.while_loop(while_loop, stmt.span))
-            }
+            StmtKind::For(for_loop) => self.for_loop(for_loop, stmt.span),
+            StmtKind::While(while_loop) => self.while_loop(while_loop, stmt.span),
             StmtKind::Block(label, body) => {
                 self.enter_label(*label, assigned_in([&body[..]]));
                 let outer = self.job.assumptions;
@@ -105,7 +103,7 @@ impl Lowerer<'_> {
         for (entry, arm) in entries.iter().zip(arms) {
             self.set_shapes(&join.vars, &before);
             self.start_join(entry);
-            self.skippable(|this| this.block(arm));
+            self.region(|this| this.block(arm));
             self.jump_to(&join, &[]);
         }
         self.start_join(&join);

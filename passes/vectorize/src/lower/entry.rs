@@ -120,15 +120,14 @@ impl Lowerer<'_> {
             return;
         }
         let fallback = self.b.new_cold_block(&[]);
-        for check in &checks {
-            if let StmtKind::Require(requirement) = &check.kind {
-                self.continue_if(&requirement.condition, fallback);
-            }
-        }
+        let conditions = checks.iter().filter_map(|check| match &check.kind {
+            StmtKind::Require(requirement) => Some(requirement.condition.clone()),
+            _ => None,
+        });
+        let [first, second] = assumptions.quick_tests(kernel, &conditions.collect::<Vec<_>>());
+        first.iter().for_each(|test| self.continue_if(test, fallback));
         self.trust_entry_checks();
-        for assumption in assumptions.essential() {
-            self.continue_if(&assumptions.test(kernel, assumption), fallback);
-        }
+        second.iter().for_each(|test| self.continue_if(test, fallback));
         let fast = self.b.new_block(&[]);
         self.b.jump(fast);
         self.b.start(fallback);

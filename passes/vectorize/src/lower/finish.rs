@@ -5,7 +5,7 @@ use stripmine_analysis::Assumptions;
 use stripmine_codegen::optimize::{Aliases, Hints, Inequality, optimize};
 use stripmine_ir::Span;
 use stripmine_ir::loops::{ArrayId, For};
-use stripmine_ir::vector::{Function, Op, Type, Val};
+use stripmine_ir::vector::{Address, Function, Op, Type, Val};
 
 use super::loops::Trips;
 use super::{Emitted, Lowerer};
@@ -25,7 +25,30 @@ impl Lowerer<'_> {
     pub(super) fn access(&mut self, array: ArrayId, op: Op, ty: Type) -> Val {
         let access = self.b.emit(op, ty);
         self.notes.arrays.insert(access, (array, self.job.assumptions));
+        if ty.is_vector() && self.always_exists(array, access) {
+            self.notes.hints.harmless.insert(access);
+        }
         access
+    }
+
+    /// Whether `load` is of a fixed part of a parameter whose extents are constants.
+    fn always_exists(&self, array: ArrayId, load: Val) -> bool {
+        let Op::Load { address: Address { base, index: None, offset: offset @ 0.., .. }, .. } =
+            *self.b.op(load)
+        else {
+            return false;
+        };
+        let declared = &self.kernel.arrays[array];
+        let is_whole =
+            declared.is_param() && declared.strides.is_none() && self.kernel.is_sized(array);
+        let extents = declared.shape.iter().map(|extent| extent.as_int());
+        let bytes =
+            extents.into_iter().try_fold(declared.element.size() as i64, |a, b| a.checked_mul(b?));
+        is_whole
+            && self.bases.get(&array) == Some(&base)
+            && bytes.is_some_and(|bytes| {
+                i64::from(offset) + i64::from(self.b.ty(load).bytes()) <= bytes
+            })
     }
 
     /// Runs `load`, whose loads of `array` may all be made before the innermost loop if `is_safe`.

@@ -121,7 +121,7 @@ impl Lowerer<'_> {
 
     /// Steps of `copies` iterations, and then single ones.
     pub(super) fn steps_and_remainder(&mut self, for_loop: &For, trips: Trips, copies: u32) {
-        if copies > 1 && self.b.as_const(trips.count) == Some(i64::from(copies).into()) {
+        if self.b.as_const(trips.count) == Some(i64::from(copies).into()) {
             self.iterations(for_loop, trips.start, trips.step, copies);
             return;
         }
@@ -181,12 +181,14 @@ impl Lowerer<'_> {
 
     /// Writes out `count` iterations from `counter` on, and returns the value of the variable after them.
     fn iterations(&mut self, for_loop: &For, mut counter: Val, step: Val, count: u32) -> Val {
-        for _ in 0..count {
-            self.set_counter(for_loop.var, counter);
-            self.iteration(&for_loop.body);
-            counter = self.b.binary(BinOp::Add, counter, step);
-        }
-        counter
+        self.region(|this| {
+            for _ in 0..count {
+                this.set_counter(for_loop.var, counter);
+                this.iteration(&for_loop.body);
+                counter = this.b.binary(BinOp::Add, counter, step);
+            }
+            counter
+        })
     }
 
     /// How the next value of the variable compares with the stop while iterations remain. An order

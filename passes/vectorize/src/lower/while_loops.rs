@@ -79,7 +79,7 @@ impl Lowerer<'_> {
             exits.push((failed, target.as_ref().unwrap_or(&after)));
         }
         let at_test = self.shapes(&header.vars);
-        self.iteration(&while_loop.body);
+        self.region(|this| this.iteration(&while_loop.body));
         self.jump_to(&header, &[]);
         self.b.end_loop();
         self.set_shapes(&after.vars, &at_test);

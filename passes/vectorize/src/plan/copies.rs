@@ -9,7 +9,7 @@ use super::Plans;
 
 /// The most rows, and the most operations, of a small block that is written out.
 const MOST_ROWS: u64 = 16;
-const BLOCK_SIZE: usize = 640;
+const BLOCK_SIZE: usize = 960;
 /// The copies of a recurrence whose results share a trip through the divider.
 const SHARING_COPIES: u32 = 4;
 

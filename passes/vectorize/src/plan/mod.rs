@@ -89,6 +89,8 @@ pub struct VectorPlan {
     pub streams_from: Option<u64>,
     /// A run of fewer iterations is left to the scalar loop.
     pub fewest: u32,
+    /// Whether, as an inner loop with an exit, it runs some scalar iterations before it tries the lanes.
+    pub starts_scalar: bool,
 }
 
 impl VectorPlan {
@@ -188,6 +190,8 @@ pub struct LaneBody {
     pub regroups: bool,
     /// The loads that are columns of a block, each with its position there.
     pub columns: FxHashMap<Place, u32>,
+    /// The stores on which no other access depends, and which may so be made late.
+    pub independent: FxHashSet<Place>,
     /// The stores that must run lane after lane, each together with the load of the same place.
     pub serial: FxHashSet<Place>,
     pub written: FxHashSet<ArrayId>,
@@ -369,6 +373,7 @@ impl LaneBody {
             interleaved: FxHashMap::default(),
             regroups: false,
             columns: FxHashMap::default(),
+            independent: FxHashSet::default(),
             serial: FxHashSet::default(),
         }
     }

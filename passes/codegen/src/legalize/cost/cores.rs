@@ -73,7 +73,8 @@ pub(super) struct Table {
 /// The table for code of `set` on `core`.
 pub(super) fn table(core: Core, set: InstructionSet) -> &'static Table {
     match (core, set.has_mask_registers()) {
-        (Core::Zen3 | Core::Zen4 | Core::Zen5, false) => &ZEN_3,
+        (Core::Zen3 | Core::Zen4, false) => &ZEN_3,
+        (Core::Zen5, false) => &ZEN_5,
         (Core::Zen4, true) => &ZEN_4_AT_512,
         (Core::Zen5, true) => &ZEN_5_AT_512,
         (Core::IceLake | Core::GoldenCove, false) => &INTEL,
@@ -187,6 +188,19 @@ const ZEN_5_AT_512: Table = Table {
     stored_lane: 0.75,
     masked_store_lane: 0.0,
     ..ZEN_3
+};
+
+/// Up to 256 bits, without the instructions of AVX-512.
+const ZEN_5: Table = Table {
+    vector_registers: 16,
+    select: Price::of(Vector, 2.0),
+    long_multiply: ZEN_3.long_multiply,
+    mask_written: 0.0,
+    divided_bytes: 12.0,
+    least_divided_bytes: 32.0,
+    shuffle_across: Price::of(Shuffler, 4.0),
+    masked_store_lane: ZEN_3.masked_store_lane,
+    ..ZEN_5_AT_512
 };
 
 /// Up to 256 bits. Two of its three vector ports multiply, add floats and shift, and one shuffles across

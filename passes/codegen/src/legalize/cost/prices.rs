@@ -89,11 +89,11 @@ fn row(function: &Function, value: Val, set: InstructionSet, core: &Table) -> Pr
                 core.convert
             }
             from if from.scalar.is_float() || float => core.convert.times(2.0),
-            from if !ty.is_vector()
-                && (from.bits() >= ty.bits() || is_loaded(x))
-                && from.scalar != Scalar::Bool =>
-            {
-                Price::FREE
+            from if from.scalar == Scalar::Bool && !ty.is_vector() => simple,
+            from if !ty.is_vector() && from.bits() >= ty.bits() => Price::FREE,
+            // The load extends it, and so cannot become the operand of another instruction.
+            _ if !ty.is_vector() && is_loaded(x) => {
+                Price::FREE.instructions(1.0 - core.load.usage.instructions)
             }
             _ if !ty.is_vector() => simple,
             _ if ty.bytes() > 16 && !is_loaded(x) => across,
@@ -104,7 +104,7 @@ fn row(function: &Function, value: Val, set: InstructionSet, core: &Table) -> Pr
         Op::Splat(_) | Op::Insert(..) | Op::Extract(..) if float => shuffle,
         Op::Splat(_) | Op::Insert(..) | Op::Extract(..) => core.move_lane,
         Op::Pack(..) | Op::LookupBytes { .. } => shuffle,
-        Op::Lookup { .. } => across,
+        Op::Lookup { .. } | Op::LookupPair { .. } => across,
         Op::Compress { .. } | Op::Expand { .. } => across.times(2.0),
         Op::Shuffle(ref sources, ref pattern) => {
             let from = function.ty(sources[0]);

@@ -75,7 +75,10 @@ impl<'a> Graph<'a> {
                 let is_inserted = |&&lane: &&Val| {
                     !self.covered.contains_key(&lane)
                         && self.memory.block(lane) == self.memory.block(lanes[0])
-                        && !matches!(function.op(lane), Op::Const(_) | Op::Splat(_))
+                        && !matches!(
+                            function.op(lane),
+                            Op::Const(_) | Op::Splat(_) | Op::Shuffle(..)
+                        )
                 };
                 balance -= operand.iter().filter(is_inserted).count() as i64;
             }
@@ -101,6 +104,17 @@ impl<'a> Graph<'a> {
         }
         if open.len() < 2 {
             return;
+        }
+        if open.iter().all(|&lane| matches!(function.op(lane), Op::Shuffle(..))) {
+            let elements =
+                open.iter().flat_map(|&lane| (0..function.ty(lane).lanes).map(move |k| (lane, k)));
+            let mut sources: Vec<Val> =
+                elements.filter_map(|it| Some(unshuffled(function, it)?.0)).collect();
+            sources.sort();
+            sources.dedup();
+            if sources.iter().all(|&source| self.memory.address(source).is_some()) {
+                return self.cover_loads(&sources);
+            }
         }
         if open.iter().any(|&lane| self.memory.address(lane).is_some()) {
             return self.cover_loads(&open);
@@ -351,6 +365,18 @@ pub(super) fn unsplatted(function: &Function, lanes: Vec<Val>) -> Vec<Val> {
         _ => None,
     });
     scalars.collect::<Option<Vec<_>>>().map_or(lanes, |scalars| scalars.concat())
+}
+
+/// The vector and the lane from which shuffles have taken this lane of a vector, if it is specified.
+pub(super) fn unshuffled(
+    function: &Function,
+    (mut vector, mut lane): (Val, u32),
+) -> Option<(Val, u32)> {
+    while let Op::Shuffle(sources, pattern) = function.op(vector) {
+        let (from, each) = (pattern[lane as usize], function.ty(sources[0]).lanes);
+        (vector, lane) = (*sources.get((from / each) as usize)?, from % each);
+    }
+    Some((vector, lane))
 }
 
 /// The operands of a value that become vectors with it, which those of an address do not.

@@ -50,6 +50,11 @@ fn stalls(function: &Function, block: BlockId) -> usize {
                 Some(stride) if stride != 0 => (1..=RECENT_BYTES / stride.abs() + 1)
                     .map(|rounds| gap - rounds * stride)
                     .any(|gap| overlaps(gap) && lacks_some(gap)),
+                // It may come back to any row, but rows that are long enough keep their fields apart.
+                _ if let Some(row) = row_bytes(function, load).filter(|&it| it >= bytes(load)) => {
+                    let near = gap.rem_euclid(row);
+                    [near, near - row].into_iter().any(|gap| overlaps(gap) && lacks_some(gap))
+                }
                 _ => gap % bytes(load) != 0 || bytes(store) < bytes(load),
             }
         };
@@ -58,6 +63,13 @@ fn stalls(function: &Function, block: BlockId) -> usize {
             && stores.iter().any(is_in_the_way)
     };
     (0..).zip(insts).filter(stalls).count()
+}
+
+/// The constant by which the index of `access` is multiplied, in bytes.
+fn row_bytes(function: &Function, access: Val) -> Option<i64> {
+    let (index, scale) = address(function, access)?.index?;
+    let Op::Binary(BinOp::Mul, _, factor) = *function.op(index) else { return Some(scale.into()) };
+    function.constant(factor)?.as_i64().checked_mul(scale.into())
 }
 
 /// The bytes by which `address` moves in each iteration of a loop of one block, if that is a constant.

@@ -8,7 +8,10 @@ use rustc_hash::FxHashMap;
 use stripmine_ir::vector::{BlockId, Function, Op, Type, Val};
 use stripmine_ir::{Arena, BinOp};
 
-use super::graph::{Bundle, BundleId, Graph, Reduction, binary_op, unsplatted};
+use super::graph::{Bundle, BundleId, Graph, Reduction, binary_op, unshuffled, unsplatted};
+
+/// A lane of a vector, or any.
+type Pick = Option<(Val, u32)>;
 
 struct Rewriter<'a> {
     graph: &'a Graph<'a>,
@@ -144,6 +147,9 @@ impl Rewriter<'_> {
         if let Some(bits) = constants.collect::<Option<Vec<_>>>() {
             return (self.emit(at, Op::ConstLanes(bits.concat().into()), ty), those(&|_| true));
         }
+        if let Some((picks, length)) = self.through_shuffles(lanes) {
+            return (self.shuffle(at, &picks, length, ty), those(&|_| true));
+        }
         let is_splat = lanes.iter().all(|&lane| lane == lanes[0]);
         // A broadcast from memory takes no shuffle.
         let is_broadcast = is_splat && graph.memory.address(lanes[0]).is_some();
@@ -174,14 +180,24 @@ impl Rewriter<'_> {
         }
     }
 
+    /// If `lanes` are shuffles of values that bundles of one length have, where each element is in those, and
+    /// that length. A whole network of shuffles then becomes one.
+    fn through_shuffles(&self, lanes: &[Val]) -> Option<(Vec<Pick>, u32)> {
+        let (graph, source) = (self.graph, self.graph.function());
+        lanes.iter().all(|&lane| matches!(source.op(lane), Op::Shuffle(..))).then_some(())?;
+        let (mut picks, mut length) = (Vec::new(), None);
+        for element in lanes.iter().flat_map(|&it| (0..source.ty(it).lanes).map(move |k| (it, k))) {
+            let (value, lane) = unshuffled(source, element)?;
+            let &(id, at) = graph.covered.get(&value)?;
+            let own = self.function.ty(self.vectors[id]).lanes;
+            (*length.get_or_insert(own) == own).then_some(())?;
+            picks.push(Some((self.vectors[id], at * source.ty(value).lanes + lane)));
+        }
+        Some((picks, length?))
+    }
+
     /// The vector whose lanes are these lanes of vectors of some `length`.
-    fn shuffle(
-        &mut self,
-        at: (BlockId, usize),
-        picks: &[Option<(Val, u32)>],
-        length: u32,
-        ty: Type,
-    ) -> Val {
+    fn shuffle(&mut self, at: (BlockId, usize), picks: &[Pick], length: u32, ty: Type) -> Val {
         let mut sources: Vec<Val> = Vec::new();
         let mut number = |(source, lane): (Val, u32)| {
             sources.extend((!sources.contains(&source)).then_some(source));

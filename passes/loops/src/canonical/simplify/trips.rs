@@ -4,6 +4,7 @@
 //! so the test passes while `rate × k < gap`, provided that neither side wraps before that.
 
 use rustc_hash::FxHashMap;
+use stripmine_analysis::range::MAX_STEP;
 use stripmine_analysis::values::{Def, ValueId};
 use stripmine_analysis::{
     AddRecurrence, Affine, Evolution, ExitTest, Interval, ScalarEvolution, magnitude,
@@ -15,9 +16,6 @@ use crate::rewriter::Rewriter;
 
 /// What variables hold before the loop, as stable expressions.
 pub type Known = FxHashMap<VarId, Expr>;
-
-/// A larger constant step is left alone, so that a few of them cannot overflow.
-const MAX_STEP: u64 = 1 << 32;
 
 /// The loop goes on while `rate × k < gap`, in true integers. The rate is positive.
 pub struct Limit {

@@ -279,7 +279,7 @@ impl<'a> Nest<'a> {
 
     /// The variables that outlive an iteration.
     fn carried(&self) -> Vec<VarId> {
-        self.effects.vars_assigned.difference(&self.effects.vars_declared).copied().collect()
+        self.effects.outer_vars_assigned().collect()
     }
 }
 

@@ -1,12 +1,14 @@
 //! Chooses how a group loads or stores a place, from the shape of its address.
 
-use stripmine_ir::loops::{Expr, ExprKind, Place};
+use stripmine_ir::loops::walk::walk_places;
+use stripmine_ir::loops::{Expr, ExprKind, Place, Subscript};
 use stripmine_ir::target::Target;
 use stripmine_ir::vector::{Address, Op, Type, Val};
 use stripmine_ir::{BinOp, Scalar};
 
 use super::StageKind;
 use super::edges::DeferredStore;
+use super::transpose::TRANSPOSED;
 use crate::lower::address::{LaneOffsets, Location};
 use crate::lower::known::Cell;
 use crate::lower::{Lowerer, Shape};
@@ -22,6 +24,7 @@ fn table_bytes(target: &Target, ty: Scalar) -> i64 {
     }
 }
 
+const LINE_BYTES: u32 = 64;
 const BY_LANE: Option<&str> = Some(AccessReport::BY_LANE);
 
 /// Whether a gather or a scatter of `cell` is an instruction, on a target that `may_have` one.
@@ -73,7 +76,7 @@ impl Lowerer<'_> {
             LaneOffsets::Regular(offsets)
                 if let Some(value) = self.load_column(place, cell, &offsets) =>
             {
-                (value, AccessMode::Interleaved, Some("a block, transposed in registers"))
+                (value, AccessMode::Interleaved, Some(TRANSPOSED))
             }
             LaneOffsets::Regular(offsets) => match self.load_window(place, cell, &offsets) {
                 Some(value) => (value, AccessMode::Interleaved, Some("wide loads and shuffles")),
@@ -118,7 +121,7 @@ impl Lowerer<'_> {
                     StageKind::Deferred => {
                         group.deferred.push(DeferredStore { array, address, value })
                     }
-                    _ => self.store_cell(array, address, value, mask),
+                    _ => self.store_unless_idle(Cell { address, ..cell }, value),
                 }
                 let target = self.job.target;
                 let can_mask = target.has_mask_registers() || (target.is_wide() && size >= 4);
@@ -133,6 +136,10 @@ impl Lowerer<'_> {
             }
             LaneOffsets::Regular(offsets) if self.store_window(place, cell, &offsets, value) => {
                 (AccessMode::Interleaved, Some("shuffles and wide stores"))
+            }
+            // It is reported when it is made.
+            LaneOffsets::Regular(offsets) if self.store_column(place, cell, &offsets, value) => {
+                return;
             }
             LaneOffsets::Regular(offsets) => {
                 self.store_apart(cell, &offsets, value);
@@ -153,8 +160,36 @@ impl Lowerer<'_> {
         self.report_access(place, true, mode, note);
     }
 
+    /// A masked store fetches its cache lines even if no lane wants it. So a long one is skipped then, unless
+    /// the loop has other uses for them. Without mask registers, legalizing skips all.
+    fn store_unless_idle(&mut self, cell: Cell, value: Val) {
+        let mut accesses = 0;
+        let may_skip = self.job.target.has_mask_registers() && cell.ty.bytes() > 2 * LINE_BYTES;
+        let mask = cell.mask.filter(|_| may_skip).filter(|_| {
+            let count = &mut |place: &Place, _| accesses += usize::from(place.array == cell.array);
+            walk_places(&self.group().body.stmts, count);
+            accesses == 1
+        });
+        let after = mask.map(|mask| {
+            let (idle, after) = (self.no_lane(mask), self.b.new_block(&[]));
+            self.b.exit_if(idle, after);
+            after
+        });
+        self.store_cell(cell.array, cell.address, value, cell.mask);
+        if let Some(after) = after {
+            self.b.jump(after);
+            self.b.start(after);
+        }
+    }
+
     /// An overlapping group is emitted before the main stage, but does not speak for the loop.
-    fn report_access(&mut self, place: &Place, store: bool, mode: AccessMode, note: Option<&str>) {
+    pub(super) fn report_access(
+        &mut self,
+        place: &Place,
+        store: bool,
+        mode: AccessMode,
+        note: Option<&str>,
+    ) {
         if self.group().kind != StageKind::Deferred {
             self.emitted.access(place, store, mode, note);
         }
@@ -217,25 +252,33 @@ impl Lowerer<'_> {
         self.b.load(ty, Address::new(address), None)
     }
 
-    /// An element of a small table that the loop does not change, by shuffling the table.
+    /// An element of a small table or row that the loop does not change, by shuffling the table.
     fn look_up(&mut self, place: &Place, cell: Cell, indices: Val, scale: i64) -> Option<Val> {
         let (array, ty) = (&self.kernel.arrays[place.array], cell.ty.scalar);
-        let [extent] = &array.shape[..] else { return None };
+        let (extent, (_, rows)) = (array.shape.last()?, place.subscripts.split_last()?);
         let extent = self.uniform(extent);
         let extent = self.b.as_const(extent)?.as_i64();
+        let body = self.group().body;
+        // A row must exist whatever the lanes do.
+        let is_fixed = |row: &Subscript| row.is_in_bounds() && !body.varies(&row.index);
         let is_table = place.fields.is_empty()
             && array.strides.is_none()
+            && scale == i64::from(ty.bytes())
+            && (rows.is_empty() || self.kernel.is_sized(place.array))
+            && rows.iter().all(is_fixed)
+            && (rows.is_empty() || self.mask().is_none())
             && (2..=table_bytes(self.job.target, ty) / scale).contains(&extent);
-        if !is_table || !self.group().body.is_unchanged(place.array) {
+        if !is_table || !body.is_unchanged(place.array) {
             return None;
         }
+        let row = Place { subscripts: rows.to_vec(), ..place.clone() };
         // Two pieces that overlap cover any length without reading past the end.
-        let (base, extent) = (Address::new(self.base(place.array)), extent as u32);
+        let (base, extent) = (Address::new(self.start_of(&row)), extent as u32);
         let piece = Type::new(ty, 1 << extent.ilog2());
         let second = extent - piece.lanes;
         let pieces = [0, second].map(|first| {
             let address = base.advanced((first * ty.bytes()) as i32);
-            let is_repeated = self.group().kind == StageKind::Repeated;
+            let is_repeated = self.group().kind == StageKind::Repeated && rows.is_empty();
             let cell = Cell { address, ty: piece, mask: None, ..cell };
             self.speculating(place.array, is_repeated, |this| this.load_cell(cell))
         });

@@ -113,11 +113,10 @@ impl<'a> Lowerer<'a> {
         }
         self.group().bail = None;
         self.vars.extend(starts);
-        self.block(&body.stmts);
+        self.region(|this| this.block(&body.stmts));
         if !self.b.is_reachable() {
             return next;
         }
-        self.flush_waiting_stores();
         for (carried, state) in body.carried.iter().zip(&mut next.carried) {
             match *carried {
                 Carried::Reduction { var, op } => state[0] = self.accumulate(var, op, state[0]),

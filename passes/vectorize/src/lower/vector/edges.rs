@@ -118,7 +118,7 @@ impl<'a> Lowerer<'a> {
 
     /// Runs as many more as a token usually has, and returns the loop variable then.
     pub(super) fn try_a_token(&mut self, this: VectorLoop) -> Val {
-        const USUAL_TOKEN: i64 = 11;
+        const USUAL_TOKEN: i64 = 15;
         let Trips { start, step, count, .. } = this.trips;
         let all_but_one = self.b.binary_with(BinOp::Sub, count, 1);
         let count = self.b.binary_with(BinOp::Min, all_but_one, USUAL_TOKEN);

@@ -96,7 +96,7 @@ impl Lowerer<'_> {
             }
             let before = this.shapes(&vars);
             match after {
-                Some(_) => this.skippable(|this| this.block(arm)),
+                Some(_) => this.region(|this| this.block(arm)),
                 None => this.block(arm),
             }
             this.keep_elsewhere(mask, vars.iter().zip(&before));
@@ -170,7 +170,7 @@ impl Lowerer<'_> {
         self.job.target.has_mask_registers() || (self.job.target.is_wide() && ty.bits() >= 32)
     }
 
-    fn no_lane(&mut self, mask: Val) -> Val {
+    pub(super) fn no_lane(&mut self, mask: Val) -> Val {
         let any = self.b.reduce(BinOp::Or, mask);
         self.b.unary(UnOp::Not, any)
     }
@@ -189,7 +189,7 @@ impl Lowerer<'_> {
         self.vars.extend(vars.iter().filter(|var| is_flag(var)).map(|&var| (var, clear.clone())));
 
         let running = self.while_any_lane(&while_loop.condition, running[0], after);
-        self.with_mask(running, |this| this.block(&while_loop.body));
+        self.with_mask(running, |this| this.region(|this| this.block(&while_loop.body)));
         let mut staying = running;
         for (&var, earlier) in vars.iter().zip(&before) {
             if is_flag(&var) {

@@ -22,7 +22,7 @@ use stripmine_ir::loops::Place;
 use stripmine_ir::vector::{Edge, Op, Type, Val};
 
 use self::edges::DeferredStore;
-use self::strided::WaitingStore;
+use self::strided::Waiting;
 use self::transpose::Transposed;
 use super::Lowerer;
 use crate::plan::{Delay, LaneBody};
@@ -42,11 +42,7 @@ pub(super) struct Group<'a> {
     aligned: Option<(&'a Place, u32)>,
     /// Whether the stores to that place bypass the caches.
     streams: bool,
-    /// Whether a branch may skip this point.
-    may_skip: bool,
-    waiting: Vec<WaitingStore>,
-    /// The value and the mask of each store that has waited.
-    stored_fields: Vec<(Place, Val, Option<Val>)>,
+    waiting: Waiting,
     deferred: Vec<DeferredStore>,
     /// Each delay line, and the elements that it held before this group.
     delays: Vec<(&'a Delay, Val)>,

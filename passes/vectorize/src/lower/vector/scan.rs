@@ -68,6 +68,12 @@ impl Lowerer<'_> {
             ScanStep::Fold(op @ (BinOp::Min | BinOp::Max)) => {
                 self.scan_records(op, effects, neutral, state)
             }
+            ScanStep::Segmented { op: None, keeps }
+                if self.shifts_registers(self.b.ty(values).scalar) =>
+            {
+                let keeps = self.vector_var(keeps);
+                self.fill_forward(values, keeps, state)
+            }
             step => self.scan_pieces(step, effects, neutral, state),
         };
         Shape::Varying(self.as_loaded(starts, ty))
@@ -97,6 +103,32 @@ impl Lowerer<'_> {
         let joined = self.start_join(&after);
         *state = joined[1];
         joined[0]
+    }
+
+    /// The starting values of a variable that some lanes replace by their `values`. A prefix maximum, in bytes
+    /// and so for several registers at once, finds the lane that each takes its value from.
+    fn fill_forward(&mut self, values: Val, keeps: Val, state: &mut Val) -> Val {
+        let (ty, lanes) = (self.b.ty(*state), self.lanes());
+        let bytes = Type::new(Scalar::U8, lanes);
+        // These number the lanes of the state, and then those of a register of values.
+        let own = self.b.integers(bytes, |lane| (ty.lanes + lane % ty.lanes).into());
+        let earlier = self.b.integer(bytes, (ty.lanes - 1).into());
+        let mut sources = self.b.select(keeps, earlier, own);
+        for distance in (0..ty.lanes.ilog2()).map(|power| 1 << power) {
+            let from = |lane: u32| if lane % ty.lanes < distance { lane } else { lane - distance };
+            let shifted = self.b.shuffle(&[sources], (0..lanes).map(from));
+            sources = self.b.binary(BinOp::Max, sources, shifted);
+        }
+        let mut starts = Vec::new();
+        for first in (0..lanes).step_by(ty.lanes as usize) {
+            let (own, before) = (self.b.slice(values, first, ty.lanes), *state);
+            let indices = self.b.slice(sources, first, ty.lanes);
+            let (table, indices) =
+                (self.b.concat(&[before, own]), self.b.cast(indices, ty.scalar.unsigned()));
+            *state = self.b.emit(Op::Lookup { table, indices }, ty);
+            starts.push(self.b.shuffle(&[before, *state], ty.lanes - 1..2 * ty.lanes - 1));
+        }
+        self.b.concat(&starts)
     }
 
     fn scan_pieces(&mut self, step: ScanStep, all: Effect, neutral: Val, state: &mut Val) -> Val {

@@ -21,7 +21,7 @@ use crate::lower::Lowerer;
 use crate::lower::control::Join;
 use crate::lower::loops::Trips;
 use crate::plan::copies::scalar_copies;
-use crate::plan::{LaneBody, Tail, VectorPlan, reads_a_token};
+use crate::plan::{LaneBody, Tail, VectorPlan};
 
 /// A narrow counter lies within this of zero, which leaves room for sums of a few.
 const NARROW_COUNTER: i64 = 1 << 29;
@@ -179,7 +179,7 @@ impl<'a> Lowerer<'a> {
             whole.first().and_then(|main| main.aligned).filter(|_| !plan.overlaps_head())
         {
             this.trips.start = self.peel(this, place);
-        } else if self.often_leaves_soon(body) && reads_a_token(this.source) {
+        } else if self.often_leaves_soon(body) && plan.starts_scalar {
             this.trips.start = self.try_a_token(this);
         }
         let bypass = self.edge_to(scalar, &[this.trips.start]);

@@ -11,6 +11,7 @@ use stripmine_ir::vector::{Address, Op, Type, Val};
 
 use super::access::lane_address;
 use super::regroup::regrouped;
+use super::transpose::Column;
 use super::{Group, StageKind};
 use crate::lower::known::Cell;
 use crate::lower::{Lowerer, Shape};
@@ -24,8 +25,17 @@ const HOISTED_ROWS: u32 = 4;
 /// Scalars are inserted into registers of this many bytes, which are then joined.
 const INSERTION_BYTES: u32 = 16;
 
+/// The stores of a region that wait for their neighbours.
+#[derive(Default)]
+pub(super) struct Waiting {
+    windows: Vec<WaitingStore>,
+    /// The value and the mask of each store that has waited in a window.
+    fields: Vec<(Place, Val, Option<Val>)>,
+    pub columns: Vec<Column>,
+}
+
 /// A store that waits for the others of its window.
-pub(super) struct WaitingStore {
+struct WaitingStore {
     positions: Positions,
     value: Val,
     cell: Cell,
@@ -39,6 +49,12 @@ struct Positions {
     length: i64,
     /// The element of each lane.
     elements: Vec<i64>,
+}
+
+impl Positions {
+    fn window(&self) -> (Address, i64) {
+        (self.start, self.length)
+    }
 }
 
 impl Lowerer<'_> {
@@ -97,26 +113,31 @@ impl Lowerer<'_> {
     ) -> bool {
         let group = self.group();
         let expected = group.body.interleaved.get(place).map_or(0, |it| it.waiting_stores);
-        let can_wait = expected > 0 && !group.may_skip && group.kind != StageKind::Masked;
+        let can_wait = expected > 0 && group.kind != StageKind::Masked;
         let Some(positions) = self.positions(place, cell, offsets).filter(|_| can_wait) else {
             return false;
         };
-        let Positions { start, length, .. } = positions;
-        let is_neighbour =
-            |it: &WaitingStore| (it.positions.start, it.positions.length) == (start, length);
-        let Group { waiting, stored_fields, .. } = self.group();
-        stored_fields.push((place.clone(), value, cell.mask));
-        waiting.push(WaitingStore { positions, value, cell, offsets: offsets.clone() });
-        if waiting.iter().filter(|store| is_neighbour(store)).count() == expected {
-            let stores = waiting.extract_if(.., |store| is_neighbour(store)).collect();
-            let stores = self.one_per_field(stores);
-            let is_masked = stores.iter().any(|store| store.cell.mask.is_some());
-            match self.is_worth_joining(cell.ty, is_masked, stores.len(), length) {
-                true => self.store_together(&stores),
-                false => self.store_each_apart(stores),
-            }
+        let (window, Group { waiting, .. }) = (positions.window(), self.group());
+        waiting.fields.push((place.clone(), value, cell.mask));
+        waiting.windows.push(WaitingStore { positions, value, cell, offsets: offsets.clone() });
+        if waiting.windows.iter().filter(|it| it.positions.window() == window).count() == expected {
+            self.flush_window(window);
         }
         true
+    }
+
+    /// Makes the stores that wait in one window.
+    fn flush_window(&mut self, window: (Address, i64)) {
+        let waiting = &mut self.group().waiting.windows;
+        let stores = waiting.extract_if(.., |it| it.positions.window() == window).collect();
+        let stores = self.one_per_field(stores);
+        let is_masked = stores.iter().any(|store| store.cell.mask.is_some());
+        if self.is_worth_joining(stores[0].cell.ty, is_masked, stores.len(), window.1) {
+            return self.store_together(&stores);
+        }
+        for store in stores {
+            self.store_apart(store.cell, &store.offsets, store.value);
+        }
     }
 
     /// Merges the stores that several arms of an `if` make to the same elements.
@@ -183,32 +204,29 @@ impl Lowerer<'_> {
 
     /// What a load of `place` gives if memory holds `loaded`, and stores to it may still wait.
     pub(super) fn after_waiting_stores(&mut self, place: &Place, loaded: Val) -> Val {
-        let stored = self.group().stored_fields.iter().filter(|(stored, ..)| stored == place);
+        let stored = self.group().waiting.fields.iter().filter(|(stored, ..)| stored == place);
         let stored: Vec<_> = stored.map(|&(_, value, mask)| (value, mask)).collect();
         stored.into_iter().fold(loaded, |earlier, (value, mask)| {
             mask.map_or(value, |mask| self.b.select(mask, value, earlier))
         })
     }
 
-    /// Lowers an arm or a loop that a branch may skip. No store can wait in it for one that follows.
-    pub(in crate::lower) fn skippable(&mut self, lower: impl FnOnce(&mut Self)) {
-        let before = self.group.as_mut().map(|group| std::mem::replace(&mut group.may_skip, true));
-        lower(self);
-        if let Some((group, before)) = self.group.as_mut().zip(before) {
-            group.may_skip = before;
+    /// Lowers code that runs as a whole or not at all, such as an arm or one step of a loop. Its stores wait
+    /// only for each other, and are all made by its end.
+    pub(in crate::lower) fn region<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let Some(group) = &mut self.group else { return lower(self) };
+        let inner = Waiting { fields: group.waiting.fields.clone(), ..Waiting::default() };
+        let outer = std::mem::replace(&mut group.waiting, inner);
+        let result = lower(self);
+        if self.b.is_reachable() {
+            while let Some(first) = self.group().waiting.windows.first() {
+                let window = first.positions.window();
+                self.flush_window(window);
+            }
+            self.flush_columns();
         }
-    }
-
-    /// Makes the stores whose neighbours turned out not to wait.
-    pub(super) fn flush_waiting_stores(&mut self) {
-        let stores = std::mem::take(&mut self.group().waiting);
-        self.store_each_apart(stores);
-    }
-
-    fn store_each_apart(&mut self, stores: Vec<WaitingStore>) {
-        for store in stores {
-            self.store_apart(store.cell, &store.offsets, store.value);
-        }
+        self.group().waiting = outer;
+        result
     }
 
     pub(super) fn load_apart(&mut self, cell: Cell, offsets: &Shape) -> Val {
