@@ -9,14 +9,13 @@ use super::CACHE_LINE;
 use super::machine::{Action, Function};
 use super::x86::{Assembler, Condition, Reference};
 
-/// The most bytes of a block that is copied to spare a jump.
-const LONGEST_TEST: usize = 32;
-
 /// A block in its final place.
 struct Piece {
-    /// Its own instructions, and then those that it has copied from the block that it jumps to.
+    /// Its own instructions, and then those that it has copied from the header of its loop.
     bodies: Vec<Range<usize>>,
     jumps: Vec<Jump>,
+    /// Whether it ends otherwise than by leaving the function.
+    goes_on: bool,
     /// The last piece of the innermost loop that starts here.
     loop_end: Option<usize>,
     /// The same for a loop that has others in it.
@@ -36,7 +35,7 @@ pub fn arrange(function: &Function, encoded: &Assembler, bodies: &[Range<usize>]
     let order = order(function, &destinations);
     let mut pieces = pieces(function, bodies, &destinations, &order);
     rotate_loops(&mut pieces);
-    duplicate_latches(&mut pieces);
+    let mut pieces = latches_first(pieces);
     loop {
         assign_offsets(&mut pieces);
         if !lengthen_jumps(&mut pieces) {
@@ -140,6 +139,7 @@ fn pieces(
         pieces.push(Piece {
             bodies: vec![bodies[index].clone()],
             jumps,
+            goes_on: !block.successors.is_empty(),
             loop_end: None,
             nest_end: None,
             offset: 0,
@@ -162,6 +162,7 @@ fn pieces(
 
 /// A jump back to a short test becomes a copy of that test, so an iteration takes one jump and not two.
 fn rotate_loops(pieces: &mut [Piece]) {
+    const LONGEST_TEST: usize = 32;
     for latch in 0..pieces.len() {
         let [Jump { condition: None, target: header, .. }] = pieces[latch].jumps[..] else {
             continue;
@@ -179,23 +180,65 @@ fn rotate_loops(pieces: &mut [Piece]) {
     }
 }
 
-/// Tail duplication: the same for an arm that jumps ahead to the short end of its loop.
-fn duplicate_latches(pieces: &mut [Piece]) {
-    for arm in 0..pieces.len() {
-        let [Jump { condition: None, target: latch, .. }] = pieces[arm].jumps[..] else { continue };
-        let Some(&Jump { condition: again @ Some(_), target: header, .. }) =
-            pieces[latch].jumps.first()
+/// Where jumps lead to the end of a loop, that end goes before the header and falls into it. An iteration that
+/// skips an arm or leaves an inner loop then takes one jump and not two, and no other takes more.
+fn latches_first(mut pieces: Vec<Piece>) -> Vec<Piece> {
+    let mut is_joined = vec![false; pieces.len()];
+    let mut loops = Vec::new();
+    for (position, piece) in pieces.iter().enumerate() {
+        piece
+            .jumps
+            .iter()
+            .filter(|it| it.target > position)
+            .for_each(|it| is_joined[it.target] = true);
+        loops.extend(piece.loop_end.max(piece.nest_end).map(|latch| (latch, position)));
+    }
+    loops.sort_unstable();
+    loops.dedup_by_key(|it| it.0);
+    let mut order: Vec<usize> = (0..pieces.len()).collect();
+    let mut first_of = order.clone();
+    for (latch, first) in loops {
+        let Some(&Jump { condition: Some(_), target: top, .. }) = pieces[latch].jumps.first()
         else {
             continue;
         };
-        if header <= arm && arm < latch && pieces[latch].body_length() <= LONGEST_TEST {
-            let exit = pieces[latch].jumps.get(1).map_or(latch + 1, |it| it.target);
-            let jump = |condition, target| Jump { condition, target, is_long: false };
-            let step = pieces[latch].bodies.clone();
-            pieces[arm].bodies.extend(step);
-            pieces[arm].jumps = vec![jump(again, header), jump(None, exit)];
+        // The end has no forks of its own, so it may only leave the loop.
+        let is_end = |&at: &usize| {
+            at == latch
+                || pieces[at].jumps.iter().all(|it| it.condition.is_some() && it.target > latch)
+        };
+        let start = (top + 1..=latch).rev().take_while(is_end).filter(|&at| is_joined[at]).last();
+        if let Some(start) = start.filter(|_| (first..=first + 1).contains(&top)) {
+            order[top..=latch].rotate_right(latch + 1 - start);
+            first_of[top] = start;
         }
     }
+    let mut positions = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(position, &old)| positions[old] = position);
+    let ends: Vec<_> =
+        pieces.iter_mut().map(|it| [it.loop_end.take(), it.nest_end.take()]).collect();
+    for (old, ends) in ends.into_iter().enumerate().filter(|it| it.1 != [None; 2]) {
+        let first = first_of[old];
+        [pieces[first].loop_end, pieces[first].nest_end] =
+            ends.map(|end| Some(positions[first] + end? - old));
+    }
+    let mut moved: Vec<(usize, Piece)> = pieces.into_iter().enumerate().collect();
+    moved.sort_by_key(|it| positions[it.0]);
+    let rejoined = |(old, mut piece): (usize, Piece)| {
+        if piece.goes_on && piece.jumps.last().is_none_or(|it| it.condition.is_some()) {
+            piece.jumps.push(Jump { condition: None, target: old + 1, is_long: false });
+        }
+        piece.jumps.iter_mut().for_each(|it| it.target = positions[it.target]);
+        if let [first, second] = &mut piece.jumps[..]
+            && first.target == positions[old] + 1
+        {
+            (first.condition, first.target, second.target) =
+                (first.condition.map(|it| !it), second.target, first.target);
+        }
+        piece.jumps.pop_if(|last| last.target == positions[old] + 1);
+        piece
+    };
+    moved.into_iter().map(rejoined).collect()
 }
 
 impl Jump {

@@ -29,6 +29,8 @@ const SCALAR_SHORTFALL: f32 = 1.9;
 const SHORT_STEP: f32 = 6.0;
 /// Favours code in the order of memory where the busiest port is the same, as it is shorter.
 const FEWER_INSTRUCTIONS: f32 = 0.95;
+/// How much longer than its price a loop takes that waits for a chain, and spills.
+const SPILLED_CHAIN: f32 = 1.25;
 const MOST_UNROLL: u32 = 8;
 /// The more lanes wait for the last of them, the more of them are idle.
 const MOST_RAGGED_UNROLL: u32 = 2;
@@ -172,7 +174,7 @@ impl Chooser<'_> {
             legal.most_lanes.min(1 << count.max(2).ilog2().min(16))
         });
         let candidates = self.lane_candidates(&legal, most_lanes)?;
-        let aligned = self.store_to_align(&legal);
+        let (aligned, widest) = (self.store_to_align(&legal), legal.body.widths.1);
         // Grouping the loads before the stores delays those that may depend on a store.
         let feeds_itself = !legal.body.distances.is_empty()
             && !legal.body.may_be_bypassed
@@ -206,8 +208,22 @@ impl Chooser<'_> {
         let layouts = [false].into_iter().chain(can_regroup.then_some(true));
         let forms = layouts.flat_map(|regroups| candidates.iter().map(move |&it| (it, regroups)));
         let priced = forms.map(|form| (form, price_of(form, 1)));
-        let ((lanes, regroups), mut best) =
+        let ((mut lanes, regroups), mut best) =
             priced.min_by(|a, b| a.1.cycles.total_cmp(&b.1.cycles)).expect("there is a candidate");
+        // What is spilled off a chain costs more than its accesses, so fewer lanes get another chance.
+        let (is_free, spilling) = (self.source.hints.vectorize == Vectorize::Auto, best.cycles);
+        let mut fewer = lanes;
+        while is_free
+            && best.spills
+            && best.latency > best.throughput
+            && fewer * widest.bits() > self.options.target.vector_bits
+        {
+            fewer /= 2;
+            let price = price_of((fewer, regroups), 1);
+            if !price.spills && price.cycles <= spilling * SPILLED_CHAIN {
+                (lanes, best) = (fewer, price);
+            }
+        }
 
         let most_unroll = if feeds_itself { 1 } else { (most_lanes / lanes).max(1) };
         let mut unroll = self.wanted_unroll(best, lanes).min(most_unroll);

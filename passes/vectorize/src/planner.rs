@@ -231,7 +231,9 @@ impl Planner<'_, '_> {
         let Planning { options, written, overlap, .. } = *self.context;
         let is_free =
             options.passes.is_none() && !inside.is_directed && inside.depth < DEEPEST_NEST;
-        (is_free && stmt.hints()?.vectorize == Vectorize::Auto).then_some(())?;
+        // A loop between that has cheap lanes does as well, however short the innermost are.
+        let is_served = inside.depth > 1 && inside.has_vector_loop && !inside.wants_help;
+        (is_free && !is_served && stmt.hints()?.vectorize == Vectorize::Auto).then_some(())?;
         let short = ShortLoops::of(self.kernel, facts, stmt)?;
         let copy = short.copy_of(self.kernel, facts, stmt);
         let source = copy.as_for()?;

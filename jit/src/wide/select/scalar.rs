@@ -35,6 +35,9 @@ impl Selector<'_> {
             Op::Binary(BinOp::And, a, b) if let Some([cleared, kept]) = self.as_and_not(a, b) => {
                 self.binary(op::andn(size), cleared, kept)
             }
+            Op::Binary(BinOp::And, a, b) if let Some((x, keeps)) = self.as_lowest_bit(a, b) => {
+                self.unary_of_register(op::lowest_bit(keeps, size), x)
+            }
             Op::Binary(BinOp::And, a, b) => self.arithmetic(Arithmetic::And, a, b, size),
             Op::Binary(BinOp::Or, a, b) => self.arithmetic(Arithmetic::Or, a, b, size),
             Op::Binary(BinOp::Xor, a, b) => self.arithmetic(Arithmetic::Xor, a, b, size),
@@ -57,6 +60,17 @@ impl Selector<'_> {
             let Op::Unary(UnOp::Not, cleared) = *self.op(opposite) else { return None };
             let suits = self.ty(kept).bytes() >= 4 && self.immediate(kept).is_none();
             (suits && self.is_private(opposite)).then_some([cleared, kept])
+        })
+    }
+
+    /// The `x` of `x & -x`, which keeps its lowest set bit, or of `x & (x - 1)`, which does not.
+    fn as_lowest_bit(&self, a: Val, b: Val) -> Option<(Val, bool)> {
+        [(a, b), (b, a)].into_iter().find_map(|(x, other)| match *self.op(other) {
+            Op::Unary(UnOp::Neg, same) if same == x => Some((x, true)),
+            Op::Binary(BinOp::Add, same, step) if same == x && self.immediate(step) == Some(-1) => {
+                Some((x, false))
+            }
+            _ => None,
         })
     }
 

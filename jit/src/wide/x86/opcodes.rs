@@ -85,6 +85,15 @@ pub fn andn<R>(size: u32) -> Instruction<R> {
     Opcode::vex(0x0f_38_f2).w(size == 8).gives_general().sized(size)
 }
 
+/// `blsi`, which keeps only the lowest set bit, or `blsr`, which clears it.
+pub fn lowest_bit<R>(keeps: bool, size: u32) -> Instruction<R> {
+    Opcode::vex(0x0f_38_f3)
+        .digit(if keeps { 3 } else { 1 })
+        .w(size == 8)
+        .gives_general()
+        .sized(size)
+}
+
 /// `shlx`, `shrx` or `sarx`, which take their count in `vvvv`.
 pub fn shift_by_register<R>(left: bool, signed: bool, size: u32) -> Instruction<R> {
     let right = if signed { 0xf3_0f_38_f7 } else { 0xf2_0f_38_f7 };

@@ -17,9 +17,14 @@ const MOST_CARRIED: usize = 8;
 
 /// `harmless` are the loads that could not trap anywhere.
 pub(super) fn promote(function: &mut Function, aliases: Aliases, harmless: &FxHashSet<Val>) {
+    let is_vector_load =
+        |it: Val| function.ty(it).is_vector() && matches!(function.op(it), Op::Load { .. });
+    if !function.live_insts().any(is_vector_load) {
+        return;
+    }
     let mut homes = None;
     for each in function.loops() {
-        let blocks = each.blocks(function);
+        let blocks = function.order[each.span()].to_vec();
         let insts = blocks.iter().flat_map(|&block| &function.blocks[block].insts).copied();
         let (stores, mut loads): (Vec<Val>, Vec<Val>) = insts
             .filter(|&it| !function.op(it).is_pure())

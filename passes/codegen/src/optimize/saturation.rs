@@ -12,6 +12,9 @@ use super::reassociate::recurrences;
 const LEAST_LIMIT: i128 = 64;
 
 pub(super) fn branch_on_clamps(function: &mut Function) {
+    if !function.live_insts().any(|it| as_clamp(function, it).is_some()) {
+        return;
+    }
     let mut clamps = Vec::new();
     for each in function.loops() {
         let blocks = &function.order[each.span()];

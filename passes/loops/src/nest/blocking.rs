@@ -37,7 +37,10 @@ const MIN_ITERATIONS: i64 = 4096;
 const MIN_MASKED_COLUMNS: i64 = 3;
 
 /// The register tiles down one cache tile, over which the cost of packing is spread.
-const TILES_PER_COLUMN: i64 = 96;
+const TILES_PER_COLUMN: i64 = 192;
+
+/// A tile of the inner loop has an iteration for at most so many bytes of the first cache.
+const FIRST_CACHE_PER_TERM: i64 = 128;
 
 /// In a narrower window of columns, most register tiles would be cut by one of its two diagonals.
 const PANELS_PER_WINDOW: i64 = 8;
@@ -112,7 +115,8 @@ fn cache_sizes(rewriter: &Rewriter, tile: &Tile) -> Option<Sizes> {
         }
         Feed::Streamed => (first / 4 / bytes, STREAMS),
         Feed::Packed(operands) => {
-            let depth = (first / 2 / (width * bytes)).clamp(256, 512);
+            let depth =
+                (first / 2 / (width * bytes)).max(first / FIRST_CACHE_PER_TERM).clamp(256, 512);
             (second.min(1 << 20) / 2 / (depth * bytes * operands.len() as i64), depth)
         }
     };

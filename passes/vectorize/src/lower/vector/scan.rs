@@ -74,6 +74,12 @@ impl Lowerer<'_> {
                 let keeps = self.vector_var(keeps);
                 self.fill_forward(values, keeps, state)
             }
+            ScanStep::Segmented { op: Some(op), keeps }
+                if self.shifts_registers(self.b.ty(values).scalar) =>
+            {
+                let keeps = self.vector_var(keeps);
+                self.scan_under_masks(op, values, keeps, neutral, state)
+            }
             step => self.scan_pieces(step, effects, neutral, state),
         };
         Shape::Varying(self.as_loaded(starts, ty))
@@ -151,9 +157,6 @@ impl Lowerer<'_> {
         };
         match step {
             ScanStep::Replace | ScanStep::Fold(_) => None,
-            ScanStep::Segmented { keeps, .. } if self.shifts_registers(ty.scalar) => {
-                Some(self.vector_var(keeps))
-            }
             ScanStep::Segmented { keeps, .. } => Some(as_mask(self, keeps)),
             ScanStep::Linear { factor: it } | ScanStep::Clamped { offset: it, .. } => {
                 Some(self.vector_var(it))
@@ -170,12 +173,6 @@ impl Lowerer<'_> {
         if let ScanStep::Replace = step {
             *state = own.value;
             return shifted(self, own.value);
-        }
-        if let (ScanStep::Segmented { op, .. }, Some(keeps)) = (step, own.survives)
-            && self.shifts_registers(ty.scalar)
-        {
-            let ends = self.scan_under_masks(op, own.value, keeps, neutral, state);
-            return shifted(self, ends);
         }
         let prefix = self.prefix(step, own, neutral);
         let input = Effect { value: before, survives: None };
@@ -202,38 +199,59 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The variable after each lane of a segmented scan. Which lanes reach back how far is worked out in
-    /// the bits of a scalar, so a step is one shift and one masked operation.
+    /// The starting values of a segmented scan. Each step is one shift and one masked operation.
     fn scan_under_masks(
         &mut self,
-        op: Option<BinOp>,
-        mut values: Val,
+        op: BinOp,
+        all: Val,
         keeps: Val,
         neutral: Val,
         state: &mut Val,
     ) -> Val {
-        let (lanes, mask_type) = (self.b.ty(values).lanes, self.b.ty(keeps));
-        let after = |this: &mut Self, earlier: Val, values: Val, reaches: Val| {
-            let mask = this.b.emit(Op::MaskFromBits(reaches), mask_type);
-            let joined = op.map_or(earlier, |op| this.b.binary(op, earlier, values));
-            this.b.select(mask, joined, values)
-        };
-        let nothing = self.b.splat(neutral, lanes);
-        let mut reaches = self.b.emit(Op::MaskToBits(keeps), Scalar::U64.into());
-        for distance in (0..lanes.ilog2()).map(|power| 1 << power) {
-            let earlier =
-                self.b.shuffle(&[nothing, values], lanes - distance..2 * lanes - distance);
-            values = after(self, earlier, values, reaches);
-            let further = self.b.binary_with(BinOp::Shl, reaches, distance);
-            let further = self.b.binary_with(BinOp::Or, further, (1i64 << distance) - 1);
-            reaches = self.b.binary(BinOp::And, reaches, further);
+        let lanes = self.b.ty(*state).lanes;
+        let (nothing, reaches) = (self.b.splat(neutral, lanes), self.reaches(keeps, lanes));
+        let mut starts = Vec::new();
+        for first in (0..self.lanes()).step_by(lanes as usize) {
+            let (before, mut values) = (*state, self.b.slice(all, first, lanes));
+            for (power, &reaches) in reaches.iter().enumerate() {
+                let earlier = match 1 << power {
+                    distance if distance < lanes => {
+                        self.b.shuffle(&[nothing, values], lanes - distance..2 * lanes - distance)
+                    }
+                    _ => self.b.shuffle(&[before], (0..lanes).map(|_| lanes - 1)),
+                };
+                let (mask, joined) =
+                    (self.b.slice(reaches, first, lanes), self.b.binary(op, earlier, values));
+                values = self.b.select(mask, joined, values);
+            }
+            starts.push(self.b.shuffle(&[before, values], lanes - 1..2 * lanes - 1));
+            *state = values;
         }
-        let ends = after(self, *state, values, reaches);
-        let last = self.b.shuffle(&[values], (0..lanes).map(|_| lanes - 1));
-        let last_reaches = self.b.binary_with(BinOp::Shr, reaches, lanes - 1);
-        let in_all_lanes = self.b.unary(UnOp::Neg, last_reaches);
-        *state = after(self, *state, last, in_all_lanes);
-        ends
+        self.b.concat(&starts)
+    }
+
+    /// For 1, 2, 4 and so on up to `lanes`, the lanes at which that many in a row, or all since the start of
+    /// their register, `keep` the variable. It is worked out in the bits of scalars, for 64 lanes at once.
+    fn reaches(&mut self, keeps: Val, lanes: u32) -> Vec<Val> {
+        let word = self.b.ty(keeps).with_lanes(self.lanes().min(64));
+        let mut masks = vec![Vec::new(); lanes.ilog2() as usize + 1];
+        for first in (0..self.lanes()).step_by(word.lanes as usize) {
+            let own = self.b.slice(keeps, first, word.lanes);
+            let mut bits = self.b.emit(Op::MaskToBits(own), Scalar::U64.into());
+            masks[0].push(own);
+            for (power, masks) in masks[1..].iter_mut().enumerate() {
+                let at_start = (0..word.lanes).filter(|lane| lane % lanes < 1 << power);
+                let further = self.b.binary_with(BinOp::Shl, bits, 1u32 << power);
+                let further = self.b.binary_with(
+                    BinOp::Or,
+                    further,
+                    at_start.map(|lane| 1u64 << lane).sum::<u64>(),
+                );
+                bits = self.b.binary(BinOp::And, bits, further);
+                masks.push(self.b.emit(Op::MaskFromBits(bits), word));
+            }
+        }
+        masks.iter().map(|words| self.b.concat(words)).collect()
     }
 
     /// For each lane, the effect of all lanes up to and including it.
