@@ -134,6 +134,7 @@ fn binary(b: &mut Builder, op: BinOp, x: Val, y: Val) -> Option<Val> {
         (Shl | Shr, _) if let Some(whole) = unmasked(b, op, x, constant) => {
             Some(b.binary(op, whole, y))
         }
+        (Shl | Shr, _) if let Some(shifted) = across_sign_change(b, op, x, y) => Some(shifted),
         (Shl, _) => moved_field(b, x, y).or_else(|| shifted_twice(b, op, x, y)),
         (Shr, _) => shifted_twice(b, op, x, y),
         (Add | Mul | And | Or | Xor, _) => {
@@ -181,6 +182,21 @@ fn shifted_twice(b: &mut Builder, op: BinOp, shifted: Val, second: Val) -> Optio
         let count = b.integer(b.ty(second), total.into());
         b.binary(op, x, count)
     })
+}
+
+/// The same two rules where the lanes have changed only their sign, which a shift to the left ignores.
+fn across_sign_change(b: &mut Builder, shift: BinOp, changed: Val, count: Val) -> Option<Val> {
+    let (&Op::Bitcast(x), ty) = (b.op(changed), b.ty(changed)) else { return None };
+    let (own, amount) = (b.ty(x), b.as_const(count)?);
+    (own.lanes == ty.lanes && own.scalar.is_integer()).then_some(())?;
+    if let Some(whole) = unmasked(b, shift, x, amount) {
+        let whole = b.emit(Op::Bitcast(whole), ty);
+        return Some(b.binary(shift, whole, count));
+    }
+    (shift == BinOp::Shl && matches!(b.op(x), Op::Binary(BinOp::Shr, ..))).then_some(())?;
+    let count = b.integer(b.ty(count).with_scalar(own.scalar), amount.as_i128());
+    let moved = moved_field(b, x, count)?;
+    Some(b.emit(Op::Bitcast(moved), ty))
 }
 
 /// The `x` of `x & mask`, if a shift by `count` drops all the bits that the mask clears.

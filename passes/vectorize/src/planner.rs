@@ -1,6 +1,6 @@
 //! Decides which loops run in vector lanes, and how.
 //!
-//! There are three steps, and only the last changes anything: [`legality`] finds what is legal,
+//! There are three steps, and only the last emits anything: [`legality`] finds what is legal,
 //! [`cost_model`](crate::cost_model) finds which plan is cheapest, and lowering emits it. Loops are visited from the inside
 //! out, and an outer loop takes the lanes from those inside it if that is cheaper.
 

@@ -20,6 +20,13 @@ impl Selector<'_> {
         let instruction = match *self.op(value) {
             Op::Select(mask, then, otherwise) => return self.select_lanes(mask, then, otherwise),
             _ if let Some(result) = self.ternary_logic(value) => return result,
+            _ if let Some((x, sources)) = self.as_moved_bytes(value) => {
+                let within = |k: u32| k % 16 / lane.bytes() * lane.bytes();
+                let byte =
+                    |k: u32| sources[(k % lane.bytes()) as usize].map_or(0x80, |it| within(k) + it);
+                let pattern = self.constant(1, (0..size).map(|k| byte(k).into()));
+                self.with_sources(op::VPSHUFB.sized(size), x, pattern)
+            }
             Op::Fma(a, b, c) => {
                 let (overwritten, instruction) = self.fusing([a, b, c], None);
                 return self.update(overwritten, instruction);
@@ -54,6 +61,34 @@ impl Selector<'_> {
             _ => self.lanewise(value),
         };
         self.define(instruction)
+    }
+
+    /// If `value` is a shift and a mask, in either order, that move whole bytes: their operand, and for each byte
+    /// of a lane the one that it comes from, unless it is zero. One byte shuffle does both.
+    fn as_moved_bytes(&self, value: Val) -> Option<(Val, Vec<Option<u32>>)> {
+        let step = |value: Val| match *self.op(value) {
+            Op::Binary(op @ (BinOp::And | BinOp::Shl | BinOp::Shr), x, by) => {
+                Some((op, x, self.function.constant(by)?.bits()))
+            }
+            _ => None,
+        };
+        let (last, lane) = (step(value)?, self.ty(value).scalar);
+        let first = step(last.1).filter(|_| self.is_private(last.1) && lane.bits() >= 16)?;
+        ((first.0 == BinOp::And) != (last.0 == BinOp::And)).then_some(())?;
+        let source = |byte: u32| {
+            [last, first].into_iter().try_fold(Some(byte), |byte, (op, _, by)| match (op, byte) {
+                (_, None) => Some(None),
+                (BinOp::And, Some(at)) => matches!((by >> (8 * at)) as u8, 0 | 255)
+                    .then(|| byte.filter(|_| by >> (8 * at) & 1 == 1)),
+                _ if by % 8 != 0 => None,
+                (BinOp::Shl, Some(at)) => Some(at.checked_sub(by as u32 / 8)),
+                (_, Some(at)) => {
+                    let from = Some(at + by as u32 / 8).filter(|&it| it < lane.bytes());
+                    (from.is_some() || !lane.is_signed()).then_some(from)
+                }
+            })
+        };
+        Some((first.1, (0..lane.bytes()).map(source).collect::<Option<_>>()?))
     }
 
     /// Whether `lanewise` gives an instruction whose write mask has one bit for each lane.

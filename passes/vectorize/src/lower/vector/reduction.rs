@@ -92,6 +92,8 @@ impl Lowerer<'_> {
             }
             _ => (result, op),
         };
+        let multiples = self.as_multiples(result, ty).filter(|_| op == BinOp::Add);
+        let result = multiples.map_or(result, |(ones, _)| ones);
         let sums = self.counts(result).or_else(|| self.partial_sums(result)).unwrap_or(result);
         let sums = match self.b.ty(sums).scalar.bits() > ty.scalar.bits() {
             // The sums are small, so the upper halves of their lanes add nothing.
@@ -99,7 +101,23 @@ impl Lowerer<'_> {
             false => self.b.cast(sums, ty.scalar),
         };
         let sums = self.resized(op, sums, ty.lanes);
+        let sums = multiples.map_or(sums, |(_, factor)| self.b.binary(BinOp::Mul, sums, factor));
         self.b.binary(combine, accumulator, sums)
+    }
+
+    /// `if c { k } else { 0 }` as ones and a factor of the type of the `sums`, if counting is quicker.
+    fn as_multiples(&mut self, terms: Val, sums: Type) -> Option<(Val, Val)> {
+        let (&Op::Select(mask, then, otherwise), ty) = (self.b.op(terms), self.b.ty(terms)) else {
+            return None;
+        };
+        let is_zero = |arm| self.b.as_const(arm) == Some(Value::zero(ty.scalar));
+        let (arm, is_negated) = if is_zero(otherwise) { (then, false) } else { (otherwise, true) };
+        let &Op::Splat(factor) = self.b.op(arm) else { return None };
+        ((is_zero(then) || !is_negated) && ty.scalar == sums.scalar && ty.lanes > 2 * sums.lanes)
+            .then(|| {
+                let mask = if is_negated { self.not(mask) } else { mask };
+                (self.b.cast(mask, ty.scalar), self.b.splat(factor, sums.lanes))
+            })
     }
 
     /// `if c { sum + x } else { sum }` as `sum + if c { x } else { 0 }`, which takes the selection out
