@@ -66,6 +66,9 @@ impl Emitter<'_> {
             (Some(d), _) if ty.scalar.is_signed() => self.by_signed_constant(n, d.as_i128()),
             (Some(d), _) => self.by_unsigned_constant(n, d.bits().into()),
             (None, Some(d)) if is_short && is_reused => self.by_invariant(n, d),
+            (None, Some(divisor)) if ty.scalar == U64 && self.b.depth(d) < self.hot_loops => {
+                return self.by_barrett(n, d, divisor);
+            }
             _ if !ty.is_vector() => return self.by_instruction(n, d),
             _ if is_short => self.in_floating_point(n, d),
             _ if self.set.is_wide() => self.long_quotient(n, d),
@@ -76,6 +79,21 @@ impl Emitter<'_> {
         };
         let product = self.binary(BinOp::Mul, quotient, d);
         (quotient, self.binary(BinOp::Sub, n, product))
+    }
+
+    /// Barrett's reduction, for a `u64` by the scalar `divisor` that `d` holds in each lane. The reciprocal is
+    /// rounded down, so the first quotient is right or one too small.
+    fn by_barrett(&mut self, n: Val, d: Val, divisor: Val) -> (Val, Val) {
+        let all_ones = self.int_like(divisor, u64::MAX);
+        let reciprocal = self.by_instruction(all_ones, divisor).0;
+        let reciprocal = self.b.splat(reciprocal, self.ty(n).lanes);
+        let quotient = self.binary(BinOp::MulHi, n, reciprocal);
+        let product = self.binary(BinOp::Mul, quotient, d);
+        let remainder = self.binary(BinOp::Sub, n, product);
+        let is_short = self.compare(CmpOp::Ge, remainder, d);
+        let (more, less) =
+            (self.binary_with(BinOp::Add, quotient, 1), self.binary(BinOp::Sub, remainder, d));
+        (self.select(is_short, more, quotient), self.select(is_short, less, remainder))
     }
 
     /// Most 64-bit integers are small, and then divide in floating point like 32-bit ones.

@@ -91,7 +91,7 @@ fn helps_outer_loop(rewriter: &Rewriter, for_loop: &For, trips: u64) -> bool {
     let outer_range = facts.range(&rewriter.kernel.read(outer.var));
     let is_block = outer_range.greatest - outer_range.least < i128::from(trips).max(8);
     match trips {
-        4 if (is_block || is_far) && stored_bytes >= 16 => false,
+        4 if (is_block || is_far) && stored_bytes >= 4 => false,
         ..8 => true,
         ..=16 if has_strict_float_recurrence(&for_loop.body) => true,
         _ => row_bytes == 0 || (row_bytes <= 8 && !is_block),

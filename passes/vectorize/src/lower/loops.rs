@@ -1,7 +1,7 @@
 //! `for` loops that all lanes go round together, and scalar ones.
 
 use stripmine_ir::loops::{For, VarId};
-use stripmine_ir::vector::{Edge, Val};
+use stripmine_ir::vector::{Edge, Op, Val};
 use stripmine_ir::{BinOp, CmpOp, Scalar, Span, Value};
 
 use super::control::assigned_in;
@@ -37,8 +37,21 @@ impl Lowerer<'_> {
         }
         let after = self.enter_label(for_loop.label, assigned_in([&for_loop.body[..]]));
         if self.row_lanes.is_none() {
+            // A `while` loop that was counted leaves its variable at `max(start, end)`, and this test tells which.
+            let farther = if for_loop.counts_down() { BinOp::Min } else { BinOp::Max };
+            let is_stop = |it: Val| {
+                [(start, end), (end, start)]
+                    .iter()
+                    .any(|&(a, b)| *self.b.op(it) == Op::Binary(farther, a, b))
+            };
+            let mut stops = after.vars.clone();
+            stops.retain(|var| {
+                !for_loop.inclusive && self.vars[var].as_uniform().is_some_and(is_stop)
+            });
+            stops.iter().for_each(|&var| self.set_counter(var, start));
             let (empty, skip) = (self.is_empty(for_loop, start, end), self.edge_to(&after, &[]));
             self.b.exit_if(empty, skip);
+            stops.iter().for_each(|&var| self.set_counter(var, end));
         }
         if self.b.is_reachable() {
             let trips = self.trips(for_loop, start, end, step);

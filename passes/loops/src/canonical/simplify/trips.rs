@@ -60,7 +60,12 @@ impl TripCounter<'_, '_, '_, '_> {
         let (may_test, mut found) = (self.may_test, (Vec::new(), Vec::new()));
         let has_other_exits = self.evolution.iteration.conditions_to_repeat().len() > 1;
         for test in self.evolution.exit_tests() {
-            if let Some(limit) = self.attempt(|this| this.limit(&test, has_other_exits)) {
+            // A count by a step that is no constant takes a division, which a short inner search would not repay.
+            let may_divide = !has_other_exits || self.rewriter.facts.loops().is_empty();
+            let is_cheap = |limit: &Limit| may_divide || limit.rate.as_constant().is_some();
+            if let Some(limit) =
+                self.attempt(|this| this.limit(&test, has_other_exits).filter(is_cheap))
+            {
                 found.0.push(test);
                 found.1.push(limit);
                 // A second limit is not worth a test that could fail.

@@ -318,7 +318,9 @@ impl Lowerer<'_> {
         if self.fits(indices, Scalar::I32) {
             indices = self.cast(indices, Scalar::I32);
         }
-        (self.flattened(address), indices, scale as u8)
+        // With the offset last, the gathers of neighbouring fields show their common base.
+        let base = self.flattened(Address { offset: 0, ..address });
+        (self.b.binary_with(BinOp::Add, base, address.offset), indices, scale as u8)
     }
 
     /// Runs a statement such as `bins[j] += w` as scalar code for each lane in turn, so that lanes
