@@ -184,7 +184,7 @@ fn shifted_twice(b: &mut Builder, op: BinOp, shifted: Val, second: Val) -> Optio
     })
 }
 
-/// The same two rules where the lanes have changed only their sign, which a shift to the left ignores.
+/// [`unmasked`] and [`moved_field`] where the lanes have changed only their sign, which a shift to the left ignores.
 fn across_sign_change(b: &mut Builder, shift: BinOp, changed: Val, count: Val) -> Option<Val> {
     let (&Op::Bitcast(x), ty) = (b.op(changed), b.ty(changed)) else { return None };
     let (own, amount) = (b.ty(x), b.as_const(count)?);

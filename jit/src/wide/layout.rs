@@ -196,7 +196,9 @@ fn latches_first(mut pieces: Vec<Piece>) -> Vec<Piece> {
     loops.sort_unstable();
     loops.dedup_by_key(|it| it.0);
     let mut order: Vec<usize> = (0..pieces.len()).collect();
+    // For the piece at which a loop started, the one at which it starts now.
     let mut first_of = order.clone();
+    // The jump back goes to `top`, which is after `first` if the test of the loop has been copied.
     for (latch, first) in loops {
         let Some(&Jump { condition: Some(_), target: top, .. }) = pieces[latch].jumps.first()
         else {

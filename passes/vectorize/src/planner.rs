@@ -254,7 +254,9 @@ impl Planner<'_, '_> {
                 && in_lanes(limit / 2) < VERSION_MARGIN * as_it_is(limit / 2)
         };
         let limit = short_loops::LIMITS.into_iter().find(wins)?;
-        let note = format!("this version is for inner loops of up to {limit} iterations");
+        let note = format!(
+            "these lanes are those of a second version, for inner loops of up to {limit} iterations"
+        );
         plans.vector.get_mut(&source.label)?.body.notes.push(note);
         self.plans.extend(plans);
         self.assumptions.insert(source.label, assumptions);

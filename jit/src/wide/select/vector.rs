@@ -2,7 +2,7 @@
 
 use regalloc2::{Operand, VReg};
 use stripmine_ir::vector::{Op, Val};
-use stripmine_ir::{BinOp, CmpOp, UnOp};
+use stripmine_ir::{BinOp, CmpOp, Scalar, UnOp};
 
 use super::{Input, Instruction, Selector, size_of};
 use crate::wide::machine::VECTOR;
@@ -66,29 +66,21 @@ impl Selector<'_> {
     /// If `value` is a shift and a mask, in either order, that move whole bytes: their operand, and for each byte
     /// of a lane the one that it comes from, unless it is zero. One byte shuffle does both.
     fn as_moved_bytes(&self, value: Val) -> Option<(Val, Vec<Option<u32>>)> {
-        let step = |value: Val| match *self.op(value) {
-            Op::Binary(op @ (BinOp::And | BinOp::Shl | BinOp::Shr), x, by) => {
-                Some((op, x, self.function.constant(by)?.bits()))
-            }
+        let with_constant = |value: Val| match *self.op(value) {
+            Op::Binary(op, x, by) => Some((op, x, self.function.constant(by)?.bits())),
             _ => None,
         };
-        let (last, lane) = (step(value)?, self.ty(value).scalar);
-        let first = step(last.1).filter(|_| self.is_private(last.1) && lane.bits() >= 16)?;
-        ((first.0 == BinOp::And) != (last.0 == BinOp::And)).then_some(())?;
-        let source = |byte: u32| {
-            [last, first].into_iter().try_fold(Some(byte), |byte, (op, _, by)| match (op, byte) {
-                (_, None) => Some(None),
-                (BinOp::And, Some(at)) => matches!((by >> (8 * at)) as u8, 0 | 255)
-                    .then(|| byte.filter(|_| by >> (8 * at) & 1 == 1)),
-                _ if by % 8 != 0 => None,
-                (BinOp::Shl, Some(at)) => Some(at.checked_sub(by as u32 / 8)),
-                (_, Some(at)) => {
-                    let from = Some(at + by as u32 / 8).filter(|&it| it < lane.bytes());
-                    (from.is_some() || !lane.is_signed()).then_some(from)
-                }
-            })
-        };
-        Some((first.1, (0..lane.bytes()).map(source).collect::<Option<_>>()?))
+        let ((last, inner, last_by), lane) = (with_constant(value)?, self.ty(value).scalar);
+        let (first, x, first_by) = with_constant(inner).filter(|_| self.is_private(inner))?;
+        ((first == BinOp::And) != (last == BinOp::And) && lane.bits() >= 16).then_some(())?;
+        let mut sources = Vec::new();
+        for byte in 0..lane.bytes() {
+            sources.push(match byte_source(last, last_by, lane, byte)? {
+                Some(between) => byte_source(first, first_by, lane, between)?,
+                None => None,
+            });
+        }
+        Some((x, sources))
     }
 
     /// Whether `lanewise` gives an instruction whose write mask has one bit for each lane.
@@ -226,5 +218,21 @@ impl Selector<'_> {
         };
         let mask = Some(self.read(mask));
         self.update(source, Instruction { mask, ..instruction })
+    }
+}
+
+/// The byte of `x` that `byte` of `x op by` is a copy of, or `Some(None)` if it is zero, or `None` if it is neither.
+fn byte_source(op: BinOp, by: u64, lane: Scalar, byte: u32) -> Option<Option<u32>> {
+    let count = by.is_multiple_of(8).then_some(by as u32 / 8);
+    match op {
+        BinOp::And => match (by >> (8 * byte)) as u8 {
+            0 => Some(None),
+            u8::MAX => Some(Some(byte)),
+            _ => None,
+        },
+        BinOp::Shl => Some(byte.checked_sub(count?)),
+        BinOp::Shr if byte + count? < lane.bytes() => Some(Some(byte + count?)),
+        BinOp::Shr => (!lane.is_signed()).then_some(None),
+        _ => None,
     }
 }

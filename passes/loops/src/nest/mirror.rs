@@ -16,51 +16,45 @@ use stripmine_ir::loops::{
     build, edit, walk,
 };
 use stripmine_ir::target::WIDEST_INTERLEAVING;
-use stripmine_ir::{CmpOp, Span};
+use stripmine_ir::{CmpOp, Scalar, Span};
 
-use super::{jam, scratch};
+use super::{jam, parallel, scratch};
 use crate::rewriter::Rewriter;
 
 /// With fewer iterations of the outer loop, copying the matrix would not be repaid.
 const FEWEST_ITERATIONS: i64 = 32;
-/// The longest side of a matrix that is copied.
-const LONGEST_SIDE: i64 = 6000;
+/// The largest copy.
+const MOST_BYTES: u64 = 32 << 20;
+/// The fewest loops around a column, so that its loads outnumber the elements to copy.
+const LEAST_DEPTH: usize = 3;
+
+/// The accesses of a nest that matter, each with the number of loops around it.
+#[derive(Default)]
+struct Survey {
+    columns: Vec<(Place, usize)>,
+    stores: Vec<(Place, usize)>,
+}
 
 pub fn mirror(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
-    let (outer, whole) = (stmt.as_for()?, std::slice::from_ref(stmt));
-    let mut columns = Vec::new();
-    walk::walk_stmts(&outer.body, &mut |middle| {
-        let inner = middle.as_for().into_iter().flat_map(|it| loops_in(&it.body));
-        inner.for_each(|inner| columns.extend(columns_read(rewriter.kernel, inner)));
-    });
-    columns.first()?;
-    // Tiling packs a matrix that is only read.
-    let effects = Effects::of_stmt(rewriter.kernel, stmt);
-    let Place { array, span, .. } =
-        *columns.iter().find(|it| effects.arrays_written.contains(&it.array))?;
-    let declared = rewriter.kernel.arrays[array].clone();
-    let stores = walk::references(whole).into_iter().filter(|it| it.1 && it.0.array == array);
+    // Threads that share a loop around it would each copy the whole matrix.
+    let is_outermost = rewriter.facts.loops().is_empty() && !parallel::is_parallel(stmt);
+    let (outer, whole) = (stmt.as_for().filter(|_| is_outermost)?, std::slice::from_ref(stmt));
+    let mut survey = Survey::default();
+    survey.block(rewriter.kernel, whole, 0);
+    let Place { array, span, .. } = *survey.column_to_mirror()?;
+    let (declared, effects) =
+        (rewriter.kernel.arrays[array].clone(), Effects::of_stmt(rewriter.kernel, stmt));
     let is_plain = declared.shape.iter().all(|it| rewriter.facts.is_stable(it) && !it.can_fail())
         && rewriter.kernel.is_sized(array)
         && !walk::allocates(whole, array)
-        && stores.flat_map(|it| it.0.indices()).all(|index| !index.reads_memory());
+        && !effects.exits();
     let range = Counted::of(&rewriter.facts, outer).filter(|it| is_plain && !it.can_fail())?;
-    let trips = range.trips(&rewriter.facts);
-    let at_most = |a: &Expr, b: Expr| Expr::compare(CmpOp::Le, a.clone(), b);
-    let fits = |side: &Expr| {
-        at_most(side, build::times(trips.clone(), Expr::int(2)))
-            .and(at_most(side, Expr::int(LONGEST_SIDE)))
-    };
-    let pays = declared
-        .shape
-        .iter()
-        .map(fits)
-        .fold(at_most(&Expr::int(FEWEST_ITERATIONS), trips.clone()), Expr::and);
+    let pays = pays(&declared, range.trips(&rewriter.facts));
     (rewriter.facts.decide(&pays) != Some(false) && rewriter.afford(walk::size(whole)))
         .then_some(())?;
     rewriter.ensure_unwritten(array, &effects)?;
     let text = format!(
-        "the columns of `{}` are read from a transposed copy, unless the nest is small",
+        "the columns of `{}` are read from a transposed copy, unless it is tiny or huge",
         declared.name
     );
     rewriter.remark(stmt.span, "copy", text);
@@ -76,10 +70,10 @@ pub fn mirror(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         span,
     ));
     let mut nest = whole.to_vec();
+    let is_column =
+        |place: &Place| place.is_in_bounds() && survey.columns.iter().any(|it| it.0 == *place);
     walk::walk_exprs_mut(&mut nest, &mut |expr| match &mut expr.kind {
-        ExprKind::Load(place)
-            if place.array == array && place.is_in_bounds() && columns.contains(place) =>
-        {
+        ExprKind::Load(place) if place.array == array && is_column(place) => {
             **place = in_copy(place, copy)
         }
         _ => {}
@@ -91,46 +85,83 @@ pub fn mirror(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         };
         block.extend([stmt].into_iter().chain(again));
     });
-    let fast = [
-        Stmt::new(StmtKind::Alloc { array: copy, zeroed: false }, span),
-        filling(kernel, array, copy),
-    ];
-    Some(vec![build::versioned(kernel, pays, [&fast[..], &nest].concat(), whole)])
+    let alloc = Stmt::new(StmtKind::Alloc { array: copy, zeroed: false }, span);
+    let then = [vec![alloc, filling(kernel, array, copy)], nest].concat();
+    Some(vec![Stmt::new(
+        StmtKind::If { condition: pays, then, otherwise: kernel.duplicate(whole) },
+        stmt.span,
+    )])
 }
 
-fn loops_in(block: &[Stmt]) -> Vec<&For> {
-    let mut loops = Vec::new();
-    walk::walk_stmts(block, &mut |stmt| loops.extend(stmt.as_for()));
-    loops
+/// The test that an outer loop of so many `trips` is worth a copy of `matrix`.
+fn pays(matrix: &Array, trips: Expr) -> Expr {
+    let at_most = |a: &Expr, b: Expr| Expr::compare(CmpOp::Le, a.clone(), b);
+    let longest = Expr::int((MOST_BYTES / matrix.element.size()).isqrt() as i64);
+    let fits = |side| {
+        at_most(side, build::times(trips.clone(), Expr::int(2))).and(at_most(side, longest.clone()))
+    };
+    matrix
+        .shape
+        .iter()
+        .map(fits)
+        .fold(at_most(&Expr::int(FEWEST_ITERATIONS), trips.clone()), Expr::and)
 }
 
-/// The places that `inner` reads down a column, if it is a loop of unknown length that only reads.
+impl Survey {
+    fn block(&mut self, kernel: &Kernel, block: &[Stmt], depth: usize) {
+        for stmt in block {
+            let depth = depth + usize::from(stmt.is_loop() && !parallel::is_parallel(stmt));
+            match &stmt.kind {
+                StmtKind::Store(place, _) => self.stores.push((place.clone(), depth)),
+                StmtKind::For(inner) if depth >= LEAST_DEPTH => self
+                    .columns
+                    .extend(columns_read(kernel, inner).into_iter().map(|it| (it, depth))),
+                _ => {}
+            }
+            stmt.blocks().for_each(|inner| self.block(kernel, inner, depth));
+        }
+    }
+
+    /// One of a matrix that the nest stores to, but in fewer loops. Tiling packs a matrix that is only read.
+    fn column_to_mirror(&self) -> Option<&Place> {
+        let suits = |(column, depth): &&(Place, usize)| {
+            let mut stores = self.stores.iter().filter(|it| it.0.array == column.array).peekable();
+            stores.peek().is_some()
+                && stores
+                    .all(|(place, own)| own < depth && !place.indices().any(Expr::reads_memory))
+        };
+        self.columns.iter().find(suits).map(|it| &it.0)
+    }
+}
+
+/// The places that `inner` reads down a column, if it is an innermost loop that may be long.
 fn columns_read(kernel: &Kernel, inner: &For) -> Vec<Place> {
-    let references = walk::references(&inner.body);
-    let only_reads = !walk::has_loops(&inner.body) && !references.iter().any(|it| it.1);
-    let is_long = inner.step.as_int() == Some(1)
-        && (inner.start.as_const().is_none() || inner.end.as_const().is_none());
-    let is_column = |place: &Place| {
-        let (declared, [row, column]) = (&kernel.arrays[place.array], &place.subscripts[..]) else {
+    let has_fixed_length = inner.start.as_const().is_some() && inner.end.as_const().is_some();
+    let is_free = inner.hints == Default::default() && inner.step.as_int() == Some(1);
+    if has_fixed_length || !is_free || walk::has_loops(&inner.body) {
+        return Vec::new();
+    }
+    let is_column = |place: &&Place| {
+        let declared = &kernel.arrays[place.array];
+        let ([_, width], [row, column]) = (&declared.shape[..], &place.subscripts[..]) else {
             return false;
         };
-        let has_long_rows = declared.shape[1].as_int().is_none_or(|it| it > WIDEST_INTERLEAVING);
         row.index.reads_var(inner.var)
-            && !place.indices().any(Expr::reads_memory)
             && !column.index.reads_var(inner.var)
+            && !place.indices().any(Expr::reads_memory)
             && place.is_in_bounds()
             && declared.element.as_scalar().is_some()
             && declared.strides.is_none()
-            && has_long_rows
+            && width.as_int().is_none_or(|it| it > WIDEST_INTERLEAVING)
     };
-    let places = references.into_iter().map(|it| it.0);
-    places.filter(|place| only_reads && is_long && is_column(place)).cloned().collect()
+    walk::references(&inner.body).into_iter().map(|it| it.0).filter(is_column).cloned().collect()
 }
 
 fn in_copy(place: &Place, copy: ArrayId) -> Place {
     Place {
         array: copy,
         subscripts: place.subscripts.iter().rev().cloned().collect(),
+        span: Span::default(),
         ..place.clone()
     }
 }
@@ -143,8 +174,8 @@ fn copied(kernel: &Kernel, place: &Place, copy: ArrayId) -> Stmt {
 }
 
 fn filling(kernel: &mut Kernel, array: ArrayId, copy: ArrayId) -> Stmt {
-    let vars: [VarId; 2] = ["row", "column"]
-        .map(|name| kernel.new_var(name, stripmine_ir::Scalar::I64, false, Span::default()));
+    let vars: [VarId; 2] =
+        ["row", "column"].map(|name| kernel.new_var(name, Scalar::I64, false, Span::default()));
     let place = Place::new(array, vars.map(|var| kernel.read(var)), Span::default());
     let mut stmt = copied(kernel, &place, copy);
     for (var, side) in vars.into_iter().zip(kernel.arrays[array].shape.clone()).rev() {

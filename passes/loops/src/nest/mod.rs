@@ -114,7 +114,8 @@ pub fn jam_rows(kernel: &mut Kernel, context: &mut Context) -> bool {
 }
 
 pub fn mirror_columns(kernel: &mut Kernel, context: &mut Context) -> bool {
-    rewrite_nests(kernel, context, mirror::mirror)
+    walk::any_stmt(&kernel.body, &is_nest)
+        && rewrite(kernel, context, |rewriter, body| rewriter.outside_in(body, mirror::mirror))
 }
 
 /// Offers each nest to `rule`, from the outside in.

@@ -196,7 +196,8 @@ impl Freedom {
     }
 }
 
-/// The places that `stmts` store to, and from which no dependence of `graph` starts but through a load.
+/// The places that `stmts` store to, where no RAW or WAW dependence starts. Unlike a window, a block of
+/// columns cannot hand a waiting value to a load.
 fn independent_stores(graph: &DependenceGraph, stmts: &[Stmt]) -> FxHashSet<Place> {
     let place_of = |end| graph.region.references[end].accessed.place();
     let mut stores = FxHashSet::default();
