@@ -55,7 +55,7 @@ fn carry(function: &mut Function, aliases: Aliases, each: &Loop, load: Val) -> O
     let insts = blocks.iter().flat_map(|&block| &function.blocks[block].insts).copied();
     let mut rivals = insts.filter(|&it| it == load || aliases.conflict(function, load, it));
     (rivals.next() == Some(load)).then_some(())?;
-    let last = rivals.last().filter(|&it| distance(function, load, it) == Some(0))?;
+    let last = rivals.next_back().filter(|&it| distance(function, load, it) == Some(0))?;
     let (&Op::Store { value, mask: None, .. }, ty) = (function.op(last), function.ty(load)) else {
         return None;
     };
