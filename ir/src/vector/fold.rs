@@ -32,14 +32,28 @@ pub(super) fn simplify(b: &mut Builder, op: &Op, ty: Type) -> Option<Val> {
             Op::ConstLanes(ref lanes) => Some(b.emit(Op::Const(lanes[lane as usize]), ty)),
             _ => None,
         },
-        Op::Shuffle(ref sources, ref pattern) => whole_source(b, sources, pattern).or_else(|| {
-            // A piece of vectors that were laid end to end.
-            let Op::Shuffle(parts, inner) = b.op(sources[0]) else { return None };
-            let lanes = pattern.iter().map(|&lane| inner.get(lane as usize).copied());
-            whole_source(b, parts, &lanes.collect::<Option<Vec<_>>>()?)
-        }),
+        Op::Shuffle(ref sources, ref pattern) => shuffle(b, sources, pattern),
         _ => None,
     }
+}
+
+fn shuffle(b: &mut Builder, sources: &[Val], pattern: &[u32]) -> Option<Val> {
+    let whole = whole_source(b, sources, pattern).or_else(|| {
+        // A piece of vectors that were laid end to end.
+        let Op::Shuffle(parts, inner) = b.op(sources[0]) else { return None };
+        let lanes = pattern.iter().map(|&lane| inner.get(lane as usize).copied());
+        whole_source(b, parts, &lanes.collect::<Option<Vec<_>>>()?)
+    });
+    whole.or_else(|| {
+        // Several vectors are negated as one.
+        let opposite = |&source: &Val| match *b.op(source) {
+            Op::Unary(UnOp::Not, opposite) if sources.len() > 1 => Some(opposite),
+            _ => None,
+        };
+        let opposites: Vec<Val> = sources.iter().map(opposite).collect::<Option<_>>()?;
+        let joined = b.shuffle(&opposites, pattern.iter().copied());
+        Some(b.unary(UnOp::Not, joined))
+    })
 }
 
 /// The source that a shuffle takes all of, in order, if it takes nothing else.

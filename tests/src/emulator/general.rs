@@ -74,6 +74,8 @@ impl Cpu {
             "imul" => a.wrapping_mul(b),
             "and" => a & b,
             "andn" => !a & b,
+            "blsi" => b & b.wrapping_neg(),
+            "blsr" => b & b.wrapping_sub(1),
             "or" => a | b,
             "xor" => a ^ b,
             "neg" => a.wrapping_neg(),

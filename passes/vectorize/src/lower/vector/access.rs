@@ -161,14 +161,17 @@ impl Lowerer<'_> {
     }
 
     /// A masked store fetches its cache lines even if no lane wants it. So a long one is skipped then, unless
-    /// the loop has other uses for them. Without mask registers, legalizing skips all.
+    /// the loop has other uses for them. The test costs a sixth of a short loop, so the loop's only store is
+    /// spared it. Without mask registers, legalizing skips all.
     fn store_unless_idle(&mut self, cell: Cell, value: Val) {
-        let mut accesses = 0;
+        let (mut accesses, mut stores) = (0, 0);
         let may_skip = self.job.target.has_mask_registers() && cell.ty.bytes() > 2 * LINE_BYTES;
         let mask = cell.mask.filter(|_| may_skip).filter(|_| {
-            let count = &mut |place: &Place, _| accesses += usize::from(place.array == cell.array);
-            walk_places(&self.group().body.stmts, count);
-            accesses == 1
+            walk_places(&self.group().body.stmts, &mut |place, is_store| {
+                accesses += usize::from(place.array == cell.array);
+                stores += usize::from(is_store);
+            });
+            accesses == 1 && stores > 1
         });
         let after = mask.map(|mask| {
             let (idle, after) = (self.no_lane(mask), self.b.new_block(&[]));
