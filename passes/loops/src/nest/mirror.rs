@@ -13,7 +13,7 @@ use stripmine_analysis::Effects;
 use stripmine_analysis::range::Counted;
 use stripmine_ir::loops::{
     Array, ArrayId, Block, Expr, ExprKind, For, Kernel, Place, Stmt, StmtKind, Storage, VarId,
-    build, edit, walk,
+    Vectorize, build, edit, walk,
 };
 use stripmine_ir::target::WIDEST_INTERLEAVING;
 use stripmine_ir::{CmpOp, Scalar, Span};
@@ -47,7 +47,8 @@ pub fn mirror(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
     let is_plain = declared.shape.iter().all(|it| rewriter.facts.is_stable(it) && !it.can_fail())
         && rewriter.kernel.is_sized(array)
         && !walk::allocates(whole, array)
-        && !effects.exits();
+        && !effects.exits()
+        && !walk::any_stmt(whole, &demands_lanes);
     let range = Counted::of(&rewriter.facts, outer).filter(|it| is_plain && !it.can_fail())?;
     let pays = pays(&declared, range.trips(&rewriter.facts));
     (rewriter.facts.decide(&pays) != Some(false) && rewriter.afford(walk::size(whole)))
@@ -91,6 +92,11 @@ pub fn mirror(rewriter: &mut Rewriter, stmt: &Stmt) -> Option<Block> {
         StmtKind::If { condition: pays, then, otherwise: kernel.duplicate(whole) },
         stmt.span,
     )])
+}
+
+/// The stores to the copy add dependences, which could make `@vectorize` an error.
+fn demands_lanes(stmt: &Stmt) -> bool {
+    stmt.hints().is_some_and(|it| matches!(it.vectorize, Vectorize::Always { .. }))
 }
 
 /// The test that an outer loop of so many `trips` is worth a copy of `matrix`.
