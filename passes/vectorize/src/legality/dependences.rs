@@ -197,13 +197,17 @@ impl Freedom {
 }
 
 /// The places that `stmts` store to, where no RAW or WAW dependence starts. Unlike a window, a block of
-/// columns cannot hand a waiting value to a load.
+/// columns cannot hand a waiting value to a load. Arrays that `stmts` also read are left out: a wide load would
+/// stall behind the block, and records that change in place are quicker as straight-line vectors.
 fn independent_stores(graph: &DependenceGraph, stmts: &[Stmt]) -> FxHashSet<Place> {
     let place_of = |end| graph.region.references[end].accessed.place();
     let mut stores = FxHashSet::default();
     walk_places(stmts, &mut |place, is_store| stores.extend(is_store.then(|| place.clone())));
     let known: FxHashSet<&Place> = graph.region.references.ids().filter_map(place_of).collect();
     stores.retain(|place| known.contains(place));
+    walk_places(stmts, &mut |place, is_store| {
+        stores.retain(|it| is_store || it.array != place.array)
+    });
     for dependence in graph.dependences().filter(|it| it.kind != DependenceKind::War) {
         place_of(dependence.from).map(|place| stores.remove(place));
     }

@@ -190,7 +190,7 @@ pub struct LaneBody {
     pub regroups: bool,
     /// The loads that are columns of a block, each with its position there.
     pub columns: FxHashMap<Place, u32>,
-    /// The stores on which no other access depends, and which may so be made late.
+    /// The stores to arrays that are only written, on which nothing depends. They may be made late.
     pub independent: FxHashSet<Place>,
     /// The stores that must run lane after lane, each together with the load of the same place.
     pub serial: FxHashSet<Place>,
