@@ -206,6 +206,15 @@ impl Rebuilder<'_> {
     fn make_mask(&mut self, op: &Op, ty: Type) -> Vector {
         match *op {
             Op::Unary(op, x) => self.lanewise(ty, [x], |e, [x]| e.unary(op, x)),
+            Op::Binary(BinOp::And, x, y)
+                if let Some((x, low, high)) = self.interval_test(x, y, ty) =>
+            {
+                self.lanewise(ty, [x], |e, [x]| {
+                    let offset = e.binary_with(BinOp::Sub, x, low);
+                    let offset = e.unsigned(offset);
+                    e.compare_with(CmpOp::Le, offset, high - low)
+                })
+            }
             Op::Binary(op, x, y) => self.lanewise(ty, [x, y], |e, [x, y]| e.binary(op, x, y)),
             Op::Compare(op, x, y) if is_mask(self.source.ty(x)) => {
                 self.lanewise(ty, [x, y], |e, [x, y]| e.compare_masks(op, x, y))
@@ -242,6 +251,29 @@ impl Rebuilder<'_> {
             }
             _ => unreachable!("{op:?} does not give a mask"),
         }
+    }
+
+    /// The integers that two masks test against constants, and the least and greatest that pass both. A
+    /// subtraction is cheaper than a second comparison into a mask register.
+    fn interval_test(&self, a: Val, b: Val, mask: Type) -> Option<(Val, i128, i128)> {
+        let test = |mask| match *self.source.op(mask) {
+            Op::Compare(op, x, bound) if self.source.ty(x).scalar.is_integer() => {
+                Some((x, op, self.source.constant(bound)?.as_i128()))
+            }
+            _ => None,
+        };
+        let (a, b) = (test(a)?, test(b)?);
+        let is_wanted =
+            self.e.set.has_mask_registers() && self.source.ty(a.0).bytes() == mask.bytes();
+        let (mut low, mut high) = (None, None);
+        for (_, op, bound) in [a, b] {
+            match op {
+                CmpOp::Ge | CmpOp::Gt => low = Some(bound + i128::from(op == CmpOp::Gt)),
+                CmpOp::Le | CmpOp::Lt => high = Some(bound - i128::from(op == CmpOp::Lt)),
+                _ => {}
+            }
+        }
+        (is_wanted && a.0 == b.0 && low? <= high?).then_some((a.0, low?, high?))
     }
 
     fn write(&mut self, op: &Op, ty: Type) {
