@@ -271,17 +271,20 @@ impl Estimator<'_, '_> {
     }
 
     /// Drops the groups of the statements between loops, unless they have a dear loop to themselves.
-    /// Another group pays for their loops.
+    /// Another group of the nest pays for their loops, so there must be one.
     fn absorb_minor(&self, groups: &mut Vec<Group>) {
         let mut totals: FxHashMap<usize, f64> = FxHashMap::default();
         for group in groups.iter() {
             *totals.entry(self.source_root(group)).or_default() += self.cycles(group);
         }
-        groups.retain(|group| {
+        let is_major = |group: &Group| {
             let is_dear = self.cycles(group) > NOTABLE_SHARE * totals[&self.source_root(group)];
             group.members.iter().any(|&(_, node)| self.source.nodes[node].is_innermost)
                 || (is_dear && self.fast.nodes[group.home].is_innermost)
-        });
+        };
+        let paid: FxHashSet<usize> =
+            groups.iter().filter(|it| is_major(it)).map(|it| self.source_root(it)).collect();
+        groups.retain(|group| is_major(group) || !paid.contains(&self.source_root(group)));
     }
 
     /// Charges each loop that no group pays for to the dearest group that is nearest to it.

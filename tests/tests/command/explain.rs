@@ -420,3 +420,18 @@ fn the_reports_on_c_have_only_its_names() {
         assert_has_only_its_own_names(&folder, &format!("{name}.c"));
     }
 }
+
+#[test]
+fn a_nest_has_a_verdict_when_its_innermost_loop_is_written_out() {
+    let folder = Folder::new(
+        "kernel rows(x: f32[n, 8, 8], t: f32[8, 8], y: out f32[n, 8, 8]) {
+             for b in 0..n { for r in 0..8 { for u in 0..8 {
+                 let mut s: f32 = 0.0;
+                 for k in 0..8 { s += x[b, r, k] * t[u, k]; }
+                 y[b, r, u] = s;
+             } } }
+         }",
+    );
+    let report = folder.stripmine("explain k.loop --simd 256 --format json").json();
+    assert_eq!(report["kernels"][0]["nests"][0]["verdicts"][0]["lanes"], 8);
+}
