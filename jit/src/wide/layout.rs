@@ -222,7 +222,7 @@ fn latches_first(mut pieces: Vec<Piece>) -> Vec<Piece> {
     for (old, ends) in ends.into_iter().enumerate().filter(|it| it.1 != [None; 2]) {
         let first = first_of[old];
         [pieces[first].loop_end, pieces[first].nest_end] =
-            ends.map(|end| Some(positions[first] + end? - old));
+            ends.map(|end| (old..=end?).chain([first]).map(|it| positions[it]).max());
     }
     let mut moved: Vec<(usize, Piece)> = pieces.into_iter().enumerate().collect();
     moved.sort_by_key(|it| positions[it.0]);
